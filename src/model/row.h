@@ -1,0 +1,81 @@
+/*
+ * A row is one version of one key: what replicas exchange, the journal records and the disk keeps.
+ *
+ * Encoded (little-endian; the key comes first so that a reader can prefetch by it):
+ *
+ *   key_size:1 key marks:1 stamp:8 born:6 value_size:4 [cas:8] [flags:4] [expires_s:4] value
+ *
+ * The top three bits of `marks` say which optional fields follow.
+ */
+#ifndef MODEL_ROW_H
+#define MODEL_ROW_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/blob.h"
+#include "base/buffer.h"
+#include "base/reader.h"
+
+#define KEY_MAX_BYTES 250
+#define VALUE_MAX_BYTES (128u << 20)
+#define PARTITIONS_MAX 16384
+
+/* `born` counts these since 1970, which fits 48 bits for five centuries. */
+#define BORN_TICK_US 64
+
+enum row_mark {
+    ROW_TOMBSTONE = 1 << 0,
+    ROW_STALE = 1 << 1,    /* meta: invalidated, served with X */
+    ROW_WON = 1 << 2,      /* meta: a client has been given W */
+    ROW_SIBLINGS = 1 << 3, /* the value is a set of concurrent versions */
+};
+
+/* A view: it owns neither key nor value. */
+struct row {
+    const uint8_t *key;
+    const uint8_t *value;
+    struct blob *blob; /* if set, `value` is all of its bytes, and a keeper retains it */
+    uint64_t stamp;    /* the version; higher is newer; below 2^63 */
+    uint64_t cas;      /* the client's token: the stamp at which the value was born */
+    uint64_t born;     /* ring time of that birth; only decides between degraded writes */
+    uint32_t value_size;
+    uint32_t flags;
+    uint32_t expires_s; /* absolute; 0 is never */
+    uint8_t key_size;
+    uint8_t marks;
+};
+
+/* The seed is the ring's id, so that clients cannot aim keys at one partition or bucket. */
+static inline uint64_t key_hash(uint64_t seed, const uint8_t *key, size_t size)
+{
+    return XXH3_64bits_withSeed(key, size, seed);
+}
+
+static inline uint32_t hash_partition(uint64_t hash, uint32_t partitions)
+{
+    return (uint32_t)(((hash >> 32) * partitions) >> 32);
+}
+
+/* Rows of a partition are ordered by position, then by key. */
+static inline uint32_t hash_position(uint64_t hash)
+{
+    return (uint32_t)hash;
+}
+
+static inline bool row_expired(const struct row *row, uint32_t now_s)
+{
+    return row->expires_s && row->expires_s <= now_s;
+}
+
+void row_encode(struct buffer *out, const struct row *row);
+/* The part between key and value, for those who keep either elsewhere. */
+void row_encode_header(struct buffer *out, const struct row *row);
+/* On success the row points into the reader's bytes. On failure the reader has failed too. */
+bool row_decode(struct reader *in, struct row *row);
+/* Sets all but `key`, `key_size` and `value`. */
+bool row_decode_header(struct reader *in, struct row *row);
+
+#endif

@@ -1,0 +1,38 @@
+/* The settings that a request carries from the node it entered by. */
+#ifndef QUORUM_POLICY_H
+#define QUORUM_POLICY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "model/row.h"
+
+enum durability {
+    DURABILITY_BUFFERED,
+    DURABILITY_ONE_ASYNC,
+    DURABILITY_ONE,
+    DURABILITY_QUORUM,
+};
+
+#define QUORUM_MAJORITY 0
+#define QUORUM_ALL 15 /* of writes: every lease holder, and at least a majority */
+
+struct policy {
+    uint8_t read_quorum;
+    uint8_t write_quorum;
+    uint8_t durability;
+    bool siblings;
+};
+
+struct policy_rule {
+    uint8_t prefix[KEY_MAX_BYTES];
+    uint8_t prefix_size;
+    struct policy policy;
+};
+
+static inline bool policy_reads_by_lease(struct policy policy)
+{
+    return policy.read_quorum == 1 && policy.write_quorum == QUORUM_ALL;
+}
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * The one controller from which background tasks reserve time slices. It grants fewer as the
+ * foreground suffers, and never none.
+ */
+#ifndef REPAIR_ADMISSION_H
+#define REPAIR_ADMISSION_H
+
+#include <stdbool.h>
+
+#include "base/histogram.h"
+#include "base/metric.h"
+
+/* A slice is about this much work, or one millisecond. */
+#define ADMISSION_SLICE_BYTES (256u << 10)
+
+enum admission_task {
+    TASK_HINTS,
+    TASK_ANTI_ENTROPY,
+    TASK_TRANSFER,
+    TASK_EXPIRY,
+    TASK_STORE,
+    TASK_BACKUP,
+    TASK_COUNT,
+};
+
+/* Totals since the start; the controller keeps the window. */
+struct admission_signals {
+    const struct histogram *reads; /* every foreground read, arrival to reply */
+    const struct histogram *disk_reads;
+    const struct histogram *queue_wait;
+    const struct histogram *syncs;
+    uint64_t conflicts;
+};
+
+#define ADMISSION_METRICS(X)                                                             \
+    X(window_seconds, METRIC_GAUGE, "Length of the window over which latency is judged") \
+    X(read_p99_us, METRIC_GAUGE, "99th percentile of foreground reads in the window")    \
+    X(threshold_us, METRIC_GAUGE, "The --admission-p99 setting")                         \
+    X(slices, METRIC_GAUGE, "Time slices a second now granted to background tasks")
+
+struct admission_metrics {
+    ADMISSION_METRICS(METRIC_FIELD)
+};
+
+struct admission;
+
+/* A threshold of 0 turns the controller off: every slice is granted. */
+struct admission *admission_new(uint64_t threshold_us, uint64_t now_us);
+void admission_free(struct admission *admission);
+/* Call at least every 50 ms; cheap when nothing is due. */
+void admission_observe(struct admission *admission, const struct admission_signals *signals,
+                       uint64_t now_us);
+/* Takes one slice if there is one. A task that keeps asking is not starved by the others. */
+bool admission_reserve(struct admission *admission, enum admission_task task, uint64_t now_us);
+void admission_metrics(const struct admission *admission, struct admission_metrics *metrics);
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * One node's rows: a RAM table in front of a journal and a sorted table on disk.
+ *
+ *   store_put -> RAM table (dirty) -> journal batch -> written -> synced
+ *                      `-> seconds later, sorted and coalesced -> disk table -> checkpoint
+ *
+ * The store does no I/O and has no threads or clock: it hands jobs to a `struct disk` and takes
+ * their results in store_poll(), so the simulator runs this same code. It knows nothing of
+ * replication, and compares no stamps except against the floors: the last put wins.
+ *
+ * Calls that take a const store may run on many threads at once; all others need it alone.
+ * Callbacks run only inside store_poll(), and may call the store. A row that the store hands out
+ * is valid until the next call that takes a non-const store; such a row may be given to store_put.
+ *
+ * Partition number `partitions`, one past the ring's, is the hint table.
+ */
+#ifndef STORE_STORE_H
+#define STORE_STORE_H
+
+#include "base/histogram.h"
+#include "base/instant.h"
+#include "base/metric.h"
+#include "model/row.h"
+
+struct disk;
+struct store;
+
+struct store_config {
+    uint32_t partitions;
+    uint64_t hash_seed;
+    uint64_t memory_bytes;     /* -m: items, index, write buffer, filters and the disk's cache */
+    uint64_t disk_limit_bytes; /* 0 is none */
+    uint32_t flush_interval_ms;
+    bool memory_only; /* rows stay in RAM; partition states still go to the disk, if there is one */
+    bool no_eviction; /* -M */
+};
+
+/*
+ * Replays the journal before it returns, and makes what it replayed durable. `disk` may be NULL
+ * with `memory_only`; it outlives the store.
+ */
+struct store *store_open(const struct store_config *config, struct disk *disk);
+/* Frees at once, as a crash would; callbacks still owed are dropped. */
+void store_close(struct store *store);
+
+/* Starts a turn: takes in finished disk jobs and runs callbacks. */
+void store_poll(struct store *store, struct instant now);
+/*
+ * Ends a turn: hands the journal batch and any due drain to the disk. True if callbacks are ready
+ * or work remains that needs another turn at once. Turns come at least every 50 ms.
+ */
+bool store_flush(struct store *store);
+
+/* ---- Rows ---- */
+
+enum store_answer {
+    STORE_ABSENT,
+    STORE_FOUND, /* tombstones and expired rows included; rows under the floors excluded */
+    STORE_ON_DISK,
+};
+
+struct store_key {
+    const uint8_t *bytes;
+    uint64_t hash;
+    uint32_t partition;
+    uint8_t size;
+};
+
+struct store_use {
+    uint32_t now_s;  /* in */
+    bool bump;       /* in: count this as a use */
+    bool fetched;    /* out: used since it was put */
+    uint32_t idle_s; /* out: since the last put or use */
+};
+
+/* For a batch: all the first, then all the second, then the gets and puts. */
+void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64_t hash);
+void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash);
+
+/* `use` may be NULL. */
+enum store_answer store_get(const struct store *store, const struct store_key *key, struct row *row,
+                            struct store_use *use);
+
+/* Copies the key. While `loaded` runs, and until it puts, the key is not STORE_ON_DISK. */
+void store_load(struct store *store, const struct store_key *key, void (*loaded)(void *context),
+                void *context);
+
+/* Journals and replaces, whether or not the key is in RAM. Never refuses: see store_room. */
+void store_put(struct store *store, const struct store_key *key, const struct row *row);
+/* Journals and removes a key that is not STORE_ON_DISK, leaving no tombstone. */
+void store_drop(struct store *store, const struct store_key *key);
+
+struct scanned_row {
+    struct row row; /* without values, `value` may be NULL while `value_size` is true */
+    uint64_t hash;
+    bool used; /* in RAM and used since it was put */
+};
+
+struct store_scan {
+    uint32_t partition;
+    uint64_t from, until; /* positions; `until` is exclusive and at most 2^32 */
+    uint32_t max_bytes;   /* roughly, of what is returned; never splits a position */
+    bool values;
+    /*
+     * All rows of [from, next) as they are at this moment, in order; next == until at the end.
+     * They stay valid for the whole callback, whatever it puts.
+     */
+    void (*done)(void *context, const struct scanned_row *rows, size_t count, uint64_t next);
+    void *context;
+};
+
+void store_scan(struct store *store, const struct store_scan *scan);
+
+/* ---- Partitions ---- */
+
+#define STORE_STATE_MAX_BYTES 512
+
+/* Opaque bytes kept for each partition and journaled in order with its rows. Empty at first. */
+void store_put_state(struct store *store, uint32_t partition, const void *bytes, size_t size);
+struct reader store_get_state(const struct store *store, uint32_t partition);
+
+/*
+ * Rows stamped below `horizon`, and tombstones stamped below `tombstones`, are gone from now on;
+ * store_maintain frees their space. Journaled. Floors only rise, until store_clear.
+ */
+void store_set_floors(struct store *store, uint32_t partition, uint64_t horizon,
+                      uint64_t tombstones);
+/* Removes every row of a partition at once and resets its floors; keeps its state. Journaled. */
+void store_clear(struct store *store, uint32_t partition);
+
+#define STORE_LEAVES 64
+#define STORE_LEAF_SHIFT 26 /* a row's leaf is its position >> this */
+
+/*
+ * The leaves of a partition's Merkle tree and its totals, kept up by every change and stored with
+ * the rows. A leaf is the sum of a hash of (key hash, stamp) over its rows, those that are under
+ * the floors but not yet freed included. A put over a row that is only on disk leaves its leaf
+ * `unsure`, and the totals high, until the drain has seen the old row.
+ */
+struct store_summary {
+    uint64_t leaves[STORE_LEAVES];
+    uint64_t unsure; /* a bit for each leaf */
+    uint64_t items, tombstones, expiring;
+    uint64_t bytes; /* keys and values */
+    bool sweeping;  /* rows under the floors remain */
+};
+
+const struct store_summary *store_summary(const struct store *store, uint32_t partition);
+
+/* ---- Durability ---- */
+
+/*
+ * Journal positions, which only rise. Everything up to `written` survives kill -9, and up to
+ * `synced` a power cut; what survives is always a prefix. Changes that are not journaled do not
+ * move `appended`. The last two move only in store_poll.
+ */
+struct store_progress {
+    uint64_t appended, written, synced;
+};
+
+const struct store_progress *store_progress(const struct store *store);
+/* Syncs all that is appended as soon as may be, rather than within the flush interval. */
+void store_sync(struct store *store);
+/* For a clean stop: drains everything. True once all is checkpointed; call it every turn. */
+bool store_settle(struct store *store);
+
+/* ---- Limits ---- */
+
+enum store_room {
+    STORE_ROOMY,
+    STORE_BEHIND,  /* the write buffer is full: writers should wait */
+    STORE_SWAMPED, /* it is far over: take no row from anyone */
+    STORE_FULL,    /* no space: take only tombstones and states */
+};
+
+enum store_room store_room(const struct store *store);
+
+/*
+ * The bytes of rows (as summaries count them) that should go, by raising horizons, for the store to
+ * keep within `disk_limit_bytes` or, if `memory_only`, within its RAM. It asks early enough to
+ * stay out of STORE_FULL, and counts rows already under the floors as gone.
+ */
+uint64_t store_excess_bytes(const struct store *store);
+/* A `memory_only` store whose rows have no other replica evicts by itself and has no excess. */
+void store_evict_alone(struct store *store, bool alone);
+void store_set_memory(struct store *store, uint64_t memory_bytes);
+
+/* Background work: sweeps, warming RAM, rebuilding filters, giving disk space back. */
+bool store_needs_maintenance(const struct store *store);
+/* Starts one slice of it: about a millisecond. */
+void store_maintain(struct store *store);
+
+/* ---- Observation ---- */
+
+#define STORE_METRICS(X)                                                            \
+    X(curr_items, METRIC_GAUGE, "Items that this node keeps, in RAM or on disk")    \
+    X(bytes, METRIC_GAUGE, "Bytes of their keys and values")                        \
+    X(evictions, METRIC_COUNTER, "Items that a memory-only node evicted by itself") \
+    X(dirty_items, METRIC_GAUGE, "Items not yet drained to the disk table")
+
+struct store_metrics {
+    STORE_METRICS(METRIC_FIELD)
+};
+
+/* Since the store opened. */
+struct store_latencies {
+    struct histogram disk_read;  /* store_load to its callback */
+    struct histogram queue_wait; /* the part of that spent waiting for a storage thread */
+    struct histogram sync;
+    uint64_t conflicts; /* disk jobs that had to be tried again */
+};
+
+void store_metrics(const struct store *store, struct store_metrics *metrics);
+const struct store_latencies *store_latencies(const struct store *store);
+
+#endif

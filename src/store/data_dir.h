@@ -1,0 +1,38 @@
+/*
+ * A node's data directory: its lock, its format version and its small records. Files are made
+ * owner-only. A call that fails leaves one line for the operator in `error`, without a newline.
+ */
+#ifndef STORE_DATA_DIR_H
+#define STORE_DATA_DIR_H
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+#define DATA_DIR_FORMAT 1
+/* Holds the version, and is flock()ed while the directory is in use. */
+#define DATA_DIR_FORMAT_FILE "FORMAT"
+
+struct data_dir;
+
+struct storage_error {
+    char text[1024];
+};
+
+/*
+ * Creates the directory if it is absent, and locks it. NULL if it is in use, or of an unknown
+ * format; it is then untouched. The lock is inherited over fork().
+ */
+struct data_dir *data_dir_open(const char *path, struct storage_error *error);
+void data_dir_close(struct data_dir *dir);
+/* Absolute. */
+const char *data_dir_path(const struct data_dir *dir);
+
+/* Appends a record to `out`: nothing if it was never saved. False if unreadable or damaged. */
+bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *out,
+                   struct storage_error *error);
+/* Replaces a record, atomically and durably. It blocks; any thread may call it, one per name. */
+bool data_dir_save(const struct data_dir *dir, const char *name, const void *bytes, size_t size,
+                   struct storage_error *error);
+
+#endif

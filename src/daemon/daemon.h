@@ -1,0 +1,26 @@
+/* A running ringcached, as its control socket and HTTP pages see it. */
+#ifndef DAEMON_DAEMON_H
+#define DAEMON_DAEMON_H
+
+#include "daemon/options.h"
+#include "net/address.h"
+#include "net/client_metrics.h"
+#include "net/turns.h"
+
+struct event_base;
+
+struct daemon {
+    const struct options *options;
+    struct event_base *base; /* the main thread's; it serves clients too, so never block it */
+    struct turns *turns;
+    struct clients *clients;
+    struct store *store; /* under the lock; NULL until joined, and always on a router */
+    struct instant started;
+    struct sockets http_sockets; /* --http-listen, bound before privileges were dropped */
+    bool stopping;               /* main thread only */
+};
+
+/* Starts a clean stop, as SIGTERM does. Safe on any thread, and inside a turn. */
+void daemon_stop(struct daemon *daemon);
+
+#endif

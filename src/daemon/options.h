@@ -1,0 +1,65 @@
+/* The daemon's settings, from the command line and --config. They do not change once parsed. */
+#ifndef DAEMON_OPTIONS_H
+#define DAEMON_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "quorum/policy.h"
+
+struct text_list {
+    char **items;
+    size_t count;
+};
+
+/* A text is NULL when its option is absent and has no default. */
+struct options {
+    /* Clients. */
+    struct text_list listen;
+    uint64_t port, unix_mask, conn_limit, backlog, threads, item_max_bytes, protocol;
+    uint64_t idle_timeout_s, stall_timeout_s;
+    char *unix_socket, *auth_file, *advertise_client;
+    bool sasl, shutdown_enabled, flush_disabled, dump_disabled;
+
+    /* Client TLS. */
+    bool tls, tls_session_cache;
+    char *tls_chain, *tls_key, *tls_ca, *tls_ciphers;
+    uint64_t tls_verify_mode, tls_min_version, tls_key_format;
+
+    /* Storage. */
+    char *data_dir; /* NULL only on a lone --memory-only node, or a router, that was given none */
+    uint64_t memory_mb, disk_limit_mb, hint_limit_mb, flush_interval_ms, durability;
+    bool memory_only, no_eviction;
+
+    /* The ring. */
+    char *peer_listen, *advertise, *secret_file, *zone;
+    struct text_list join, policies;
+    uint64_t expect, replicas, partitions, weight_milli, read_quorum, write_quorum;
+    uint64_t admission_p99_ms;
+    bool router;
+
+    /* The process. */
+    char *user, *pid_file, *log_file, *http_listen;
+    uint64_t verbosity, udp_port;
+    bool daemonize, lock_memory, core_dumps;
+    bool help, version, license, check_config;
+    char *reference;
+
+    /* Derived. */
+    struct policy policy;
+    struct policy_rule *rules;
+    size_t rule_count;
+    struct text_list ignored; /* names of accepted options that have no effect here */
+};
+
+/* False after logging one line that names the cause. Call options_free in either case. */
+bool options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);
+
+/* Every setting, under its name in `stats settings`. No value is empty or a secret. */
+void options_visit(const struct options *options,
+                   void (*visit)(void *context, const char *name, const char *value),
+                   void *context);
+
+#endif

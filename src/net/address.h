@@ -1,0 +1,36 @@
+/* Addresses as users write them, and listening on them. */
+#ifndef NET_ADDRESS_H
+#define NET_ADDRESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/socket.h>
+
+#define HOST_MAX_BYTES 256
+#define ADDRESS_TEXT_BYTES (HOST_MAX_BYTES + 8)
+#define SOCKETS_MAX 32
+
+struct address {
+    char host[HOST_MAX_BYTES]; /* empty for every interface */
+    unsigned port;
+};
+
+/* HOST, HOST:PORT, an IPv6 address, or [IPV6]:PORT; HOST may be `*`. 0 demands a port. */
+bool address_parse(struct address *address, const char *text, unsigned default_port);
+void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
+/* Numerically. False, with an empty host, for a Unix socket. */
+bool address_of_socket(struct address *address, const struct sockaddr *socket, socklen_t size);
+bool address_is_wildcard(const struct address *address);
+
+/* Listening, non-blocking descriptors. All zeroes is none. */
+struct sockets {
+    int descriptors[SOCKETS_MAX];
+    size_t count;
+};
+
+/* These add to `sockets`, or log one line that names the cause and return false. */
+bool sockets_listen(struct sockets *sockets, const struct address *address, int backlog);
+/* Replaces a socket file on which nobody listens. */
+bool sockets_listen_unix(struct sockets *sockets, const char *path, unsigned mode, int backlog);
+
+#endif

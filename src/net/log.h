@@ -1,0 +1,26 @@
+/* The process's log, on standard error: one line an event. Safe on any thread. */
+#ifndef NET_LOG_H
+#define NET_LOG_H
+
+#include "ring/ring.h"
+
+#define LOG_LINE_MAX_BYTES 1024
+/* Lines of one kind beyond this many in one period are counted instead of written. */
+#define LOG_BURST_LINES 20
+#define LOG_PERIOD_S 10
+
+/* Control characters are escaped. Never pass it a value or a secret. A kind is one `format`. */
+void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* For a line formatted elsewhere; lines that differ only in digits are of one kind. */
+void log_text(enum log_level level, const char *line);
+/* An error that ends the process at once, as a crash would, with status 1. */
+_Noreturn void log_fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Until this call lines read "ringcached: ..."; after it they start with the time and level. */
+void log_start_timestamps(void);
+
+/* 0 logs the node's events; 1 adds clients' faults, such as failed logins and handshakes. */
+void log_set_verbosity(unsigned verbosity);
+unsigned log_verbosity(void);
+
+#endif

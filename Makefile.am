@@ -1,15 +1,22 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(DEPS_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir)/t $(DEPS_CFLAGS)
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+AM_CFLAGS = -std=c11 -pthread $(WARNINGS) $(MODE_CFLAGS)
+AM_LDFLAGS = $(MODE_LDFLAGS)
+ARFLAGS = cr
 LDADD = libringcached.a $(DEPS_LIBS) -lm
 UNIT_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
+# Each part.am adds its own directory's share to these.
 noinst_LIBRARIES = libringcached.a
 libringcached_a_SOURCES =
 bin_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
-EXTRA_DIST =
+THREADED_TESTS =
+BUILT_SOURCES =
+CLEANFILES = $(EXTRA_PROGRAMS)
+EXTRA_DIST = bootstrap doc packaging .ci .clang-format .clang-tidy .flake8 mypy.ini
 
 include src/base/part.am
 include src/model/part.am
@@ -21,5 +28,10 @@ include src/repair/part.am
 include src/net/part.am
 include src/daemon/part.am
 include src/ctl/part.am
+include t/part.am
 include t/sim/part.am
 include t/bench/part.am
+
+# Whole directories are distributed, and Python leaves its caches in them.
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

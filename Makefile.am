@@ -16,7 +16,7 @@ TESTS =
 THREADED_TESTS =
 BUILT_SOURCES =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST = bootstrap doc packaging .ci .clang-format .clang-tidy .flake8 mypy.ini
+EXTRA_DIST = bootstrap doc .ci .clang-format .clang-tidy .flake8 mypy.ini
 
 include src/base/part.am
 include src/model/part.am
@@ -28,6 +28,7 @@ include src/repair/part.am
 include src/net/part.am
 include src/daemon/part.am
 include src/ctl/part.am
+include packaging/part.am
 include t/part.am
 include t/sim/part.am
 include t/bench/part.am

@@ -18,6 +18,11 @@
 #define REPLICAS_MAX 7
 #define RING_FIRST_USER_MESSAGE 32 /* lower types are the ring's own */
 #define RING_FRAME_HEADER_BYTES 5
+#define RING_FRAME_MAX_BYTES (136u << 20) /* the largest value, and room to spare */
+/* A peer with more unsent bytes than this is disconnected. */
+#define RING_BACKLOG_MAX_BYTES (RING_FRAME_MAX_BYTES + (64u << 20))
+#define RING_MEMBERS_MAX 4096
+#define RING_NAME_MAX_BYTES 300 /* of an address or a zone */
 
 struct link;
 struct ring;
@@ -108,7 +113,10 @@ struct link *ring_link_accepted(struct ring *ring, void *handle);
 void ring_link_opened(struct ring *ring, struct link *link);
 /* The link is gone after this. `reason` is logged if it is news. */
 void ring_link_closed(struct ring *ring, struct link *link, const char *reason);
-/* Returns the bytes used, whole frames only; the host keeps the rest. It may hang up meanwhile. */
+/*
+ * Returns the bytes used, whole frames only; the host keeps the rest. Call it also while a long
+ * frame is arriving, since that shows the peer to be alive. Links are hung up only in ring_flush.
+ */
 size_t ring_link_receive(struct ring *ring, struct link *link, const uint8_t *bytes, size_t size);
 /* The link's unsent bytes have fallen to this. */
 void ring_link_drained(struct ring *ring, struct link *link, uint64_t backlog_bytes);
@@ -130,7 +138,7 @@ unsigned ring_members_up(const struct ring *ring);
 struct peer *ring_peer(const struct ring *ring, uint64_t id);
 
 /*
- * The first `max` members of a partition's preference list; returns how many there are. The first
+ * The first `max` members of a partition's preference list; returns how many it gave. The first
  * `replicas` should own it, and the rest are stand-ins. Members that leave are not listed.
  */
 unsigned ring_preference(const struct ring *ring, uint32_t partition, uint64_t *ids, unsigned max);
@@ -148,6 +156,7 @@ struct ring_report {
     uint32_t partitions_owned, partitions_led;
     uint32_t partitions_unsettled; /* catching up or moving */
     uint64_t items, bytes;
+    uint64_t hints; /* that it still has to deliver */
 };
 
 void ring_report(struct ring *ring, const struct ring_report *report);

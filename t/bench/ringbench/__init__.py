@@ -1,0 +1,1 @@
+"""The benchmark's driver. doc/performance.md gives its method and its results."""

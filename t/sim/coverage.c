@@ -1,0 +1,56 @@
+#include "coverage.h"
+
+#include <inttypes.h>
+
+#define COLUMNS 4
+
+struct table {
+    unsigned cells;
+    bool complete;
+};
+
+void coverage_add(struct coverage *total, const struct coverage *part)
+{
+    for (size_t i = 0; i < sizeof *total / sizeof(uint64_t); i++)
+        ((uint64_t *)total)[i] += ((const uint64_t *)part)[i];
+}
+
+static void show(struct table *table, const char *name, uint64_t count)
+{
+    printf("%10" PRIu64 " %-20s%s", count, name, ++table->cells % COLUMNS ? "" : "\n");
+    table->complete &= count != 0;
+}
+
+static void end_row(struct table *table)
+{
+    if (table->cells % COLUMNS)
+        putchar('\n');
+    table->cells = 0;
+}
+
+bool coverage_report(const struct coverage *coverage)
+{
+    struct table table = {.complete = true};
+    puts("faults:");
+    for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
+        show(&table, settings_fault_name(kind), coverage->faults[kind]);
+    end_row(&table);
+    puts("commands that succeeded:");
+    for (unsigned verb = 0; verb < OP_EVICTION; verb++)
+        show(&table, operation_verb_name(verb), coverage->succeeded[verb]);
+    end_row(&table);
+    puts("paths:");
+    show(&table, "doubtful", coverage->fates[FATE_DOUBTFUL]);
+    show(&table, "refused", coverage->fates[FATE_REFUSED]);
+#define SHOW(name) show(&table, #name, coverage->name)
+#define SHOW_METRIC(name) show(&table, #name, coverage->nodes.name)
+    SHOW_METRIC(degraded_reads), SHOW_METRIC(degraded_writes), SHOW_METRIC(hints_delivered);
+    SHOW_METRIC(hedged_reads), SHOW_METRIC(primary_reads), SHOW_METRIC(retried_requests);
+    SHOW_METRIC(elections_won), SHOW_METRIC(read_repairs), SHOW_METRIC(repaired_rows);
+    SHOW_METRIC(transfer_bytes), SHOW_METRIC(expired_items), SHOW_METRIC(evicted_items);
+    SHOW_METRIC(reads_of_2_versions);
+    SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space), SHOW(calm_runs);
+    SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
+    end_row(&table);
+    return table.complete;
+}

@@ -1,0 +1,164 @@
+#include "damage.h"
+
+#include <limits.h>
+
+#include "base/check.h"
+#include "health.h"
+#include "machine.h"
+
+#define LOSSES_MAX 256
+#define POLL_US (100 * MILLISECOND_US)
+/* From a reply to the end of the sync that the flush interval starts, on a well machine. */
+#define SYNC_SLACK_US (150 * MILLISECOND_US)
+
+/* The ring's wounds just after a fault. */
+struct loss {
+    uint64_t time_us;
+    uint64_t synced_us; /* what was acknowledged before this was synced */
+    unsigned reboots, wipes, copies;
+};
+
+struct damage {
+    struct wound {
+        enum damage_kind kind;
+        uint64_t stalled_us, recovered_us;
+    } wounds[WORLD_MACHINES_MAX];
+    struct loss losses[LOSSES_MAX];
+    unsigned loss_count;
+    unsigned fewest_members;
+    uint64_t synced_us; /* the least over the open wounds */
+    bool wounded, hints_lost;
+};
+
+struct damage *damage_new(void)
+{
+    struct damage *damage = must_calloc(1, sizeof *damage);
+    damage->fewest_members = UINT_MAX;
+    return damage;
+}
+
+static uint64_t flush_span_us(const struct world *world)
+{
+    return world->settings.flush_interval_ms * MILLISECOND_US + SYNC_SLACK_US;
+}
+
+/* The replicas that an acknowledged write has reached at least. */
+static unsigned copies(const struct world *world)
+{
+    unsigned members = world->damage->fewest_members;
+    return (members < world->settings.replicas ? members : world->settings.replicas) / 2 + 1;
+}
+
+static unsigned count_wounds(const struct world *world, enum damage_kind kind)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        count += world->damage->wounds[i].kind == kind;
+    return count;
+}
+
+static void poll_wounds(struct world *world, void *subject, uint64_t detail)
+{
+    struct damage *damage = subject;
+    damage->wounded = world->faults_active || health_unsettled(world);
+    if (damage->wounded)
+        world_schedule(world, POLL_US, poll_wounds, damage, detail);
+    for (unsigned i = 0; !damage->wounded && i < world->machine_count; i++)
+        damage->wounds[i].kind = DAMAGE_NONE;
+}
+
+void damage_note_stall(struct machine *machine, uint64_t span_us)
+{
+    struct wound *wound = &machine->world->damage->wounds[machine->index];
+    uint64_t now_us = world_time_us(machine->world);
+    if (now_us > wound->recovered_us)
+        wound->stalled_us = now_us;
+    uint64_t recovered_us = now_us + span_us + flush_span_us(machine->world);
+    if (recovered_us > wound->recovered_us)
+        wound->recovered_us = recovered_us;
+}
+
+static void record_loss(struct world *world)
+{
+    struct damage *damage = world->damage;
+    uint64_t now_us = world_time_us(world);
+    if (!damage->loss_count || damage->losses[damage->loss_count - 1].time_us != now_us)
+        damage->loss_count++;
+    CHECK(damage->loss_count <= LOSSES_MAX);
+    damage->losses[damage->loss_count - 1] = (struct loss){
+        .time_us = now_us,
+        .synced_us = damage->synced_us,
+        .reboots = count_wounds(world, DAMAGE_REBOOT),
+        .wipes = count_wounds(world, DAMAGE_WIPE),
+        .copies = copies(world),
+    };
+}
+
+void damage_note(struct machine *machine, enum damage_kind kind)
+{
+    struct world *world = machine->world;
+    struct damage *damage = world->damage;
+    struct wound *wound = &damage->wounds[machine->index];
+    if (world->settings.memory_only)
+        kind = DAMAGE_WIPE;
+    if (kind == DAMAGE_EXIT || !machine_is_member(machine))
+        return;
+    if (!damage->wounded) {
+        damage->wounded = true;
+        damage->synced_us = UINT64_MAX;
+        world_schedule(world, POLL_US, poll_wounds, damage, 0);
+    }
+    if (kind > wound->kind)
+        wound->kind = kind;
+    damage_note_stall(machine, 0);
+    uint64_t span_us = flush_span_us(world);
+    uint64_t synced_us = wound->stalled_us > span_us ? wound->stalled_us - span_us : 0;
+    if (synced_us < damage->synced_us)
+        damage->synced_us = synced_us;
+    record_loss(world);
+}
+
+void damage_note_lost_hints(struct world *world)
+{
+    world->damage->hints_lost = true;
+}
+
+void damage_note_members(struct world *world, unsigned count)
+{
+    if (count < world->damage->fewest_members)
+        world->damage->fewest_members = count;
+}
+
+bool damage_can_spare_disk(const struct world *world)
+{
+    return count_wounds(world, DAMAGE_WIPE) + 1 < copies(world);
+}
+
+/* Whether every copy of some acknowledged write may be gone. */
+static bool defeats(const struct loss *loss, enum durability durability)
+{
+    unsigned synced = durability == DURABILITY_QUORUM ? loss->copies : durability == DURABILITY_ONE;
+    return loss->reboots + loss->wipes >= loss->copies && loss->wipes >= synced;
+}
+
+void damage_permit_losses(struct world *world, char *key, struct policy policy)
+{
+    struct operation operation = {.key = key, .verb = OP_EVICTION, .fate = FATE_DOUBTFUL};
+    if (settings_evict(&world->settings))
+        history_add(&world->history, &operation);
+    for (unsigned i = 0; i < world->damage->loss_count; i++) {
+        const struct loss *loss = &world->damage->losses[i];
+        if (!defeats(loss, policy.durability))
+            continue;
+        operation.verb = OP_ROLLBACK;
+        operation.from_us = loss->time_us;
+        operation.amount = loss->wipes >= loss->copies ? 0 : loss->synced_us;
+        history_add(&world->history, &operation);
+        world->coverage->rollbacks++;
+    }
+}
+
+bool damage_spares_hints(const struct world *world, struct policy policy)
+{
+    return !world->damage->hints_lost && !(policy.write_quorum == 1 && world->damage->loss_count);
+}

@@ -1,0 +1,374 @@
+#include "faults.h"
+
+#include "damage.h"
+#include "disk.h"
+#include "load.h"
+#include "machine.h"
+#include "network.h"
+#include "ring/members.h"
+
+#define SPAN_MAX_US (4 * SECOND_US)
+#define MONTH_US (30 * 24 * 3600 * SECOND_US)
+#define ABSENCE_US (8 * SECOND_US) /* of the month, this much is lived through */
+#define RESTART_POLL_US (5 * MILLISECOND_US)
+#define JOINS_MAX 4
+
+static struct machine *any_machine(struct world *world)
+{
+    return world->machines[world_between(world, 0, world->machine_count - 1)];
+}
+
+struct machine *faults_victim(struct world *world)
+{
+    struct machine *machine;
+    do
+        machine = any_machine(world);
+    while (!machine_is_member(machine));
+    return machine;
+}
+
+static unsigned count_staying(const struct world *world)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        count += machine_is_member(machine) && !machine->leaving && machine->id;
+    }
+    return count;
+}
+
+/* `action` must lower `faults_active`. */
+static void end_with(world_action *action, struct machine *machine, uint64_t span_us,
+                     uint64_t detail)
+{
+    machine->world->faults_active++;
+    world_schedule(machine->world, span_us, action, machine, detail);
+}
+
+/* ---- The network ---- */
+
+static bool break_link(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    network_break(victim);
+    return true;
+}
+
+static void end_delay(struct world *world, void *subject, uint64_t lag_us)
+{
+    ((struct machine *)subject)->lag_us -= lag_us;
+    world->faults_active--;
+}
+
+static bool delay(struct machine *victim, uint64_t span_us)
+{
+    uint64_t lag_us = world_span(victim->world, 500 * MILLISECOND_US);
+    victim->lag_us += lag_us;
+    end_with(end_delay, victim, span_us, lag_us);
+    return true;
+}
+
+static bool cut_one_way(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    bool inbound = world_one_in(world, 2);
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct machine *other = world->machines[i];
+        if (other != victim && !world_one_in(world, 4))
+            network_cut(inbound ? other : victim, inbound ? victim : other, span_us);
+    }
+    return true;
+}
+
+static bool separate(struct machine *one, struct machine *other, uint64_t span_us)
+{
+    if (one == other)
+        return false;
+    network_cut(one, other, span_us);
+    network_cut(other, one, span_us);
+    return true;
+}
+
+static bool cut_pair(struct machine *victim, uint64_t span_us)
+{
+    return separate(victim, any_machine(victim->world), span_us);
+}
+
+static bool isolate(struct machine *victim, uint64_t span_us)
+{
+    for (unsigned i = 0; i < victim->world->machine_count; i++)
+        separate(victim, victim->world->machines[i], span_us);
+    return true;
+}
+
+static bool split(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    uint64_t sides = world_between(world, 0, UINT32_MAX);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        for (unsigned j = 0; j < i; j++)
+            if ((sides >> i ^ sides >> j) & 1)
+                separate(world->machines[i], world->machines[j], span_us);
+    return true;
+}
+
+/* ---- Processes and clocks ---- */
+
+static void thaw(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct machine *machine = subject;
+    world->faults_active--;
+    if (!--machine->freezes)
+        world_trace(world, TRACE_EVENTS, "%s thaws", machine->name);
+    machine_wake(machine);
+}
+
+static bool freeze(struct machine *victim, uint64_t span_us)
+{
+    victim->freezes++;
+    damage_note_stall(victim, span_us);
+    end_with(thaw, victim, span_us, 0);
+    return true;
+}
+
+static void set_clock_back(struct world *world, void *subject, uint64_t jump_us)
+{
+    ((struct machine *)subject)->wall_offset_us -= (int64_t)jump_us;
+    world->faults_active--;
+}
+
+static bool clock_jump(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    uint64_t jump_us = world_between(world, 1, UINT64_C(1) << world_between(world, 18, 38));
+    if (world->settings.scenario == SCENARIO_CHAOS)
+        world->history.clock_error_us = HISTORY_NEVER;
+    if (world_one_in(world, 2))
+        jump_us = -jump_us;
+    victim->wall_offset_us += (int64_t)jump_us;
+    world_trace(world, TRACE_EVENTS, "%s's clock jumps by %" PRId64 " ms", victim->name,
+                (int64_t)jump_us / 1000);
+    end_with(set_clock_back, victim, span_us, jump_us);
+    return true;
+}
+
+static void restart(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    world->faults_active--;
+    if (machine->stopping)
+        end_with(restart, machine, RESTART_POLL_US, detail);
+    else
+        machine_start(machine);
+}
+
+static bool restart_after(struct machine *victim, uint64_t span_us)
+{
+    damage_note_stall(victim, span_us);
+    end_with(restart, victim, span_us, 0);
+    return true;
+}
+
+static bool kill(struct machine *victim, uint64_t span_us)
+{
+    machine_kill(victim);
+    return restart_after(victim, span_us);
+}
+
+static bool power_cut(struct machine *victim, uint64_t span_us)
+{
+    machine_cut_power(victim);
+    return restart_after(victim, span_us);
+}
+
+static bool blackout(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    bool total = !world_one_in(world, 3);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (total || world_one_in(world, 2))
+            power_cut(world->machines[i], world_between(world, 0, span_us / 2));
+    return true;
+}
+
+static bool clean_stop(struct machine *victim, uint64_t span_us)
+{
+    machine_stop(victim);
+    return restart_after(victim, span_us);
+}
+
+static void skip_month(struct world *world, void *subject, uint64_t detail)
+{
+    (void)subject, (void)detail;
+    world_trace(world, TRACE_EVENTS, "a month passes");
+    world->skipped_us += MONTH_US;
+    world->faults_active--;
+}
+
+static bool month_away(struct machine *victim, uint64_t span_us)
+{
+    if (victim->world->month_planned)
+        return false;
+    victim->world->month_planned = true;
+    end_with(skip_month, victim, ABSENCE_US / 2, 0);
+    machine_kill(victim);
+    damage_note_stall(victim, MONTH_US + ABSENCE_US + span_us);
+    return restart_after(victim, ABSENCE_US + span_us);
+}
+
+/* ---- Disks ---- */
+
+static void mend_disk(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct machine *machine = subject;
+    world_trace(world, TRACE_EVENTS, "%s's disk is well", machine->name);
+    machine_slow_disk(machine, 1);
+    sim_disk_set_full(machine->disk, false);
+    world->faults_active--;
+}
+
+static bool slow_disk(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    uint64_t sync_us = world_span(world, SECOND_US);
+    machine_slow_disk(victim, 1 + (unsigned)(sync_us / world->settings.sync_us));
+    damage_note_stall(victim, span_us + 4 * sync_us);
+    end_with(mend_disk, victim, span_us, 0);
+    return true;
+}
+
+static bool full_disk(struct machine *victim, uint64_t span_us)
+{
+    sim_disk_set_full(victim->disk, true);
+    end_with(mend_disk, victim, span_us, 0);
+    return true;
+}
+
+static bool lose_hints(struct machine *victim, uint64_t span_us)
+{
+    victim->loses_hints = true;
+    damage_note_lost_hints(victim->world);
+    return kill(victim, span_us);
+}
+
+/* ---- Operators ---- */
+
+/* An operator repeats a command until it is accepted and saved. */
+static bool bury_old_node(struct machine *machine, struct ring *ring)
+{
+    uint64_t id = machine->errand_id;
+    enum ring_verdict verdict = id % 2 ? ring_replace(ring, id) : ring_remove(ring, id, true);
+    return (verdict == RING_ACCEPTED || verdict == RING_NODE_IS_GONE) && ring_changes_saved(ring);
+}
+
+static bool lose_disk(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    if (!damage_can_spare_disk(world) || world->settings.early || victim->errand ||
+        victim->leaving || victim->index >= world->settings.nodes || !victim->id)
+        return false;
+    machine_cut_power(victim);
+    damage_note(victim, DAMAGE_WIPE);
+    victim->errand = bury_old_node;
+    victim->errand_id = victim->id;
+    machine_replace_disk(victim);
+    return restart_after(victim, span_us);
+}
+
+static bool join(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    struct world *world = victim->world;
+    if (world->machine_count >= world->settings.nodes + JOINS_MAX)
+        return false;
+    machine_start(machine_new(world, false));
+    if (world_one_in(world, 3))
+        machine_start(machine_new(world, false));
+    return true;
+}
+
+static bool ask_to_leave(struct machine *machine, struct ring *ring)
+{
+    (void)machine;
+    return ring_leave(ring, true) == RING_ACCEPTED && ring_changes_saved(ring);
+}
+
+static bool leave(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    struct world *world = victim->world;
+    unsigned staying = count_staying(world);
+    unsigned needed = world->settings.faults[FAULT_lose_disk] ? world->settings.replicas : 1;
+    if (staying <= needed || victim->errand || victim->leaving || !victim->id)
+        return false;
+    damage_note_members(world, staying - 1);
+    victim->leaving = true;
+    victim->errand = ask_to_leave;
+    return true;
+}
+
+/* ---- The plan ---- */
+
+void faults_strike(struct machine *victim, enum fault_kind kind, uint64_t span_us)
+{
+#define FAULT_FUNCTION(name) name,
+    static bool (*const functions[])(struct machine *, uint64_t) = {FAULTS(FAULT_FUNCTION)};
+    struct world *world = victim->world;
+    if (!functions[kind](victim, span_us))
+        return;
+    world->coverage->faults[kind]++;
+    world_trace(world, TRACE_EVENTS, "** %s %s, %" PRIu64 " ms", settings_fault_name(kind),
+                victim->name, span_us / MILLISECOND_US);
+}
+
+/* Most faults are aimed at a primary, since that is where the protocol is hardest. */
+static struct machine *choose_victim(struct world *world)
+{
+    struct machine *victim = faults_victim(world);
+    if (!victim->store || world_one_in(world, 2))
+        return victim;
+    struct node_partition view;
+    node_partition(victim->node, (uint32_t)world_between(world, 0, world->settings.partitions - 1),
+                   &view);
+    for (unsigned i = 0; view.primary && i < world->machine_count; i++)
+        if (world->machines[i]->id == view.primary && machine_is_member(world->machines[i]))
+            return world->machines[i];
+    return victim;
+}
+
+static void strike(struct world *world, void *subject, uint64_t kind)
+{
+    (void)subject;
+    world->faults_active--;
+    uint64_t span_us = world_span(world, SPAN_MAX_US);
+    if (world_one_in(world, 2))
+        span_us += 600 * MILLISECOND_US;
+    faults_strike(choose_victim(world), (enum fault_kind)kind, span_us);
+    load_rouse(world, span_us);
+    load_rouse(world, span_us / 2);
+}
+
+void faults_plan(struct world *world)
+{
+    const struct settings *settings = &world->settings;
+    enum fault_kind kinds[FAULT_COUNT];
+    unsigned count = 0;
+    for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
+        if (settings->faults[kind])
+            kinds[count++] = kind;
+    uint64_t round_us = 3 * (settings->latency_us + settings->sync_us);
+    uint64_t delay_us = 0;
+    for (unsigned i = 0; count && i < settings->fault_count; i++) {
+        /* A fault often falls into the recovery from the one before. */
+        if (i && world_one_in(world, 3))
+            delay_us += world_span(world, 800 * MILLISECOND_US);
+        else
+            delay_us = world_between(world, 0, settings->duration_ms * MILLISECOND_US);
+        load_rouse(world, delay_us);
+        world->faults_active++;
+        world_schedule(world, delay_us + world_span(world, round_us), strike, NULL,
+                       kinds[world_between(world, 0, count - 1)]);
+    }
+}

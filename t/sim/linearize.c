@@ -1,0 +1,319 @@
+/*
+ * Just-in-time linearization (Lowe, "Testing for linearizability", 2017). The search walks through
+ * the history and keeps every case that is still possible: what the key holds, which operations in
+ * flight have taken effect, and which optional ones (doubtful, degraded) are spent. When an answer
+ * arrives, each case is extended in every way until that operation has taken effect.
+ *
+ * Three facts keep the cases few. Of two that are otherwise equal, the one that has spent less can
+ * do all that the other can. An operation that changes nothing may as well be taken at once. And
+ * tokens rise, which orders the writes that were told theirs.
+ */
+#include "linearize.h"
+
+#include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/check.h"
+#include "model.h"
+
+#define CASES_MAX 2000000
+#define ROLLBACKS_MAX 32
+#define CASES_PRINTED_MAX 8
+#define BIT(index) (UINT64_C(1) << (index))
+#define FOR_EACH_BIT(index, mask)                                                   \
+    for (uint64_t rest = (mask), index; rest && (index = __builtin_ctzll(rest), 1); \
+         rest &= rest - 1)
+
+struct possibility {
+    struct item item;
+    uint64_t done;  /* a bit for each slot of `open` */
+    uint64_t spent; /* likewise of `optional` */
+};
+
+/* A set without members that another makes needless. */
+struct cases {
+    struct possibility *members;
+    uint32_t *table; /* open addressing; a member's index + 1 */
+    size_t count, table_size;
+};
+
+struct open_operation {
+    const struct operation *operation;
+    uint64_t after; /* slots that must take effect first */
+};
+
+struct search {
+    struct model model;
+    struct open_operation open[LINEARIZE_OPEN_MAX];
+    uint64_t open_slots;
+    const struct operation *optional[LINEARIZE_OPTIONAL_MAX];
+    unsigned optional_count;
+    unsigned rollback_count; /* they come first in `optional` */
+    struct cases memories;   /* what each may bring back; `done` says which */
+    uint64_t now_us, previous_us;
+    struct cases current, reached, next;
+    const char *trouble;
+};
+
+static void cases_clear(struct cases *cases)
+{
+    cases->count = cases->table_size = 0;
+}
+
+/* The free place for the case, or NULL if the set has one as good. */
+static uint32_t *cases_place(const struct cases *cases, const struct possibility *one)
+{
+    const size_t key_size = offsetof(struct possibility, spent);
+    for (size_t at = XXH3_64bits(one, key_size);; at++) {
+        uint32_t *place = &cases->table[at & (cases->table_size - 1)];
+        if (!*place)
+            return place;
+        const struct possibility *other = &cases->members[*place - 1];
+        if (!(other->spent & ~one->spent) && memcmp(other, one, key_size) == 0)
+            return NULL;
+    }
+}
+
+static void cases_grow(struct cases *cases)
+{
+    cases->table_size = cases->table_size ? 4 * cases->table_size : 16;
+    cases->members = must_realloc(cases->members, cases->table_size / 2 * sizeof *cases->members);
+    free(cases->table);
+    cases->table = must_calloc(cases->table_size, sizeof *cases->table);
+    for (size_t i = 0; i < cases->count; i++) {
+        uint32_t *place = cases_place(cases, &cases->members[i]);
+        if (place)
+            *place = (uint32_t)i + 1;
+    }
+}
+
+static bool cases_add(struct cases *cases, const struct possibility *one)
+{
+    if (2 * cases->count == cases->table_size)
+        cases_grow(cases);
+    uint32_t *place = cases_place(cases, one);
+    if (!place)
+        return false;
+    cases->members[cases->count++] = *one;
+    *place = (uint32_t)cases->count;
+    return true;
+}
+
+static void cases_free(struct cases *cases)
+{
+    free(cases->members);
+    free(cases->table);
+}
+
+static bool may_start(const struct search *search, const struct possibility *one, uint64_t slot)
+{
+    return !(search->open[slot].after & ~one->done);
+}
+
+/* Whether the operation leaves every state in which it fits as it was. */
+static bool never_writes(const struct operation *operation)
+{
+    return operation->verb == OP_GET || operation->reply != REPLY_OK ||
+           (operation->verb == OP_CLAIM && !operation->won);
+}
+
+static void take_idle_operations(struct search *search, struct possibility *one)
+{
+    for (uint64_t before = ~one->done; before != one->done;) {
+        before = one->done;
+        FOR_EACH_BIT (slot, search->open_slots & ~one->done) {
+            const struct operation *operation = search->open[slot].operation;
+            struct item item = one->item;
+            if (never_writes(operation) && may_start(search, one, slot) &&
+                model_apply(&search->model, operation, &item) &&
+                memcmp(&item, &one->item, sizeof item) == 0)
+                one->done |= BIT(slot);
+        }
+    }
+}
+
+static void reach(struct search *search, struct possibility one, uint64_t caused_us)
+{
+    take_idle_operations(search, &one);
+    if (!cases_add(&search->reached, &one))
+        return;
+    for (unsigned i = 0; i < search->rollback_count; i++) {
+        const struct operation *rollback = search->optional[i];
+        if (caused_us <= rollback->from_us && search->now_us >= rollback->amount)
+            cases_add(&search->memories, &(struct possibility){.item = one.item, .done = i});
+    }
+}
+
+/* What was spent may be spent again afterwards: its effect is lost, and a copy may remain. */
+static void roll_back(struct search *search, const struct possibility *from)
+{
+    uint64_t spent = from->spent & (BIT(search->rollback_count) - 1);
+    for (size_t i = 0; i < search->memories.count; i++) {
+        struct possibility memory = search->memories.members[i];
+        if (!(spent & BIT(memory.done)) && search->optional[memory.done]->from_us <= search->now_us)
+            reach(search, (struct possibility){memory.item, from->done, spent | BIT(memory.done)},
+                  HISTORY_NEVER);
+    }
+}
+
+static void extend(struct search *search, const struct possibility from)
+{
+    struct possibility one = from;
+    if (model_vanish(&search->model, search->now_us, &one.item))
+        reach(search, one, HISTORY_NEVER);
+    FOR_EACH_BIT (slot, search->open_slots & ~from.done) {
+        const struct operation *operation = search->open[slot].operation;
+        one = (struct possibility){from.item, from.done | BIT(slot), from.spent};
+        if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item))
+            reach(search, one, operation->from_us);
+    }
+    for (unsigned i = search->rollback_count; i < search->optional_count; i++) {
+        one = (struct possibility){from.item, from.done, from.spent | BIT(i)};
+        if (!(from.spent & BIT(i)) && model_apply(&search->model, search->optional[i], &one.item))
+            reach(search, one, search->optional[i]->from_us);
+    }
+    roll_back(search, &from);
+}
+
+/* Keeps the cases in which the slot's operation has taken effect; false if there is none. */
+static bool answer(struct search *search, uint64_t slot)
+{
+    search->previous_us = search->now_us;
+    search->now_us = search->open[slot].operation->until_us;
+    cases_clear(&search->reached);
+    cases_clear(&search->next);
+    for (size_t i = 0; i < search->current.count; i++)
+        reach(search, search->current.members[i], search->previous_us);
+    for (size_t i = 0; i < search->reached.count; i++) {
+        struct possibility one = search->reached.members[i];
+        if (search->reached.count > CASES_MAX) {
+            search->trouble = "the search for an order grew too large";
+            return false;
+        }
+        if (one.done & BIT(slot)) {
+            one.done &= ~BIT(slot);
+            cases_add(&search->next, &one);
+        } else {
+            extend(search, one);
+        }
+    }
+    if (!search->next.count)
+        return false;
+    struct cases spare = search->current;
+    search->current = search->next;
+    search->next = spare;
+    search->open_slots &= ~BIT(slot);
+    FOR_EACH_BIT (other, search->open_slots)
+        search->open[other].after &= ~BIT(slot);
+    return true;
+}
+
+/* Returns the operation at which no case is left, if that happens. */
+static const struct operation *answer_all_before(struct search *search, uint64_t time_us)
+{
+    for (;;) {
+        uint64_t first = LINEARIZE_OPEN_MAX;
+        uint64_t first_us = time_us;
+        FOR_EACH_BIT (slot, search->open_slots) {
+            if (search->open[slot].operation->until_us < first_us) {
+                first_us = search->open[slot].operation->until_us;
+                first = slot;
+            }
+        }
+        if (first == LINEARIZE_OPEN_MAX)
+            return NULL;
+        if (!answer(search, first))
+            return search->open[first].operation;
+    }
+}
+
+static bool issues_token(const struct operation *operation)
+{
+    return operation->token && operation->reply == REPLY_OK && !operation_shows_item(operation);
+}
+
+static bool open_operation(struct search *search, const struct operation *operation)
+{
+    if (!~search->open_slots)
+        return false;
+    unsigned slot = (unsigned)__builtin_ctzll(~search->open_slots);
+    struct open_operation *opened = &search->open[slot];
+    *opened = (struct open_operation){.operation = operation};
+    FOR_EACH_BIT (other, search->open_slots) {
+        const struct operation *earlier = search->open[other].operation;
+        bool by_token = issues_token(earlier) && issues_token(operation);
+        if (earlier->client == operation->client || (by_token && earlier->token < operation->token))
+            opened->after |= BIT(other);
+    }
+    search->open_slots |= BIT(slot);
+    return true;
+}
+
+/* False if there is no room for it. */
+static bool begin(struct search *search, const struct operation *operation)
+{
+    if (operation->verb >= OP_EVICTION || operation->fate == FATE_REFUSED)
+        return true;
+    if (operation->fate == FATE_ANSWERED)
+        return open_operation(search, operation);
+    if (operation_only_reads(operation))
+        return true;
+    if (search->optional_count == LINEARIZE_OPTIONAL_MAX)
+        return false;
+    search->optional[search->optional_count++] = operation;
+    return true;
+}
+
+static const struct operation *walk(struct search *search, const struct key_history *history)
+{
+    cases_add(&search->current, &(struct possibility){0});
+    for (size_t i = 0; i < history->count; i++) {
+        const struct operation *operation = history->operations[i];
+        const struct operation *unexplained = answer_all_before(search, operation->from_us);
+        if (unexplained)
+            return unexplained;
+        if (!begin(search, operation)) {
+            search->trouble = "too many operations are in flight or in doubt to search";
+            return operation;
+        }
+    }
+    return answer_all_before(search, HISTORY_NEVER);
+}
+
+static void explain(const struct search *search, FILE *report)
+{
+    if (search->trouble) {
+        fprintf(report, "undecided: %s\n", search->trouble);
+        return;
+    }
+    fputs("not linearizable; before the marked answer the key could hold:\n", report);
+    for (size_t i = 0; i < search->current.count && i < CASES_PRINTED_MAX; i++) {
+        fputs("    ", report);
+        model_print(report, &search->model, &search->current.members[i].item);
+    }
+}
+
+const struct operation *linearize(const struct key_history *history, FILE *report)
+{
+    struct search search = {.model.clock_error_us = history->clock_error_us};
+    for (size_t i = 0; i < history->count; i++) {
+        const struct operation *operation = history->operations[i];
+        search.model.evictable |= operation->verb == OP_EVICTION;
+        if (operation->verb == OP_ROLLBACK && search.rollback_count < ROLLBACKS_MAX)
+            search.optional[search.rollback_count++] = operation;
+        if (operation->fate == FATE_ANSWERED && operation_shows_item(operation))
+            buffer_printf(&search.model.shown, "%s ", operation->shown);
+    }
+    search.optional_count = search.rollback_count;
+    const struct operation *unexplained = walk(&search, history);
+    if (unexplained)
+        explain(&search, report);
+    cases_free(&search.current);
+    cases_free(&search.reached);
+    cases_free(&search.next);
+    cases_free(&search.memories);
+    buffer_free(&search.model.shown);
+    buffer_free(&search.model.scratch);
+    return unexplained;
+}

@@ -1,0 +1,367 @@
+#include "machine.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "base/random.h"
+#include "damage.h"
+#include "disk.h"
+#include "load.h"
+#include "network.h"
+#include "ring/members.h"
+
+#define MILLION 1000000
+#define WALL_START_US (UINT64_C(1800000000) * SECOND_US)
+#define VALUE_LIMIT_BYTES (16u << 20)
+#define HINT_LIMIT_BYTES (16u << 20)
+#define ADMISSION_P99_MS 50
+#define STOP_TIMEOUT_US (10 * SECOND_US)
+#define HURRIED_TURN_US 20
+#define HURRIED_TURNS_MAX 100000
+
+struct machine *machine_new(struct world *world, bool router)
+{
+    const struct settings *settings = &world->settings;
+    struct machine *machine = must_calloc(1, sizeof *machine);
+    unsigned index = world->machine_count++;
+    CHECK(index < WORLD_MACHINES_MAX);
+    world->machines[index] = machine;
+    machine->world = world;
+    machine->index = index;
+    machine->router = router;
+    snprintf(machine->name, sizeof machine->name, "%c%u", router ? 'r' : 'n', index);
+    snprintf(machine->address, sizeof machine->address, "%c%u:1", router ? 'r' : 'n', index);
+    snprintf(machine->zone, sizeof machine->zone, "z%u", index % settings->zones);
+    int64_t skew_us = (int64_t)(settings->skew_ms * MILLISECOND_US);
+    machine->wall_offset_us = (int64_t)world_between(world, 0, 2 * skew_us) - skew_us;
+    machine->drift_ppm =
+        (int64_t)world_between(world, 0, 2 * settings->drift_ppm) - settings->drift_ppm;
+    STAILQ_INIT(&machine->ready_sockets);
+    machine_replace_disk(machine);
+    return machine;
+}
+
+void machine_replace_disk(struct machine *machine)
+{
+    if (machine->disk)
+        sim_disk_free(machine->disk);
+    machine->disk = sim_disk_new(random_next(&machine->world->random));
+    machine->record.size = 0;
+    machine->id = 0;
+    machine_slow_disk(machine, 1);
+}
+
+void machine_slow_disk(struct machine *machine, unsigned factor)
+{
+    uint32_t sync_us = machine->world->settings.sync_us * factor;
+    sim_disk_set_delays(machine->disk, (struct sim_disk_delays){.write_us = sync_us / 8,
+                                                                .sync_us = sync_us,
+                                                                .read_us = sync_us / 4,
+                                                                .drain_us = 2 * sync_us});
+}
+
+struct machine *machine_at(const struct world *world, const char *address)
+{
+    unsigned long index = strtoul(address + 1, NULL, 10);
+    CHECK(index < world->machine_count);
+    return world->machines[index];
+}
+
+struct instant machine_now(const struct machine *machine)
+{
+    uint64_t time_us = world_time_us(machine->world);
+    int64_t uptime_us = (int64_t)(time_us - machine->boot_us);
+    return (struct instant){
+        .steady_us = SECOND_US + uptime_us + uptime_us * machine->drift_ppm / MILLION,
+        .wall_us = WALL_START_US + time_us + machine->wall_offset_us,
+    };
+}
+
+/* ---- What the node asks of its host ---- */
+
+static world_action take_turn;
+
+static void wake_in(struct machine *machine, uint64_t delay_us)
+{
+    uint64_t due_us = machine->world->now_us + delay_us;
+    if (due_us < machine->wake_us) {
+        machine->wake_us = due_us;
+        world_schedule(machine->world, delay_us, take_turn, machine, 0);
+    }
+}
+
+void machine_wake(struct machine *machine)
+{
+    wake_in(machine, 1);
+}
+
+static void save(void *context, const uint8_t *bytes, size_t size)
+{
+    struct machine *machine = context;
+    struct world *world = machine->world;
+    CHECK(!machine->saved_us);
+    machine->saving.size = 0;
+    buffer_put(&machine->saving, bytes, size);
+    machine->saved_us = world->now_us + world_between(world, 1, world->settings.sync_us);
+}
+
+static void finish_saving(struct machine *machine)
+{
+    machine->saved_us = 0;
+    machine->record.size = 0;
+    buffer_put(&machine->record, machine->saving.bytes, machine->saving.size);
+}
+
+static void log_line(void *context, enum log_level level, const char *line)
+{
+    const struct machine *machine = context;
+    world_trace(machine->world, TRACE_EVENTS, "%s %c: %s", machine->name, "EWI"[level], line);
+}
+
+/* Only a node that has left may be turned away. */
+static void fatal(void *context, const char *line)
+{
+    struct machine *machine = context;
+    log_line(machine, LOG_LEVEL_ERROR, line);
+    if (!machine->leaving)
+        world_fail(machine->world, "%s gave up: %s", machine->name, line);
+    machine->retired = true;
+}
+
+static struct store *open_store(void *context, const struct ring_shape *shape)
+{
+    struct machine *machine = context;
+    const struct settings *settings = &machine->world->settings;
+    const struct store_config config = {
+        .partitions = shape->partitions,
+        .hash_seed = shape->ring_id,
+        .memory_bytes = (uint64_t)settings->memory_kb << 10,
+        .disk_limit_bytes = (uint64_t)settings->disk_limit_kb << 10,
+        .flush_interval_ms = settings->flush_interval_ms,
+        .memory_only = settings->memory_only,
+    };
+    world_trace(machine->world, TRACE_EVENTS, "%s is " RING_ID_FORMAT, machine->name, shape->self);
+    machine->id = shape->self;
+    machine->store = store_open(&config, sim_disk_interface(machine->disk));
+    if (machine->loses_hints)
+        store_clear(machine->store, shape->partitions);
+    machine->loses_hints = false;
+    return machine->store;
+}
+
+/* ---- The process ---- */
+
+/* The first machine founds the ring; on later starts it has seeds like the others. */
+static size_t list_seeds(struct machine *machine, bool expects)
+{
+    const struct world *world = machine->world;
+    size_t count = 0;
+    if (!expects && machine->index == 0 && !world->now_us)
+        return 0;
+    for (unsigned i = 0; i < world->machine_count && count < MACHINE_SEEDS_MAX; i++) {
+        const struct machine *other = world->machines[i];
+        if (machine_is_member(other) && (expects || other != machine))
+            machine->seeds[count++] = other->address;
+    }
+    return count;
+}
+
+static void configure(struct machine *machine)
+{
+    struct world *world = machine->world;
+    const struct settings *settings = &world->settings;
+    bool expects = settings->expect && !world->now_us && !machine->router;
+    machine->config = (struct node_config){
+        .ring = {.advertise = machine->router ? NULL : machine->address,
+                 .client_address = machine->name,
+                 .zone = machine->zone,
+                 .seeds = machine->seeds,
+                 .seed_count = list_seeds(machine, expects),
+                 .expect = expects ? settings->nodes : 0,
+                 .replicas = settings->replicas,
+                 .partitions = settings->partitions,
+                 .weight_milli = 1000,
+                 .router = machine->router,
+                 .settings = "",
+                 .random_seed = random_next(&world->random),
+                 .saved = reader_of(machine->record.bytes, machine->record.size)},
+        .policy = settings->policy,
+        .rules = settings->rules,
+        .rule_count = settings->prefixed || settings->carts ? COUNT_OF(settings->rules) : 0,
+        .value_max_bytes = VALUE_LIMIT_BYTES,
+        .admission_p99_ms = ADMISSION_P99_MS,
+        .hint_limit_bytes = HINT_LIMIT_BYTES,
+        .memory_only = settings->memory_only,
+        .boot_id = machine->boot_id,
+    };
+}
+
+void machine_start(struct machine *machine)
+{
+    struct world *world = machine->world;
+    if (machine->node || machine->retired)
+        return;
+    world_trace(world, TRACE_EVENTS, "%s starts", machine->name);
+    if (!machine->powered) {
+        machine->powered = true;
+        machine->boot_id = random_next(&world->random);
+        machine->boot_us = world_time_us(world);
+    }
+    const struct node_host host = {
+        .ring = {.context = machine,
+                 .dial = network_dial,
+                 .send = network_send,
+                 .hang_up = network_hang_up,
+                 .save = save,
+                 .log = log_line,
+                 .fatal = fatal},
+        .context = machine,
+        .open_store = open_store,
+        .complete = load_complete,
+    };
+    configure(machine);
+    machine->node = node_open(&machine->config, &host, machine_now(machine));
+    machine->wake_us = UINT64_MAX;
+    machine_wake(machine);
+}
+
+static void count_work(const struct machine *machine)
+{
+    struct coverage *coverage = machine->world->coverage;
+    struct node_metrics metrics;
+    node_metrics(machine->node, &metrics);
+#define ADD_METRIC(name, kind, help) coverage->nodes.name += metrics.name;
+    NODE_METRICS(ADD_METRIC)
+    if (machine->store)
+        coverage->disk_reads += store_latencies(machine->store)->disk_read.count;
+}
+
+static void end_process(struct machine *machine)
+{
+    count_work(machine);
+    node_close(machine->node);
+    machine->node = NULL;
+    if (machine->store)
+        store_close(machine->store);
+    machine->store = NULL;
+    if (machine->saved_us && world_one_in(machine->world, 2))
+        finish_saving(machine);
+    machine->saved_us = 0;
+    machine->stopping = machine->stop_begun = false;
+    network_abandon(machine);
+    load_abandon(machine);
+}
+
+static void exit_process(struct machine *machine, const char *how)
+{
+    world_trace(machine->world, TRACE_EVENTS, "%s %s", machine->name, how);
+    end_process(machine);
+    sim_disk_crash(machine->disk, SIM_KILL);
+    damage_note(machine, DAMAGE_EXIT);
+}
+
+void machine_kill(struct machine *machine)
+{
+    if (machine->node)
+        exit_process(machine, "is killed");
+}
+
+void machine_cut_power(struct machine *machine)
+{
+    if (!machine->powered)
+        return;
+    world_trace(machine->world, TRACE_EVENTS, "%s loses power", machine->name);
+    machine->powered = false;
+    if (machine->node)
+        end_process(machine);
+    sim_disk_crash(machine->disk, SIM_POWER_CUT);
+    damage_note(machine, DAMAGE_REBOOT);
+}
+
+static void end_slow_stop(struct world *world, void *subject, uint64_t process)
+{
+    struct machine *machine = subject;
+    if (!machine->stopping || machine->config.ring.random_seed != process)
+        return;
+    if (world->settings.scenario != SCENARIO_CHAOS)
+        world_fail(world, "%s does not finish its clean stop", machine->name);
+    machine_kill(machine);
+}
+
+void machine_stop(struct machine *machine)
+{
+    if (!machine->node || machine->stopping)
+        return;
+    world_trace(machine->world, TRACE_EVENTS, "%s is told to stop", machine->name);
+    machine->stopping = true;
+    machine_wake(machine);
+    world_schedule(machine->world, STOP_TIMEOUT_US, end_slow_stop, machine,
+                   machine->config.ring.random_seed);
+}
+
+void machine_free(struct machine *machine)
+{
+    sim_disk_free(machine->disk);
+    buffer_free(&machine->record);
+    buffer_free(&machine->saving);
+    free(machine);
+}
+
+/* ---- Turns ---- */
+
+static bool run_turn(struct machine *machine, struct instant now)
+{
+    struct ring *ring = node_ring(machine->node);
+    sim_disk_advance(machine->disk, now.steady_us);
+    node_begin(machine->node, now);
+    if (machine->saved_us && machine->saved_us <= machine->world->now_us) {
+        finish_saving(machine);
+        ring_saved(ring);
+    }
+    network_deliver(machine);
+    load_submit(machine);
+    if (machine->errand && machine->errand(machine, ring))
+        machine->errand = NULL;
+    if (machine->stopping && !machine->stop_begun)
+        node_stop(machine->node);
+    machine->stop_begun = machine->stopping;
+    return node_end(machine->node);
+}
+
+static void plan_next_turn(struct machine *machine, struct instant now, bool hurried)
+{
+    struct world *world = machine->world;
+    uint64_t delay_us = hurried ? HURRIED_TURN_US : NODE_TICK_MS * MILLISECOND_US;
+    uint64_t disk_us = sim_disk_due_us(machine->disk);
+    if (disk_us < now.steady_us + delay_us)
+        delay_us = disk_us > now.steady_us ? disk_us - now.steady_us : 1;
+    if (machine->saved_us && machine->saved_us < world->now_us + delay_us)
+        delay_us = machine->saved_us - world->now_us;
+    wake_in(machine, delay_us);
+    machine->hurried_turns = hurried ? machine->hurried_turns + 1 : 0;
+    if (machine->hurried_turns > HURRIED_TURNS_MAX)
+        world_fail(world, "%s spins: node_end always asks for another turn", machine->name);
+}
+
+static void take_turn(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct machine *machine = subject;
+    if (machine->wake_us != world->now_us)
+        return;
+    machine->wake_us = UINT64_MAX;
+    if (!machine->node || machine->freezes)
+        return;
+    struct instant now = machine_now(machine);
+    world->coverage->turns++;
+    load_read_locally(machine);
+    plan_next_turn(machine, now, run_turn(machine, now));
+    if (machine->leaving && !machine->retired && ring_has_left(node_ring(machine->node))) {
+        machine->retired = true;
+        machine_stop(machine);
+    } else if (machine->retired && !machine->stopping) {
+        exit_process(machine, "exits");
+    } else if (machine->stop_begun && node_stopped(machine->node)) {
+        exit_process(machine, "has stopped");
+    }
+}

@@ -1,0 +1,75 @@
+/* A computer that hosts one node as the daemon does: two clocks, a disk and a process. */
+#ifndef SIM_MACHINE_H
+#define SIM_MACHINE_H
+
+#include "world.h"
+
+#define MACHINE_NAME_BYTES 16
+#define MACHINE_SEEDS_MAX 8
+
+struct machine {
+    struct world *world;
+    unsigned index;
+    char name[MACHINE_NAME_BYTES], address[MACHINE_NAME_BYTES], zone[MACHINE_NAME_BYTES];
+    bool router;
+
+    /* Outlives the process. */
+    struct sim_disk *disk;
+    struct buffer record;
+    uint64_t boot_id, boot_us;
+    int64_t drift_ppm, wall_offset_us;
+    uint64_t id; /* of its node; 0 until that has joined */
+    bool powered;
+    bool retired;     /* it has left, or was removed */
+    bool loses_hints; /* at its next start */
+
+    /* The process. */
+    struct node *node; /* NULL while it is down */
+    struct store *store;
+    struct node_config config;
+    const char *seeds[MACHINE_SEEDS_MAX];
+    struct buffer saving;
+    uint64_t saved_us; /* when `saving` is on disk; 0 if nothing is being saved */
+    uint64_t wake_us;
+    unsigned hurried_turns;
+    unsigned freezes;
+    bool stopping, stop_begun, leaving;
+
+    /* An operator's wish, tried in every turn until it returns true. */
+    bool (*errand)(struct machine *machine, struct ring *ring);
+    uint64_t errand_id;
+
+    /* The network's. */
+    LIST_HEAD(, socket) sockets;
+    STAILQ_HEAD(, socket) ready_sockets;
+    uint8_t cuts_from[WORLD_MACHINES_MAX];
+    uint64_t lag_us;
+};
+
+/* Adds a machine with an empty disk to the world, without starting it. */
+struct machine *machine_new(struct world *world, bool router);
+/* It must be down. */
+void machine_free(struct machine *machine);
+struct machine *machine_at(const struct world *world, const char *address);
+struct instant machine_now(const struct machine *machine);
+
+/* Each of these does nothing where the machine's state makes it pointless. */
+void machine_start(struct machine *machine);
+void machine_kill(struct machine *machine);
+void machine_cut_power(struct machine *machine);
+/* SIGTERM. The process ends by itself, or is killed if it takes too long. */
+void machine_stop(struct machine *machine);
+/* Gives it a turn at once. */
+void machine_wake(struct machine *machine);
+
+/* Of a machine that is down: it will start as a new node. */
+void machine_replace_disk(struct machine *machine);
+void machine_slow_disk(struct machine *machine, unsigned factor);
+
+/* Whether it keeps data and is meant to run. */
+static inline bool machine_is_member(const struct machine *machine)
+{
+    return !machine->router && !machine->retired;
+}
+
+#endif

@@ -1,0 +1,305 @@
+#include "network.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "machine.h"
+
+#define DIAL_TIMEOUT_US (2 * SECOND_US)
+#define RETRANSMIT_MAX_US (200 * MILLISECOND_US)
+#define PACKET_CLOSES (UINT64_C(1) << 63) /* the rest of a packet is how far the stream has got */
+
+/* One end of a connection, with the bytes that travel towards it. */
+struct socket {
+    struct machine *machine;
+    struct socket *other;
+    struct link *link;
+    struct buffer inbound; /* from `consumed` to `sent` */
+    uint64_t consumed, arrived, sent;
+    uint64_t last_packet_us;
+    bool dialled, reached, opened;
+    bool closing, closed; /* the end of the stream: sent, arrived */
+    bool gone;            /* its process has no more use for it */
+    bool stalled, backlogged, ready;
+    STAILQ_ENTRY(socket) in_ready;
+    LIST_ENTRY(socket) in_machine;
+};
+
+struct connection {
+    struct socket ends[2];
+    struct connection *next;
+};
+
+struct network {
+    struct connection *connections; /* events point into them, so they last as long as the run */
+};
+
+struct network *network_new(void)
+{
+    return must_calloc(1, sizeof(struct network));
+}
+
+void network_free(struct network *network)
+{
+    for (struct connection *next; network->connections; network->connections = next) {
+        next = network->connections->next;
+        buffer_free(&network->connections->ends[0].inbound);
+        buffer_free(&network->connections->ends[1].inbound);
+        free(network->connections);
+    }
+    free(network);
+}
+
+static void notify(struct socket *socket)
+{
+    if (!socket->ready)
+        STAILQ_INSERT_TAIL(&socket->machine->ready_sockets, socket, in_ready);
+    socket->ready = true;
+    machine_wake(socket->machine);
+}
+
+static void enlist(struct socket *socket)
+{
+    LIST_INSERT_HEAD(&socket->machine->sockets, socket, in_machine);
+}
+
+static void release(struct socket *socket)
+{
+    socket->gone = true;
+    LIST_REMOVE(socket, in_machine);
+}
+
+static world_action arrive;
+
+static void send_packet(struct socket *to, uint64_t packet, uint64_t delay_us)
+{
+    struct world *world = to->machine->world;
+    uint64_t latency_us =
+        world->settings.latency_us + to->machine->lag_us + to->other->machine->lag_us;
+    uint64_t due_us = world->now_us + delay_us + world_between(world, latency_us / 4, latency_us);
+    if (due_us > to->last_packet_us)
+        to->last_packet_us = due_us;
+    world_schedule(world, to->last_packet_us - world->now_us, arrive, to, packet);
+}
+
+static void transmit(struct socket *to, uint64_t delay_us)
+{
+    send_packet(to, to->sent | (to->closing ? PACKET_CLOSES : 0), delay_us);
+}
+
+static void close_towards(struct socket *to)
+{
+    to->closing = true;
+    transmit(to, 0);
+}
+
+static void lose_tail(struct socket *to)
+{
+    uint64_t lost = world_between(to->machine->world, 0, to->sent - to->arrived);
+    to->sent -= lost;
+    if (!to->gone)
+        to->inbound.size -= lost;
+}
+
+static void arrive(struct world *world, void *subject, uint64_t packet)
+{
+    (void)world;
+    struct socket *socket = subject;
+    struct machine *machine = socket->machine;
+    if (machine->cuts_from[socket->other->machine->index] || !machine->powered) {
+        socket->stalled = true;
+        return;
+    }
+    if (!socket->reached && !socket->dialled) {
+        socket->gone = !machine->node;
+        if (machine->node)
+            enlist(socket);
+    }
+    socket->reached = true;
+    if (socket->gone) {
+        if (!socket->other->gone)
+            close_towards(socket->other);
+        return;
+    }
+    uint64_t position = packet & ~PACKET_CLOSES;
+    socket->arrived = position < socket->sent ? position : socket->sent;
+    socket->closed |= (packet & PACKET_CLOSES) != 0;
+    notify(socket);
+    if (socket->other->backlogged && !socket->other->gone)
+        notify(socket->other);
+}
+
+static void give_up_dialling(struct world *world, void *subject, uint64_t detail)
+{
+    (void)world, (void)detail;
+    struct socket *socket = subject;
+    if (!socket->reached && !socket->gone) {
+        socket->closed = true;
+        notify(socket);
+    }
+}
+
+void *network_dial(void *context, struct link *link, const char *address)
+{
+    struct machine *machine = context;
+    struct world *world = machine->world;
+    struct connection *connection = must_calloc(1, sizeof *connection);
+    struct socket *near = &connection->ends[0];
+    struct socket *far = &connection->ends[1];
+    connection->next = world->network->connections;
+    world->network->connections = connection;
+    *near = (struct socket){.machine = machine, .other = far, .link = link, .dialled = true};
+    *far = (struct socket){.machine = machine_at(world, address), .other = near};
+    enlist(near);
+    transmit(far, 0);
+    world_schedule(world, DIAL_TIMEOUT_US, give_up_dialling, near, 0);
+    return near;
+}
+
+static uint64_t backlog_bytes(struct socket *from)
+{
+    uint64_t travelling = from->other->sent - from->other->arrived;
+    uint64_t window = from->machine->world->settings.window_bytes;
+    from->backlogged = travelling > window;
+    return from->backlogged ? travelling - window : 0;
+}
+
+static void trace_frames(const struct socket *to, const char *event, const uint8_t *bytes,
+                         size_t size)
+{
+    if (!size || !world_traces(to->machine->world, TRACE_FRAMES))
+        return;
+    printf("%s > %s %s", to->other->machine->name, to->machine->name, event);
+    for (struct reader in = reader_of(bytes, size); in.left;) {
+        uint32_t body_size = reader_u32(&in);
+        printf(" %u(%u)", reader_u8(&in), body_size);
+        reader_bytes(&in, body_size);
+    }
+    putchar('\n');
+}
+
+uint64_t network_send(void *context, void *handle, struct buffer *out)
+{
+    struct world *world = ((struct machine *)context)->world;
+    struct socket *from = handle;
+    struct socket *to = from->other;
+    CHECK(!from->gone);
+    world->coverage->peer_bytes += out->size;
+    world_digest(world, out->bytes, out->size);
+    trace_frames(to, "sent", out->bytes, out->size);
+    if (!to->closing) {
+        if (world_one_in(world, 16))
+            send_packet(to, to->sent + world_between(world, 0, out->size), 0);
+        if (!to->gone)
+            buffer_put(&to->inbound, out->bytes, out->size);
+        to->sent += out->size;
+        transmit(to, 0);
+    }
+    out->size = 0;
+    return backlog_bytes(from);
+}
+
+void network_hang_up(void *context, void *handle)
+{
+    (void)context;
+    struct socket *socket = handle;
+    CHECK(!socket->gone);
+    release(socket);
+    if (socket->backlogged)
+        lose_tail(socket->other);
+    close_towards(socket->other);
+}
+
+static void open_link(struct socket *socket, struct ring *ring)
+{
+    socket->opened = true;
+    if (socket->dialled) {
+        ring_link_opened(ring, socket->link);
+    } else {
+        transmit(socket->other, 0);
+        socket->link = ring_link_accepted(ring, socket);
+    }
+}
+
+static void deliver(struct socket *socket, struct ring *ring)
+{
+    if (!socket->opened && (socket->arrived || !socket->closed))
+        open_link(socket, ring);
+    if (!socket->gone && socket->arrived > socket->consumed) {
+        size_t used = ring_link_receive(ring, socket->link, socket->inbound.bytes,
+                                        socket->arrived - socket->consumed);
+        trace_frames(socket, "taken", socket->inbound.bytes, used);
+        buffer_consume(&socket->inbound, used);
+        socket->consumed += used;
+    }
+    if (!socket->gone && socket->closed) {
+        release(socket);
+        if (socket->link)
+            ring_link_closed(ring, socket->link, "connection lost");
+        close_towards(socket->other);
+    } else if (!socket->gone && socket->backlogged) {
+        ring_link_drained(ring, socket->link, backlog_bytes(socket));
+    }
+}
+
+void network_deliver(struct machine *machine)
+{
+    for (struct socket *socket; (socket = STAILQ_FIRST(&machine->ready_sockets));) {
+        STAILQ_REMOVE_HEAD(&machine->ready_sockets, in_ready);
+        socket->ready = false;
+        if (!socket->gone)
+            deliver(socket, node_ring(machine->node));
+    }
+}
+
+void network_abandon(struct machine *machine)
+{
+    STAILQ_INIT(&machine->ready_sockets);
+    for (struct socket *socket; (socket = LIST_FIRST(&machine->sockets));) {
+        release(socket);
+        lose_tail(socket->other);
+        if (machine->powered)
+            close_towards(socket->other);
+    }
+}
+
+static void mend(struct world *world, void *subject, uint64_t from)
+{
+    struct machine *to = subject;
+    world->faults_active--;
+    if (--to->cuts_from[from])
+        return;
+    world_trace(world, TRACE_EVENTS, "%s > %s mended", world->machines[from]->name, to->name);
+    struct socket *socket;
+    LIST_FOREACH (socket, &to->sockets, in_machine) {
+        if (socket->stalled && socket->other->machine->index == from) {
+            socket->stalled = false;
+            transmit(socket, world_span(world, RETRANSMIT_MAX_US));
+        }
+    }
+}
+
+void network_cut(struct machine *from, struct machine *to, uint64_t span_us)
+{
+    struct world *world = to->world;
+    world_trace(world, TRACE_EVENTS, "%s > %s cut", from->name, to->name);
+    to->cuts_from[from->index]++;
+    world->faults_active++;
+    world_schedule(world, span_us, mend, to, from->index);
+}
+
+void network_break(struct machine *machine)
+{
+    struct world *world = machine->world;
+    struct socket *socket;
+    LIST_FOREACH (socket, &machine->sockets, in_machine) {
+        if (world_one_in(world, 2))
+            continue;
+        world_trace(world, TRACE_EVENTS, "%s - %s broken", machine->name,
+                    socket->other->machine->name);
+        lose_tail(socket);
+        lose_tail(socket->other);
+        close_towards(socket);
+        close_towards(socket->other);
+    }
+}

@@ -1,0 +1,199 @@
+#include "scenario.h"
+
+#include <stdlib.h>
+
+#include "checker.h"
+#include "damage.h"
+#include "faults.h"
+#include "health.h"
+#include "load.h"
+#include "machine.h"
+#include "network.h"
+#include "ring/members.h"
+
+#define KILL_FAILOVER_US (500 * MILLISECOND_US)
+#define FREEZE_FAILOVER_US SECOND_US
+#define OUTAGE_US (2 * SECOND_US)
+#define QUIET_US (10 * SECOND_US)
+/* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
+#define RING_TIME_ERROR_US (300 * MILLISECOND_US)
+
+static const char *faults_last(struct world *world)
+{
+    return world->faults_active ? "one lasts" : NULL;
+}
+
+static void await_recovery(struct world *world)
+{
+    world_await(world, faults_last, "the faults are over");
+    world_await(world, health_unsettled, "the ring is settled");
+}
+
+static void form_ring(struct world *world)
+{
+    const struct settings *settings = &world->settings;
+    for (unsigned i = 0; i < settings->nodes + settings->routers; i++)
+        machine_new(world, i >= settings->nodes);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        machine_start(world->machines[i]);
+    damage_note_members(world, settings->early ? 1 : settings->nodes);
+    if (settings->early)
+        world_run(world, 50 * MILLISECOND_US);
+    else
+        world_await(world, health_diverged, "the ring has formed");
+}
+
+/* The fault falls into a burst of commands. */
+static void strike_under_load(struct machine *victim, enum fault_kind kind, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    world_run(world, world_span(world, 500 * MILLISECOND_US));
+    load_rouse(world, 0);
+    world_run(world, world_span(world, 4 * (world->settings.latency_us + world->settings.sync_us)));
+    faults_strike(victim, kind, span_us);
+}
+
+static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
+{
+    struct machine *victim = faults_victim(world);
+    load_expect(world, (struct expectation){
+                           .plain_succeed = true, .within_us = within_us, .except = victim});
+    strike_under_load(victim, kind,
+                      world_one_in(world, 2) ? OUTAGE_US : world_span(world, OUTAGE_US));
+    await_recovery(world);
+}
+
+static void restart_each(struct world *world)
+{
+    for (unsigned i = 0; i < world->settings.nodes; i++) {
+        strike_under_load(world->machines[i], FAULT_clean_stop, world_span(world, SECOND_US));
+        await_recovery(world);
+    }
+}
+
+static void resize(struct world *world)
+{
+    for (unsigned i = 0; i < 3; i++) {
+        strike_under_load(faults_victim(world), world_one_in(world, 2) ? FAULT_join : FAULT_leave,
+                          0);
+        await_recovery(world);
+    }
+}
+
+static uint64_t sum_ring_metric(const struct world *world, size_t offset)
+{
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct ring_metrics metrics;
+        ring_metrics(node_ring(world->machines[i]->node), &metrics);
+        sum += ((const uint64_t *)&metrics)[offset / sizeof(uint64_t)];
+    }
+    return sum;
+}
+
+#define RING_TOTAL(name) sum_ring_metric(world, offsetof(struct ring_metrics, name))
+
+static void report_balance(struct world *world)
+{
+    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
+    for (unsigned i = 0; i < world->settings.nodes; i++) {
+        struct node_metrics metrics;
+        node_metrics(world->machines[i]->node, &metrics);
+        least = metrics.partitions_owned < least ? metrics.partitions_owned : least;
+        most = metrics.partitions_owned > most ? metrics.partitions_owned : most;
+    }
+    world_trace(world, 0, "each node owns %" PRIu64 " to %" PRIu64 " partitions", least, most);
+    if (world->settings.zones == 1 && most > least + 1)
+        world_fail(world, "the placement is uneven");
+}
+
+static void measure_large_ring(struct world *world)
+{
+    uint64_t count = world->machine_count;
+    uint64_t gossip_bytes = RING_TOTAL(gossip_bytes);
+    uint64_t sent_bytes = RING_TOTAL(peer_bytes_sent);
+    world_trace(world, 0, "%" PRIu64 " nodes converged on %" PRIu64 " bytes of gossip each", count,
+                gossip_bytes / count);
+    report_balance(world);
+    world_run(world, QUIET_US);
+    world_trace(world, 0, "at rest each sends %" PRIu64 " bytes a second",
+                (RING_TOTAL(peer_bytes_sent) - sent_bytes) * SECOND_US / QUIET_US / count);
+    gossip_bytes = RING_TOTAL(gossip_bytes);
+    machine_start(machine_new(world, false));
+    world_await(world, health_diverged, "one more has joined");
+    world_trace(world, 0, "one more joined on %" PRIu64 " bytes of gossip each",
+                (RING_TOTAL(gossip_bytes) - gossip_bytes) / count);
+}
+
+static void trouble(struct world *world)
+{
+    bool chaos = world->settings.scenario == SCENARIO_CHAOS;
+    world->coverage->calm_runs += !chaos;
+    load_expect(world, (struct expectation){.all_succeed = !chaos});
+    load_start(world);
+    switch (world->settings.scenario) {
+    case SCENARIO_CHAOS:
+        faults_plan(world);
+        world_run(world, world->settings.duration_ms * MILLISECOND_US);
+        break;
+    case SCENARIO_KILL_ONE:
+        lose_one(world, FAULT_kill, KILL_FAILOVER_US);
+        break;
+    case SCENARIO_FREEZE_ONE:
+        lose_one(world, FAULT_freeze, FREEZE_FAILOVER_US);
+        break;
+    case SCENARIO_ROLLING_RESTART:
+        restart_each(world);
+        break;
+    case SCENARIO_RESIZE:
+        resize(world);
+        break;
+    case SCENARIO_WRONG_CLOCK:
+        strike_under_load(faults_victim(world), FAULT_clock_jump, OUTAGE_US);
+        break;
+    default:
+        measure_large_ring(world);
+    }
+    world_await(world, faults_last, "the faults are over");
+    world_run(world, world_span(world, SECOND_US));
+    load_stop(world);
+}
+
+static void heal_and_judge(struct world *world)
+{
+    world_await(world, load_busy, "all commands are answered");
+    world_await(world, health_diverged, "the replicas agree");
+    if (world->settings.tombstones)
+        world_await(world, health_tombstones, "the tombstones are collected");
+    if (world->failed)
+        return;
+    load_expect(world, (struct expectation){.all_succeed = true});
+    load_finish(world);
+    if (!world->failed && !history_check(&world->history, stdout))
+        world_fail(world, "the history breaks a promise");
+}
+
+void scenario_run(struct world *world)
+{
+    world->network = network_new();
+    world->load = load_new();
+    world->damage = damage_new();
+    world->history.clock_error_us = world->settings.skew_ms * MILLISECOND_US + RING_TIME_ERROR_US;
+    form_ring(world);
+    if (!world->failed)
+        trouble(world);
+    heal_and_judge(world);
+
+    world->coverage->simulated_ms += world->now_us / MILLISECOND_US;
+    world->verbosity = 0;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        machine_kill(world->machines[i]);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        machine_free(world->machines[i]);
+    network_free(world->network);
+    load_free(world->load);
+    free(world->damage);
+    free(world->events);
+    history_free(&world->history);
+}

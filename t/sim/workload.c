@@ -1,0 +1,147 @@
+#include "workload.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/check.h"
+
+/*
+ * Each write that is or may end in doubt multiplies the checker's work, so it burdens its key, and
+ * a key that is too burdened makes way for a new one.
+ */
+#define BURDEN_MAX 36
+#define BLIND_BURDEN 1
+#define CONDITIONAL_BURDEN 4
+
+void workload_free(struct workload *workload)
+{
+    for (struct key *older; workload->newest; workload->newest = older) {
+        older = workload->newest->older;
+        free(workload->newest);
+    }
+}
+
+struct key *workload_new_key(struct world *world, struct workload *workload, enum key_class class)
+{
+    struct key *key = must_calloc(1, sizeof *key);
+    snprintf(key->name, sizeof key->name, "%c%" PRIu32, key_class_letter(class),
+             (uint32_t)++workload->serial);
+    key->class = class;
+    key->counter = world_one_in(world, 3);
+    key->older = workload->newest;
+    return workload->newest = key;
+}
+
+struct key *workload_choose_key(struct world *world, struct workload *workload)
+{
+    const struct settings *settings = &world->settings;
+    unsigned count = settings->hot_keys + (world_one_in(world, 2) ? settings->cold_keys : 0);
+    struct key **key =
+        &workload->active[world_between(world, 1, count) % COUNT_OF(workload->active)];
+    if (*key && (*key)->burden < BURDEN_MAX)
+        return *key;
+    enum key_class class =
+        settings->prefixed && world_one_in(world, 2) ? KEY_PREFIXED : KEY_DEFAULT;
+    if (settings->carts && world_one_in(world, 2))
+        class = KEY_CART;
+    return *key = workload_new_key(world, workload, class);
+}
+
+enum operation_verb workload_choose_verb(struct world *world, const struct key *key)
+{
+    static const enum operation_verb verbs[] = {
+        OP_GET,    OP_GET,    OP_GET,    OP_GET,     OP_GET,        OP_GET,       OP_GET,
+        OP_GET,    OP_SET,    OP_SET,    OP_SET,     OP_SET,        OP_SET,       OP_SET,
+        OP_DELETE, OP_DELETE, OP_ADD,    OP_ADD,     OP_REPLACE,    OP_TOUCH,     OP_CLAIM,
+        OP_APPEND, OP_APPEND, OP_APPEND, OP_PREPEND, OP_INVALIDATE, OP_INCREMENT,
+    };
+    if (key->class == KEY_CART)
+        return OP_CART_READ;
+    enum operation_verb verb = verbs[world_between(world, 0, COUNT_OF(verbs) - 1)];
+    if (key->counter && (verb == OP_APPEND || verb == OP_PREPEND))
+        return verb == OP_APPEND ? OP_INCREMENT : OP_DECREMENT;
+    return verb;
+}
+
+static bool blind(const struct operation *operation)
+{
+    return (operation->verb == OP_SET || operation->verb == OP_DELETE) && !operation->compare;
+}
+
+static unsigned burden_of(const struct operation *operation)
+{
+    if (operation_only_reads(operation))
+        return 0;
+    return blind(operation) || operation->verb == OP_CART_ADD ? BLIND_BURDEN : CONDITIONAL_BURDEN;
+}
+
+static uint64_t choose_ttl_s(struct world *world)
+{
+    static const uint64_t choices[] = {0, 0, 0, 0, 1, 2, 3, 1000};
+    return world->settings.expiry ? choices[world_between(world, 0, COUNT_OF(choices) - 1)] : 0;
+}
+
+void workload_fill(struct world *world, struct workload *workload, struct call *call,
+                   struct key *key, enum operation_verb verb)
+{
+    static char every_key[] = HISTORY_EVERY_KEY;
+    struct operation *operation = &call->operation;
+    *operation = (struct operation){.key = key ? key->name : every_key, .verb = verb};
+    if (!key) {
+        operation->ttl_s = world_one_in(world, 4);
+        return;
+    }
+    bool stores = verb >= OP_SET && verb <= OP_REPLACE;
+    if (stores || verb == OP_APPEND || verb == OP_PREPEND || verb == OP_CART_ADD) {
+        call->value.size = 0;
+        buffer_printf(&call->value, stores && key->counter ? "%" PRIu64 "000" : "v%" PRIu64 ";",
+                      ++workload->serial);
+        buffer_put_u8(&call->value, 0);
+        operation->value = (char *)call->value.bytes;
+    }
+    if (stores)
+        operation->flags = world_between(world, 0, 2);
+    if (stores || verb == OP_TOUCH || verb == OP_CLAIM)
+        operation->ttl_s = choose_ttl_s(world);
+    if (verb == OP_INCREMENT || verb == OP_DECREMENT)
+        operation->amount = world_between(world, 1, 3);
+    if ((verb == OP_SET || verb == OP_DELETE) && world_one_in(world, 4))
+        operation->compare = key->token;
+    key->burden += burden_of(operation);
+}
+
+/* Quorums below a majority give up the order of plain reads, or of plain writes as well. */
+static void weaken(struct operation *operation, struct policy policy, unsigned replicas)
+{
+    unsigned majority = replicas / 2 + 1;
+    bool weak_writes = policy.write_quorum != QUORUM_MAJORITY && policy.write_quorum < majority;
+    bool weak_reads = policy.read_quorum != QUORUM_MAJORITY && policy.read_quorum < majority &&
+                      !policy_reads_by_lease(policy);
+    bool reads = operation->verb == OP_GET;
+    if (operation->fate != FATE_ANSWERED || operation->final)
+        return;
+    if (reads && (weak_reads || weak_writes))
+        operation->fate = FATE_DEGRADED;
+    else if (blind(operation) && weak_writes)
+        operation->fate = FATE_DOUBTFUL;
+}
+
+void workload_record(struct world *world, struct operation *operation, struct key *key)
+{
+    world->coverage->fates[operation->fate]++;
+    world->coverage->succeeded[operation->verb] += operation->reply == REPLY_OK;
+    if (key) {
+        weaken(operation, settings_policy(&world->settings, key->class), world->settings.replicas);
+        bool certain = operation->fate == FATE_ANSWERED || operation->fate == FATE_REFUSED;
+        if (certain && operation->verb != OP_CART_ADD)
+            key->burden -= burden_of(operation);
+        if (operation->token && operation->fate == FATE_ANSWERED)
+            key->token = operation->token;
+    } else if (operation->ttl_s || operation->fate != FATE_ANSWERED) {
+        /* A flush that failed may have reached some partitions. */
+        operation->fate = FATE_DOUBTFUL;
+    }
+    history_add(&world->history, operation);
+    world_digest(world, &operation->from_us,
+                 sizeof *operation - offsetof(struct operation, from_us));
+}

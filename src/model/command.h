@@ -15,7 +15,7 @@ enum verb {
     VERB_INCREMENT,
     VERB_DECREMENT,
     VERB_VERSIONS_GET, /* vget */
-    VERB_VERSIONS_SET, /* vset */
+    VERB_VERSIONS_SET, /* vset; the value starts with the context (versions_context_put) */
     /* The value is an encoded row, which takes effect if born later than the key's current one. */
     VERB_OFFER,
     /* The verbs below have no key, and the ring runs them itself; evaluate() never sees them. */
@@ -32,11 +32,22 @@ enum verb {
 #define SCAN_END (UINT64_C(1) << 32)
 
 enum command_option {
-    OPTION_COMPARE = 1 << 0,  /* only if the token equals `compare_cas` */
-    OPTION_NEW_CAS = 1 << 1,  /* meta E */
-    OPTION_TOUCH = 1 << 2,    /* set the expiry of an existing item to `exptime` */
-    OPTION_NO_VALUE = 1 << 3, /* the reply shows no value */
-    OPTION_NO_BUMP = 1 << 4,  /* do not count as a use */
+    OPTION_COMPARE = 1 << 0,     /* only if the token equals `compare_cas` */
+    OPTION_NEW_CAS = 1 << 1,     /* meta E: a new value's token is `new_cas` */
+    OPTION_TOUCH = 1 << 2,       /* set the expiry of an existing item to `exptime` */
+    OPTION_NO_VALUE = 1 << 3,    /* the reply shows no value */
+    OPTION_NO_BUMP = 1 << 4,     /* do not count as a use */
+    OPTION_CREATE = 1 << 5,      /* meta N: make a missing item, to expire at `create_exptime` */
+    OPTION_CLAIM = 1 << 6,       /* mg: this reader may win the right to refill the item */
+    OPTION_RECACHE = 1 << 7,     /* meta R: win if the item expires before `recache_exptime` */
+    OPTION_INVALIDATE = 1 << 8,  /* meta I: mark the item stale rather than delete or refuse */
+    OPTION_EMPTY = 1 << 9,       /* meta x: delete only the value */
+    OPTION_UNLESS_CAS = 1 << 10, /* mg C: show no value if the token equals `compare_cas` */
+    OPTION_TOO_LARGE = 1 << 11,  /* this delete stands for a set that was refused for its size */
+    /* Meta flags act from left to right. These say which came first. */
+    OPTION_TTL_BEFORE_TOUCH = 1 << 12,
+    OPTION_TTL_BEFORE_CREATE = 1 << 13,
+    OPTION_TOUCH_BEFORE_RECACHE = 1 << 14,
 };
 
 /* A view: it owns neither key nor value. */
@@ -51,9 +62,12 @@ struct command {
     uint32_t value_size;
     uint32_t flags;
     int32_t exptime; /* as the client gave it: 0 never, negative past, over 30 days absolute */
+    int32_t create_exptime;
+    int32_t recache_exptime;
     uint16_t options;
     uint8_t key_size;
     uint8_t verb;
+    bool siblings; /* the key's policy is conflicts=siblings; set by the coordinator */
 };
 
 enum status {
@@ -69,7 +83,17 @@ enum status {
     STATUS_NO_QUORUM, /* the command did not and will not take effect */
     STATUS_IN_DOUBT,  /* it may or may not */
     STATUS_OVERLOADED,
+    STATUS_BAD_CONTEXT,       /* vset: not a context that vget gave for this key */
+    STATUS_TOO_MANY_VERSIONS, /* vset: the client must merge some first */
     STATUS_COUNT,
+};
+
+enum result_mark {
+    RESULT_WON = 1 << 0,       /* meta W */
+    RESULT_STALE = 1 << 1,     /* meta X */
+    RESULT_TAKEN = 1 << 2,     /* meta Z: another reader has won */
+    RESULT_UNCHANGED = 1 << 3, /* the value is left out under OPTION_UNLESS_CAS */
+    RESULT_SIBLINGS = 1 << 4,  /* vget: the value is a set of versions */
 };
 
 /* A view: it does not own its value. */
@@ -77,7 +101,7 @@ struct result {
     const uint8_t *value;
     struct blob *blob;
     uint64_t cas;
-    uint64_t number;     /* of incr and decr */
+    uint64_t number;     /* of incr and decr; of vget, the row's `born` */
     uint32_t value_size; /* bytes at `value`; 0 under OPTION_NO_VALUE */
     uint32_t item_size;  /* of the item's value, shown or not */
     uint32_t flags;
@@ -85,6 +109,8 @@ struct result {
     uint32_t idle_s; /* since the previous use on the answering node */
     bool fetched;    /* used there before */
     uint8_t status;
+    uint8_t marks;
+    uint8_t versions; /* that a hit under conflicts=siblings saw; otherwise 0 */
 };
 
 /* For forwarding. Encoded commands start with key_size:1 and the key. Decoding gives views. */

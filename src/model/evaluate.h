@@ -8,7 +8,7 @@ enum command_class {
     CLASS_READ,        /* usually writes nothing, so any quorum may try it; it may degrade */
     CLASS_BLIND,       /* plain set: needs no current row, always writes; it may degrade */
     CLASS_DELETE,      /* plain delete: needs the row only for its reply; it may degrade */
-    CLASS_MERGE,       /* vset: needs the row, yet commutes, so it may degrade */
+    CLASS_MERGE,       /* set or vset of siblings: needs the row, yet commutes, so it may degrade */
     CLASS_CONDITIONAL, /* needs a majority */
 };
 
@@ -17,9 +17,13 @@ struct evaluation {
     const struct row *current; /* NULL if absent or a tombstone; never expired */
     uint64_t stamp;            /* for the row, should the command write */
     uint64_t born;             /* likewise */
+    /* For CLASS_MERGE: (actor, stamp) is never used twice. Only the primary passes a `current`. */
+    uint64_t actor;
     uint32_t now_s;
-    uint32_t value_max_bytes;
-    struct buffer *scratch; /* holds computed values; NULL on the read path, which makes none */
+    uint32_t
+        value_max_bytes; /* bounds what append makes; the entry node bounds what clients send */
+    struct buffer
+        *scratch; /* overwritten by computed values; NULL on the read path, which has none */
     /* Out. Views into the command, `current` or `scratch`. */
     bool writes;
     struct row row; /* complete, if `writes`; the value's birth and token carry over on a touch */
@@ -28,7 +32,10 @@ struct evaluation {
 
 enum command_class command_class(const struct command *command);
 
-/* For every keyed verb but VERB_OFFER. Of a CLASS_READ command that writes, it needs no scratch. */
+/*
+ * For every keyed verb but VERB_OFFER. Of a CLASS_READ command that writes, it needs no scratch.
+ * An item that would be expired at once is written as a tombstone, by a plain set too.
+ */
 void evaluate(const struct command *command, struct evaluation *evaluation);
 
 /*

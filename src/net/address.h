@@ -2,6 +2,7 @@
 #ifndef NET_ADDRESS_H
 #define NET_ADDRESS_H
 
+#include <netdb.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/socket.h>
@@ -22,6 +23,9 @@ void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]
 bool address_of_socket(struct address *address, const struct sockaddr *socket, socklen_t size);
 bool address_is_wildcard(const struct address *address);
 
+/* getaddrinfo for TCP, with its flags and its result. It blocks, unless AI_NUMERICHOST is set. */
+int address_resolve(const struct address *address, int flags, struct addrinfo **found);
+
 /* Listening, non-blocking descriptors. All zeroes is none. */
 struct sockets {
     int descriptors[SOCKETS_MAX];
@@ -32,5 +36,6 @@ struct sockets {
 bool sockets_listen(struct sockets *sockets, const struct address *address, int backlog);
 /* Replaces a socket file on which nobody listens. */
 bool sockets_listen_unix(struct sockets *sockets, const char *path, unsigned mode, int backlog);
+void sockets_close(struct sockets *sockets);
 
 #endif

@@ -6,39 +6,25 @@
 
 #include "base/histogram.h"
 #include "base/metric.h"
+#include "proto/proto.h"
 
-#define CLIENT_METRICS(X)                                                                          \
-    X(curr_connections, METRIC_GAUGE, "Open client connections")                                   \
-    X(total_connections, METRIC_COUNTER, "Client connections accepted")                            \
-    X(rejected_connections, METRIC_COUNTER, "Connections refused because of --conn-limit")         \
-    X(listen_disabled_num, METRIC_COUNTER, "Times that accepting paused for want of descriptors")  \
-    X(cmd_get, METRIC_COUNTER, "Keys asked for")                                                   \
-    X(cmd_set, METRIC_COUNTER, "Storage commands")                                                 \
-    X(cmd_flush, METRIC_COUNTER, "flush_all commands")                                             \
-    X(cmd_touch, METRIC_COUNTER, "Keys touched")                                                   \
-    X(get_hits, METRIC_COUNTER, "Keys asked for and found")                                        \
-    X(get_misses, METRIC_COUNTER, "Keys asked for and absent")                                     \
-    X(delete_misses, METRIC_COUNTER, "Deletes of an absent key")                                   \
-    X(delete_hits, METRIC_COUNTER, "Deletes that removed an item")                                 \
-    X(incr_misses, METRIC_COUNTER, "Increments of an absent key")                                  \
-    X(incr_hits, METRIC_COUNTER, "Increments that took effect")                                    \
-    X(decr_misses, METRIC_COUNTER, "Decrements of an absent key")                                  \
-    X(decr_hits, METRIC_COUNTER, "Decrements that took effect")                                    \
-    X(cas_misses, METRIC_COUNTER, "Compare-and-swaps of an absent key")                            \
-    X(cas_hits, METRIC_COUNTER, "Compare-and-swaps that took effect")                              \
-    X(cas_badval, METRIC_COUNTER, "Compare-and-swaps whose token was out of date")                 \
-    X(touch_hits, METRIC_COUNTER, "Touches of a present key")                                      \
-    X(touch_misses, METRIC_COUNTER, "Touches of an absent key")                                    \
-    X(total_items, METRIC_COUNTER, "Items stored through this node")                               \
-    X(store_too_large, METRIC_COUNTER, "Values refused as larger than --max-item-size")            \
-    X(store_no_memory, METRIC_COUNTER, "Values refused for want of space")                         \
-    X(auth_cmds, METRIC_COUNTER, "Login attempts")                                                 \
-    X(auth_errors, METRIC_COUNTER, "Logins refused")                                               \
-    X(idle_kicks, METRIC_COUNTER, "Connections closed for being idle or stalled")                  \
-    X(bytes_read, METRIC_COUNTER, "Bytes received from clients")                                   \
-    X(bytes_written, METRIC_COUNTER, "Bytes sent to clients")                                      \
-    X(conn_yields, METRIC_COUNTER, "Times that a connection had to wait for its replies to leave") \
+#define WORKER_COUNTERS(X)                                                                   \
+    X(total_connections, METRIC_COUNTER, "Client connections accepted")                      \
+    X(rejected_connections, METRIC_COUNTER, "Connections refused because of --conn-limit")   \
+    X(total_items, METRIC_COUNTER, "Items stored through this node")                         \
+    X(idle_kicks, METRIC_COUNTER, "Connections closed for being idle or stalled")            \
+    X(bytes_read, METRIC_COUNTER, "Bytes received from clients")                             \
+    X(bytes_written, METRIC_COUNTER, "Bytes sent to clients")                                \
+    X(conn_yields, METRIC_COUNTER, "Times that a connection's input waited for its replies") \
+    X(repeated_reads, METRIC_COUNTER,                                                        \
+      "Reads run again because their client was slow to take values")                        \
     X(ssl_handshake_errors, METRIC_COUNTER, "Client TLS handshakes that failed")
+
+#define CLIENT_METRICS(X)                                                                         \
+    X(curr_connections, METRIC_GAUGE, "Open client connections")                                  \
+    X(listen_disabled_num, METRIC_COUNTER, "Times that accepting paused for want of descriptors") \
+    WORKER_COUNTERS(X)                                                                            \
+    PROTO_COUNTERS(X)
 
 struct client_metrics {
     CLIENT_METRICS(METRIC_FIELD)

@@ -14,7 +14,9 @@ void log_line(enum log_level level, const char *format, ...) __attribute__((form
 /* For a line formatted elsewhere; lines that differ only in digits are of one kind. */
 void log_text(enum log_level level, const char *line);
 /* An error that ends the process at once, as a crash would, with status 1. */
-_Noreturn void log_fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void log_fatal(const char *line);
+/* Logs an error and is false, for `return log_failure(...)`. */
+#define log_failure(...) (log_line(LOG_LEVEL_ERROR, __VA_ARGS__), false)
 
 /* Until this call lines read "ringcached: ..."; after it they start with the time and level. */
 void log_start_timestamps(void);

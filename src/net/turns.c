@@ -12,10 +12,14 @@ static uint64_t clock_us(clockid_t clock)
     return (uint64_t)time.tv_sec * SECOND_US + (uint64_t)time.tv_nsec / 1000;
 }
 
+uint64_t steady_now_us(void)
+{
+    return clock_us(CLOCK_BOOTTIME);
+}
+
 struct instant instant_now(void)
 {
-    return (struct instant){.steady_us = clock_us(CLOCK_BOOTTIME),
-                            .wall_us = clock_us(CLOCK_REALTIME)};
+    return (struct instant){.steady_us = steady_now_us(), .wall_us = clock_us(CLOCK_REALTIME)};
 }
 
 void turns_init(struct turns *turns)
@@ -35,7 +39,8 @@ void turns_destroy(struct turns *turns)
 struct node *turns_begin(struct turns *turns)
 {
     CHECK(pthread_rwlock_wrlock(&turns->lock) == 0);
-    node_begin(turns->node, instant_now());
+    turns->now = instant_now();
+    node_begin(turns->node, turns->now);
     return turns->node;
 }
 

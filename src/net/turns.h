@@ -15,6 +15,7 @@ struct event;
 struct turns {
     pthread_rwlock_t lock;
     struct node *node;
+    struct instant now;  /* of the latest turn */
     struct event *again; /* made active when the node wants another turn at once */
 };
 
@@ -31,6 +32,7 @@ struct submission {
 /* Client connections number their requests from here up; lower numbers are the daemon's own. */
 #define FIRST_CONNECTION_CLIENT (UINT64_C(1) << 32)
 
+uint64_t steady_now_us(void);
 struct instant instant_now(void);
 
 void turns_init(struct turns *turns);

@@ -1,0 +1,52 @@
+/* The client side: listeners, and the workers that serve connections. */
+#ifndef NET_CLIENTS_H
+#define NET_CLIENTS_H
+
+#include "net/address.h"
+#include "net/client_metrics.h"
+#include "net/client_tls.h"
+#include "net/logins.h"
+#include "net/loop.h"
+
+#define WORKERS_MAX 64
+
+struct clients_config {
+    struct proto_config proto;
+    unsigned workers;
+    unsigned connection_limit;
+    unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */
+    struct client_tls *tls;                   /* may be NULL */
+    struct logins *logins;                    /* likewise */
+    /* Answers an admin request other than a login or a dump: on any worker, without the lock. */
+    void (*administer)(void *context, struct proto_writer *writer,
+                       const struct proto_request *request);
+    void *context;
+};
+
+/* The first worker runs on `main`; the others get threads. */
+struct clients *clients_open(const struct clients_config *config, struct loop *main);
+/* Once. Takes both sets of sockets over. */
+void clients_accept(struct clients *clients, struct sockets *plain, struct sockets *encrypted);
+/* Inside a turn, at every tick: hands the latest read times to admission control. */
+void clients_tick(struct clients *clients);
+
+/* The rest of a stop, in order. Accepts and reads no more; closes each connection once answered. */
+void clients_drain(struct clients *clients);
+bool clients_drained(const struct clients *clients);
+/* Ends the threads. */
+void clients_halt(struct clients *clients);
+/* After node_close. */
+void clients_close(struct clients *clients);
+
+struct connection_view {
+    int descriptor;
+    char remote[ADDRESS_TEXT_BYTES], local[ADDRESS_TEXT_BYTES];
+    uint64_t active_us; /* steady time of its last input or output */
+    const char *state;  /* by memcached's name */
+};
+
+/* Safe on any thread. */
+void clients_visit(struct clients *clients,
+                   void (*visit)(void *context, const struct connection_view *view), void *context);
+
+#endif

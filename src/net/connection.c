@@ -1,0 +1,354 @@
+/* A client's socket: reading and parsing, when replies leave, and when it closes. */
+#include <openssl/ssl.h>
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "net/log.h"
+#include "net/worker.h"
+
+/*
+ * Replies wait for the others that were asked for with them, so that one write carries all; but
+ * not past this size, nor this long.
+ */
+#define CORK_BYTES (32u << 10)
+#define CORK_MS 2
+/* The most input that a closing connection throws away. */
+#define UNREAD_MAX_BYTES (16u << 20)
+
+static void uncork(struct connection *connection)
+{
+    if (connection->corked)
+        LIST_REMOVE(connection, in_corked);
+    connection->corked = false;
+}
+
+static void touch(struct connection *connection)
+{
+    atomic_store_explicit(&connection->active_us, worker_woke_us(connection->worker),
+                          memory_order_relaxed);
+}
+
+/* ---- Closing ---- */
+
+static void disconnect(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    if (connection->closed)
+        return;
+    pthread_mutex_lock(&worker->mutex);
+    connection->closed = true;
+    pthread_mutex_unlock(&worker->mutex);
+    worker_lost_connection(worker);
+    stream_close(&connection->stream);
+    uncork(connection);
+}
+
+void connection_destroy(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    disconnect(connection);
+    pthread_mutex_lock(&worker->mutex);
+    LIST_REMOVE(connection, in_worker);
+    pthread_mutex_unlock(&worker->mutex);
+    chore_cancel(&connection->resume);
+    pipeline_clear(connection);
+    output_clear(&connection->output, &worker->spares);
+    proto_parser_close(&connection->parser);
+    buffer_free(&connection->input);
+    free(connection);
+}
+
+/* The memory goes once the node has given all its requests back. */
+static void close_now(struct connection *connection)
+{
+    disconnect(connection);
+    if (!connection->submitted)
+        connection_destroy(connection);
+}
+
+static void close_answered(struct connection *connection)
+{
+    /* Closing over unread input resets the connection, which loses the replies still in transit. */
+    struct worker *worker = connection->worker;
+    for (size_t total = 0; total < UNREAD_MAX_BYTES; total += sizeof worker->input)
+        if (recv(connection->stream.descriptor, worker->input, sizeof worker->input, 0) <
+            (ssize_t)sizeof worker->input)
+            break;
+    close_now(connection);
+}
+
+static void close_failed(struct connection *connection)
+{
+    const struct stream *stream = &connection->stream;
+    if (stream->tls && !SSL_is_init_finished(stream->tls)) {
+        counter_add(&connection->worker->counters.ssl_handshake_errors, 1);
+        if (log_verbosity()) {
+            char address[ADDRESS_TEXT_BYTES];
+            stream_address(stream, true, address);
+            log_line(LOG_LEVEL_WARNING, "no TLS with client %s: %s", address,
+                     stream_failure(stream));
+        }
+    }
+    close_now(connection);
+}
+
+/* ---- Input ---- */
+
+/* Returns the bytes used. */
+static size_t parse(struct connection *connection, uint8_t *bytes, size_t size)
+{
+    struct proto_request *requests = connection->worker->batch;
+    size_t used = 0, room;
+    connection->unparsed = true;
+    while (connection->unparsed && (room = pipeline_room(connection))) {
+        struct proto_batch batch =
+            proto_parse(&connection->parser, bytes + used, size - used, requests, room);
+        used += batch.consumed;
+        connection->unparsed = batch.count || batch.consumed;
+        if (!batch.count)
+            continue;
+        if (requests[batch.count - 1].kind == PROTO_CLOSE) {
+            connection->ending = true;
+            connection->unparsed = false;
+            used = size;
+        }
+        pipeline_add(connection, requests, batch.count);
+    }
+    if (connection->tail)
+        connection->tail->ends_input = true;
+    return used;
+}
+
+/* Parses the `size` bytes in the worker's buffer, and keeps what is left of them. */
+static void parse_and_keep(struct connection *connection, size_t size)
+{
+    uint8_t *bytes = connection->worker->input;
+    size_t used = parse(connection, bytes, size);
+    connection->input.size = 0;
+    if (used < size)
+        buffer_put(&connection->input, bytes + used, size - used);
+    else if (connection->input.capacity)
+        buffer_free(&connection->input);
+}
+
+static void parse_kept(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+    if (!input->size) {
+        parse_and_keep(connection, 0);
+        return;
+    }
+    buffer_consume(input, parse(connection, input->bytes, input->size));
+    if (!input->size)
+        buffer_free(input);
+}
+
+/* False if the connection is gone. */
+static bool receive(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    size_t kept = connection->input.size;
+    uint8_t *body = NULL;
+    size_t missing = kept ? 0 : proto_body_room(&connection->parser, &body);
+    ssize_t got = missing ? stream_read(&connection->stream, body, missing)
+                          : stream_read(&connection->stream, worker->input + kept,
+                                        sizeof worker->input - kept);
+    if (got == STREAM_FAILED) {
+        close_failed(connection);
+        return false;
+    }
+    if (got == STREAM_ENDED) {
+        connection->ending = true;
+        if (!connection->head && output_empty(&connection->output)) {
+            close_now(connection);
+            return false;
+        }
+    }
+    if (got <= 0)
+        return true;
+
+    touch(connection);
+    counter_add(&worker->counters.bytes_read, (size_t)got);
+    if (missing)
+        proto_body_filled(&connection->parser, (size_t)got);
+    else if (kept)
+        memcpy(worker->input, connection->input.bytes, kept);
+    parse_and_keep(connection, missing ? 0 : kept + (size_t)got);
+    return true;
+}
+
+static bool wants_input(const struct connection *connection)
+{
+    return !connection->ending && !connection->unparsed && pipeline_room(connection);
+}
+
+/* ---- Output ---- */
+
+/* False if the connection is gone. */
+static bool transmit(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    bool was_full = output_full(&connection->output);
+    uncork(connection);
+    connection->due = false;
+    ssize_t sent = output_send(&connection->output, &connection->stream, &worker->spares);
+    if (sent < 0) {
+        close_failed(connection);
+        return false;
+    }
+    if (sent)
+        touch(connection);
+    counter_add(&worker->counters.bytes_written, (size_t)sent);
+    if (was_full && !output_full(&connection->output))
+        loop_after_turn(worker->loop, &connection->resume);
+    return true;
+}
+
+static void cork(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    if (connection->corked)
+        return;
+    connection->corked = true;
+    LIST_INSERT_HEAD(&worker->corked, connection, in_corked);
+    if (!evtimer_pending(worker->uncork, NULL))
+        event_add_ms(worker->uncork, CORK_MS);
+}
+
+static const char *state_of(const struct connection *connection)
+{
+    if (connection->stream.writing)
+        return "conn_mwrite";
+    return connection->head ? "conn_io_queue" : "conn_waiting";
+}
+
+/* Ends every visit to a connection: sends what is due, and decides what to wait for. */
+static void settle(struct connection *connection)
+{
+    struct output *output = &connection->output;
+    if (output_empty(output)) {
+        connection->due = false;
+        if (output->writer.bytes.capacity)
+            output_clear(output, &connection->worker->spares);
+    } else if (!connection->stream.writing) {
+        if (connection->head && !connection->due && output_size(output) < CORK_BYTES)
+            cork(connection);
+        else if (!transmit(connection))
+            return;
+    }
+    atomic_store_explicit(&connection->state, state_of(connection), memory_order_relaxed);
+    if (wants_input(connection))
+        stream_watch_input(&connection->stream, true);
+    else if (connection->ending && !connection->unparsed && !connection->head &&
+             output_empty(output))
+        close_answered(connection);
+}
+
+/* ---- Events ---- */
+
+static void resume(struct chore *chore)
+{
+    struct connection *connection = CONTAINER_OF(chore, struct connection, resume);
+    if (connection->closed) {
+        close_now(connection);
+        return;
+    }
+    pipeline_advance(connection);
+    if (connection->unparsed)
+        parse_kept(connection);
+    settle(connection);
+}
+
+static void on_ready(struct stream *stream, bool readable)
+{
+    struct connection *connection = CONTAINER_OF(stream, struct connection, stream);
+    if (!readable) {
+        if (!transmit(connection))
+            return;
+    } else if (wants_input(connection)) {
+        if (!receive(connection))
+            return;
+    } else {
+        /* Only now, as most clients send nothing more while they wait. */
+        stream_watch_input(stream, false);
+        counter_add(&connection->worker->counters.conn_yields, 1);
+    }
+    /* What goes into this iteration's turn may come out of it too, and share the write. */
+    if (connection->submitted && connection->worker->loop->wants_turn)
+        loop_after_turn(connection->worker->loop, &connection->resume);
+    else
+        settle(connection);
+}
+
+void connection_open(struct worker *worker, int descriptor, SSL *tls, uint64_t client)
+{
+    struct connection *connection = must_calloc(1, sizeof *connection);
+    connection->worker = worker;
+    connection->client = client;
+    connection->resume.run = resume;
+    connection->output.writer.counters = &worker->proto_counters;
+    connection->ending = worker->draining;
+    proto_parser_open(&connection->parser, &worker->config->proto);
+    stream_open(&connection->stream, worker->loop, descriptor, tls, on_ready);
+    touch(connection);
+    connection->state = state_of(connection);
+    pthread_mutex_lock(&worker->mutex);
+    LIST_INSERT_HEAD(&worker->connections, connection, in_worker);
+    pthread_mutex_unlock(&worker->mutex);
+    settle(connection);
+}
+
+void connections_uncork(struct worker *worker)
+{
+    struct connection *connection;
+    while ((connection = LIST_FIRST(&worker->corked))) {
+        uncork(connection);
+        connection->due = true;
+        loop_after_turn(worker->loop, &connection->resume);
+    }
+}
+
+/* Whether the client owes something: room for replies, the rest of a request, or its login. */
+static bool awaits_client(const struct connection *connection)
+{
+    uint8_t *body;
+    const struct stream *stream = &connection->stream;
+    return stream->writing || connection->input.size ||
+           proto_body_room(&connection->parser, &body) ||
+           (stream->tls && !SSL_is_init_finished(stream->tls)) ||
+           (connection->worker->config->logins && !connection->parser.authenticated);
+}
+
+static bool overdue(const struct connection *connection, uint64_t now_us)
+{
+    const struct clients_config *config = connection->worker->config;
+    uint64_t quiet_s = (now_us - connection->active_us) / SECOND_US;
+    if (connection->closed || (connection->head && !connection->stream.writing))
+        return false;
+    return (config->idle_timeout_s && quiet_s >= config->idle_timeout_s) ||
+           (config->stall_timeout_s && quiet_s >= config->stall_timeout_s &&
+            awaits_client(connection));
+}
+
+void connections_sweep(struct worker *worker)
+{
+    uint64_t now_us = steady_now_us();
+    struct connection *connection, *next = LIST_FIRST(&worker->connections);
+    while ((connection = next)) {
+        next = LIST_NEXT(connection, in_worker);
+        if (overdue(connection, now_us)) {
+            counter_add(&worker->counters.idle_kicks, 1);
+            close_now(connection);
+        }
+    }
+}
+
+void connections_drain(struct worker *worker)
+{
+    worker->draining = true;
+    struct connection *connection;
+    LIST_FOREACH (connection, &worker->connections, in_worker) {
+        connection->ending = true;
+        loop_after_turn(worker->loop, &connection->resume);
+    }
+}

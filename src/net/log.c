@@ -1,0 +1,120 @@
+#include "net/log.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Kinds that collide share one allowance. */
+#define LOG_KINDS 251
+
+static struct allowance {
+    time_t period;
+    unsigned written, dropped;
+} allowances[LOG_KINDS];
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool timestamps;
+static atomic_uint current_verbosity;
+
+static void put_prefix(struct buffer *out, enum log_level level)
+{
+    static const char *const names[] = {"error", "warning", "info"};
+    if (!timestamps) {
+        buffer_printf(out, "ringcached: ");
+        return;
+    }
+    struct timespec now;
+    struct tm fields;
+    char date[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &fields));
+    buffer_printf(out, "%s.%03ldZ %s: ", date, now.tv_nsec / 1000000, names[level]);
+}
+
+static void emit(enum log_level level, const char *line, unsigned dropped)
+{
+    struct buffer out = {0};
+    put_prefix(&out, level);
+    for (size_t i = 0; line[i] && i < LOG_LINE_MAX_BYTES; i++) {
+        uint8_t byte = (uint8_t)line[i];
+        if (iscntrl(byte))
+            buffer_printf(&out, "\\x%02x", byte);
+        else
+            buffer_put_u8(&out, byte);
+    }
+    if (dropped)
+        buffer_printf(&out, " (%u earlier lines like this one were left out)", dropped);
+    buffer_put_u8(&out, '\n');
+    fwrite(out.bytes, 1, out.size, stderr);
+    buffer_free(&out);
+}
+
+static struct allowance *allowance_of(const char *kind)
+{
+    unsigned hash = 0;
+    for (; *kind; kind++)
+        if (!isdigit((uint8_t)*kind))
+            hash = hash * 31 + (uint8_t)*kind;
+    return &allowances[hash % LOG_KINDS];
+}
+
+static void emit_limited(enum log_level level, const char *kind, const char *line)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    struct allowance *allowance = allowance_of(kind);
+    pthread_mutex_lock(&mutex);
+    if (now.tv_sec - allowance->period >= LOG_PERIOD_S) {
+        allowance->period = now.tv_sec;
+        allowance->written = 0;
+    }
+    if (allowance->written < LOG_BURST_LINES) {
+        emit(level, line, allowance->dropped);
+        allowance->written++;
+        allowance->dropped = 0;
+    } else {
+        allowance->dropped++;
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+void log_line(enum log_level level, const char *format, ...)
+{
+    char line[LOG_LINE_MAX_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    emit_limited(level, format, line);
+}
+
+void log_text(enum log_level level, const char *line)
+{
+    emit_limited(level, line, line);
+}
+
+void log_fatal(const char *line)
+{
+    emit(LOG_LEVEL_ERROR, line, 0);
+    _exit(EXIT_FAILURE);
+}
+
+void log_start_timestamps(void)
+{
+    timestamps = true;
+}
+
+void log_set_verbosity(unsigned verbosity)
+{
+    current_verbosity = verbosity;
+}
+
+unsigned log_verbosity(void)
+{
+    return current_verbosity;
+}

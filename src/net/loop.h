@@ -1,0 +1,53 @@
+/*
+ * One thread's event loop. Each iteration has three steps, so that one turn, one journal batch and
+ * one write for each socket cover everything that was ready:
+ *
+ *   libevent's callbacks read  ->  one turn runs the chores that need the node  ->  the rest write
+ *
+ * Only the loop's own thread may call these; others reach it by event_active.
+ */
+#ifndef NET_LOOP_H
+#define NET_LOOP_H
+
+#include <event2/event.h>
+
+#include "net/turns.h"
+
+TAILQ_HEAD(chore_queue, chore);
+
+/* Embedded in its subject. It waits in one queue at most; queueing it again does nothing. */
+struct chore {
+    void (*run)(struct chore *chore);
+    struct chore_queue *queue;
+    TAILQ_ENTRY(chore) in_queue;
+    uint64_t iteration;
+};
+
+struct loop {
+    struct event_base *base;
+    struct turns *turns;
+    struct chore_queue in_turn, after_turn;
+    uint64_t iteration;
+    bool wants_turn;
+    bool done; /* set it to make loop_run return */
+};
+
+void loop_init(struct loop *loop, struct turns *turns);
+void loop_destroy(struct loop *loop);
+void loop_run(struct loop *loop);
+/* Whether the calling thread is inside loop_run of this loop. Any thread may ask. */
+bool loop_is_mine(const struct loop *loop);
+
+/* An event that fires only by event_active or event_add. Free it with event_free. */
+struct event *loop_event(struct loop *loop, event_callback_fn callback, void *context);
+struct event *loop_every(struct loop *loop, unsigned period_ms, event_callback_fn callback,
+                         void *context);
+void event_add_ms(struct event *event, unsigned delay_ms);
+
+/* Runs the chore in this loop's next turn, which comes at once only if `wants_turn` is set. */
+void loop_in_turn(struct loop *loop, struct chore *chore);
+/* Runs the chore in the third step; if that is under way, in the next iteration's. */
+void loop_after_turn(struct loop *loop, struct chore *chore);
+void chore_cancel(struct chore *chore);
+
+#endif

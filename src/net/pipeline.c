@@ -1,0 +1,480 @@
+/*
+ * A connection's requests, from parsed to answered. They run together and finish in any order, on
+ * any thread; their replies are written in order, by the connection's worker.
+ *
+ * Memory stays bounded however the client behaves. Nothing is parsed while a request waits to
+ * start; nothing starts while the output is full or the started ones may cost PIPELINE_BYTES; and
+ * should reads bring more than was expected, their values are dropped and read again one by one.
+ */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/check.h"
+#include "base/random.h"
+#include "net/log.h"
+#include "net/worker.h"
+#include "proto/admin.h"
+
+#define POOL_MAX 4096
+/* How many requests ahead each of the two steps of prefetching runs. */
+#define PREFETCH_DISTANCE 8
+/* A write that brings a value back, such as gat, cannot be repeated; so few run at once. */
+#define FETCHING_WRITE_BYTES (PIPELINE_BYTES / 32)
+
+static void on_complete(struct submission *submission, const struct result *result);
+
+static struct command *command_of(struct pending *pending)
+{
+    return &pending->submission.request.command;
+}
+
+static bool fetches(const struct command *command)
+{
+    return command->verb == VERB_GET || command->verb == VERB_VERSIONS_GET;
+}
+
+static bool only_reads(const struct command *command)
+{
+    return fetches(command) && !(command->options & OPTION_TOUCH);
+}
+
+static bool stores(const struct command *command)
+{
+    return command->verb >= VERB_SET && command->verb <= VERB_PREPEND;
+}
+
+/* With the lock, shared or not. */
+static uint64_t hash_key(struct worker *worker, const struct node *node,
+                         const struct command *command)
+{
+    if (!worker->until_sample--) {
+        /* A fixed stride could keep step with a client's pattern. */
+        worker->until_sample = (unsigned)random_below(&worker->random, 2 * KEY_SAMPLE_ONE_IN - 1);
+        struct key_sample *sample = &worker->samples[worker->next_sample++ % KEY_SAMPLES_KEPT];
+        sample->steady_us = worker->woke_us;
+        sample->size = command->key_size;
+        memcpy(sample->bytes, command->key, command->key_size);
+    }
+    return node_hash(node, command->key, command->key_size);
+}
+
+/* ---- The queue ---- */
+
+/* Copies both runs into the request, and repoints them. */
+static void keep(struct pending *pending, const uint8_t **first, size_t first_size,
+                 const uint8_t **second, size_t second_size)
+{
+    uint8_t *room = pending->bytes;
+    if (first_size + second_size > sizeof pending->bytes)
+        room = pending->spilled = must_malloc(first_size + second_size);
+    *first = first_size ? memcpy(room, *first, first_size) : room;
+    if (second_size)
+        *second = memcpy(room + first_size, *second, second_size);
+}
+
+static void append(struct connection *connection, const struct proto_request *request,
+                   uint64_t arrived_us)
+{
+    struct worker *worker = connection->worker;
+    struct pending *pending = worker->pool;
+    if (pending) {
+        worker->pool = pending->next;
+        worker->pool_count--;
+    } else {
+        pending = must_malloc(sizeof *pending);
+    }
+    pending->submission.complete = on_complete;
+    pending->submission.request.client = connection->client;
+    pending->connection = connection;
+    pending->next = NULL;
+    pending->arrived_us = arrived_us;
+    pending->charge_bytes = 0;
+    pending->kind = request->kind;
+    pending->state = PENDING_WAITING;
+    pending->alone = pending->ends_input = pending->repeated = false;
+    pending->spilled = NULL;
+    pending->context = request->context;
+
+    struct command *command = command_of(pending);
+    if (request->kind == PROTO_COMMAND) {
+        *command = request->command;
+        pending->alone = command->verb == VERB_FLUSH;
+        keep(pending, &command->key, command->key_size, &command->value,
+             command->blob ? 0 : command->value_size);
+    } else {
+        *command = (struct command){.verb = VERB_COUNT};
+    }
+    if (request->kind == PROTO_ADMIN) {
+        struct proto_admin *admin = &pending->admin;
+        *admin = request->admin;
+        pending->alone = true;
+        keep(pending, &admin->word.bytes, admin->word.size, &admin->password.bytes,
+             admin->password.size);
+    }
+
+    *(connection->tail ? &connection->tail->next : &connection->head) = pending;
+    connection->tail = pending;
+    if (!connection->waiting)
+        connection->waiting = pending;
+    connection->count++;
+}
+
+static void pop(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    struct pending *pending = connection->head;
+    connection->head = pending->next;
+    if (!connection->head)
+        connection->tail = NULL;
+    connection->count--;
+    connection->charge_bytes -= pending->charge_bytes;
+    connection->due |= pending->ends_input;
+    if (command_of(pending)->blob)
+        blob_release(command_of(pending)->blob);
+    if (pending->spilled)
+        free(pending->spilled);
+    if (worker->pool_count == POOL_MAX) {
+        free(pending);
+        return;
+    }
+    pending->next = worker->pool;
+    worker->pool = pending;
+    worker->pool_count++;
+}
+
+void pipelines_free_pool(struct worker *worker)
+{
+    for (struct pending *pending; (pending = worker->pool); free(pending))
+        worker->pool = pending->next;
+}
+
+/* ---- Results ---- */
+
+/* On the completing thread. */
+static void hold_result(struct pending *pending, const struct result *result)
+{
+    const struct command *command = command_of(pending);
+    _Atomic size_t *held_bytes = &pending->connection->held_bytes;
+    pending->result = *result;
+    pending->spilled_result = NULL;
+    pending->dropped = result->value_size && *held_bytes >= PIPELINE_BYTES && !pending->repeated &&
+                       only_reads(command) && !(result->marks & RESULT_WON);
+    if (!result->value_size || pending->dropped) {
+        pending->result.value_size = 0;
+        pending->result.blob = NULL;
+        return;
+    }
+    *held_bytes += result->value_size;
+    if (result->blob) {
+        blob_retain(result->blob);
+        return;
+    }
+    uint8_t *room = pending->bytes + command->key_size;
+    if (result->value_size > sizeof pending->bytes - command->key_size)
+        room = pending->spilled_result = must_malloc(result->value_size);
+    pending->result.value = memmove(room, result->value, result->value_size);
+}
+
+static void release_result(struct pending *pending)
+{
+    if (!pending->result.value_size)
+        return;
+    pending->connection->held_bytes -= pending->result.value_size;
+    pending->result.value_size = 0;
+    blob_release(pending->result.blob);
+    free(pending->spilled_result);
+}
+
+static void reply(struct connection *connection, struct pending *pending,
+                  const struct result *result)
+{
+    const struct command *command = command_of(pending);
+    proto_reply(connection_writer(connection), &pending->context, command->key, command->key_size,
+                result);
+    if (!result)
+        return;
+    uint32_t expected = connection->value_bytes;
+    connection->value_bytes = MAX(result->value_size, expected - expected / 16);
+    if (stores(command) && result->status == STATUS_OK)
+        counter_add(&connection->worker->counters.total_items, 1);
+}
+
+static void leave_node(struct pending *pending)
+{
+    struct connection *connection = pending->connection;
+    connection->submitted--;
+    connection->worker->submitted--;
+    if (!connection->resume.queue)
+        loop_after_turn(connection->worker->loop, &connection->resume);
+}
+
+static void finish(struct pending *pending)
+{
+    leave_node(pending);
+    pending->state = pending->dropped ? PENDING_DROPPED : PENDING_DONE;
+    pending->connection->dropped += pending->dropped;
+}
+
+static void on_complete(struct submission *submission, const struct result *result)
+{
+    struct pending *pending = CONTAINER_OF(submission, struct pending, submission);
+    struct connection *connection = pending->connection;
+    struct worker *worker = connection->worker;
+    if (!pending->alone) {
+        bool read = fetches(command_of(pending));
+        histogram_record(read ? &worker->fresh.reads : &worker->fresh.writes,
+                         worker->loop->turns->now.steady_us - pending->arrived_us, 1);
+    }
+
+    if (worker != this_worker) {
+        hold_result(pending, result);
+        pending->next_finished = worker->finished;
+        while (!atomic_compare_exchange_weak(&worker->finished, &pending->next_finished, pending))
+            continue;
+        worker_wake_later(worker);
+    } else if (pending == connection->head && !pending->alone &&
+               !output_full(&connection->output)) {
+        leave_node(pending);
+        reply(connection, pending, result);
+        pop(connection);
+    } else {
+        hold_result(pending, result);
+        finish(pending);
+    }
+}
+
+void pipelines_collect(struct worker *worker)
+{
+    for (struct pending *pending = atomic_exchange(&worker->finished, NULL); pending;
+         pending = pending->next_finished)
+        finish(pending);
+}
+
+/* ---- Starting ---- */
+
+static void submit(struct pending *pending)
+{
+    struct worker *worker = pending->connection->worker;
+    pending->state = PENDING_SUBMITTED;
+    pending->connection->submitted++;
+    worker->submitted++;
+    if (!worker->starting.size) {
+        loop_in_turn(worker->loop, &worker->submit);
+        worker->loop->wants_turn = true;
+    }
+    buffer_put(&worker->starting, &pending, sizeof pending);
+}
+
+void pipelines_submit(struct chore *chore)
+{
+    struct worker *worker = CONTAINER_OF(chore, struct worker, submit);
+    struct node *node = worker->loop->turns->node;
+    struct pending **starting = (struct pending **)(void *)worker->starting.bytes;
+    size_t count = worker->starting.size / sizeof *starting;
+    size_t hashed = 0, prefetched = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (; hashed < MIN(count, i + 2 * PREFETCH_DISTANCE); hashed++) {
+            struct request *request = &starting[hashed]->submission.request;
+            request->hash =
+                request->command.key_size ? hash_key(worker, node, &request->command) : 0;
+        }
+        for (; prefetched < MIN(count, i + PREFETCH_DISTANCE); prefetched++)
+            node_prefetch(node, starting[prefetched]->submission.request.hash);
+        node_submit(node, &starting[i]->submission.request);
+    }
+    worker->starting.size = 0;
+}
+
+static void log_in(struct connection *connection, struct pending *pending)
+{
+    struct logins *logins = connection->worker->config->logins;
+    bool accepted = logins && logins_check(logins, pending->admin.word, pending->admin.password);
+    connection->parser.authenticated = accepted;
+    admin_reply_login(connection_writer(connection), &pending->context, accepted);
+    if (!accepted && log_verbosity()) {
+        char address[ADDRESS_TEXT_BYTES];
+        stream_address(&connection->stream, true, address);
+        log_line(LOG_LEVEL_WARNING, "refused a login from %s", address);
+    }
+}
+
+static void administer(struct connection *connection, struct pending *pending)
+{
+    const struct clients_config *config = connection->worker->config;
+    if (pending->admin.verb == ADMIN_DUMP) {
+        dump_begin(pending);
+        submit(pending);
+        return;
+    }
+    if (pending->admin.verb == ADMIN_LOGIN) {
+        log_in(connection, pending);
+    } else {
+        struct proto_request request = {
+            .admin = pending->admin, .context = pending->context, .kind = PROTO_ADMIN};
+        config->administer(config->context, connection_writer(connection), &request);
+    }
+    pop(connection);
+}
+
+static uint32_t charge_of(const struct connection *connection, const struct command *command)
+{
+    if (!fetches(command))
+        return command->value_size;
+    if (only_reads(command) || (command->options & OPTION_NO_VALUE))
+        return connection->value_bytes;
+    return MAX(connection->value_bytes, FETCHING_WRITE_BYTES);
+}
+
+/* The first request of a connection always may, so that each makes progress. */
+static bool may_start(const struct connection *connection, const struct pending *pending)
+{
+    const struct worker *worker = connection->worker;
+    if (pending == connection->head)
+        return true;
+    return !pending->alone && !connection->head->alone && !connection->dropped &&
+           connection->charge_bytes < PIPELINE_BYTES &&
+           worker->submitted * worker->config->workers < NODE_REQUESTS_MAX / 2;
+}
+
+static void start(struct connection *connection, struct pending *pending)
+{
+    connection->waiting = pending->next;
+    if (pending->kind == PROTO_COMMAND) {
+        pending->charge_bytes = charge_of(connection, command_of(pending));
+        connection->charge_bytes += pending->charge_bytes;
+        submit(pending);
+    } else if (pending->kind == PROTO_ADMIN) {
+        administer(connection, pending);
+    } else {
+        pending->state = PENDING_DONE;
+        pending->result.value_size = 0;
+    }
+}
+
+/*
+ * Runs the dropped read at the head again. To keep program order, later reads of its key must then
+ * run again too; and if the client has since written that key, the value it asked for is gone.
+ */
+static void repeat(struct connection *connection, struct pending *head)
+{
+    connection->dropped--;
+    for (struct pending *later = head->next; later != connection->waiting; later = later->next) {
+        if (later->kind != PROTO_COMMAND || later->state != PENDING_DONE ||
+            later->submission.request.hash != head->submission.request.hash)
+            continue;
+        if (!only_reads(command_of(later)) || (later->result.marks & RESULT_WON)) {
+            head->state = PENDING_DONE;
+            head->result = (struct result){.status = STATUS_OVERLOADED};
+            return;
+        }
+        release_result(later);
+        later->state = PENDING_DROPPED;
+        connection->dropped++;
+    }
+    counter_add(&connection->worker->counters.repeated_reads, 1);
+    head->repeated = true;
+    submit(head);
+}
+
+static void answer(struct connection *connection, struct pending *head)
+{
+    bool again = false;
+    if (head->kind == PROTO_ADMIN)
+        again = dump_continue(head, &head->result);
+    else
+        reply(connection, head, head->kind == PROTO_COMMAND ? &head->result : NULL);
+    release_result(head);
+    if (again)
+        submit(head);
+    else
+        pop(connection);
+}
+
+void pipeline_advance(struct connection *connection)
+{
+    struct pending *head;
+    while ((head = connection->head) && !output_full(&connection->output)) {
+        if (head->state == PENDING_DONE)
+            answer(connection, head);
+        else if (head->state == PENDING_DROPPED && !connection->submitted)
+            repeat(connection, head);
+        else if (connection->waiting && !head->repeated &&
+                 may_start(connection, connection->waiting))
+            start(connection, connection->waiting);
+        else
+            break;
+    }
+}
+
+/* ---- Taking requests in ---- */
+
+size_t pipeline_room(const struct connection *connection)
+{
+    if (connection->waiting || output_full(&connection->output))
+        return 0;
+    return MIN(BATCH_REQUESTS_MAX, PIPELINE_REQUESTS_MAX - connection->count);
+}
+
+static bool is_get(const struct proto_request *request)
+{
+    return request->kind == PROTO_COMMAND && request->command.verb == VERB_GET;
+}
+
+/* Answers the leading requests that need only this node's RAM, and returns how many they were. */
+static size_t read_locally(struct connection *connection, const struct node *node,
+                           const struct proto_request *requests, size_t count)
+{
+    struct worker *worker = connection->worker;
+    uint64_t hashes[BATCH_REQUESTS_MAX];
+    size_t end = 0;
+    for (; end < count && (is_get(&requests[end]) || requests[end].kind == PROTO_FIXED); end++)
+        hashes[end] = is_get(&requests[end]) ? hash_key(worker, node, &requests[end].command) : 0;
+    /* The buckets are on their way while the clocks are read. */
+    struct instant now = instant_now();
+    for (size_t i = 0; i < end; i++)
+        node_prefetch(node, hashes[i]);
+
+    struct proto_writer *writer = connection_writer(connection);
+    size_t done = 0, reads = 0;
+    for (; done < end && !output_full(&connection->output); done++) {
+        const struct proto_request *request = &requests[done];
+        const struct command *command = &request->command;
+        struct result result;
+        if (request->kind == PROTO_FIXED) {
+            proto_reply(writer, &request->context, NULL, 0, NULL);
+            continue;
+        }
+        if (!node_read_now(node, command, hashes[done], now, &result))
+            break;
+        proto_reply(writer, &request->context, command->key, command->key_size, &result);
+        reads++;
+    }
+    histogram_record(&worker->fresh.reads, now.steady_us - worker->woke_us, reads);
+    return done;
+}
+
+void pipeline_add(struct connection *connection, const struct proto_request *requests, size_t count)
+{
+    struct worker *worker = connection->worker;
+    uint64_t arrived_us = worker_woke_us(worker);
+    size_t done = 0;
+    if (!connection->head && is_get(requests)) {
+        const struct node *node = turns_share(worker->loop->turns);
+        if (node_reads_locally(node))
+            done = read_locally(connection, node, requests, count);
+        turns_unshare(worker->loop->turns);
+    }
+    for (; done < count; done++)
+        append(connection, &requests[done], arrived_us);
+    pipeline_advance(connection);
+}
+
+void pipeline_clear(struct connection *connection)
+{
+    while (connection->head) {
+        if (connection->head->state == PENDING_DONE)
+            release_result(connection->head);
+        pop(connection);
+    }
+    connection->waiting = NULL;
+}

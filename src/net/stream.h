@@ -1,0 +1,64 @@
+/*
+ * A connected socket, plain or under TLS, on level-triggered persistent events: the kernel's
+ * interest list changes only when a direction starts or stops being blocked.
+ */
+#ifndef NET_STREAM_H
+#define NET_STREAM_H
+
+#include <openssl/types.h>
+#include <sys/uio.h>
+
+#include "net/address.h"
+#include "net/loop.h"
+
+#define STREAM_ENDED (-1)
+#define STREAM_FAILED (-2)
+
+struct stream {
+    int descriptor;
+    SSL *tls;
+    struct loop *loop;
+    struct chore read_again;
+    struct event *readable, *writable;
+    /* `readable` is false when the socket has only room to write. It may close the stream. */
+    void (*ready)(struct stream *stream, bool readable);
+    bool reading, writing;
+    bool read_needs_room;
+    int system_error;
+    unsigned long tls_error;
+};
+
+/* Takes over the descriptor and `tls`, which may be NULL, and starts to watch for input. */
+void stream_open(struct stream *stream, struct loop *loop, int descriptor, SSL *tls,
+                 void (*ready)(struct stream *stream, bool readable));
+/* Does nothing to a stream that is all zeroes or closed. */
+void stream_close(struct stream *stream);
+
+static inline bool stream_is_open(const struct stream *stream)
+{
+    return stream->readable != NULL;
+}
+
+/* Lets the TLS records of one stream_write leave in one system call, at a cost in memory. */
+void stream_gather_records(struct stream *stream, size_t size);
+
+void stream_watch_input(struct stream *stream, bool on);
+void stream_watch_room(struct stream *stream, bool on);
+
+/* These return progress, 0 if the stream must wait, STREAM_ENDED or STREAM_FAILED. */
+
+/* 1 once the TLS handshake is complete. stream_read does this too, when it has to. */
+ssize_t stream_handshake(struct stream *stream);
+ssize_t stream_read(struct stream *stream, void *bytes, size_t size);
+/*
+ * Watches for room exactly if something is left to send, perhaps inside the stream; call again
+ * when there is room, with the same bytes first, or with none.
+ */
+ssize_t stream_write(struct stream *stream, const struct iovec *parts, size_t count);
+
+/* After STREAM_ENDED or STREAM_FAILED. */
+const char *stream_failure(const struct stream *stream);
+/* The other end or this one, as HOST:PORT; "unix" on a Unix socket. */
+void stream_address(const struct stream *stream, bool remote, char text[ADDRESS_TEXT_BYTES]);
+
+#endif

@@ -14,7 +14,8 @@ struct daemon {
     struct event_base *base; /* the main thread's; it serves clients too, so never block it */
     struct turns *turns;
     struct clients *clients;
-    struct store *store; /* under the lock; NULL until joined, and always on a router */
+    struct store *store;   /* under the lock; NULL until joined, and always on a router */
+    uint64_t memory_bytes; /* under the lock; -m, until cache_memlimit */
     struct instant started;
     struct sockets http_sockets; /* --http-listen, bound before privileges were dropped */
     bool stopping;               /* main thread only */
@@ -22,5 +23,8 @@ struct daemon {
 
 /* Starts a clean stop, as SIGTERM does. Safe on any thread, and inside a turn. */
 void daemon_stop(struct daemon *daemon);
+
+/* Runs a node until it is stopped, and returns the exit status. */
+int daemon_run(const struct options *options);
 
 #endif

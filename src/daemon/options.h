@@ -11,6 +11,7 @@
 struct text_list {
     char **items;
     size_t count;
+    bool replaceable; /* it came from a default or a file, and gives way to what is set later */
 };
 
 /* A text is NULL when its option is absent and has no default. */
@@ -44,7 +45,7 @@ struct options {
     uint64_t verbosity, udp_port;
     bool daemonize, lock_memory, core_dumps;
     bool help, version, license, check_config;
-    char *reference;
+    bool reference;
 
     /* Derived. */
     struct policy policy;
@@ -56,6 +57,12 @@ struct options {
 /* False after logging one line that names the cause. Call options_free in either case. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+/* --help, and the tables of the manual's page. */
+void options_print_help(struct buffer *out);
+void options_print_reference(struct buffer *out);
+/* Those that should be alike on all nodes, as one line. */
+void options_print_shared(const struct options *options, struct buffer *out);
 
 /* Every setting, under its name in `stats settings`. No value is empty or a secret. */
 void options_visit(const struct options *options,

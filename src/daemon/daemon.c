@@ -1,0 +1,318 @@
+/* Puts the parts together, runs the main loop, and takes them apart again. */
+#include "daemon/daemon.h"
+
+#include <event2/thread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/check.h"
+#include "daemon/control.h"
+#include "daemon/credentials.h"
+#include "daemon/discovery.h"
+#include "daemon/host.h"
+#include "daemon/listeners.h"
+#include "daemon/process.h"
+#include "daemon/stats.h"
+#include "daemon/status_page.h"
+#include "net/clients.h"
+#include "net/log.h"
+#include "proto/admin.h"
+#include "ring/members.h"
+
+/* How long a stop waits for the node to hand over and drain, and for clients to take replies. */
+#define STOP_NODE_US (20 * SECOND_US)
+#define STOP_CLIENTS_US (3 * SECOND_US)
+
+struct server {
+    struct daemon daemon;
+    struct credentials credentials;
+    struct listeners listeners;
+    struct process process;
+    struct turns turns;
+    struct loop loop;
+    struct host host;
+    struct stats stats;
+    struct discovery *discovery;
+    struct control *control;
+    struct status_page *status_page;
+    struct event *tick, *signals, *stop;
+    struct chore look_around, start_serving;
+    uint64_t stopping_since_us;
+    bool serving;
+};
+
+/* ---- Commands to the server itself ---- */
+
+static void set_memory(struct daemon *daemon, uint64_t bytes)
+{
+    turns_begin(daemon->turns);
+    daemon->memory_bytes = bytes;
+    if (daemon->store)
+        store_set_memory(daemon->store, bytes);
+    turns_end(daemon->turns);
+}
+
+static void administer(void *context, struct proto_writer *writer,
+                       const struct proto_request *request)
+{
+    struct server *server = context;
+    struct client_tls *tls = server->credentials.client_tls;
+    switch (request->admin.verb) {
+    case ADMIN_STATS:
+        stats_reply(&server->stats, request->admin.word, writer, &request->context);
+        return;
+    case ADMIN_CLUSTER:
+        discovery_reply(server->discovery, writer, &request->context);
+        return;
+    case ADMIN_SHUTDOWN:
+        daemon_stop(&server->daemon);
+        return;
+    case ADMIN_RESET:
+        stats_reset(&server->stats);
+        break;
+    case ADMIN_VERBOSITY:
+        log_set_verbosity(request->admin.number);
+        break;
+    case ADMIN_MEMLIMIT:
+        set_memory(&server->daemon, (uint64_t)request->admin.number << 20);
+        break;
+    default:
+        CHECK(request->admin.verb == ADMIN_REFRESH_CERTS);
+        if (tls && !client_tls_reload(tls)) {
+            admin_reply_error(writer, &request->context,
+                              "SERVER_ERROR the certificates cannot be used; see the log");
+            return;
+        }
+    }
+    admin_reply_done(writer, &request->context);
+}
+
+/* ---- Stopping ---- */
+
+void daemon_stop(struct daemon *daemon)
+{
+    event_active(CONTAINER_OF(daemon, struct server, daemon)->stop, 0, 0);
+}
+
+static void on_stop(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct server *server = context;
+    if (server->daemon.stopping)
+        return;
+    server->daemon.stopping = true;
+    server->stopping_since_us = steady_now_us();
+    log_line(LOG_LEVEL_INFO, "stopping");
+    process_stopping();
+    clients_drain(server->daemon.clients);
+    node_stop(turns_begin(&server->turns));
+    turns_end(&server->turns);
+}
+
+static void end_if_stopped(struct server *server)
+{
+    uint64_t waited_us = server->turns.now.steady_us - server->stopping_since_us;
+    if (node_stopped(server->turns.node)) {
+        server->loop.done = clients_drained(server->daemon.clients) || waited_us > STOP_CLIENTS_US;
+    } else if (waited_us > STOP_NODE_US) {
+        log_line(LOG_LEVEL_WARNING, "gave up waiting for a clean stop; the journal has the data");
+        server->loop.done = true;
+    }
+}
+
+static void on_signal(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)what;
+    struct server *server = context;
+    struct signalfd_siginfo signal;
+    if (read(descriptor, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGHUP)
+        credentials_reload(&server->credentials);
+    else if (server->daemon.stopping && signal.ssi_signo == SIGINT)
+        server->loop.done = true;
+    else
+        daemon_stop(&server->daemon);
+}
+
+/* ---- Running ---- */
+
+static void log_ignored_options(const struct text_list *ignored)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < ignored->count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", ignored->items[i]);
+    if (names.size)
+        log_line(LOG_LEVEL_INFO, "these options only tune memcached, and have no effect: %s",
+                 (char *)names.bytes);
+    buffer_free(&names);
+}
+
+static void start_serving(struct chore *chore)
+{
+    struct server *server = CONTAINER_OF(chore, struct server, start_serving);
+    const struct options *options = server->daemon.options;
+    server->serving = true;
+    clients_accept(server->daemon.clients, &server->listeners.plain, &server->listeners.encrypted);
+    log_start_timestamps();
+    log_ignored_options(&options->ignored);
+    process_ready(&server->process);
+    log_line(LOG_LEVEL_INFO, PACKAGE_STRING " serves clients at %s",
+             options->unix_socket ? options->unix_socket : options->advertise_client);
+}
+
+/*
+ * Clients wait in the kernel's queue while the node gets ready by itself, so that the first is not
+ * met with an error. A node that depends on others takes them at once, and says so.
+ */
+static bool may_serve(const struct server *server)
+{
+    struct node_metrics metrics;
+    node_metrics(server->turns.node, &metrics);
+    if (metrics.joined)
+        return metrics.ready || metrics.members > 1;
+    return server->daemon.options->join.count != 0;
+}
+
+static void look_around(struct chore *chore)
+{
+    struct server *server = CONTAINER_OF(chore, struct server, look_around);
+    const struct ring *ring = node_ring(server->turns.node);
+    clients_tick(server->daemon.clients);
+    if (server->daemon.stopping) {
+        end_if_stopped(server);
+    } else if (ring_has_left(ring)) {
+        log_line(LOG_LEVEL_INFO, "this node has left the ring");
+        daemon_stop(&server->daemon);
+    } else if (server->serving) {
+        discovery_tick(server->discovery, ring);
+    } else if (may_serve(server)) {
+        loop_after_turn(&server->loop, &server->start_serving);
+    }
+}
+
+static void on_tick(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct server *server = context;
+    loop_in_turn(&server->loop, &server->look_around);
+    server->loop.wants_turn = true;
+}
+
+static void open_clients(struct server *server)
+{
+    const struct options *options = server->daemon.options;
+    struct clients_config config = {
+        .proto = {.value_max_bytes = server->host.config.value_max_bytes,
+                  .dialect = (uint8_t)options->protocol,
+                  .login = options->auth_file != NULL,
+                  .refuse_flush = options->flush_disabled,
+                  .refuse_dumps = options->dump_disabled,
+                  .allow_shutdown = options->shutdown_enabled},
+        .workers = (unsigned)options->threads,
+        .connection_limit = server->process.connection_limit,
+        .idle_timeout_s = (unsigned)options->idle_timeout_s,
+        .stall_timeout_s = (unsigned)options->stall_timeout_s,
+        .tls = server->credentials.client_tls,
+        .logins = server->credentials.logins,
+        .administer = administer,
+        .context = server,
+    };
+    server->stats = (struct stats){
+        .daemon = &server->daemon, .tls = config.tls, .connection_limit = config.connection_limit};
+    server->daemon.clients = clients_open(&config, &server->loop);
+}
+
+static bool open_operator_interfaces(struct server *server)
+{
+    struct daemon *daemon = &server->daemon;
+    if (daemon->options->data_dir) {
+        server->control = control_open(daemon);
+        if (!server->control)
+            return false;
+    }
+    if (!daemon->options->http_listen)
+        return true;
+    daemon->http_sockets = server->listeners.http;
+    server->listeners.http.count = 0;
+    server->status_page = status_page_open(daemon);
+    return server->status_page != NULL;
+}
+
+static void run_loop(struct server *server)
+{
+    struct loop *loop = &server->loop;
+    server->look_around.run = look_around;
+    server->start_serving.run = start_serving;
+    server->discovery = discovery_open(loop);
+    server->tick = loop_every(loop, NODE_TICK_MS, on_tick, server);
+    server->signals =
+        event_new(loop->base, server->process.signals, EV_READ | EV_PERSIST, on_signal, server);
+    CHECK(server->signals && event_add(server->signals, NULL) == 0);
+    loop_run(loop);
+    clients_halt(server->daemon.clients);
+    chore_cancel(&server->look_around);
+    chore_cancel(&server->start_serving);
+    event_free(server->signals);
+    event_free(server->tick);
+    discovery_close(server->discovery);
+}
+
+static bool serve(struct server *server)
+{
+    struct daemon *daemon = &server->daemon;
+    CHECK(evthread_use_pthreads() == 0);
+    turns_init(&server->turns);
+    loop_init(&server->loop, &server->turns);
+    server->stop = loop_event(&server->loop, on_stop, server);
+    daemon->base = server->loop.base;
+    daemon->turns = &server->turns;
+    daemon->started = instant_now();
+    daemon->memory_bytes = daemon->options->memory_mb << 20;
+
+    bool ok = host_open(&server->host, daemon, &server->loop, server->credentials.peer_tls,
+                        &server->listeners.peers) &&
+              open_operator_interfaces(server);
+    if (ok) {
+        open_clients(server);
+        run_loop(server);
+    }
+
+    host_close(&server->host);
+    status_page_close(server->status_page);
+    control_close(server->control);
+    if (daemon->clients)
+        clients_close(daemon->clients);
+    /* Last, so that a successor cannot have its control socket removed by this process. */
+    if (server->host.dir)
+        data_dir_close(server->host.dir);
+    event_free(server->stop);
+    loop_destroy(&server->loop);
+    turns_destroy(&server->turns);
+    if (ok)
+        log_line(LOG_LEVEL_INFO, "stopped");
+    return ok;
+}
+
+int daemon_run(const struct options *options)
+{
+    struct server server = {.daemon.options = options};
+    umask(077);
+    log_set_verbosity((unsigned)options->verbosity);
+    bool ok = process_check(options) && credentials_open(&server.credentials, options);
+    if (ok && options->check_config) {
+        log_ignored_options(&options->ignored);
+        puts("The configuration is valid.");
+    } else if (ok) {
+        ok = listeners_open(&server.listeners, options) &&
+             process_start(&server.process, options) && serve(&server);
+    }
+    process_end(&server.process);
+    listeners_close(&server.listeners);
+    credentials_close(&server.credentials);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,155 @@
+#include "daemon/discovery.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "net/address.h"
+#include "net/errand.h"
+#include "proto/admin.h"
+#include "ring/members.h"
+
+#define REFRESH_US (30 * SECOND_US)
+
+struct name {
+    struct address given, numeric;
+};
+
+struct names {
+    struct discovery *discovery;
+    struct name *items;
+    size_t count;
+};
+
+struct discovery {
+    struct loop *loop;
+    struct errand *resolver;
+    uint64_t version, resolved_us;
+    atomic_bool asked;
+    pthread_mutex_t mutex;
+    struct names known;
+};
+
+/* The members that new clients should use. */
+static struct names names_of(const struct ring *ring)
+{
+    size_t count;
+    struct ring_member *members = ring_members(ring, false, &count);
+    struct names names = {.items = must_calloc(count, sizeof *names.items)};
+    for (size_t i = 0; i < count; i++) {
+        struct name *name = &names.items[names.count];
+        if (members[i].state == MEMBER_ACTIVE &&
+            address_parse(&name->given, members[i].client_address, 0)) {
+            name->numeric = name->given;
+            names.count++;
+        }
+    }
+    free(members);
+    return names;
+}
+
+/* IPv4 first, since that is all that most discovery clients parse. */
+static void resolve_name(struct name *name)
+{
+    struct addrinfo *found;
+    if (address_resolve(&name->given, 0, &found) != 0)
+        return;
+    const struct addrinfo *best = found;
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        if (entry->ai_family == AF_INET && best->ai_family != AF_INET)
+            best = entry;
+    struct address numeric;
+    if (address_of_socket(&numeric, best->ai_addr, best->ai_addrlen))
+        name->numeric = numeric;
+    freeaddrinfo(found);
+}
+
+static void resolve(void *context)
+{
+    struct names *names = context;
+    for (size_t i = 0; i < names->count; i++)
+        resolve_name(&names->items[i]);
+}
+
+static void resolved(void *context)
+{
+    struct names *names = context;
+    struct discovery *discovery = names->discovery;
+    discovery->resolver = NULL;
+    pthread_mutex_lock(&discovery->mutex);
+    struct names old = discovery->known;
+    discovery->known = *names;
+    pthread_mutex_unlock(&discovery->mutex);
+    *names = old;
+}
+
+static void names_free(void *context)
+{
+    struct names *names = context;
+    free(names->items);
+    free(names);
+}
+
+void discovery_tick(struct discovery *discovery, const struct ring *ring)
+{
+    uint64_t now_us = discovery->loop->turns->now.steady_us;
+    bool stale = discovery->asked && now_us - discovery->resolved_us > REFRESH_US;
+    if (discovery->resolver || (discovery->version == ring_version(ring) && !stale))
+        return;
+    discovery->version = ring_version(ring);
+    discovery->resolved_us = now_us;
+    discovery->asked = false;
+    struct names *names = must_malloc(sizeof *names);
+    *names = names_of(ring);
+    names->discovery = discovery;
+    discovery->resolver = errand_start(discovery->loop, resolve, resolved, names_free, names);
+}
+
+static const char *numeric_host(const struct names *known, const char *host)
+{
+    for (size_t i = 0; i < known->count; i++)
+        if (strcmp(known->items[i].given.host, host) == 0)
+            return known->items[i].numeric.host;
+    return host;
+}
+
+void discovery_reply(struct discovery *discovery, struct proto_writer *writer,
+                     const struct proto_context *context)
+{
+    const struct ring *ring = node_ring(turns_share(discovery->loop->turns));
+    struct names names = names_of(ring);
+    uint64_t version = names.count ? ring_version(ring) : 0;
+    turns_unshare(discovery->loop->turns);
+    discovery->asked = true;
+
+    struct buffer nodes = {0};
+    pthread_mutex_lock(&discovery->mutex);
+    for (size_t i = 0; i < names.count; i++) {
+        const struct address *given = &names.items[i].given;
+        buffer_printf(&nodes, "%s%s|%s|%u", i ? " " : "", given->host,
+                      numeric_host(&discovery->known, given->host), given->port);
+    }
+    pthread_mutex_unlock(&discovery->mutex);
+    if (names.count)
+        admin_reply_cluster(writer, context, version, (const char *)nodes.bytes);
+    else
+        admin_reply_error(writer, context, "SERVER_ERROR no member with a TCP address is known");
+    buffer_free(&nodes);
+    free(names.items);
+}
+
+struct discovery *discovery_open(struct loop *loop)
+{
+    struct discovery *discovery = must_calloc(1, sizeof *discovery);
+    discovery->loop = loop;
+    pthread_mutex_init(&discovery->mutex, NULL);
+    return discovery;
+}
+
+void discovery_close(struct discovery *discovery)
+{
+    if (discovery->resolver)
+        errand_cancel(discovery->resolver, false);
+    pthread_mutex_destroy(&discovery->mutex);
+    free(discovery->known.items);
+    free(discovery);
+}

@@ -1,0 +1,213 @@
+#include "daemon/host.h"
+
+#include <openssl/rand.h>
+#include <systemd/sd-id128.h>
+
+#include "base/check.h"
+#include "net/log.h"
+#include "store/real_disk.h"
+
+#define RING_RECORD "ring"
+#define PREDECESSOR_RECORD "predecessor"
+
+static void on_log(void *context, enum log_level level, const char *line)
+{
+    (void)context;
+    log_text(level, line);
+}
+
+/* Whatever was acknowledged is in the journal, so this is as safe as any crash. */
+static void on_fatal(void *context, const char *line)
+{
+    (void)context;
+    log_fatal(line);
+}
+
+static void *on_dial(void *context, struct link *link, const char *address)
+{
+    struct host *host = context;
+    return links_dial(host->links, link, address);
+}
+
+static void on_turn(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct host *host = context;
+    host->loop->wants_turn = true;
+}
+
+/* ---- The ring's record ---- */
+
+static void tell_saved(struct chore *chore)
+{
+    struct host *host = CONTAINER_OF(chore, struct host, tell_saved);
+    ring_saved(node_ring(host->daemon->turns->node));
+}
+
+static void write_record(void *context)
+{
+    struct host *host = context;
+    struct storage_error error;
+    if (!data_dir_save(host->dir, RING_RECORD, host->record.bytes, host->record.size, &error))
+        log_fatal(error.text);
+}
+
+static void record_written(void *context)
+{
+    struct host *host = context;
+    host->saver = NULL;
+    loop_in_turn(host->loop, &host->tell_saved);
+    host->loop->wants_turn = true;
+}
+
+static void start_saving(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct host *host = context;
+    if (host->dir)
+        host->saver = errand_start(host->loop, write_record, record_written, NULL, host);
+    else
+        record_written(host);
+}
+
+static void on_save(void *context, const uint8_t *bytes, size_t size)
+{
+    struct host *host = context;
+    host->record.size = 0;
+    buffer_put(&host->record, bytes, size);
+    event_active(host->save, 0, 0);
+}
+
+/* ---- The store ---- */
+
+static void on_disk_wake(void *context)
+{
+    struct host *host = context;
+    event_active(host->turn, 0, 0);
+}
+
+static void on_disk_notice(void *context, const char *line)
+{
+    (void)context;
+    log_text(LOG_LEVEL_WARNING, line);
+}
+
+static struct store *open_store(void *context, const struct ring_shape *shape)
+{
+    struct host *host = context;
+    const struct options *options = host->daemon->options;
+    struct store_config config = {.partitions = shape->partitions,
+                                  .hash_seed = shape->ring_id,
+                                  .memory_bytes = host->daemon->memory_bytes,
+                                  .disk_limit_bytes = options->disk_limit_mb << 20,
+                                  .flush_interval_ms = (uint32_t)options->flush_interval_ms,
+                                  .memory_only = options->memory_only,
+                                  .no_eviction = options->no_eviction};
+    if (host->dir) {
+        struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_fatal};
+        struct storage_error error;
+        host->disk = real_disk_open(host->dir, &config, &disk_host, &error);
+        if (!host->disk)
+            log_fatal(error.text);
+    }
+    return host->daemon->store = store_open(&config, host->disk);
+}
+
+/* ---- Opening ---- */
+
+static uint64_t random_u64(void)
+{
+    uint64_t value;
+    CHECK(RAND_bytes((uint8_t *)&value, sizeof value) == 1);
+    return value;
+}
+
+/* Where the kernel does not tell, every start counts as a reboot, which is the safe side. */
+static uint64_t boot_id(void)
+{
+    sd_id128_t id;
+    return sd_id128_get_boot(&id) == 0 ? id.qwords[0] ^ id.qwords[1] : random_u64();
+}
+
+static bool open_data_dir(struct host *host, const char *path)
+{
+    struct storage_error error;
+    host->dir = data_dir_open(path, &error);
+    return (host->dir && data_dir_read(host->dir, RING_RECORD, &host->saved, &error) &&
+            data_dir_read(host->dir, PREDECESSOR_RECORD, &host->predecessor, &error)) ||
+           log_failure("%s", error.text);
+}
+
+static void configure(struct host *host, const struct options *options)
+{
+    options_print_shared(options, &host->settings);
+    host->config = (struct node_config){
+        .ring = {.advertise = options->advertise,
+                 .client_address = options->advertise_client ? options->advertise_client : "",
+                 .zone = options->zone ? options->zone : "",
+                 .seeds = (const char *const *)options->join.items,
+                 .seed_count = options->join.count,
+                 .expect = (unsigned)options->expect,
+                 .replicas = (unsigned)options->replicas,
+                 .partitions = (unsigned)options->partitions,
+                 .weight_milli = (unsigned)options->weight_milli,
+                 .router = options->router,
+                 .settings = (const char *)host->settings.bytes,
+                 .random_seed = random_u64(),
+                 .saved = reader_of(host->saved.bytes, host->saved.size)},
+        .policy = options->policy,
+        .rules = options->rules,
+        .rule_count = options->rule_count,
+        .value_max_bytes = (uint32_t)options->item_max_bytes - 1,
+        .admission_p99_ms = (uint32_t)options->admission_p99_ms,
+        .hint_limit_bytes = options->hint_limit_mb << 20,
+        .memory_only = options->memory_only,
+        .boot_id = boot_id(),
+    };
+}
+
+bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, struct peer_tls *tls,
+               struct sockets *peers)
+{
+    host->daemon = daemon;
+    host->loop = loop;
+    host->tell_saved.run = tell_saved;
+    host->save = loop_event(loop, start_saving, host);
+    host->turn = daemon->turns->again = loop_event(loop, on_turn, host);
+    host->links = links_open(loop, tls, peers);
+    if (daemon->options->data_dir && !open_data_dir(host, daemon->options->data_dir))
+        return false;
+    configure(host, daemon->options);
+    struct node_host callbacks = {.ring = {.context = host,
+                                           .dial = on_dial,
+                                           .send = links_send,
+                                           .hang_up = links_hang_up,
+                                           .save = on_save,
+                                           .log = on_log,
+                                           .fatal = on_fatal},
+                                  .context = host,
+                                  .open_store = open_store,
+                                  .complete = turns_complete};
+    daemon->turns->node = node_open(&host->config, &callbacks, daemon->started);
+    loop->wants_turn = true;
+    return daemon->turns->node != NULL;
+}
+
+void host_close(struct host *host)
+{
+    if (host->daemon->turns->node)
+        node_close(host->daemon->turns->node);
+    if (host->daemon->store)
+        store_close(host->daemon->store);
+    real_disk_close(host->disk);
+    if (host->saver)
+        errand_cancel(host->saver, true);
+    links_close(host->links);
+    chore_cancel(&host->tell_saved);
+    event_free(host->save);
+    event_free(host->turn);
+    buffer_free(&host->settings);
+    buffer_free(&host->saved);
+    buffer_free(&host->predecessor);
+    buffer_free(&host->record);
+}

@@ -1,0 +1,36 @@
+/* The world as the node sees it: its data directory, its disk, its links and its log. */
+#ifndef DAEMON_HOST_H
+#define DAEMON_HOST_H
+
+#include "daemon/daemon.h"
+#include "net/errand.h"
+#include "net/links.h"
+#include "store/data_dir.h"
+
+struct host {
+    struct daemon *daemon;
+    struct loop *loop;
+    struct node_config config;
+    struct buffer settings, saved, predecessor;
+    struct data_dir *dir; /* NULL on a node that keeps nothing */
+    struct disk *disk;
+    struct links *links;
+    struct event *turn; /* asks the main loop for one */
+
+    /* The ring's record on its way to disk. */
+    struct buffer record;
+    struct errand *saver;
+    struct event *save;
+    struct chore tell_saved;
+};
+
+/*
+ * `host` starts as all zeroes. Locks the data directory and opens `daemon->turns->node`; false
+ * after logging the cause. Takes the peer sockets over.
+ */
+bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, struct peer_tls *tls,
+               struct sockets *peers);
+/* When no other thread can take a turn. Also after a failed open. Leaves `dir` locked. */
+void host_close(struct host *host);
+
+#endif

@@ -1,0 +1,36 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+
+#define EXIT_USAGE 64 /* as memcached */
+
+/* False if the options ask for no text. */
+static bool print_text(const struct options *options)
+{
+    struct buffer text = {0};
+    if (options->help)
+        options_print_help(&text);
+    else if (options->reference)
+        options_print_reference(&text);
+    else if (options->version)
+        buffer_printf(&text, PACKAGE_STRING "\n");
+    else if (options->license)
+        buffer_printf(&text, PACKAGE_STRING " is free software, under version 3 of the GNU General "
+                                            "Public License,\nand comes with no warranty.\n");
+    else
+        return false;
+    fwrite(text.bytes, 1, text.size, stdout);
+    buffer_free(&text);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    int status = EXIT_USAGE;
+    if (options_parse(&options, argc, argv))
+        status = print_text(&options) ? EXIT_SUCCESS : daemon_run(&options);
+    options_free(&options);
+    return status;
+}

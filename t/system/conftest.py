@@ -1,0 +1,47 @@
+"""Fixtures over harness.py. Each stops its nodes afterwards, and fails if one misbehaved."""
+import pytest
+
+from harness import Cluster
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "threaded: also run under ThreadSanitizer")
+
+
+def cluster_in(directory):
+    cluster = Cluster(directory)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    yield from cluster_in(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_cluster(tmp_path_factory):
+    """For nodes that the tests of one file share."""
+    yield from cluster_in(tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture
+def node(cluster):
+    """A fresh lone node."""
+    return cluster.lone()
+
+
+@pytest.fixture
+def ring(cluster):
+    """A fresh ring of three."""
+    return cluster.ring(3)
+
+
+@pytest.fixture(scope="module")
+def shared_node(module_cluster):
+    return module_cluster.lone()
+
+
+@pytest.fixture(scope="module")
+def shared_ring(module_cluster):
+    return module_cluster.ring(3)

@@ -64,6 +64,11 @@ struct ring_config {
     const char *settings; /* what should be alike on all nodes, for `ringctl status` to compare */
     uint64_t random_seed; /* differs on every start */
     struct reader saved;  /* the last record given to `save`; empty on a new node */
+    /*
+     * The record of a node whose data was set aside; used only while `saved` is empty. The new
+     * node asks that node's fellow members too, and joins as its replacement.
+     */
+    struct reader predecessor;
 };
 
 /* What the ring asks of the world. None of these calls back before it returns. */

@@ -6,10 +6,13 @@
  *
  * Three facts keep the cases few. Of two that are otherwise equal, the one that has spent less can
  * do all that the other can. An operation that changes nothing may as well be taken at once. And
- * tokens rise, which orders the writes that were told theirs.
+ * tokens rise, which orders the writes that were told theirs. Besides, the first attempts allow
+ * only a few optional operations for each answer and keep only a few ways of spending them. That
+ * nearly always suffices, and can only miss an order, never invent one.
  */
 #include "linearize.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -17,7 +20,8 @@
 #include "base/check.h"
 #include "model.h"
 
-#define CASES_MAX 2000000
+#define EFFORT_MAX 6
+#define PROBES_MAX 50000000
 #define ROLLBACKS_MAX 32
 #define CASES_PRINTED_MAX 8
 #define BIT(index) (UINT64_C(1) << (index))
@@ -27,8 +31,9 @@
 
 struct possibility {
     struct item item;
-    uint64_t done;  /* a bit for each slot of `open` */
-    uint64_t spent; /* likewise of `optional` */
+    uint64_t done;      /* a bit for each slot of `open` */
+    uint64_t spent;     /* likewise of `optional` */
+    unsigned allowance; /* of optional operations, until the next answer */
 };
 
 /* A set without members that another makes needless. */
@@ -36,6 +41,8 @@ struct cases {
     struct possibility *members;
     uint32_t *table; /* open addressing; a member's index + 1 */
     size_t count, table_size;
+    uint64_t probes;
+    unsigned rivals_max; /* members that differ only in what they have spent; 0 is any number */
 };
 
 struct open_operation {
@@ -49,8 +56,10 @@ struct search {
     uint64_t open_slots;
     const struct operation *optional[LINEARIZE_OPTIONAL_MAX];
     unsigned optional_count;
-    unsigned rollback_count; /* they come first in `optional` */
-    struct cases memories;   /* what each may bring back; `done` says which */
+    unsigned rollback_count;  /* they come first in `optional` */
+    struct cases memories;    /* what each may bring back; `done` says which */
+    struct cases rolled_back; /* in this answer, without their items */
+    unsigned allowance;
     uint64_t now_us, previous_us;
     struct cases current, reached, next;
     const char *trouble;
@@ -62,15 +71,17 @@ static void cases_clear(struct cases *cases)
 }
 
 /* The free place for the case, or NULL if the set has one as good. */
-static uint32_t *cases_place(const struct cases *cases, const struct possibility *one)
+static uint32_t *cases_place(struct cases *cases, const struct possibility *one)
 {
     const size_t key_size = offsetof(struct possibility, spent);
-    for (size_t at = XXH3_64bits(one, key_size);; at++) {
+    unsigned rivals = 0;
+    for (size_t at = XXH3_64bits(one, key_size);; at++, cases->probes++) {
         uint32_t *place = &cases->table[at & (cases->table_size - 1)];
         if (!*place)
             return place;
         const struct possibility *other = &cases->members[*place - 1];
-        if (!(other->spent & ~one->spent) && memcmp(other, one, key_size) == 0)
+        if (memcmp(other, one, key_size) == 0 &&
+            (!(other->spent & ~one->spent) || ++rivals == cases->rivals_max))
             return NULL;
     }
 }
@@ -149,11 +160,15 @@ static void reach(struct search *search, struct possibility one, uint64_t caused
 static void roll_back(struct search *search, const struct possibility *from)
 {
     uint64_t spent = from->spent & (BIT(search->rollback_count) - 1);
+    if (!search->memories.count ||
+        !cases_add(&search->rolled_back, &(struct possibility){.done = from->done, .spent = spent}))
+        return;
     for (size_t i = 0; i < search->memories.count; i++) {
         struct possibility memory = search->memories.members[i];
-        if (!(spent & BIT(memory.done)) && search->optional[memory.done]->from_us <= search->now_us)
-            reach(search, (struct possibility){memory.item, from->done, spent | BIT(memory.done)},
-                  HISTORY_NEVER);
+        struct possibility one = {memory.item, from->done, spent | BIT(memory.done),
+                                  from->allowance - 1};
+        if (one.spent != spent && search->optional[memory.done]->from_us <= search->now_us)
+            reach(search, one, HISTORY_NEVER);
     }
 }
 
@@ -164,12 +179,14 @@ static void extend(struct search *search, const struct possibility from)
         reach(search, one, HISTORY_NEVER);
     FOR_EACH_BIT (slot, search->open_slots & ~from.done) {
         const struct operation *operation = search->open[slot].operation;
-        one = (struct possibility){from.item, from.done | BIT(slot), from.spent};
+        one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
         if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item))
             reach(search, one, operation->from_us);
     }
+    if (!from.allowance)
+        return;
     for (unsigned i = search->rollback_count; i < search->optional_count; i++) {
-        one = (struct possibility){from.item, from.done, from.spent | BIT(i)};
+        one = (struct possibility){from.item, from.done, from.spent | BIT(i), from.allowance - 1};
         if (!(from.spent & BIT(i)) && model_apply(&search->model, search->optional[i], &one.item))
             reach(search, one, search->optional[i]->from_us);
     }
@@ -183,12 +200,15 @@ static bool answer(struct search *search, uint64_t slot)
     search->now_us = search->open[slot].operation->until_us;
     cases_clear(&search->reached);
     cases_clear(&search->next);
-    for (size_t i = 0; i < search->current.count; i++)
+    cases_clear(&search->rolled_back);
+    for (size_t i = 0; i < search->current.count; i++) {
+        search->current.members[i].allowance = search->allowance;
         reach(search, search->current.members[i], search->previous_us);
+    }
     for (size_t i = 0; i < search->reached.count; i++) {
         struct possibility one = search->reached.members[i];
-        if (search->reached.count > CASES_MAX) {
-            search->trouble = "the search for an order grew too large";
+        if (search->reached.probes > PROBES_MAX) {
+            search->trouble = "the search was cut short";
             return false;
         }
         if (one.done & BIT(slot)) {
@@ -287,16 +307,21 @@ static void explain(const struct search *search, FILE *report)
         fprintf(report, "undecided: %s\n", search->trouble);
         return;
     }
-    fputs("not linearizable; before the marked answer the key could hold:\n", report);
+    fputs("no order of the operations fits; before the marked answer the key could hold:\n",
+          report);
     for (size_t i = 0; i < search->current.count && i < CASES_PRINTED_MAX; i++) {
         fputs("    ", report);
         model_print(report, &search->model, &search->current.members[i].item);
     }
 }
 
-const struct operation *linearize(const struct key_history *history, FILE *report)
+/* An effort of 0 searches everything. `report` may be NULL. */
+static const struct operation *attempt(const struct key_history *history, unsigned effort,
+                                       FILE *report)
 {
-    struct search search = {.model.clock_error_us = history->clock_error_us};
+    struct search search = {.model.clock_error_us = history->clock_error_us,
+                            .allowance = effort ? effort : UINT_MAX,
+                            .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
         const struct operation *operation = history->operations[i];
         search.model.evictable |= operation->verb == OP_EVICTION;
@@ -307,13 +332,23 @@ const struct operation *linearize(const struct key_history *history, FILE *repor
     }
     search.optional_count = search.rollback_count;
     const struct operation *unexplained = walk(&search, history);
-    if (unexplained)
+    if (unexplained && report)
         explain(&search, report);
     cases_free(&search.current);
     cases_free(&search.reached);
     cases_free(&search.next);
     cases_free(&search.memories);
+    cases_free(&search.rolled_back);
     buffer_free(&search.model.shown);
     buffer_free(&search.model.scratch);
     return unexplained;
+}
+
+const struct operation *linearize(const struct key_history *history, FILE *report)
+{
+    for (unsigned effort = 1; effort <= EFFORT_MAX; effort++)
+        if (!attempt(history, effort, NULL))
+            return NULL;
+    /* A full search may be cut short before it reaches the fault, so a narrow one reports. */
+    return attempt(history, 0, NULL) ? attempt(history, EFFORT_MAX, report) : NULL;
 }

@@ -19,7 +19,7 @@ struct sim_disk_delays {
 
 enum sim_crash {
     SIM_KILL,      /* what was written survives, and perhaps a part of the write in progress */
-    SIM_POWER_CUT, /* what was synced survives, and any prefix of the rest, torn at any byte */
+    SIM_POWER_CUT, /* what was synced survives, and any prefix of the turns after it */
 };
 
 /* Empty, roomy, and with delays like those of a fast SSD. */

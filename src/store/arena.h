@@ -1,0 +1,76 @@
+/*
+ * The memory of items: equal segments, filled front to back and kept in two queues by age. No
+ * segment belongs to a size, so memory follows the load. A segment is free once its last item is.
+ *
+ * An item is named by a reference of 40 bits: its segment's number and its offset there.
+ */
+#ifndef STORE_ARENA_H
+#define STORE_ARENA_H
+
+#include <sys/queue.h>
+
+#include "store/item.h"
+
+#define ARENA_OFFSET_BITS 16
+
+enum arena_queue {
+    QUEUE_PROBATION,
+    QUEUE_MAIN,
+    QUEUE_COUNT,
+};
+
+TAILQ_HEAD(segment_queue, segment);
+
+struct arena {
+    uint8_t **bases; /* by segment number */
+    struct segment **segments;
+    uint32_t segment_count, segment_bytes;
+    uint32_t inline_max_bytes; /* larger values become blobs */
+    uint32_t search_from;
+    struct segment_queue queues[QUEUE_COUNT]; /* oldest first */
+    struct segment_queue spare, unbacked;     /* free, with and without pages */
+    uint64_t weights[QUEUE_COUNT];            /* the item_weight of each queue's items */
+    uint64_t used_bytes, spare_bytes;         /* of whole segments */
+    uint64_t dead_bytes;
+    uint64_t blob_bytes, blob_peak_bytes;
+};
+
+/* `memory_bytes` only chooses the size of segments. */
+void arena_init(struct arena *arena, uint64_t memory_bytes);
+void arena_free(struct arena *arena);
+
+static inline struct item *arena_item(const struct arena *arena, uint64_t reference)
+{
+    size_t offset = (reference & ((1 << ARENA_OFFSET_BITS) - 1)) * ITEM_ALIGNMENT;
+    return (struct item *)(void *)(arena->bases[reference >> ARENA_OFFSET_BITS] + offset);
+}
+
+static inline uint64_t arena_weight(const struct arena *arena)
+{
+    return arena->weights[QUEUE_PROBATION] + arena->weights[QUEUE_MAIN];
+}
+
+static inline uint64_t arena_footprint(const struct arena *arena)
+{
+    return arena->used_bytes + arena->blob_bytes;
+}
+
+uint64_t arena_add(struct arena *arena, enum arena_queue queue, const struct row *row,
+                   uint32_t use);
+/* These two return the item's new reference. The row may point into the item that it replaces. */
+uint64_t arena_replace(struct arena *arena, uint64_t reference, const struct row *row,
+                       uint32_t use);
+uint64_t arena_move(struct arena *arena, uint64_t reference, enum arena_queue queue);
+void arena_remove(struct arena *arena, uint64_t reference);
+enum arena_queue arena_queue_of(const struct arena *arena, uint64_t reference);
+
+bool arena_segment_is_free(const struct segment *segment);
+/* The references of up to `limit` of the first items of a segment in use; at least one. */
+size_t arena_front(struct arena *arena, struct segment *segment, uint64_t *references,
+                   size_t limit);
+/* A segment that is among the most worth emptying for its dead space, or NULL. */
+struct segment *arena_sparse_segment(struct arena *arena);
+/* Gives free memory back to the system, as far as it stands above `limit_bytes` in all. */
+void arena_trim(struct arena *arena, uint64_t limit_bytes);
+
+#endif

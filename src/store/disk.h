@@ -1,0 +1,156 @@
+/*
+ * What the store asks of a disk: a journal of batches, and jobs on a sorted table.
+ *
+ * Only `recover` blocks. Batches and jobs point to nothing of the store's and belong to the disk
+ * until they are done, so that a store can vanish at any moment. A disk that fails ends the
+ * process: it reports neither errors nor false progress.
+ */
+#ifndef STORE_DISK_H
+#define STORE_DISK_H
+
+#include <sys/queue.h>
+
+#include "store/row_list.h"
+
+/* A large value that belongs in a batch before the byte at `offset`. */
+struct batch_blob {
+    size_t offset;
+    struct blob *blob;
+};
+
+/* Whole journal records. After a crash a batch is there entirely or not at all. */
+struct batch {
+    STAILQ_ENTRY(batch) link;
+    struct buffer bytes;
+    struct batch_blob *blobs;
+    size_t blob_count;
+    uint64_t size; /* blobs included: how far it moves the journal's position */
+};
+
+STAILQ_HEAD(batch_queue, batch);
+
+/* Calls `part` for each run of the batch's bytes, in order. */
+void batch_each_part(const struct batch *batch,
+                     void (*part)(void *context, const uint8_t *bytes, size_t size), void *context);
+/* Accepts NULL. */
+void batch_free(struct batch *batch);
+void batch_free_all(struct batch_queue *queue);
+
+/* One stamp for all rows and one for tombstones alone. */
+struct stamps {
+    uint64_t rows, tombstones;
+};
+
+#define NO_STAMPS ((struct stamps){UINT64_MAX, UINT64_MAX})
+
+/* What the table keeps of a partition beside its rows. */
+struct partition_record {
+    struct store_summary summary; /* of exactly the rows in the table */
+    struct stamps floors;
+    struct stamps oldest; /* none of those rows is older */
+    uint16_t state_size;
+    uint8_t state[STORE_STATE_MAX_BYTES];
+};
+
+/* All but JOB_LOAD run one at a time, and finish in the order submitted. */
+enum job_kind {
+    JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `torn` */
+    JOB_RELOAD, /* the same in its turn */
+    JOB_SCAN,
+    JOB_DRAIN,
+    JOB_CHECKPOINT,
+    JOB_COMPACT, /* gives some of the table's free space back to the filesystem */
+};
+
+struct load_job {
+    uint64_t hash;
+    uint8_t key[KEY_MAX_BYTES];
+    uint8_t key_size;
+    bool torn; /* out */
+};
+
+struct scan_job {
+    uint64_t from, until;
+    uint32_t max_bytes;
+    bool values;
+    uint64_t next; /* out */
+};
+
+/* Applies the job's rows, which are in order, and replaces the partition's record. */
+struct drain_job {
+    bool clear;    /* first remove every row */
+    bool complete; /* nothing else is dirty, so `record.oldest` holds for the table too */
+    struct partition_record record; /* its summary is out */
+    struct store_summary replaced;  /* out: what the TRAIT_BLIND rows replaced */
+};
+
+/*
+ * Makes the table durable. The disk may do so after any other job too, but always first syncs the
+ * batches appended before that job, so that the table is never ahead of the journal.
+ */
+struct checkpoint_job {
+    uint64_t position; /* between two batches; the table has all changes before it */
+    bool tidy;         /* keep no journal space for reuse */
+};
+
+/* The start of a block from malloc, whose rest is the submitter's. */
+struct job {
+    STAILQ_ENTRY(job) link;
+    enum job_kind kind;
+    uint32_t partition;
+    struct row_list rows; /* into a drain; out of a load or a scan */
+    uint64_t waited_us;   /* out: for a thread */
+    union {
+        struct load_job *load;
+        struct scan_job *scan;
+        struct drain_job *drain;
+        struct checkpoint_job *checkpoint;
+    };
+};
+
+STAILQ_HEAD(job_queue, job);
+
+void job_free(struct job *job);
+void job_free_all(struct job_queue *queue);
+
+struct disk_space {
+    uint64_t free_bytes; /* on the filesystem */
+    uint64_t capacity_bytes;
+    uint64_t reserve_bytes;  /* of `free_bytes`, what only drains and deletes may use */
+    uint64_t total_bytes;    /* of the directory */
+    uint64_t journal_bytes;  /* of its journal */
+    uint64_t table_bytes;    /* of its table */
+    uint64_t reusable_bytes; /* free within the table */
+    uint64_t position;       /* how far the journal was written at the time */
+};
+
+struct disk_status {
+    uint64_t written, synced;
+    struct disk_space space;
+};
+
+struct disk_recovery {
+    void *context;
+    void (*restore)(void *context, uint32_t partition, const struct partition_record *record);
+    /* Each batch since the checkpoint, after all records. False if it is malformed. */
+    bool (*replay)(void *context, struct reader batch);
+};
+
+struct disk {
+    uint64_t cache_bytes; /* the RAM that it takes out of -m */
+
+    /* Once, first. Syncs what it replayed, and returns the position of the checkpoint. */
+    uint64_t (*recover)(struct disk *disk, const struct store_config *config,
+                        const struct disk_recovery *recovery);
+    /* `batch` may be NULL. `sync` covers all batches so far. */
+    void (*append)(struct disk *disk, struct batch *batch, bool sync);
+    /* Empties the queue. */
+    void (*submit)(struct disk *disk, struct job_queue *jobs);
+    /* Brings `status` up to date, and adds to `finished` and to the durations of `syncs`. */
+    void (*poll)(struct disk *disk, struct disk_status *status, struct job_queue *finished,
+                 struct histogram *syncs);
+    /* A line for the operator. */
+    void (*notice)(struct disk *disk, const char *line);
+};
+
+#endif

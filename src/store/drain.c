@@ -1,0 +1,251 @@
+/*
+ * A drain goes through the partitions in order, hands their dirty items to the table in sorted
+ * pieces, and ends with a checkpoint, after which the journal up to its start is not needed. It
+ * runs as seldom as the limits allow, since it writes a key once however often that changed.
+ */
+#include "store/internal.h"
+
+#define PIECE_BYTES (256u << 10)
+#define PIECE_ROWS 2048
+#define TURN_BYTES (2 * PIECE_BYTES)
+#define FLIGHT_MAX_BYTES (16 * PIECE_BYTES)
+/* So long without a change, a store is idle; and so long after a drain, another may be due. */
+#define IDLE_US (200 * MILLISECOND_US)
+#define REST_US (500 * MILLISECOND_US)
+#define AGE_MAX_US (60 * SECOND_US)
+#define COMPACT_IDLE_US (2 * SECOND_US)
+#define COMPACT_MIN_BYTES (2 * MEGABYTE)
+
+struct piece {
+    struct job job;
+    struct drain_job arguments;
+    uint32_t generation;
+    uint64_t until, bytes;
+    bool has_traits;
+};
+
+struct checkpoint {
+    struct job job;
+    struct checkpoint_job arguments;
+};
+
+static uint64_t idle_us(const struct store *store)
+{
+    return store->now.steady_us - store->changed_us;
+}
+
+static bool has_changes(const struct store *store)
+{
+    return store->dirty_bytes || store->progress.appended > store->drain.checkpointed;
+}
+
+bool drain_is_complete(const struct store *store)
+{
+    return store->drain.stage == DRAIN_IDLE && !has_changes(store);
+}
+
+static bool is_due(const struct store *store)
+{
+    const struct drain *drain = &store->drain;
+    uint64_t rested_us = store->now.steady_us - drain->ended_us;
+    uint64_t journal_bytes = store->progress.appended - drain->checkpointed;
+    if (store->dirty_bytes > store->limits.dirty_bytes / 2 ||
+        journal_bytes > store->limits.journal_bytes / 2)
+        return true;
+    if (store->settling || rested_us > AGE_MAX_US)
+        return has_changes(store) || drain->untidy;
+    if (store->limits.pressed && (has_changes(store) || drain->untidy))
+        return rested_us > REST_US || store_room(store) == STORE_BEHIND;
+    return (store->dirty_bytes || drain->untidy || drain->cleared) && rested_us > REST_US &&
+           idle_us(store) > IDLE_US;
+}
+
+static void take_item(struct store *store, struct partition *partition, struct piece *piece,
+                      const struct index_entry *entry)
+{
+    struct row row;
+    item_read(entry->item, &row);
+    uint32_t use = item_use(entry->item);
+    uint8_t traits = (use & ITEM_GONE ? TRAIT_GONE : 0) | (use & ITEM_BLIND ? TRAIT_BLIND : 0);
+    row_list_add(&piece->job.rows, entry->hash, &row, true)->traits = traits;
+    piece->has_traits |= traits;
+    if (use & ITEM_BLIND)
+        item_set_use(entry->item, use & ~(uint32_t)ITEM_BLIND);
+    index_set_dirty(&partition->index, entry->slot, false);
+    store->dirty_bytes -= item_weight(entry->item);
+}
+
+/* Returns the position that it got to. */
+static uint64_t take_items(struct store *store, struct partition *partition, struct piece *piece)
+{
+    const struct row_list *rows = &piece->job.rows;
+    struct index_walk walk = {&partition->index, &store->space, store->drain.from, POSITIONS,
+                              .dirty_only = true};
+    const struct index_entry *entry;
+    while ((entry = index_walk_peek(&walk))) {
+        if ((rows->bytes >= PIECE_BYTES || rows->count >= PIECE_ROWS) &&
+            hash_position(entry->hash) != hash_position(rows->rows[rows->count - 1].hash))
+            break;
+        take_item(store, partition, piece, entry);
+        index_walk_advance(&walk);
+    }
+    uint64_t until = entry ? hash_position(entry->hash) : POSITIONS;
+    index_walk_free(&walk);
+    return until;
+}
+
+static void take_record(struct partition *partition, struct drain_job *arguments)
+{
+    arguments->clear = partition->clear_pending;
+    arguments->complete = !partition->index.dirty_count;
+    arguments->record.floors = partition->floors;
+    arguments->record.oldest = partition->oldest;
+    arguments->record.state_size = (uint16_t)partition->state.size;
+    if (partition->state.size)
+        memcpy(arguments->record.state, partition->state.bytes, partition->state.size);
+    partition->clear_pending = partition->record_dirty = false;
+}
+
+/* Returns the bytes that it handed over. */
+static uint64_t submit_piece(struct store *store, struct partition *partition)
+{
+    struct drain *drain = &store->drain;
+    struct piece *piece = must_calloc(1, sizeof *piece);
+    piece->job =
+        (struct job){.kind = JOB_DRAIN, .partition = drain->partition, .drain = &piece->arguments};
+    piece->generation = partition->generation;
+    piece->until = take_items(store, partition, piece);
+    take_record(partition, &piece->arguments);
+    piece->bytes = sizeof *piece + piece->job.rows.bytes;
+    if (!partition->draining_until)
+        partition->draining_from = drain->from;
+    drain->from = partition->draining_until = piece->until;
+    drain->flight_bytes += piece->bytes;
+    drain->rows += piece->job.rows.count;
+    STAILQ_INSERT_TAIL(&store->outbox, &piece->job, link);
+    return piece->bytes;
+}
+
+static void submit_checkpoint(struct store *store)
+{
+    struct checkpoint *checkpoint = must_malloc(sizeof *checkpoint);
+    bool tidy = store->settling || store->limits.low || idle_us(store) > IDLE_US;
+    checkpoint->job = (struct job){.kind = JOB_CHECKPOINT, .checkpoint = &checkpoint->arguments};
+    checkpoint->arguments = (struct checkpoint_job){store->drain.position, tidy};
+    store->drain.untidy = !tidy;
+    store->drain.stage = DRAIN_CHECKPOINT;
+    STAILQ_INSERT_TAIL(&store->outbox, &checkpoint->job, link);
+}
+
+static bool can_submit(const struct store *store)
+{
+    return store->drain.stage == DRAIN_ROWS &&
+           store->drain.flight_bytes < MIN(FLIGHT_MAX_BYTES, store->limits.dirty_bytes / 2);
+}
+
+bool drain_run(struct store *store)
+{
+    struct drain *drain = &store->drain;
+    if (drain->stage == DRAIN_IDLE && is_due(store)) {
+        drain->stage = DRAIN_ROWS;
+        drain->position = store->progress.appended;
+        drain->partition = 0;
+        drain->cleared = false;
+    }
+    for (uint64_t bytes = 0; bytes < TURN_BYTES && can_submit(store);) {
+        struct partition *partition = &store->partitions[drain->partition];
+        if (partition->index.dirty_count || partition->record_dirty)
+            bytes += submit_piece(store, partition);
+        else
+            drain->from = POSITIONS;
+        if (drain->from < POSITIONS)
+            continue;
+        drain->from = 0;
+        if (drain->partition++ == store->config.partitions)
+            submit_checkpoint(store);
+    }
+    return can_submit(store);
+}
+
+static void settle_row(struct store *store, uint32_t number, const struct scanned_row *drained)
+{
+    struct partition *partition = &store->partitions[number];
+    unsigned leaf = hash_leaf(drained->hash);
+    if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
+        partition->summary.unsure &= ~(UINT64_C(1) << leaf);
+    if (drained->traits & TRAIT_GONE) {
+        struct store_key key = key_of_row(number, drained);
+        struct slot slot = find_key(store, &key);
+        if (slot.bucket && !slot_dirty(slot))
+            rows_release(store, partition, key.hash, slot);
+    }
+}
+
+static void finish_piece(struct store *store, const struct piece *piece)
+{
+    struct partition *partition = &store->partitions[piece->job.partition];
+    store->drain.flight_bytes -= piece->bytes;
+    store->counters.drained_rows += piece->job.rows.count;
+    partition->table_weight = summary_weight(&piece->arguments.record.summary);
+    partition->draining_from = piece->until;
+    if (partition->draining_from == partition->draining_until)
+        partition->draining_from = partition->draining_until = 0;
+    if (!piece->has_traits || piece->generation != partition->generation)
+        return;
+    summary_merge(&partition->summary, &piece->arguments.replaced, REMOVED);
+    store->weight -= summary_weight(&piece->arguments.replaced);
+    for (size_t i = 0; i < piece->job.rows.count; i++)
+        settle_row(store, piece->job.partition, &piece->job.rows.rows[i]);
+}
+
+static void finish_checkpoint(struct store *store)
+{
+    struct drain *drain = &store->drain;
+    drain->stage = DRAIN_IDLE;
+    drain->checkpointed = drain->position;
+    drain->ended_us = store->now.steady_us;
+    drain->rows = 0;
+    store->counters.checkpoints++;
+    limits_calibrate(store);
+}
+
+/* If it gave nothing back, what is reusable now does not call for another. */
+static void finish_compaction(struct store *store)
+{
+    struct drain *drain = &store->drain;
+    bool gained = store->status.space.table_bytes < drain->compacting_from_bytes;
+    drain->stuck_bytes = gained ? 0 : store->status.space.reusable_bytes;
+    drain->compacting = false;
+}
+
+void drain_finish(struct store *store, struct job *job)
+{
+    if (job->kind == JOB_DRAIN)
+        finish_piece(store, CONTAINER_OF(job, struct piece, job));
+    else if (job->kind == JOB_CHECKPOINT)
+        finish_checkpoint(store);
+    else
+        finish_compaction(store);
+}
+
+bool compaction_is_due(const struct store *store)
+{
+    const struct disk_space *space = &store->status.space;
+    const struct drain *drain = &store->drain;
+    if (drain->compacting || drain->stage != DRAIN_IDLE || store->settling ||
+        space->reusable_bytes < drain->stuck_bytes + drain->stuck_bytes / 4 + COMPACT_MIN_BYTES)
+        return false;
+    /* Under load the next drain reuses the space, which can be as much as the rows take. */
+    if (store->limits.cramped || idle_us(store) > COMPACT_IDLE_US)
+        return space->reusable_bytes > space->table_bytes / 5;
+    return space->reusable_bytes > space->table_bytes / 4 * 3;
+}
+
+void compaction_start(struct store *store)
+{
+    struct job *job = must_malloc(sizeof *job);
+    *job = (struct job){.kind = JOB_COMPACT};
+    store->drain.compacting = true;
+    store->drain.compacting_from_bytes = store->status.space.table_bytes;
+    STAILQ_INSERT_TAIL(&store->outbox, job, link);
+}

@@ -1,0 +1,39 @@
+/* What the store's files on a real disk have in common. */
+#ifndef STORE_FILES_H
+#define STORE_FILES_H
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "store/data_dir.h"
+
+#define JOURNAL_DIRECTORY "journal"
+#define TABLE_DIRECTORY "table"
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* The directory's path is short enough for every name that the store uses. */
+struct path path_join(const char *directory, const char *name);
+
+/* These return false, so that a caller can return that. */
+bool storage_failed(struct storage_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* "cannot `verb` `path`", and errno. */
+bool storage_cannot(struct storage_error *error, const char *verb, const char *path);
+/* Names the file, and the way out. */
+bool storage_damaged(struct storage_error *error, const char *data_dir, const char *path,
+                     const char *detail);
+
+/* These set errno when they return false. */
+bool file_read_all(int file, struct buffer *out);
+bool directory_sync(const char *path);
+/* Durably, unless it exists. */
+bool directory_make(const char *path);
+/* What the files directly in it take. */
+uint64_t directory_bytes(const char *path);
+
+uint64_t steady_now_us(void);
+
+#endif

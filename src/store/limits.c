@@ -1,0 +1,210 @@
+/*
+ * How RAM and disk are shared out, and when writers must wait or be refused.
+ *
+ *   -m:           the disk's cache | journal queue and drain pieces | items, index and filters
+ *   --disk-limit: rows (60%) | room for eviction to catch up | journal (10%) | rewritten pages
+ *
+ * Without a limit, rows may take the filesystem down to the disk's reserve.
+ */
+#include <stdio.h>
+
+#include "store/internal.h"
+
+#define BUFFERS_MAX_BYTES (32 * MEGABYTE)
+#define QUEUE_MAX_BYTES (16 * MEGABYTE)
+/* The journal since the checkpoint is what a start has to replay. */
+#define JOURNAL_MIN_BYTES (128 * MEGABYTE)
+#define JOURNAL_MAX_BYTES (1024 * MEGABYTE)
+#define JOURNAL_SHARE 10 /* of the disk limit, one part in so many */
+#define COST_UNKNOWN 1.25
+/* Writers wait this long for an eviction before they are refused. */
+#define CROWDED_MAX_US (5 * SECOND_US)
+
+/* Fractions of the capacity at which rows should be evicted, must wait, and are not taken. */
+struct marks {
+    double evict, wait, refuse;
+};
+
+static const struct marks ram_marks = {0.86, 0.94, 1.0};
+static const struct marks disk_marks = {0.6, 0.68, 0.72};
+
+static uint64_t less(uint64_t bytes, uint64_t taken)
+{
+    return bytes - MIN(bytes, taken);
+}
+
+void store_set_memory(struct store *store, uint64_t memory_bytes)
+{
+    struct limits *limits = &store->limits;
+    store->config.memory_bytes = limits->ram_bytes = memory_bytes;
+    if (!store->config.memory_only) {
+        uint64_t others = store->disk->cache_bytes + MIN(memory_bytes / 16, BUFFERS_MAX_BYTES);
+        limits->ram_bytes = MAX(less(memory_bytes, others), memory_bytes / 2);
+    }
+    limits->dirty_bytes = MAX(limits->ram_bytes / 2, 4096);
+    limits->queue_bytes = MIN(limits->dirty_bytes, QUEUE_MAX_BYTES);
+}
+
+void store_evict_alone(struct store *store, bool alone)
+{
+    store->alone = alone;
+}
+
+static const struct marks *marks_of(const struct store *store)
+{
+    return store->config.memory_only ? &ram_marks : &disk_marks;
+}
+
+/* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */
+static uint64_t capacity_bytes(const struct store *store)
+{
+    if (!store->config.memory_only)
+        return store->config.disk_limit_bytes;
+    return evicts_by_itself(store) ? 0 : store->limits.ram_bytes;
+}
+
+/* How much of that the rows take, those under the floors included. */
+static double usage_bytes(const struct store *store)
+{
+    if (store->config.memory_only)
+        return (double)(arena_weight(&store->space.arena) + ram_overhead_bytes(store));
+    return (double)store->weight * (store->limits.cost ? store->limits.cost : COST_UNKNOWN);
+}
+
+static bool above(const struct store *store, double mark)
+{
+    uint64_t capacity = capacity_bytes(store);
+    return capacity && usage_bytes(store) > mark * (double)capacity;
+}
+
+void limits_calibrate(struct store *store)
+{
+    uint64_t weight = 0;
+    for (uint32_t i = 0; i <= store->config.partitions; i++)
+        weight += store->partitions[i].table_weight;
+    const struct disk_space *space = &store->status.space;
+    uint64_t used = less(space->table_bytes, space->reusable_bytes);
+    /* A table that is nearly empty is mostly overhead, and says nothing. */
+    if (weight && MAX(weight, used) > store->config.disk_limit_bytes / 4)
+        store->limits.cost = MIN((double)used / (double)weight, 2 * COST_UNKNOWN);
+}
+
+uint64_t store_excess_bytes(const struct store *store)
+{
+    double mark = marks_of(store)->evict;
+    if (store->config.no_eviction || !above(store, mark))
+        return 0;
+    /* How much of a partition is under its floors is not known until it is swept; assume all. */
+    uint64_t weight = 0, bytes = 0;
+    for (uint32_t i = 0; i <= store->config.partitions; i++) {
+        const struct store_summary *summary = &store->partitions[i].summary;
+        weight += summary->sweeping ? 0 : summary_weight(summary);
+        bytes += summary->sweeping ? 0 : summary->bytes;
+    }
+    double usage = usage_bytes(store) * (double)weight / (double)(store->weight + 1);
+    double target = mark * (double)capacity_bytes(store);
+    /* Each eviction costs a pass over the rows, so it goes well under the mark. */
+    return usage > target ? (uint64_t)((double)bytes * (1 - 0.9 * target / usage)) : 0;
+}
+
+static void announce(struct store *store, const char *what)
+{
+    char line[200];
+    snprintf(line, sizeof line, "%s (%llu MB free)", what,
+             (unsigned long long)(store->status.space.free_bytes / MEGABYTE));
+    store->disk->notice(store->disk, line);
+}
+
+/* `spare` is what more rows could take. Each state ends well clear of where it began. */
+static void note_filesystem(struct store *store, uint64_t spare)
+{
+    struct limits *limits = &store->limits;
+    const struct disk_space *space = &store->status.space;
+    uint64_t warning = MAX(MIN(space->capacity_bytes / 10, 10240 * MEGABYTE), space->reserve_bytes);
+    bool low = spare < warning + (limits->low ? warning / 4 : 0);
+    bool full = spare <= space->reserve_bytes / (limits->full ? 4 : 8);
+    if (low && !limits->low)
+        announce(store, "the data directory's filesystem is nearly full");
+    if (full != limits->full)
+        announce(store, full ? "the disk is full: writes are refused, reads and deletes go on"
+                             : "the disk has room again: writes resume");
+    if (!low && limits->low)
+        announce(store, "the data directory's filesystem is no longer nearly full");
+    limits->low = low;
+    limits->full = full;
+}
+
+static enum store_room review_filesystem(struct store *store)
+{
+    const struct disk_space *space = &store->status.space;
+    /* Free space inside one of the table's files is no use to the others, or to the journal. */
+    uint64_t reserve = space->reserve_bytes - MIN(space->reusable_bytes, space->reserve_bytes / 2);
+    uint64_t spare = less(space->free_bytes + space->journal_bytes, reserve);
+    note_filesystem(store, spare);
+    uint64_t owed = space->journal_bytes + less(store->progress.appended, space->position) +
+                    store->dirty_bytes + store->drain.flight_bytes;
+    store->limits.journal_bytes = MIN(store->limits.journal_bytes, MAX(spare / 2, MEGABYTE));
+    store->limits.cramped = store->limits.low;
+    if (store->limits.full)
+        return STORE_FULL;
+    return owed > spare ? STORE_BEHIND : STORE_ROOMY;
+}
+
+/* The files as they are, whatever their rows should cost. */
+static bool directory_is_crowded(struct store *store)
+{
+    const struct disk_space *space = &store->status.space;
+    uint64_t limit = store->config.disk_limit_bytes;
+    if (!limit || store->config.memory_only)
+        return false;
+    uint64_t journal_limit = limit / JOURNAL_SHARE;
+    uint64_t files = less(space->total_bytes, space->journal_bytes) + journal_limit;
+    store->limits.journal_bytes = MIN(store->limits.journal_bytes, journal_limit);
+    store->limits.cramped |= files > limit / 100 * 93;
+    return files > limit / 100 * 97 && space->reusable_bytes < limit / 8;
+}
+
+static enum store_room review_capacity(struct store *store)
+{
+    struct limits *limits = &store->limits;
+    if (!directory_is_crowded(store) && !above(store, marks_of(store)->wait)) {
+        limits->crowded_us = 0;
+        return STORE_ROOMY;
+    }
+    if (!limits->crowded_us)
+        limits->crowded_us = store->now.steady_us;
+    if (store->config.no_eviction || store->now.steady_us - limits->crowded_us > CROWDED_MAX_US)
+        return STORE_FULL;
+    return above(store, marks_of(store)->refuse) ? STORE_SWAMPED : STORE_BEHIND;
+}
+
+void limits_review(struct store *store)
+{
+    struct limits *limits = &store->limits;
+    limits->journal_bytes =
+        MIN(MAX(2 * store->config.memory_bytes, JOURNAL_MIN_BYTES), JOURNAL_MAX_BYTES);
+    enum store_room filesystem = store->config.memory_only ? STORE_ROOMY : review_filesystem(store);
+    enum store_room capacity = review_capacity(store);
+    limits->room = MAX(filesystem, capacity);
+    limits->pressed = limits->room != STORE_ROOMY;
+    limits->evicting = above(store, marks_of(store)->evict);
+}
+
+static enum store_room buffer_room(uint64_t bytes, uint64_t limit)
+{
+    return bytes <= limit ? STORE_ROOMY : bytes <= limit + limit / 2 ? STORE_BEHIND : STORE_SWAMPED;
+}
+
+enum store_room store_room(const struct store *store)
+{
+    const struct limits *limits = &store->limits;
+    if (store->config.memory_only)
+        return limits->room;
+    const struct store_progress *progress = &store->progress;
+    enum store_room dirty = buffer_room(store->dirty_bytes, limits->dirty_bytes);
+    enum store_room queue =
+        buffer_room(progress->appended - progress->written, limits->queue_bytes);
+    enum store_room journal =
+        buffer_room(progress->appended - store->drain.checkpointed, limits->journal_bytes);
+    return MAX(MAX(limits->room, dirty), MAX(queue, journal));
+}

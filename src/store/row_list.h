@@ -1,0 +1,47 @@
+/* Rows that own their bytes, and so can outlast the RAM table's changes and cross threads. */
+#ifndef STORE_ROW_LIST_H
+#define STORE_ROW_LIST_H
+
+#include "store/store.h"
+
+#define POSITIONS (UINT64_C(1) << 32)
+/* What a row is taken to cost beyond its key and value, wherever work or space is estimated. */
+#define ROW_OVERHEAD_BYTES 28
+
+enum row_trait {
+    TRAIT_GONE = 1 << 0,   /* the key has no row */
+    TRAIT_BLIND = 1 << 1,  /* the row that this one replaces on disk is still in the summary */
+    TRAIT_IN_RAM = 1 << 2, /* found in the RAM table */
+};
+
+/* All zeroes is an empty list. */
+struct row_list {
+    struct scanned_row *rows;
+    size_t count, capacity;
+    uint64_t bytes; /* the row_weight of all */
+    struct row_page *pages;
+};
+
+static inline uint64_t row_weight(const struct row *row, bool with_value)
+{
+    return ROW_OVERHEAD_BYTES + row->key_size + (with_value ? row->value_size : 0);
+}
+
+/* Copies the key, and copies or retains the value if asked. Earlier entries may move. */
+struct scanned_row *row_list_add(struct row_list *list, uint64_t hash, const struct row *row,
+                                 bool with_value);
+/* Leaves the list empty and usable. */
+void row_list_free(struct row_list *list);
+
+/* The order of a partition's rows: by position, then by key. */
+static inline int row_order(uint64_t left_hash, const struct row *left, uint64_t right_hash,
+                            const struct row *right)
+{
+    if (hash_position(left_hash) != hash_position(right_hash))
+        return hash_position(left_hash) < hash_position(right_hash) ? -1 : 1;
+    int order = memcmp(left->key, right->key,
+                       left->key_size < right->key_size ? left->key_size : right->key_size);
+    return order ? order : left->key_size - right->key_size;
+}
+
+#endif

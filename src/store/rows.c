@@ -1,0 +1,213 @@
+/* Gets and puts on the RAM table, and the bookkeeping that each change owes. */
+#include "store/internal.h"
+
+#define TIME_MASK (UINT32_MAX >> ITEM_TIME_SHIFT)
+
+void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64_t hash)
+{
+    const struct index *index = &store->partitions[partition].index;
+    if (index->count)
+        __builtin_prefetch(index_home(index, hash));
+}
+
+void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash)
+{
+    const struct index *index = &store->partitions[partition].index;
+    if (!index->count)
+        return;
+    struct bucket *bucket = index_home(index, hash);
+    unsigned bits = bucket_match(bucket, hash_tag(hash));
+    if (!bits && bucket->spilled)
+        bits = bucket_match(++bucket, hash_tag(hash));
+    if (bits) {
+        const uint8_t *item = (const uint8_t *)slot_item(&store->space, slot_first(bucket, bits));
+        __builtin_prefetch(item);
+        __builtin_prefetch(item + 64);
+        __builtin_prefetch(item + 128);
+    }
+}
+
+static void note_use(struct item *item, uint32_t bits, struct store_use *use)
+{
+    uint32_t idle_s = (use->now_s - (bits >> ITEM_TIME_SHIFT)) & TIME_MASK;
+    use->idle_s = idle_s > TIME_MASK / 2 ? 0 : idle_s;
+    use->fetched = bits & ITEM_FETCHED;
+    if (!use->bump)
+        return;
+    uint32_t bumped = (uint8_t)bits | ITEM_FETCHED | use->now_s << ITEM_TIME_SHIFT;
+    bumped += (bits & ITEM_HEAT) < HEAT_MAX;
+    /* A hot item is written once a second, so threads can share its cache line. */
+    if (bumped != bits)
+        item_set_use(item, bumped);
+}
+
+static bool may_be_on_disk(const struct partition *partition, uint64_t hash)
+{
+    return !partition->resident && filter_may_hold(&partition->filter, hash);
+}
+
+enum store_answer store_get(const struct store *store, const struct store_key *key, struct row *row,
+                            struct store_use *use)
+{
+    const struct partition *partition = &store->partitions[key->partition];
+    struct slot slot = find_key(store, key);
+    if (!slot.bucket)
+        return may_be_on_disk(partition, key->hash) ? STORE_ON_DISK : STORE_ABSENT;
+    struct item *item = slot_item(&store->space, slot);
+    uint32_t bits = item_use(item);
+    item_read(item, row);
+    if (bits & ITEM_GONE || row_below(row, partition->floors))
+        return STORE_ABSENT;
+    if (use)
+        note_use(item, bits, use);
+    return STORE_FOUND;
+}
+
+static inline void count_row(struct store *store, struct partition *partition, uint64_t hash,
+                             const struct row *row, uint64_t sign)
+{
+    summary_count(&partition->summary, hash, row, sign);
+    store->weight += sign * row_weight(row, true);
+}
+
+static inline void uncount_item(struct store *store, struct partition *partition, uint64_t hash,
+                                const struct item *item)
+{
+    if (item_use(item) & ITEM_GONE)
+        return;
+    struct row old;
+    item_read(item, &old);
+    count_row(store, partition, hash, &old, REMOVED);
+}
+
+static struct slot insert(struct store *store, const struct store_key *key, const struct row *row,
+                          uint32_t use)
+{
+    if (store->load_count)
+        load_overtake(store, key);
+    if (key->partition == store->config.partitions)
+        use |= ITEM_HINT;
+    uint64_t reference = arena_add(&store->space.arena, eviction_queue_for(store, key->hash), row,
+                                   use | store->now_s << ITEM_TIME_SHIFT);
+    store->arrivals++;
+    return index_insert(&store->partitions[key->partition].index, &store->space, key->hash,
+                        reference);
+}
+
+static inline void overwrite(struct store *store, struct partition *partition, uint64_t hash,
+                             struct slot slot, const struct row *row, uint32_t use)
+{
+    const struct item *item = slot_item(&store->space, slot);
+    uncount_item(store, partition, hash, item);
+    if (slot_dirty(slot))
+        store->dirty_bytes -= item_weight(item);
+    uint32_t old = item_use(item);
+    use |= (old & (ITEM_HINT | ITEM_BLIND)) | MAX(old & ITEM_HEAT, HEAT_NEW) |
+           store->now_s << ITEM_TIME_SHIFT;
+    slot_set_reference(slot, arena_replace(&store->space.arena, slot_reference(slot), row, use));
+    store->arrivals++;
+}
+
+static inline void mark_dirty(struct store *store, struct partition *partition, struct slot slot)
+{
+    index_set_dirty(&partition->index, slot, true);
+    store->dirty_bytes += item_weight(slot_item(&store->space, slot));
+    store->changes++;
+}
+
+/* `use` is ITEM_GONE or 0. */
+static inline void change(struct store *store, const struct store_key *key, const struct row *row,
+                          uint32_t use)
+{
+    struct partition *partition = &store->partitions[key->partition];
+    struct slot slot = find_key(store, key);
+    if (slot.bucket) {
+        overwrite(store, partition, key->hash, slot, row, use);
+    } else {
+        if (may_be_on_disk(partition, key->hash)) {
+            use |= ITEM_BLIND;
+            partition->blind[hash_leaf(key->hash)]++;
+            partition->summary.unsure |= UINT64_C(1) << hash_leaf(key->hash);
+        }
+        slot = insert(store, key, row, use | HEAT_NEW);
+    }
+    if (!store->config.memory_only)
+        mark_dirty(store, partition, slot);
+}
+
+void store_put(struct store *store, const struct store_key *key, const struct row *row)
+{
+    struct partition *partition = &store->partitions[key->partition];
+    struct row kept = *row;
+    kept.key = key->bytes;
+    kept.key_size = key->size;
+    struct blob *made = NULL;
+    if (kept.value_size >= BLOB_MIN_BYTES && !kept.blob) {
+        kept.blob = made = blob_copy(kept.value, kept.value_size);
+        kept.value = made->bytes;
+    }
+    if (!store->config.memory_only)
+        record_put(store, key->partition, &kept);
+    count_row(store, partition, key->hash, &kept, ADDED);
+    change(store, key, &kept, 0);
+    if (made)
+        blob_release(made);
+    if (row_below(&kept, partition->recent)) {
+        stamps_lower(&partition->recent, &kept);
+        stamps_lower(&partition->oldest, &kept);
+        survey_review(store, partition);
+    }
+}
+
+static struct row no_row(const struct store_key *key)
+{
+    return (struct row){.key = key->bytes, .key_size = key->size};
+}
+
+static void remove_key(struct store *store, const struct store_key *key, struct slot slot)
+{
+    struct row none = no_row(key);
+    if (store->config.memory_only)
+        rows_release(store, &store->partitions[key->partition], key->hash, slot);
+    else
+        change(store, key, &none, ITEM_GONE);
+}
+
+void store_drop(struct store *store, const struct store_key *key)
+{
+    struct slot slot = find_key(store, key);
+    if (slot.bucket ? item_use(slot_item(&store->space, slot)) & ITEM_GONE
+                    : !may_be_on_disk(&store->partitions[key->partition], key->hash))
+        return;
+    if (!store->config.memory_only)
+        record_drop(store, key);
+    remove_key(store, key, slot);
+}
+
+void rows_adopt(struct store *store, const struct store_key *key, const struct row *row)
+{
+    struct row none = no_row(key);
+    insert(store, key, row ? row : &none, row ? HEAT_LOADED : ITEM_GONE);
+}
+
+void rows_forget(struct store *store, const struct store_key *key, const struct row *row)
+{
+    struct partition *partition = &store->partitions[key->partition];
+    struct slot slot = find_key(store, key);
+    if (slot.bucket) {
+        remove_key(store, key, slot);
+        return;
+    }
+    struct row none = no_row(key);
+    count_row(store, partition, key->hash, row, REMOVED);
+    mark_dirty(store, partition, insert(store, key, &none, ITEM_GONE));
+}
+
+void rows_release(struct store *store, struct partition *partition, uint64_t hash, struct slot slot)
+{
+    uint64_t reference = slot_reference(slot);
+    if (store->config.memory_only)
+        uncount_item(store, partition, hash, slot_item(&store->space, slot));
+    index_remove(&partition->index, &store->space, hash, slot);
+    arena_remove(&store->space.arena, reference);
+}

@@ -1,0 +1,311 @@
+#include "store/tiger.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <wiredtiger.h>
+
+#include "base/check.h"
+
+/*
+ * No file is ever closed for being idle, as that would checkpoint it alone. Nothing is mapped, so
+ * that a failed read is an error and not a signal, and the resident size is the cache's.
+ */
+#define CONNECTION_CONFIG                                                            \
+    "create,config_base=false,use_environment=false,log=(enabled=false),mmap=false," \
+    "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"             \
+    "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,"           \
+    "eviction_dirty_target=20,eviction_dirty_trigger=50,cache_size=%" PRIu64
+
+/* No record may be an overflow item, since compaction does not move those. */
+#define FILE_CONFIG                                                                     \
+    "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"     \
+    "internal_key_max=512,internal_page_max=8KB,leaf_page_max=16KB,leaf_value_max=1MB," \
+    "memory_page_max=256KB"
+
+#define PAGE_BYTES 16384
+
+static const char *const uris[TABLE_FILES] = {
+    [TABLE_ROWS] = "file:rows.wt",
+    [TABLE_HINTS] = "file:hints.wt",
+    [TABLE_VALUES] = "file:values.wt",
+    [TABLE_PARTITIONS] = "file:partitions.wt",
+};
+
+struct tiger_engine {
+    struct engine interface;
+    struct tiger_engine *next;
+    struct tiger *tiger;
+    WT_SESSION *session;
+    WT_CURSOR *cursors[TABLE_FILES];
+    uint64_t written_at_checkpoint;
+    uint64_t put_bytes;       /* since the checkpoint */
+    uint64_t unchecked_bytes; /* at most this much was rewritten since the statistics were read */
+};
+
+struct tiger {
+    WT_EVENT_HANDLER handler;
+    struct volume *volume;
+    struct path home;
+    WT_CONNECTION *connection;
+    struct tiger_engine *engines;
+};
+
+/* WiredTiger reports a failure in several messages, of which the first says the most. */
+static _Thread_local char first_message[400];
+static _Thread_local int first_code;
+
+static const char *file_name(enum table_file file)
+{
+    return strchr(uris[file], ':') + 1;
+}
+
+static struct path failed_path(const struct tiger *tiger)
+{
+    static const char *const own[] = {"WiredTiger.turtle", "WiredTiger.wt", "WiredTigerLAS.wt"};
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        if (strstr(first_message, file_name(file)))
+            return path_join(tiger->home.text, file_name(file));
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (strstr(first_message, own[i]))
+            return path_join(tiger->home.text, own[i]);
+    return tiger->home;
+}
+
+/* Whether the machine is at fault, and the data may well be sound. */
+static bool is_circumstance(int code)
+{
+    return code == ENOSPC || code == EDQUOT || code == EACCES || code == EPERM || code == EROFS ||
+           code == EMFILE || code == ENFILE || code == ENOMEM || code == EFBIG || code == EAGAIN ||
+           (code == EIO && !strstr(first_message, "read"));
+}
+
+static _Noreturn void fail(struct tiger *tiger, int code)
+{
+    code = first_code ? first_code : code;
+    const char *detail = strrchr(first_message, ']');
+    detail = detail ? detail + strspn(detail, "], ") : wiredtiger_strerror(code);
+    struct path path = failed_path(tiger);
+    struct storage_error error;
+    if (is_circumstance(code))
+        storage_failed(&error, "cannot use %.400s: %s", path.text, wiredtiger_strerror(code));
+    else
+        storage_damaged(&error, tiger->volume->data_dir, path.text, detail);
+    volume_fail(tiger->volume, &error);
+}
+
+static void must(struct tiger *tiger, int code)
+{
+    if (code)
+        fail(tiger, code);
+    first_message[0] = '\0';
+    first_code = 0;
+}
+
+static int on_error(WT_EVENT_HANDLER *handler, WT_SESSION *session, int code, const char *message)
+{
+    (void)session;
+    if (!first_message[0]) {
+        snprintf(first_message, sizeof first_message, "%.*s", (int)strcspn(message, "\n"), message);
+        first_code = code;
+    }
+    /* This may be one of its own threads, whose failure no call would return for a while. */
+    if (code == WT_PANIC)
+        fail(CONTAINER_OF(handler, struct tiger, handler), code);
+    return 0;
+}
+
+static int on_message(WT_EVENT_HANDLER *handler, WT_SESSION *session, const char *message)
+{
+    (void)handler;
+    (void)session;
+    (void)message;
+    return 0;
+}
+
+static struct tiger_engine *of(struct engine *engine)
+{
+    return CONTAINER_OF(engine, struct tiger_engine, interface);
+}
+
+static WT_CURSOR *aim(struct engine *engine, enum table_file file, const struct buffer *key)
+{
+    WT_CURSOR *cursor = of(engine)->cursors[file];
+    cursor->set_key(cursor, &(WT_ITEM){.data = key->bytes, .size = key->size});
+    return cursor;
+}
+
+static void copy_item(struct buffer *to, const WT_ITEM *item)
+{
+    to->size = 0;
+    buffer_put(to, item->data, item->size);
+}
+
+static bool seek(struct engine *engine, enum table_file file, struct buffer *key,
+                 struct buffer *value)
+{
+    struct tiger *tiger = of(engine)->tiger;
+    WT_CURSOR *cursor = aim(engine, file, key);
+    int order = 0, code = cursor->search_near(cursor, &order);
+    if (!code && order < 0)
+        code = cursor->next(cursor);
+    if (code == WT_NOTFOUND)
+        return false;
+    must(tiger, code);
+    WT_ITEM item;
+    must(tiger, cursor->get_key(cursor, &item));
+    copy_item(key, &item);
+    must(tiger, cursor->get_value(cursor, &item));
+    copy_item(value, &item);
+    must(tiger, cursor->reset(cursor));
+    return true;
+}
+
+/* With one writer, a change is rolled back only to relieve the cache, and can be made again. */
+static void put(struct engine *engine, enum table_file file, const struct buffer *key,
+                const struct buffer *value)
+{
+    int code;
+    do {
+        WT_CURSOR *cursor = aim(engine, file, key);
+        cursor->set_value(cursor, &(WT_ITEM){.data = value->bytes, .size = value->size});
+        code = cursor->insert(cursor);
+    } while (code == WT_ROLLBACK);
+    must(of(engine)->tiger, code);
+    of(engine)->put_bytes += value->size;
+    of(engine)->unchecked_bytes += PAGE_BYTES + value->size;
+}
+
+static void remove_record(struct engine *engine, enum table_file file, const struct buffer *key)
+{
+    WT_CURSOR *cursor;
+    int code;
+    do {
+        cursor = aim(engine, file, key);
+        code = cursor->remove(cursor);
+    } while (code == WT_ROLLBACK);
+    must(of(engine)->tiger, code == WT_NOTFOUND ? 0 : code);
+    must(of(engine)->tiger, cursor->reset(cursor));
+    of(engine)->unchecked_bytes += PAGE_BYTES;
+}
+
+static void damaged(struct engine *engine, enum table_file file)
+{
+    struct tiger *tiger = of(engine)->tiger;
+    struct storage_error error;
+    storage_damaged(&error, tiger->volume->data_dir,
+                    path_join(tiger->home.text, file_name(file)).text, "a record makes no sense");
+    volume_fail(tiger->volume, &error);
+}
+
+struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
+{
+    struct tiger *tiger = must_malloc(sizeof *tiger);
+    *tiger = (struct tiger){
+        .handler = {.handle_error = on_error, .handle_message = on_message},
+        .volume = volume,
+        .home = path_join(volume->data_dir, TABLE_DIRECTORY),
+    };
+    if (!directory_make(tiger->home.text))
+        volume_cannot(volume, "make", tiger->home.text);
+    char config[sizeof CONNECTION_CONFIG + 20];
+    snprintf(config, sizeof config, CONNECTION_CONFIG, cache_bytes);
+    must(tiger, wiredtiger_open(tiger->home.text, &tiger->handler, config, &tiger->connection));
+    WT_SESSION *session;
+    must(tiger, tiger->connection->open_session(tiger->connection, NULL, NULL, &session));
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        must(tiger, session->create(session, uris[file], FILE_CONFIG));
+    must(tiger, session->close(session, NULL));
+    return tiger;
+}
+
+void tiger_close(struct tiger *tiger)
+{
+    must(tiger, tiger->connection->close(tiger->connection, NULL));
+    while (tiger->engines) {
+        struct tiger_engine *engine = tiger->engines;
+        tiger->engines = engine->next;
+        free(engine);
+    }
+    free(tiger);
+}
+
+struct engine *tiger_engine(struct tiger *tiger)
+{
+    struct tiger_engine *engine = must_malloc(sizeof *engine);
+    *engine = (struct tiger_engine){
+        {seek, put, remove_record, damaged}, .next = tiger->engines, .tiger = tiger};
+    tiger->engines = engine;
+    must(tiger, tiger->connection->open_session(tiger->connection, NULL, "isolation=snapshot",
+                                                &engine->session));
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        must(tiger, engine->session->open_cursor(engine->session, uris[file], NULL, NULL,
+                                                 &engine->cursors[file]));
+    return &engine->interface;
+}
+
+void tiger_freeze(struct engine *engine)
+{
+    WT_SESSION *session = of(engine)->session;
+    must(of(engine)->tiger, session->begin_transaction(session, NULL));
+}
+
+void tiger_thaw(struct engine *engine)
+{
+    WT_SESSION *session = of(engine)->session;
+    must(of(engine)->tiger, session->rollback_transaction(session, NULL));
+}
+
+/* `uri` is empty for those of the connection. */
+static uint64_t statistic(struct tiger_engine *engine, const char *uri, int key)
+{
+    char name[64];
+    snprintf(name, sizeof name, "statistics:%s", uri);
+    WT_CURSOR *cursor;
+    const char *description, *text;
+    int64_t value;
+    must(engine->tiger, engine->session->open_cursor(engine->session, name, NULL, NULL, &cursor));
+    cursor->set_key(cursor, key);
+    must(engine->tiger, cursor->search(cursor));
+    must(engine->tiger, cursor->get_value(cursor, &description, &text, &value));
+    must(engine->tiger, cursor->close(cursor));
+    return (uint64_t)value;
+}
+
+void tiger_checkpoint(struct engine *interface)
+{
+    struct tiger_engine *engine = of(interface);
+    must(engine->tiger, engine->session->checkpoint(engine->session, NULL));
+    engine->written_at_checkpoint = statistic(engine, "", WT_STAT_CONN_BLOCK_BYTE_WRITE);
+    engine->put_bytes = engine->unchecked_bytes = 0;
+}
+
+void tiger_compact(struct engine *engine)
+{
+    WT_SESSION *session = of(engine)->session;
+    for (enum table_file file = 0; file < TABLE_FILES; file++) {
+        int code = session->compact(session, uris[file], "timeout=1");
+        must(of(engine)->tiger, code == ETIMEDOUT || code == EBUSY ? 0 : code);
+    }
+    tiger_checkpoint(engine);
+}
+
+uint64_t tiger_reusable_bytes(struct engine *engine)
+{
+    uint64_t bytes = 0;
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        bytes += statistic(of(engine), uris[file], WT_STAT_DSRC_BLOCK_REUSE_BYTES);
+    return bytes;
+}
+
+bool tiger_rewrote_more_than(struct engine *interface, uint64_t bytes)
+{
+    struct tiger_engine *engine = of(interface);
+    if (engine->unchecked_bytes < bytes / 4)
+        return false;
+    engine->unchecked_bytes = 0;
+    return engine->put_bytes > bytes ||
+           statistic(engine, "", WT_STAT_CONN_BLOCK_BYTE_WRITE) - engine->written_at_checkpoint >
+               bytes;
+}

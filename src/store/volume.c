@@ -1,0 +1,132 @@
+#include "store/volume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define RESERVE_SHARE 16 /* of the filesystem, one part in so many */
+#define RESERVE_MIN_BYTES (UINT64_C(16) << 20)
+#define RESERVE_MAX_BYTES (UINT64_C(256) << 20)
+#define BALLAST_MAX_BYTES (UINT64_C(16) << 20)
+#define BALLAST_FILE "reserve"
+#define SPACE_RETRY_US 50000
+
+static struct path ballast_path(const struct volume *volume)
+{
+    return path_join(volume->data_dir, BALLAST_FILE);
+}
+
+/* False if there was none. */
+static bool drop_ballast(struct volume *volume)
+{
+    pthread_mutex_lock(&volume->ballast_lock);
+    bool dropped = unlink(ballast_path(volume).text) == 0;
+    volume->has_ballast = false;
+    pthread_mutex_unlock(&volume->ballast_lock);
+    return dropped;
+}
+
+/* If it fails, the next measurement tries again. */
+static void take_ballast(struct volume *volume)
+{
+    pthread_mutex_lock(&volume->ballast_lock);
+    if (!volume->has_ballast) {
+        int file =
+            open(ballast_path(volume).text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        if (file >= 0) {
+            off_t size = (off_t)volume->ballast_bytes;
+            volume->has_ballast = ftruncate(file, size) == 0 && posix_fallocate(file, 0, size) == 0;
+            close(file);
+        }
+    }
+    pthread_mutex_unlock(&volume->ballast_lock);
+}
+
+bool volume_open(struct volume *volume, const char *data_dir, const struct store_config *config,
+                 const struct disk_host *host, struct storage_error *error)
+{
+    struct statvfs status;
+    if (statvfs(data_dir, &status) != 0)
+        return storage_cannot(error, "measure", data_dir);
+    *volume = (struct volume){
+        .data_dir = data_dir,
+        .host = *host,
+        .capacity_bytes = (uint64_t)status.f_blocks * status.f_frsize,
+        .ballast_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    volume->reserve_bytes =
+        MIN(MAX(volume->capacity_bytes / RESERVE_SHARE, RESERVE_MIN_BYTES), RESERVE_MAX_BYTES);
+    if (!config->memory_only)
+        volume->ballast_bytes = MIN(volume->reserve_bytes / 4, BALLAST_MAX_BYTES);
+    if (config->disk_limit_bytes)
+        volume->ballast_bytes = MIN(volume->ballast_bytes, config->disk_limit_bytes / 64);
+    if (volume_free_bytes(volume) < volume->ballast_bytes)
+        drop_ballast(volume);
+    return true;
+}
+
+pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*run)(void *),
+                              void *context)
+{
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, run, context);
+    if (errno)
+        volume_cannot(volume, "start a thread for", volume->data_dir);
+    pthread_setname_np(thread, name);
+    return thread;
+}
+
+void volume_wake(struct volume *volume)
+{
+    if (!atomic_exchange(&volume->woken, true))
+        volume->host.wake(volume->host.context);
+}
+
+void volume_fail(struct volume *volume, const struct storage_error *error)
+{
+    volume->host.fatal(volume->host.context, error->text);
+    abort();
+}
+
+void volume_cannot(struct volume *volume, const char *verb, const char *path)
+{
+    struct storage_error error;
+    storage_cannot(&error, verb, path);
+    volume_fail(volume, &error);
+}
+
+uint64_t volume_free_bytes(struct volume *volume)
+{
+    struct statvfs status;
+    if (statvfs(volume->data_dir, &status) != 0)
+        volume_cannot(volume, "measure", volume->data_dir);
+    return (uint64_t)status.f_bavail * status.f_frsize;
+}
+
+bool volume_await_space(struct volume *volume)
+{
+    if (drop_ballast(volume))
+        return true;
+    usleep(SPACE_RETRY_US);
+    return !atomic_load(&volume->closing);
+}
+
+void volume_measure(struct volume *volume, struct disk_space *space)
+{
+    uint64_t free_bytes = volume_free_bytes(volume);
+    if (free_bytes < volume->ballast_bytes)
+        drop_ballast(volume);
+    else if (volume->ballast_bytes && free_bytes > volume->reserve_bytes + volume->ballast_bytes)
+        take_ballast(volume);
+    space->free_bytes = volume_free_bytes(volume);
+    space->capacity_bytes = volume->capacity_bytes;
+    space->reserve_bytes = volume->reserve_bytes;
+    space->journal_bytes = directory_bytes(path_join(volume->data_dir, JOURNAL_DIRECTORY).text);
+    space->table_bytes = directory_bytes(path_join(volume->data_dir, TABLE_DIRECTORY).text);
+    space->total_bytes =
+        space->journal_bytes + space->table_bytes + directory_bytes(volume->data_dir);
+}

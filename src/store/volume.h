@@ -1,0 +1,42 @@
+/*
+ * The filesystem under a data directory, as the storage threads share it: how they report, and the
+ * space kept back so that a disk that something else has filled still takes deletes.
+ */
+#ifndef STORE_VOLUME_H
+#define STORE_VOLUME_H
+
+#include <pthread.h>
+
+#include "store/disk.h"
+#include "store/files.h"
+#include "store/real_disk.h"
+
+/* All calls are safe on any thread. */
+struct volume {
+    const char *data_dir;
+    struct disk_host host;
+    uint64_t capacity_bytes, reserve_bytes;
+    uint64_t ballast_bytes; /* of a file that is given up when nothing else is free */
+    atomic_bool woken;      /* `wake` has been called since the last poll */
+    atomic_bool closing;
+    pthread_mutex_t ballast_lock;
+    bool has_ballast;
+};
+
+bool volume_open(struct volume *volume, const char *data_dir, const struct store_config *config,
+                 const struct disk_host *host, struct storage_error *error);
+
+pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*run)(void *),
+                              void *context);
+void volume_wake(struct volume *volume);
+_Noreturn void volume_fail(struct volume *volume, const struct storage_error *error);
+/* As storage_cannot. */
+_Noreturn void volume_cannot(struct volume *volume, const char *verb, const char *path);
+
+uint64_t volume_free_bytes(struct volume *volume);
+/* Gives up the ballast, or else waits a moment. False if the disk is closing. */
+bool volume_await_space(struct volume *volume);
+/* Sets all but `reusable_bytes` and `position`, and drops or restores the ballast to suit. */
+void volume_measure(struct volume *volume, struct disk_space *space);
+
+#endif

@@ -1,0 +1,462 @@
+#include "sim/disk.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/check.h"
+#include "base/random.h"
+#include "store/table.h"
+
+#define CAPACITY_BYTES (UINT64_C(1) << 40)
+#define RESERVE_BYTES (UINT64_C(256) << 20)
+#define NEVER UINT64_MAX
+
+struct record {
+    struct blob *key, *value;
+};
+
+/* In the order of their keys. */
+struct records {
+    struct record *all;
+    size_t count;
+};
+
+struct frame {
+    STAILQ_ENTRY(frame) link;
+    uint64_t end;
+    struct buffer bytes;
+};
+
+/* A write or a sync of the journal. */
+struct transfer {
+    uint64_t due_us, position;
+};
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct job *job;
+    uint64_t due_us;
+    uint64_t appended; /* when it was submitted */
+    bool done;         /* and only waits to be delivered */
+};
+
+TAILQ_HEAD(task_queue, task);
+
+struct sim_disk {
+    struct disk interface;
+    struct engine engine;
+    struct table table;
+    struct table_header header;
+    struct records files[TABLE_FILES], checkpoint[TABLE_FILES];
+    uint64_t table_bytes;
+
+    STAILQ_HEAD(, frame) frames;
+    uint64_t appended, written, synced, sync_wanted;
+    struct transfer write, sync;
+    struct histogram syncs;
+
+    struct task_queue loads, ordered; /* only the first of `ordered` is under way */
+    struct job_queue finished;
+
+    struct sim_disk_delays delays;
+    uint64_t random, now_us;
+    bool full, news;
+};
+
+/* ---- The table ---- */
+
+static struct sim_disk *of_engine(struct engine *engine)
+{
+    return CONTAINER_OF(engine, struct sim_disk, engine);
+}
+
+static int compare(const struct blob *stored, const struct buffer *key)
+{
+    int order = memcmp(stored->bytes, key->bytes, MIN(stored->size, key->size));
+    return order ? order : (int)stored->size - (int)key->size;
+}
+
+static size_t lower_bound(const struct records *records, const struct buffer *key)
+{
+    size_t low = 0, high = records->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (compare(records->all[middle].key, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool seek_record(struct engine *engine, enum table_file file, struct buffer *key,
+                        struct buffer *value)
+{
+    const struct records *records = &of_engine(engine)->files[file];
+    size_t at = lower_bound(records, key);
+    if (at == records->count)
+        return false;
+    key->size = value->size = 0;
+    buffer_put(key, records->all[at].key->bytes, records->all[at].key->size);
+    buffer_put(value, records->all[at].value->bytes, records->all[at].value->size);
+    return true;
+}
+
+static void remove_record(struct engine *engine, enum table_file file, const struct buffer *key)
+{
+    struct records *records = &of_engine(engine)->files[file];
+    size_t at = lower_bound(records, key);
+    if (at == records->count || compare(records->all[at].key, key))
+        return;
+    struct record *record = &records->all[at];
+    of_engine(engine)->table_bytes -= record->value->size;
+    blob_release(record->key);
+    blob_release(record->value);
+    memmove(record, record + 1, (--records->count - at) * sizeof *record);
+}
+
+static void put_record(struct engine *engine, enum table_file file, const struct buffer *key,
+                       const struct buffer *value)
+{
+    remove_record(engine, file, key);
+    struct records *records = &of_engine(engine)->files[file];
+    size_t at = lower_bound(records, key);
+    records->all =
+        must_realloc(records->all, roundup(records->count + 1, 32) * sizeof *records->all);
+    struct record *record = &records->all[at];
+    memmove(record + 1, record, (records->count++ - at) * sizeof *record);
+    *record =
+        (struct record){blob_copy(key->bytes, key->size), blob_copy(value->bytes, value->size)};
+    of_engine(engine)->table_bytes += value->size;
+}
+
+static void damaged(struct engine *engine, enum table_file file)
+{
+    (void)engine;
+    CHECK(file == TABLE_FILES); /* nothing damages this disk, so it is a bug */
+}
+
+static void empty_files(struct records *files)
+{
+    for (struct records *records = files; records < files + TABLE_FILES; records++) {
+        for (size_t i = 0; i < records->count; i++) {
+            blob_release(records->all[i].key);
+            blob_release(records->all[i].value);
+        }
+        free(records->all);
+        *records = (struct records){0};
+    }
+}
+
+/* Returns the bytes of their values. */
+static uint64_t copy_files(struct records *to, const struct records *from)
+{
+    uint64_t bytes = 0;
+    empty_files(to);
+    for (int file = 0; file < TABLE_FILES; file++) {
+        to[file].count = from[file].count;
+        to[file].all = must_calloc(from[file].count + 1, sizeof *to[file].all);
+        for (size_t i = 0; i < from[file].count; i++) {
+            const struct record *record = &from[file].all[i];
+            to[file].all[i] = (struct record){blob_retain(record->key), blob_retain(record->value)};
+            bytes += record->value->size;
+        }
+    }
+    return bytes;
+}
+
+/* ---- The journal ---- */
+
+static uint64_t after(struct sim_disk *disk, uint32_t limit_us)
+{
+    return disk->now_us + random_below(&disk->random, (uint64_t)limit_us + 1);
+}
+
+static void free_frame(struct frame *frame)
+{
+    buffer_free(&frame->bytes);
+    free(frame);
+}
+
+/* Keeps the frames that lie between the two positions. Returns the end of the last one before. */
+static uint64_t keep_frames(struct sim_disk *disk, uint64_t from, uint64_t until)
+{
+    struct frame *frame = STAILQ_FIRST(&disk->frames);
+    uint64_t end = frame ? frame->end - frame->bytes.size : disk->appended;
+    STAILQ_INIT(&disk->frames);
+    for (struct frame *next; frame; frame = next) {
+        next = STAILQ_NEXT(frame, link);
+        end = frame->end <= until ? frame->end : end;
+        if (frame->end > from && frame->end <= until)
+            STAILQ_INSERT_TAIL(&disk->frames, frame, link);
+        else
+            free_frame(frame);
+    }
+    return end;
+}
+
+static void start_transfers(struct sim_disk *disk)
+{
+    if (disk->write.due_us == NEVER && disk->written < disk->appended)
+        disk->write = (struct transfer){after(disk, disk->delays.write_us), disk->appended};
+    if (disk->sync.due_us == NEVER && disk->synced < MIN(disk->sync_wanted, disk->written)) {
+        disk->sync = (struct transfer){after(disk, disk->delays.sync_us), disk->written};
+        histogram_record(&disk->syncs, disk->sync.due_us - disk->now_us, 1);
+    }
+}
+
+static bool end_transfer(struct sim_disk *disk, struct transfer *transfer, uint64_t *position)
+{
+    if (transfer->due_us > disk->now_us)
+        return false;
+    *position = transfer->position;
+    transfer->due_us = NEVER;
+    start_transfers(disk);
+    return true;
+}
+
+/* ---- Jobs ---- */
+
+/* The work is done at the start or at the end of its time, whichever the seed says. */
+static void start_task(struct sim_disk *disk, struct task *task)
+{
+    enum job_kind kind = task->job->kind;
+    bool reads = kind == JOB_LOAD || kind == JOB_RELOAD || kind == JOB_SCAN;
+    task->due_us = after(disk, reads ? disk->delays.read_us : disk->delays.drain_us);
+    if (kind == JOB_CHECKPOINT) {
+        disk->sync_wanted = MAX(disk->sync_wanted, task->appended);
+        start_transfers(disk);
+    } else if (kind != JOB_COMPACT && random_below(&disk->random, 2)) {
+        table_run(&disk->table, task->job);
+        task->done = true;
+    }
+}
+
+static uint64_t task_due_us(const struct sim_disk *disk, const struct task *task)
+{
+    if (!task || (task->job->kind == JOB_CHECKPOINT && disk->synced < task->appended))
+        return NEVER;
+    return task->due_us;
+}
+
+static void end_task(struct sim_disk *disk, struct task_queue *queue, struct task *task)
+{
+    struct job *job = task->job;
+    if (job->kind == JOB_CHECKPOINT) {
+        disk->header.position = job->checkpoint->position;
+        table_write_header(&disk->table, &disk->header);
+        copy_files(disk->checkpoint, disk->files);
+        keep_frames(disk, disk->header.position, NEVER);
+    } else if (job->kind != JOB_COMPACT && !task->done) {
+        table_run(&disk->table, job);
+    }
+    /* As a real disk does when it is short of space, or closed. */
+    if (job->kind == JOB_DRAIN && disk->synced >= task->appended && !random_below(&disk->random, 8))
+        copy_files(disk->checkpoint, disk->files);
+    TAILQ_REMOVE(queue, task, link);
+    free(task);
+    STAILQ_INSERT_TAIL(&disk->finished, job, link);
+}
+
+static bool end_due_tasks(struct sim_disk *disk)
+{
+    bool any = false;
+    for (struct task *task = TAILQ_FIRST(&disk->loads), *next; task; task = next) {
+        next = TAILQ_NEXT(task, link);
+        if (task->due_us <= disk->now_us) {
+            end_task(disk, &disk->loads, task);
+            any = true;
+        }
+    }
+    struct task *first = TAILQ_FIRST(&disk->ordered);
+    if (task_due_us(disk, first) > disk->now_us)
+        return any;
+    struct task *second = TAILQ_NEXT(first, link);
+    end_task(disk, &disk->ordered, first);
+    if (second)
+        start_task(disk, second);
+    return true;
+}
+
+static void drop_tasks(struct task_queue *queue)
+{
+    for (struct task *task = TAILQ_FIRST(queue), *next; task; task = next) {
+        next = TAILQ_NEXT(task, link);
+        job_free(task->job);
+        free(task);
+    }
+    TAILQ_INIT(queue);
+}
+
+/* ---- What the store calls ---- */
+
+static struct sim_disk *of_interface(struct disk *interface)
+{
+    return CONTAINER_OF(interface, struct sim_disk, interface);
+}
+
+static uint64_t recover(struct disk *interface, const struct store_config *config,
+                        const struct disk_recovery *recovery)
+{
+    struct sim_disk *disk = of_interface(interface);
+    disk->table.partitions = config->partitions;
+    if (!table_read_header(&disk->table, &disk->header))
+        disk->header = (struct table_header){0};
+    table_restore(&disk->table, recovery);
+    const struct frame *frame;
+    STAILQ_FOREACH (frame, &disk->frames, link)
+        CHECK(
+            recovery->replay(recovery->context, reader_of(frame->bytes.bytes, frame->bytes.size)));
+    disk->synced = disk->written;
+    return disk->header.position;
+}
+
+static void put_part(void *buffer, const uint8_t *bytes, size_t size)
+{
+    buffer_put(buffer, bytes, size);
+}
+
+static void append(struct disk *interface, struct batch *batch, bool sync)
+{
+    struct sim_disk *disk = of_interface(interface);
+    if (batch) {
+        struct frame *frame = must_calloc(1, sizeof *frame);
+        batch_each_part(batch, put_part, &frame->bytes);
+        CHECK(frame->bytes.size == batch->size);
+        frame->end = disk->appended += batch->size;
+        STAILQ_INSERT_TAIL(&disk->frames, frame, link);
+        batch_free(batch);
+    }
+    if (sync)
+        disk->sync_wanted = disk->appended;
+    start_transfers(disk);
+}
+
+static void submit(struct disk *interface, struct job_queue *jobs)
+{
+    struct sim_disk *disk = of_interface(interface);
+    struct job *job;
+    STAILQ_FOREACH (job, jobs, link) {
+        struct task *task = must_malloc(sizeof *task);
+        *task = (struct task){.job = job, .appended = disk->appended};
+        struct task_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
+        TAILQ_INSERT_TAIL(queue, task, link);
+        if (job->kind == JOB_LOAD || task == TAILQ_FIRST(queue))
+            start_task(disk, task);
+    }
+    STAILQ_INIT(jobs);
+}
+
+static void poll(struct disk *interface, struct disk_status *status, struct job_queue *finished,
+                 struct histogram *syncs)
+{
+    struct sim_disk *disk = of_interface(interface);
+    uint64_t journal_bytes = disk->written - disk->header.position;
+    status->written = disk->written;
+    status->synced = disk->synced;
+    status->space = (struct disk_space){
+        .free_bytes = disk->full ? RESERVE_BYTES / 2 : CAPACITY_BYTES,
+        .capacity_bytes = CAPACITY_BYTES,
+        .reserve_bytes = RESERVE_BYTES,
+        .total_bytes = journal_bytes + disk->table_bytes,
+        .journal_bytes = journal_bytes,
+        .table_bytes = disk->table_bytes,
+        .position = disk->written,
+    };
+    STAILQ_CONCAT(finished, &disk->finished);
+    if (disk->syncs.count) {
+        histogram_add(syncs, &disk->syncs);
+        disk->syncs = (struct histogram){0};
+    }
+    disk->news = false;
+}
+
+static void notice(struct disk *interface, const char *line)
+{
+    (void)interface;
+    (void)line;
+}
+
+/* ---- What the simulator calls ---- */
+
+struct sim_disk *sim_disk_new(uint64_t seed)
+{
+    struct sim_disk *disk = must_calloc(1, sizeof *disk);
+    disk->interface = (struct disk){0, recover, append, submit, poll, notice};
+    disk->engine = (struct engine){seek_record, put_record, remove_record, damaged};
+    disk->table.engine = &disk->engine;
+    disk->write.due_us = disk->sync.due_us = NEVER;
+    disk->delays = (struct sim_disk_delays){50, 500, 200, 500};
+    disk->random = seed;
+    STAILQ_INIT(&disk->frames);
+    STAILQ_INIT(&disk->finished);
+    TAILQ_INIT(&disk->loads);
+    TAILQ_INIT(&disk->ordered);
+    return disk;
+}
+
+void sim_disk_free(struct sim_disk *disk)
+{
+    if (!disk)
+        return;
+    sim_disk_crash(disk, SIM_KILL);
+    keep_frames(disk, 0, 0);
+    empty_files(disk->files);
+    empty_files(disk->checkpoint);
+    table_free(&disk->table);
+    free(disk);
+}
+
+struct disk *sim_disk_interface(struct sim_disk *disk)
+{
+    return &disk->interface;
+}
+
+void sim_disk_set_delays(struct sim_disk *disk, struct sim_disk_delays delays)
+{
+    disk->delays = delays;
+}
+
+void sim_disk_set_full(struct sim_disk *disk, bool full)
+{
+    disk->full = full;
+}
+
+bool sim_disk_advance(struct sim_disk *disk, uint64_t now_us)
+{
+    disk->now_us = now_us;
+    while (end_transfer(disk, &disk->write, &disk->written) ||
+           end_transfer(disk, &disk->sync, &disk->synced) || end_due_tasks(disk))
+        disk->news = true;
+    return disk->news;
+}
+
+uint64_t sim_disk_due_us(const struct sim_disk *disk)
+{
+    uint64_t due_us = task_due_us(disk, TAILQ_FIRST(&disk->ordered));
+    due_us = MIN(due_us, MIN(disk->write.due_us, disk->sync.due_us));
+    const struct task *task;
+    TAILQ_FOREACH (task, &disk->loads, link)
+        due_us = MIN(due_us, task->due_us);
+    return due_us == NEVER ? NEVER : MAX(due_us, disk->now_us);
+}
+
+void sim_disk_crash(struct sim_disk *disk, enum sim_crash crash)
+{
+    uint64_t sure = crash == SIM_KILL ? disk->written : disk->synced;
+    uint64_t most = disk->write.due_us == NEVER ? disk->written : disk->write.position;
+    /* Half of the time the worst happens, which an even choice would seldom hit. */
+    uint64_t cut = sure;
+    if (random_below(&disk->random, 2))
+        cut += random_below(&disk->random, most - sure + 1);
+    disk->appended = disk->written = keep_frames(disk, 0, cut);
+    if (crash == SIM_POWER_CUT)
+        disk->synced = disk->written;
+    disk->sync_wanted = 0;
+    disk->write.due_us = disk->sync.due_us = NEVER;
+    drop_tasks(&disk->loads);
+    drop_tasks(&disk->ordered);
+    job_free_all(&disk->finished);
+    disk->table_bytes = copy_files(disk->files, disk->checkpoint);
+    disk->news = false;
+}

@@ -1,0 +1,448 @@
+/*
+ * Random calls, checked against an array of rows. After a crash the store must equal the array as
+ * it was at the journal position that it recovered to. Arguments: a first seed and a count.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "store/summary.h"
+#include "unit/store_rig.h"
+
+#define KEYS_MAX 1500 /* every eighth is a hint */
+#define PARTITIONS_TESTED 5
+
+struct version {
+    uint64_t stamp; /* 0 is none */
+    uint32_t size;
+};
+
+struct contents {
+    struct version rows[KEYS_MAX];
+    struct {
+        uint64_t horizon, tombstones, state;
+    } partitions[PARTITIONS_TESTED + 1];
+};
+
+enum change_kind {
+    CHANGE_ROW,
+    CHANGE_STATE,
+    CHANGE_FLOORS,
+    CHANGE_CLEAR,
+};
+
+struct change {
+    enum change_kind kind;
+    unsigned target; /* a key or a partition */
+    struct version version;
+    uint64_t first, second;
+    uint64_t position;
+};
+
+struct model {
+    struct rig rig;
+    uint64_t random, stamp;
+    unsigned key_count, owed;
+    struct rig_key keys[KEYS_MAX];
+    struct contents now, at_start;
+    struct buffer changes;
+};
+
+struct question {
+    struct model *model;
+    unsigned number;
+    struct store_scan scan;
+};
+
+static uint64_t first_seed = 1, seed_count = 120;
+static struct question *questions[1 << 16];
+static unsigned question_count;
+
+static unsigned below(struct model *model, uint64_t bound)
+{
+    return (unsigned)random_below(&model->random, bound);
+}
+
+/* Every field but the size follows from the stamp. */
+static struct row row_of(const struct model *model, unsigned number)
+{
+    struct version version = model->now.rows[number];
+    uint64_t bits = random_mix(version.stamp);
+    return (struct row){
+        .key = model->keys[number].key.bytes,
+        .key_size = model->keys[number].key.size,
+        .stamp = version.stamp,
+        .cas = bits & 1 ? bits : version.stamp,
+        .born = bits >> 16,
+        .flags = bits & 2 ? (uint32_t)bits : 0,
+        .expires_s = bits & 4 ? (uint32_t)(bits >> 8) : 0,
+        .marks = (version.size ? 0 : bits >> 3 & ROW_TOMBSTONE) | (bits & 0xe0) >> 4,
+        .value_size = version.size,
+    };
+}
+
+static bool visible(const struct model *model, unsigned number)
+{
+    struct row row = row_of(model, number);
+    uint32_t partition = model->keys[number].key.partition;
+    return row.stamp && row.stamp >= model->now.partitions[partition].horizon &&
+           !(row.marks & ROW_TOMBSTONE && row.stamp < model->now.partitions[partition].tombstones);
+}
+
+static void apply(struct model *model, const struct change *change)
+{
+    struct contents *contents = &model->now;
+    if (change->kind == CHANGE_ROW) {
+        contents->rows[change->target] = change->version;
+    } else if (change->kind == CHANGE_STATE) {
+        contents->partitions[change->target].state = change->first;
+    } else {
+        contents->partitions[change->target].horizon = change->first;
+        contents->partitions[change->target].tombstones = change->second;
+    }
+    for (unsigned i = 0; change->kind == CHANGE_CLEAR && i < model->key_count; i++)
+        if (model->keys[i].key.partition == change->target)
+            contents->rows[i] = (struct version){0};
+}
+
+/* After the store has been told. */
+static void note(struct model *model, struct change change)
+{
+    change.position = store_progress(model->rig.store)->appended;
+    apply(model, &change);
+    buffer_put(&model->changes, &change, sizeof change);
+}
+
+static void assert_row(const struct model *model, unsigned number, const struct row *row,
+                       bool with_value)
+{
+    struct row expected = row_of(model, number);
+    assert_true(visible(model, number));
+    assert_int_equal(row->stamp, expected.stamp);
+    assert_int_equal(row->key_size, expected.key_size);
+    assert_memory_equal(row->key, expected.key, expected.key_size);
+    assert_true(row->cas == expected.cas && row->born == expected.born &&
+                row->flags == expected.flags && row->expires_s == expected.expires_s &&
+                row->marks == expected.marks && row->value_size == expected.value_size);
+    if (with_value)
+        rig_assert_value(row);
+}
+
+static enum store_answer check_get(struct model *model, unsigned number)
+{
+    struct row row;
+    struct store_use use = {.bump = below(model, 2)};
+    enum store_answer answer = store_get(model->rig.store, &model->keys[number].key, &row, &use);
+    if (answer == STORE_FOUND)
+        assert_row(model, number, &row, true);
+    if (answer == STORE_ABSENT)
+        assert_false(visible(model, number));
+    return answer;
+}
+
+static void put(struct model *model, unsigned number)
+{
+    static const uint32_t limits[] = {1, 1, 40, 40, 120, 120, 120, 600, 3000};
+    uint32_t size =
+        below(model, below(model, 150) ? limits[below(model, COUNT_OF(limits))] : 99000);
+    uint64_t stamp = below(model, 20) ? ++model->stamp : 1 + below(model, model->stamp);
+    model->now.rows[number] = (struct version){stamp, size};
+    struct row row = row_of(model, number);
+    struct blob *value = blob_new(size);
+    rig_fill(value->bytes, size, stamp);
+    row.value = value->bytes;
+    row.blob = below(model, 2) ? value : NULL;
+    store_put(model->rig.store, &model->keys[number].key, &row);
+    blob_release(value);
+    note(model, (struct change){CHANGE_ROW, number, .version = {stamp, size}});
+}
+
+/* Gives the store its own row back, as a rewrite does. */
+static void put_again(struct model *model, unsigned number)
+{
+    struct row row;
+    if (store_get(model->rig.store, &model->keys[number].key, &row, NULL) != STORE_FOUND)
+        return;
+    struct store_key key = model->keys[number].key;
+    key.bytes = row.key;
+    store_put(model->rig.store, &key, &row);
+    note(model, (struct change){CHANGE_ROW, number, .version = model->now.rows[number]});
+}
+
+static void drop(struct model *model, unsigned number)
+{
+    if (check_get(model, number) == STORE_ON_DISK || !visible(model, number))
+        return;
+    store_drop(model->rig.store, &model->keys[number].key);
+    note(model, (struct change){CHANGE_ROW, .target = number});
+}
+
+static struct question *ask(struct model *model, unsigned number)
+{
+    assert_true(question_count < COUNT_OF(questions));
+    struct question *question = questions[question_count++] = must_malloc(sizeof *question);
+    *question = (struct question){model, .number = number};
+    model->owed++;
+    return question;
+}
+
+static void forget_questions(struct model *model)
+{
+    while (question_count)
+        free(questions[--question_count]);
+    model->owed = 0;
+}
+
+static void loaded(void *context)
+{
+    struct question *question = context;
+    struct model *model = question->model;
+    model->owed--;
+    assert_int_not_equal(check_get(model, question->number), STORE_ON_DISK);
+    if (!below(model, 8))
+        drop(model, question->number);
+}
+
+static void load(struct model *model, unsigned number)
+{
+    if (check_get(model, number) == STORE_ON_DISK || !below(model, 10))
+        store_load(model->rig.store, &model->keys[number].key, loaded, ask(model, number));
+}
+
+static unsigned number_of(const struct row *row)
+{
+    char digits[32] = "";
+    memcpy(digits, row->key + 4, row->key_size - 4u);
+    return (unsigned)strtoul(digits, NULL, 10);
+}
+
+static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
+{
+    struct question *question = context;
+    struct model *model = question->model;
+    const struct store_scan *scan = &question->scan;
+    model->owed--;
+    assert_true(next <= scan->until && (next > scan->from || next == scan->until));
+    size_t expected = 0;
+    for (unsigned i = 0; i < model->key_count; i++) {
+        const struct store_key *key = &model->keys[i].key;
+        expected += key->partition == scan->partition && hash_position(key->hash) >= scan->from &&
+                    hash_position(key->hash) < next && visible(model, i);
+    }
+    assert_int_equal(count, expected);
+    for (size_t i = 0; i < count; i++) {
+        assert_row(model, number_of(&rows[i].row), &rows[i].row, scan->values);
+        assert_in_range(hash_position(rows[i].hash), scan->from, next - 1);
+        assert_true(!i ||
+                    row_order(rows[i - 1].hash, &rows[i - 1].row, rows[i].hash, &rows[i].row) < 0);
+    }
+    if (count && scan->values && !question->number) {
+        put(model, number_of(&rows[count - 1].row));
+        rig_assert_value(&rows[count - 1].row);
+    }
+}
+
+static void scan(struct model *model, uint32_t partition, bool whole)
+{
+    struct question *question = ask(model, whole);
+    uint64_t from = whole ? 0 : below(model, POSITIONS);
+    question->scan = (struct store_scan){
+        .partition = partition,
+        .from = from,
+        .until = whole || below(model, 2) ? POSITIONS : from + below(model, POSITIONS - from),
+        .max_bytes = whole ? UINT32_MAX : below(model, 1u << below(model, 18)),
+        .values = whole || below(model, 2),
+        .done = scanned,
+        .context = question,
+    };
+    store_scan(model->rig.store, &question->scan);
+}
+
+/* A summary is exact wherever it does not say otherwise. Returns whether it says so nowhere. */
+static bool check_partition(struct model *model, uint32_t partition)
+{
+    struct reader state = store_get_state(model->rig.store, partition);
+    assert_int_equal(reader_u64(&state), model->now.partitions[partition].state);
+    const struct store_summary *summary = store_summary(model->rig.store, partition);
+    if (summary->sweeping)
+        return false;
+    struct store_summary expected = {0};
+    for (unsigned i = 0; i < model->key_count; i++) {
+        struct row row = row_of(model, i);
+        if (model->keys[i].key.partition == partition && visible(model, i))
+            summary_count(&expected, model->keys[i].key.hash, &row, ADDED);
+    }
+    for (unsigned leaf = 0; leaf < STORE_LEAVES; leaf++)
+        if (!(summary->unsure >> leaf & 1))
+            assert_int_equal(summary->leaves[leaf], expected.leaves[leaf]);
+    if (summary->unsure)
+        return false;
+    assert_true(summary->items == expected.items && summary->tombstones == expected.tombstones &&
+                summary->expiring == expected.expiring && summary->bytes == expected.bytes);
+    return true;
+}
+
+static void change_partition(struct model *model, uint32_t partition)
+{
+    struct store *store = model->rig.store;
+    struct change change = {.target = partition};
+    unsigned choice = below(model, 10);
+    if (choice < 5) {
+        change.kind = CHANGE_STATE;
+        change.first = ++model->stamp;
+        uint64_t state[STORE_STATE_MAX_BYTES / 8] = {htole64(change.first)};
+        store_put_state(store, partition, state, 8 + below(model, sizeof state - 7));
+    } else if (choice < 9) {
+        change.kind = CHANGE_FLOORS;
+        change.first = model->now.partitions[partition].horizon;
+        change.second = model->now.partitions[partition].tombstones;
+        uint64_t *raised = choice < 7 ? &change.first : &change.second;
+        *raised += 1 + below(model, model->stamp + 1 - *raised) / 2;
+        model->stamp++;
+        store_set_floors(store, partition, change.first, change.second);
+    } else {
+        change.kind = CHANGE_CLEAR;
+        store_clear(store, partition);
+    }
+    note(model, change);
+}
+
+static void crash(struct model *model)
+{
+    struct store_progress before = *store_progress(model->rig.store);
+    enum sim_crash kind = below(model, 2) ? SIM_KILL : SIM_POWER_CUT;
+    rig_stop(&model->rig, kind);
+    forget_questions(model);
+    rig_start(&model->rig);
+    uint64_t end = store_progress(model->rig.store)->synced;
+    assert_in_range(end, kind == SIM_KILL ? before.written : before.synced, before.appended);
+    model->now = model->at_start;
+    const struct change *changes = (const struct change *)(void *)model->changes.bytes;
+    for (size_t i = 0; i < model->changes.size / sizeof *changes && changes[i].position <= end; i++)
+        apply(model, &changes[i]);
+    if (model->rig.config.memory_only)
+        memset(model->now.rows, 0, sizeof model->now.rows);
+    model->at_start = model->now;
+    model->changes.size = 0;
+}
+
+static void check_everything(struct model *model)
+{
+    do
+        rig_rest(&model->rig);
+    while (model->owed);
+    rig_rest(&model->rig);
+    for (uint32_t partition = 0; partition <= model->rig.config.partitions; partition++) {
+        assert_true(check_partition(model, partition));
+        scan(model, partition, true);
+    }
+    for (unsigned i = 0; i < model->key_count; i++)
+        load(model, i);
+    while (model->owed)
+        rig_turn(&model->rig, 200);
+    forget_questions(model);
+}
+
+static void step(struct model *model)
+{
+    unsigned number = below(model, below(model, 3) ? model->key_count : 10);
+    uint32_t partition = model->keys[number].key.partition;
+    unsigned choice = below(model, 1000);
+    if (choice < 400)
+        put(model, number);
+    else if (choice < 430)
+        put_again(model, number);
+    else if (choice < 480)
+        drop(model, number);
+    else if (choice < 730)
+        load(model, number);
+    else if (choice < 750)
+        scan(model, partition, false);
+    else if (choice < 760)
+        check_partition(model, partition);
+    else if (choice < 768)
+        change_partition(model, partition);
+    else if (choice < 790)
+        store_sync(model->rig.store);
+    else if (choice < 830 && store_needs_maintenance(model->rig.store))
+        store_maintain(model->rig.store);
+    else if (choice == 830 && !below(model, model->rig.sim ? 1 : 4))
+        crash(model);
+    else
+        rig_turn(&model->rig, below(model, below(model, 50) ? 300 : SECOND_US));
+}
+
+static void run(uint64_t seed, bool real, unsigned steps)
+{
+    struct model *model = must_calloc(1, sizeof *model);
+    model->random = seed;
+    model->stamp = 1;
+    model->key_count = below(model, 2) ? KEYS_MAX : 10 + below(model, 200);
+    struct store_config config = {
+        .partitions = 1 + below(model, PARTITIONS_TESTED),
+        .hash_seed = seed,
+        .memory_bytes = UINT64_C(16384) << below(model, real ? 5 : 10),
+        .flush_interval_ms = 1000,
+        .memory_only = !below(model, 8),
+    };
+    if (real) {
+        rig_open_real(&model->rig, config);
+    } else {
+        rig_open_simulated(&model->rig, config, seed);
+        sim_disk_set_delays(model->rig.sim, (struct sim_disk_delays){
+                                                below(model, 1000), below(model, 5000),
+                                                1u << below(model, 15), 1u << below(model, 12)});
+    }
+    for (unsigned i = 0; i < model->key_count; i++) {
+        rig_key(&model->rig, &model->keys[i], i);
+        if (i % 8 == 7)
+            model->keys[i].key.partition = config.partitions;
+    }
+    for (unsigned i = 0; i < steps; i++)
+        step(model);
+    check_everything(model);
+    crash(model);
+    check_everything(model);
+    rig_close(&model->rig);
+    buffer_free(&model->changes);
+    free(model);
+}
+
+static uint64_t current_seed;
+
+static void agrees_with_the_model_through_crashes(void **state)
+{
+    (void)state;
+    for (current_seed = first_seed; current_seed < first_seed + seed_count; current_seed++)
+        run(current_seed, false, 4000);
+    current_seed = 0;
+}
+
+static void agrees_with_the_model_on_a_real_disk(void **state)
+{
+    (void)state;
+    for (current_seed = first_seed; current_seed <= first_seed + seed_count / 60; current_seed++)
+        run(current_seed, true, 12000);
+    current_seed = 0;
+}
+
+static int name_the_seed(void **state)
+{
+    (void)state;
+    if (current_seed)
+        fprintf(stderr, "seed %llu\n", (unsigned long long)current_seed);
+    return 0;
+}
+
+int main(int count, char **arguments)
+{
+    if (count == 3) {
+        first_seed = strtoull(arguments[1], NULL, 10);
+        seed_count = strtoull(arguments[2], NULL, 10);
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(agrees_with_the_model_through_crashes, name_the_seed),
+        cmocka_unit_test_teardown(agrees_with_the_model_on_a_real_disk, name_the_seed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

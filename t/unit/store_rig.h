@@ -1,0 +1,59 @@
+/* A store and its disk, simulated or real, for the store's tests to drive by hand. */
+#ifndef UNIT_STORE_RIG_H
+#define UNIT_STORE_RIG_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <semaphore.h>
+
+#include "sim/disk.h"
+#include "store/real_disk.h"
+
+struct rig {
+    struct store_config config;
+    struct store *store;
+    struct instant now;
+    struct sim_disk *sim;
+    /* With a real disk. */
+    char path[64];
+    struct data_dir *dir;
+    struct disk *real;
+    sem_t woken;
+};
+
+struct rig_key {
+    struct store_key key;
+    char text[32];
+};
+
+void rig_open_simulated(struct rig *rig, struct store_config config, uint64_t seed);
+/* In a new temporary directory. */
+void rig_open_real(struct rig *rig, struct store_config config);
+void rig_open_diskless(struct rig *rig, struct store_config config);
+/* A real disk is closed in good order, whatever `crash` says. */
+void rig_stop(struct rig *rig, enum sim_crash crash);
+void rig_start(struct rig *rig);
+void rig_close(struct rig *rig);
+
+/* Ends the turn that is under way and begins another, `step_us` later. */
+void rig_turn(struct rig *rig, uint64_t step_us);
+/* Turns, with maintenance, until that and the drain are done. */
+void rig_rest(struct rig *rig);
+/* Turns while writers should wait. */
+void rig_await_room(struct rig *rig);
+
+/* The key points into `named`. */
+const struct store_key *rig_key(const struct rig *rig, struct rig_key *named, unsigned number);
+/* The bytes that the tests give a row: a function of its stamp, compressible if that is odd. */
+void rig_fill(uint8_t *value, uint32_t size, uint64_t stamp);
+void rig_assert_value(const struct row *row);
+void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
+/* A use of the key, loading it if need be. Returns its stamp, or 0 if it is absent. */
+uint64_t rig_read(struct rig *rig, unsigned number);
+struct store_metrics rig_metrics(const struct rig *rig);
+
+#endif

@@ -184,6 +184,8 @@ uint64_t network_send(void *context, void *handle, struct buffer *out)
     struct socket *from = handle;
     struct socket *to = from->other;
     CHECK(!from->gone);
+    if (world->tamper)
+        world->tamper(world, out);
     world->coverage->peer_bytes += out->size;
     world_digest(world, out->bytes, out->size);
     trace_frames(to, "sent", out->bytes, out->size);

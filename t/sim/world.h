@@ -34,6 +34,8 @@ struct world {
     uint64_t digest; /* of all that happened, to tell whether a replay was exact */
     unsigned verbosity;
     bool failed;
+    /* If set, it may rewrite what a node sends. */
+    void (*tamper)(struct world *world, struct buffer *frames);
 };
 
 enum {

@@ -30,6 +30,7 @@ static inline const uint8_t *decimal_scan(const uint8_t *next, const uint8_t *en
 {
     const uint8_t *start = next;
     uint64_t sum = 0;
+    *value = 0;
     for (; next < end && (unsigned)(*next - '0') <= 9; next++) {
         if (__builtin_mul_overflow(sum, 10, &sum) || __builtin_add_overflow(sum, *next - '0', &sum))
             return NULL;

@@ -105,7 +105,7 @@ static void on_stop(evutil_socket_t descriptor, short what, void *context)
     if (server->daemon.stopping)
         return;
     server->daemon.stopping = true;
-    server->stopping_since_us = steady_now_us();
+    server->stopping_since_us = instant_steady_us();
     log_line(LOG_LEVEL_INFO, "stopping");
     process_stopping();
     clients_drain(server->daemon.clients);

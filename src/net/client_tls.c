@@ -73,7 +73,7 @@ bool client_tls_reload(struct client_tls *tls)
     SSL_CTX_free(tls->context);
     tls->context = context;
     pthread_mutex_unlock(&tls->mutex);
-    tls->loaded_us = steady_now_us();
+    tls->loaded_us = instant_steady_us();
     return true;
 }
 

@@ -40,7 +40,7 @@ uint64_t worker_woke_us(struct worker *worker)
 {
     if (worker->woke_iteration != worker->loop->iteration || !worker->woke_us) {
         worker->woke_iteration = worker->loop->iteration;
-        worker->woke_us = steady_now_us();
+        worker->woke_us = instant_steady_us();
     }
     return worker->woke_us;
 }

@@ -332,7 +332,7 @@ static bool overdue(const struct connection *connection, uint64_t now_us)
 
 void connections_sweep(struct worker *worker)
 {
-    uint64_t now_us = steady_now_us();
+    uint64_t now_us = instant_steady_us();
     struct connection *connection, *next = LIST_FIRST(&worker->connections);
     while ((connection = next)) {
         next = LIST_NEXT(connection, in_worker);

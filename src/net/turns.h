@@ -32,7 +32,7 @@ struct submission {
 /* Client connections number their requests from here up; lower numbers are the daemon's own. */
 #define FIRST_CONNECTION_CLIENT (UINT64_C(1) << 32)
 
-uint64_t steady_now_us(void);
+uint64_t instant_steady_us(void);
 struct instant instant_now(void);
 
 void turns_init(struct turns *turns);

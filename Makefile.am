@@ -32,6 +32,7 @@ include packaging/part.am
 include t/part.am
 include t/sim/part.am
 include t/bench/part.am
+include t/fuzz/part.am
 
 # Whole directories are distributed, and Python leaves its caches in them.
 dist-hook:

@@ -22,7 +22,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "repair": BELOW_CORE | {"quorum"},
     "net": BELOW_CORE | {"proto", "quorum", "repair"},
     "daemon": BELOW_CORE | {"proto", "quorum", "repair", "net"},
-    "ctl": {"base", "model", "proto"},
+    "ctl": {"base", "model", "proto", "store"},
 }
 
 PURE_LAYERS = {"model", "ring", "quorum", "repair"}

@@ -1,0 +1,27 @@
+/*
+ * A target takes any bytes. It must not crash, leak or hang on them, and it CHECKs what should hold
+ * whatever they are. Its inputs are kept in t/fuzz/corpus/NAME, where `make check` replays them.
+ */
+#ifndef FUZZ_FUZZ_H
+#define FUZZ_FUZZ_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define FUZZ_TARGETS(X) \
+    X(text)             \
+    X(meta)             \
+    X(binary)           \
+    X(records)
+
+#define FUZZ_DECLARE(name) void fuzz_##name(const uint8_t *bytes, size_t size);
+FUZZ_TARGETS(FUZZ_DECLARE)
+
+struct fuzz_target {
+    const char *name;
+    void (*run)(const uint8_t *bytes, size_t size);
+};
+
+#define FUZZ_ROW(name) {#name, fuzz_##name},
+
+#endif

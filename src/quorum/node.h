@@ -34,15 +34,18 @@ struct request {
 
     /* The rest is the coordinator's, and needs no initial value. */
     struct request_progress {
-        TAILQ_ENTRY(request) in_partition;
-        struct request *same_bucket, *follower;
-        struct degraded *degraded;
-        struct blob *best;
-        uint64_t serial, started_us, since, stamp;
-        uint32_t partition, slot, sent_epoch, awaited;
+        struct request *same_bucket;
+        struct request *leader, *follower; /* the client's requests on this key, in order */
+        void (*done)(struct node *, struct request *, const struct result *);
+        struct contact *primary;
+        struct degraded *degraded; /* set during `complete` if the answer is a degraded one */
+        struct blob *row;
+        uint64_t tag, started_us, since, stamp;
+        uint32_t partition, session, epoch, first_epoch;
+        uint16_t asked, answered;
         struct policy policy;
-        uint8_t stage, class, agreed, asked, worst;
-        bool firm, in_doubt, overtakable, followed, hedged;
+        uint8_t stage, class, attempt, needed;
+        bool read_tried, firm, hedged, local, overtakable, followed;
     } progress;
 };
 

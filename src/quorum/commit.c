@@ -1,0 +1,400 @@
+#include <stdlib.h>
+
+#include "quorum/coordinator.h"
+#include "quorum/lead.h"
+#include "quorum/replica.h"
+#include "quorum/route.h"
+
+struct pending {
+    STAILQ_ENTRY(pending) next;
+    uint64_t ordinal;     /* 0 if it needs no acknowledgement */
+    uint64_t stamp;       /* the last that was given out, up to and including this entry */
+    struct voters voters; /* as they were when it was made */
+    uint8_t write_quorum, durability;
+    bool early;
+    struct state *state;
+    struct asker asker; /* no contact: nobody waits */
+    struct result result;
+};
+
+void asker_answer(struct node *node, const struct asker *asker, enum outcome outcome,
+                  const struct result *result)
+{
+    struct contact *to = asker->contact;
+    if (to == &node->self) {
+        coordinator_answer(node, asker->tag, asker->attempt, outcome, result);
+    } else if (to && to->session == asker->session) {
+        size_t start = peer_begin(to->peer, MESSAGE_RESULT);
+        buffer_put_u64(&to->peer->out, asker->tag);
+        buffer_put_u8(&to->peer->out, asker->attempt);
+        buffer_put_u8(&to->peer->out, outcome);
+        if (result)
+            result_encode(&to->peer->out, result);
+        peer_end(to->peer, start);
+    }
+}
+
+/* Copies the answer's value, so it comes before any put that could move that. */
+static struct pending *push(struct lead *lead, struct answer answer)
+{
+    struct node *node = lead->node;
+    struct pending *pending = STAILQ_FIRST(&node->spare_pendings);
+    if (pending)
+        STAILQ_REMOVE_HEAD(&node->spare_pendings, next);
+    else
+        pending = must_malloc(sizeof *pending);
+    pending->ordinal = 0;
+    pending->stamp = lead->last_stamp;
+    pending->voters = state_voters(&lead->partition->accepted);
+    pending->write_quorum = QUORUM_MAJORITY;
+    pending->durability = DURABILITY_BUFFERED;
+    pending->early = false;
+    pending->state = NULL;
+    pending->asker.contact = NULL;
+    pending->result.blob = NULL;
+    if (answer.asker && answer.result) {
+        struct result *result = &pending->result;
+        pending->asker = *answer.asker;
+        *result = *answer.result;
+        if (result->blob)
+            blob_retain(result->blob);
+        else if (result->value_size)
+            result->blob = blob_copy(result->value, result->value_size);
+        if (result->blob)
+            result->value = result->blob->bytes;
+    }
+    if (STAILQ_EMPTY(&lead->pendings))
+        LIST_INSERT_HEAD(&node->committing, lead, committing);
+    STAILQ_INSERT_TAIL(&lead->pendings, pending, next);
+    return pending;
+}
+
+static void pop(struct lead *lead)
+{
+    struct pending *pending = STAILQ_FIRST(&lead->pendings);
+    STAILQ_REMOVE_HEAD(&lead->pendings, next);
+    if (STAILQ_EMPTY(&lead->pendings))
+        LIST_REMOVE(lead, committing);
+    lead->early -= pending->early;
+    if (pending->result.blob)
+        blob_release(pending->result.blob);
+    if (pending->state)
+        free(pending->state);
+    STAILQ_INSERT_HEAD(&lead->node->spare_pendings, pending, next);
+}
+
+static void await_acks(struct lead *lead, struct pending *pending, unsigned own_flags,
+                       unsigned follower_flags)
+{
+    lead->last_ordinal = pending->ordinal = ++lead->node->ordinal;
+    lead->node->self.mark_flags |= MARK_DUE | own_flags;
+    FOR_EACH_BIT (slot, lead->remote)
+        lead->followers[slot].contact->mark_flags |= MARK_DUE | follower_flags;
+}
+
+static struct ticket ticket_of(struct answer answer)
+{
+    if (!answer.asker || !answer.asker->contact || !answer.result)
+        return (struct ticket){0};
+    return (struct ticket){answer.asker->contact->incarnation, answer.asker->tag,
+                           answer.result->status};
+}
+
+static void write_row(struct lead *lead, const struct store_key *key, const struct row *row,
+                      struct pending *pending, const struct ticket *ticket)
+{
+    /* The primary is the one replica that syncs at once in `one` and `one-async`. */
+    unsigned flags = pending->durability == DURABILITY_QUORUM ? MARK_SYNC : MARK_LOOSE;
+    await_acks(lead, pending,
+               pending->durability == DURABILITY_BUFFERED ? flags : flags | MARK_SYNC, flags);
+    lead->last_row_stamp = row->stamp;
+    if (row->expires_s && row->expires_s < lead->next_expiry_s)
+        lead->next_expiry_s = row->expires_s;
+
+    FOR_EACH_BIT (slot, lead->remote) {
+        struct peer *peer = lead->followers[slot].contact->peer;
+        size_t start = peer_begin(peer, MESSAGE_WRITE);
+        row_encode(&peer->out, row);
+        ticket_encode(&peer->out, ticket);
+        peer_end(peer, start);
+    }
+    FOR_EACH_BIT (slot, lead->partition->accepted.owners & ~lead_up(lead))
+        lead->followers[slot].missed++;
+    witness_record(lead->node, ticket, row->stamp);
+    store_put(lead->node->store, key, row);
+}
+
+void commit_row(struct lead *lead, const struct store_key *key, const struct row *row,
+                struct policy policy, bool may_be_early, struct answer answer)
+{
+    CHECK(row->stamp == ++lead->last_stamp);
+    struct pending *pending = push(lead, answer);
+    pending->write_quorum = policy.write_quorum;
+    pending->durability = policy.durability;
+    pending->early = may_be_early && policy.write_quorum != QUORUM_MAJORITY &&
+                     policy.write_quorum * 2u <= mask_count(pending->voters.first);
+    lead->early += pending->early;
+    struct ticket ticket = ticket_of(answer);
+    write_row(lead, key, row, pending, &ticket);
+}
+
+void commit_rewrite(struct lead *lead, const struct store_key *key, const struct row *row,
+                    uint64_t tombstone_born, struct answer answer)
+{
+    struct row fresh = row ? *row : (struct row){.marks = ROW_TOMBSTONE, .born = tombstone_born};
+    fresh.key = key->bytes;
+    fresh.key_size = key->size;
+    fresh.stamp = ++lead->last_stamp;
+    if (fresh.marks & ROW_TOMBSTONE)
+        fresh.cas = fresh.stamp;
+    struct pending *pending = push(lead, answer);
+    pending->write_quorum = QUORUM_ALL;
+    pending->durability = core_policy(lead->node, key->bytes, key->size).durability;
+    write_row(lead, key, &fresh, pending, &(struct ticket){0});
+}
+
+static void attach(struct lead *lead, const struct state *state, unsigned slot)
+{
+    struct node *node = lead->node;
+    struct follower *follower = &lead->followers[slot];
+    follower->contact = core_contact(node, state->ids[slot]);
+    follower->first = node->ordinal + 1;
+    follower->attached = state->stamp;
+    follower->attached_us = node->now.steady_us;
+    follower->compare_at_us = 0;
+    if (slot != lead->self)
+        lead->remote |= 1u << slot;
+}
+
+void commit_state(struct lead *lead, struct state state, bool changes_reads, unsigned attach_slots,
+                  struct answer answer)
+{
+    struct partition *partition = lead->partition;
+    state.stamp = ++lead->last_stamp;
+    if (changes_reads)
+        state.changed = state.stamp;
+    FOR_EACH_BIT (slot, attach_slots)
+        attach(lead, &state, slot);
+
+    /* The record that ends a joint phase is itself committed under it. */
+    bool concludes = lead->established && partition->accepted.phase == PHASE_JOINT;
+    struct voters voters = state_voters(concludes ? &partition->accepted : &state);
+    struct pending *pending = push(lead, answer);
+    pending->voters = voters;
+    pending->write_quorum = changes_reads ? QUORUM_ALL : QUORUM_MAJORITY;
+    pending->durability = DURABILITY_QUORUM;
+    pending->state = must_malloc(sizeof state);
+    *pending->state = state;
+    await_acks(lead, pending, MARK_SYNC, MARK_SYNC);
+    lead->state_ordinal = pending->ordinal;
+
+    struct ticket ticket = ticket_of(answer);
+    FOR_EACH_BIT (slot, lead->remote) {
+        struct contact *to = lead->followers[slot].contact;
+        size_t start = message_begin(to, MESSAGE_STATE, partition);
+        buffer_put_u8(&to->peer->out, (attach_slots >> slot) & 1);
+        state_encode(&to->peer->out, &state);
+        ticket_encode(&to->peer->out, &ticket);
+        peer_end(to->peer, start);
+    }
+    witness_record(lead->node, &ticket, state.stamp);
+    replica_accept(lead->node, partition, &state);
+    partition->sole &= voters_all(voters) == 1u << lead->self;
+}
+
+void commit_wait(struct lead *lead, bool confirmed, struct answer answer)
+{
+    struct pending *pending = push(lead, answer);
+    if (!confirmed)
+        await_acks(lead, pending, 0, 0);
+    lead->node->commit_due = true;
+}
+
+struct acks {
+    unsigned written, synced;
+    unsigned expected; /* written, or sent to a follower that still answers */
+};
+
+static struct acks acks_of(const struct lead *lead, uint64_t ordinal)
+{
+    struct acks acks = {0};
+    FOR_EACH_BIT (slot, lead->remote | (1u << lead->self)) {
+        const struct contact *contact = lead->followers[slot].contact;
+        if (lead->followers[slot].first > ordinal)
+            continue;
+        acks.written |= (unsigned)(contact->written >= ordinal) << slot;
+        acks.synced |= (unsigned)(contact->synced >= ordinal) << slot;
+        acks.expected |= (unsigned)contact->peer->up << slot;
+    }
+    acks.expected |= acks.written;
+    return acks;
+}
+
+/* The slots that count towards W under the entry's durability. */
+static unsigned counted(const struct pending *pending, struct acks acks)
+{
+    unsigned voters = voters_all(pending->voters);
+    if (pending->durability == DURABILITY_QUORUM)
+        return acks.synced & voters;
+    if (pending->durability == DURABILITY_ONE && !(acks.synced & voters))
+        return 0;
+    return acks.written & voters;
+}
+
+static bool lease_holder_lacks(const struct lead *lead, unsigned written)
+{
+    FOR_EACH_BIT (slot, state_listed(&lead->partition->known) & ~written)
+        if (lead->followers[slot].lease_until_us > lead->node->now.steady_us)
+            return true;
+    return false;
+}
+
+static bool may_commit(const struct lead *lead, struct pending *pending)
+{
+    if (!pending->ordinal)
+        return true;
+    struct acks acks = acks_of(lead, pending->ordinal);
+    unsigned have = counted(pending, acks);
+    if (!voters_agree(pending->voters, have))
+        return false;
+    if (pending->write_quorum == QUORUM_MAJORITY)
+        return true;
+    if (pending->write_quorum == QUORUM_ALL)
+        return !lease_holder_lacks(lead, acks.written);
+
+    unsigned needed = (unsigned)min_u64(pending->write_quorum, mask_count(pending->voters.first));
+    if (mask_count(have) >= needed)
+        return true;
+    if (mask_count(acks.expected & voters_all(pending->voters)) >= needed)
+        return false;
+    /* A majority has it, so it stands; but it is not what the client asked for. */
+    pending->result.status = STATUS_IN_DOUBT;
+    return true;
+}
+
+bool commit_possible(const struct lead *lead)
+{
+    const struct pending *pending = STAILQ_FIRST(&lead->pendings);
+    return !pending || !pending->ordinal ||
+           voters_agree(pending->voters, acks_of(lead, pending->ordinal).expected);
+}
+
+static void answer_early(struct lead *lead)
+{
+    struct pending *pending;
+    STAILQ_FOREACH (pending, &lead->pendings, next) {
+        if (!pending->early)
+            continue;
+        if (mask_count(counted(pending, acks_of(lead, pending->ordinal))) < pending->write_quorum)
+            return;
+        asker_answer(lead->node, &pending->asker, OUTCOME_ANSWERED, &pending->result);
+        pending->asker.contact = NULL;
+        pending->early = false;
+        lead->early--;
+    }
+}
+
+static void take_effect(struct lead *lead, const struct state *state)
+{
+    struct partition *partition = lead->partition;
+    lead->established = true;
+    core_review(lead->node, partition);
+    if (lead->retiring)
+        return;
+    FOR_EACH_BIT (slot, lead->remote & ~state_listed(state) & ~state_listed(&partition->accepted))
+        lead_detach(lead, slot);
+    partition->sole = voters_all(state_voters(&partition->accepted)) == 1u << lead->self &&
+                      voters_all(state_voters(state)) == 1u << lead->self;
+    route_announce(lead->node, partition, state);
+}
+
+static void tell_committed(const struct lead *lead)
+{
+    FOR_EACH_BIT (slot, lead->remote) {
+        struct contact *to = lead->followers[slot].contact;
+        size_t start = message_begin(to, MESSAGE_COMMITTED, lead->partition);
+        buffer_put_u64(&to->peer->out, lead->partition->committed);
+        peer_end_lazily(to->peer, start);
+    }
+}
+
+static void advance(struct lead *lead)
+{
+    struct partition *partition = lead->partition;
+    if (!lead->established && lead->node->now.steady_us < lead->commit_at_us)
+        return;
+    uint64_t before = partition->committed;
+    struct pending *pending;
+    while ((pending = STAILQ_FIRST(&lead->pendings)) && may_commit(lead, pending)) {
+        partition->committed = max_u64(partition->committed, pending->stamp);
+        if (pending->state)
+            take_effect(lead, pending->state);
+        asker_answer(lead->node, &pending->asker, OUTCOME_ANSWERED, &pending->result);
+        pop(lead);
+    }
+    if (partition->committed != before)
+        tell_committed(lead);
+    if (lead->early)
+        answer_early(lead);
+    if (lead->retiring && !pending)
+        core_review(lead->node, partition);
+}
+
+void commit_advance(struct node *node)
+{
+    node->commit_due = false;
+    for (struct lead *lead = LIST_FIRST(&node->committing), *next; lead; lead = next) {
+        next = LIST_NEXT(lead, committing);
+        advance(lead);
+    }
+}
+
+void commit_abandon(struct lead *lead, bool tell)
+{
+    while (!STAILQ_EMPTY(&lead->pendings)) {
+        if (tell)
+            asker_answer(lead->node, &STAILQ_FIRST(&lead->pendings)->asker, OUTCOME_UNDECIDED,
+                         NULL);
+        pop(lead);
+    }
+}
+
+void commit_mark(struct node *node, struct contact *contact)
+{
+    unsigned flags = contact->mark_flags;
+    contact->mark_flags = 0;
+    contact->marked = node->ordinal;
+    if (contact == &node->self) {
+        replica_mark(node, contact, node->ordinal, flags);
+        return;
+    }
+    size_t start = peer_begin(contact->peer, MESSAGE_MARK);
+    buffer_put_u64(&contact->peer->out, node->ordinal);
+    buffer_put_u8(&contact->peer->out, (uint8_t)flags);
+    peer_end(contact->peer, start);
+}
+
+void commit_note_ack(struct node *node, struct contact *from, uint64_t written, uint64_t synced)
+{
+    from->written = max_u64(from->written, written);
+    from->synced = max_u64(from->synced, synced);
+    node->commit_due = true;
+}
+
+bool commit_on_ack(struct node *node, const struct delivery *delivery)
+{
+    uint64_t written = reader_u64(delivery->in), synced = reader_u64(delivery->in);
+    if (delivery->in->failed || written > node->ordinal || synced > written)
+        return false;
+    commit_note_ack(node, delivery->from, written, synced);
+    return true;
+}
+
+void commit_close(struct node *node)
+{
+    for (struct pending *pending = STAILQ_FIRST(&node->spare_pendings), *next; pending;
+         pending = next) {
+        next = STAILQ_NEXT(pending, next);
+        free(pending);
+    }
+}

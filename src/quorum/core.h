@@ -1,0 +1,283 @@
+/*
+ * The inside of a node, shared by src/quorum and src/repair. doc/design.md explains the protocol.
+ *
+ * A node plays three parts. As coordinator it sees a client's request through. As primary of a
+ * partition it orders the writes. As replica it keeps rows and votes. It talks to itself, off the
+ * hot paths, through a contact like any other, so that no part needs a case for "this node".
+ *
+ * A handler `x_on_y` takes a message, and returns false only if that is malformed.
+ */
+#ifndef QUORUM_CORE_H
+#define QUORUM_CORE_H
+
+#include "base/check.h"
+#include "base/fifo.h"
+#include "quorum/message.h"
+#include "quorum/node.h"
+#include "quorum/state.h"
+
+#define NEVER UINT64_MAX
+
+/* What a node's store can take, from best to worst. */
+enum room {
+    ROOM_AMPLE,
+    ROOM_FULL,   /* only tombstones */
+    ROOM_BEHIND, /* writers should wait */
+    ROOM_NONE,   /* it refuses every row */
+};
+
+/* Another node, or this one. Contacts outlive their links, so pointers to them stay good. */
+struct contact {
+    LIST_ENTRY(contact) link;
+    struct peer *peer; /* NULL while disconnected */
+    uint64_t id;
+    uint64_t incarnation;
+    uint32_t session; /* changes when a link ends */
+    uint8_t room;
+    bool stopping;
+    uint64_t avoid_until_us; /* as a partner for reads */
+
+    /* The stream of records to it, numbered by node->ordinal. */
+    uint8_t mark_flags;
+    uint64_t marked, written, synced;
+    uint64_t marked_at_lease; /* `marked` when it last asked for leases */
+    bool shares_partition;
+
+    /* The stream from it: its marks, by journal position, and what was acknowledged. */
+    struct fifo unwritten, unsynced;
+    uint64_t acked_written, acked_synced, sync_awaited;
+    struct buffer held; /* frames that wait for the journal, each after its position */
+};
+
+struct partition {
+    uint64_t committed; /* rows up to this stamp are firm, if a majority has them */
+    uint64_t lease_until_us;
+    struct lead *lead;      /* while this node is, or is becoming, the primary */
+    struct contact *source; /* the primary whose stream this replica follows */
+    uint32_t index;
+    uint32_t promised;
+    bool sole;    /* this node leads it, and is its only voter */
+    bool filled;  /* this replica has lost no write that it acknowledged */
+    bool in_step; /* it has been compared with `source`, and has missed nothing since */
+    bool voter;   /* by `accepted` */
+    struct state accepted;
+
+    /* The route: the last committed state that a primary announced. */
+    struct contact *primary;
+    uint32_t epoch;
+    struct state known;
+    struct contact *listed[STATE_SLOTS]; /* of `known` */
+    uint64_t leaderless_since_us;
+
+    uint64_t attached;         /* the stamp at which `source` attached this replica */
+    uint64_t gap;              /* it may have missed tickets of writes stamped below this */
+    uint64_t vouched_until_us; /* leases that rest on its word last no longer */
+    uint64_t born_clock;
+    uint32_t parked_copies;
+
+    struct campaign *campaign;
+    struct contact *voted_for;
+    uint64_t campaign_at_us;
+    uint64_t evict_asked_us;
+};
+
+/* Memory that a store callback will want. node_close frees what is left. */
+struct errand {
+    LIST_ENTRY(errand) link;
+    struct node *node;
+    struct blob *blobs[2];
+    struct buffer buffers[3];
+};
+
+struct node {
+    const struct node_config *config;
+    struct node_host host;
+    struct ring *ring;
+    struct store *store; /* NULL on a router */
+    struct admission *admission;
+    struct ring_shape shape;
+    struct partition *partitions; /* NULL until joined */
+
+    struct instant now;
+    uint64_t now_born; /* ring time */
+    uint32_t now_s;    /* likewise */
+    uint64_t started_us, tick_at_us, report_at_us;
+    uint64_t random, incarnation;
+
+    LIST_HEAD(, contact) contacts;
+    struct contact self;
+    struct peer loopback;
+    LIST_HEAD(, errand) errands;
+    struct buffer scratch;
+
+    struct coordinator *coordinator;
+    LIST_HEAD(, witness) witnesses;
+    LIST_HEAD(, locate) locates;
+    struct hints *hints;
+
+    /* As primary. */
+    uint64_t ordinal;
+    LIST_HEAD(, lead) committing; /* leads with entries pending */
+    STAILQ_HEAD(, pending) spare_pendings;
+    bool commit_due;
+    uint64_t *review_at_us; /* for each partition */
+    bool review_due;
+    TAILQ_HEAD(, comparison) queued_comparisons, active_comparisons;
+    unsigned comparisons, sweeps;
+    uint64_t serial; /* names this node's questions, other than requests */
+
+    /* As replica. */
+    bool loose, vouches; /* see replica.h */
+    uint64_t ack_barrier, vouch_barrier;
+    uint64_t lease_ask_at_us, leases_wanted_until_us;
+    bool wants_leases;
+    uint32_t evict_next;
+    struct fifo evict_asks; /* partition, and the bytes that it should free */
+    uint64_t evict_asked_bytes;
+
+    uint64_t stopping_since_us; /* 0 while running */
+    uint64_t handed_over_us;
+    bool withdrawn, drained;
+
+    struct histogram reads;
+    struct node_metrics counters;
+};
+
+static inline bool contact_up(const struct contact *contact)
+{
+    return contact && contact->peer && contact->peer->up;
+}
+
+/* Makes the contact if it is new. */
+struct contact *core_contact(struct node *node, uint64_t id);
+struct policy core_policy(const struct node *node, const uint8_t *key, size_t size);
+
+static inline struct store_key core_key(const struct node *node, const uint8_t *bytes, uint8_t size,
+                                        uint64_t hash)
+{
+    return (struct store_key){.bytes = bytes,
+                              .size = size,
+                              .hash = hash,
+                              .partition = hash_partition(hash, node->shape.partitions)};
+}
+
+static inline struct store_key core_hash_key(const struct node *node, const uint8_t *bytes,
+                                             uint8_t size)
+{
+    return core_key(node, bytes, size, key_hash(node->shape.ring_id, bytes, size));
+}
+
+/* store_get, less the rows that the accepted state has killed. An absent row has stamp 0. */
+static inline enum store_answer core_get(const struct node *node, const struct store_key *key,
+                                         struct row *row, struct store_use *use)
+{
+    enum store_answer answer = store_get(node->store, key, row, use);
+    if (answer == STORE_FOUND && !state_keeps(&node->partitions[key->partition].accepted, row))
+        answer = STORE_ABSENT;
+    if (answer != STORE_FOUND)
+        row->stamp = 0;
+    return answer;
+}
+
+typedef void scan_done(void *context, const struct scanned_row *rows, size_t count, uint64_t next);
+
+/* Scans one time slice's worth. */
+static inline void core_scan(struct node *node, uint32_t partition, uint64_t from, uint64_t until,
+                             bool values, scan_done *done, void *context)
+{
+    store_scan(node->store, &(struct store_scan){partition, from, until, ADMISSION_SLICE_BYTES,
+                                                 values, done, context});
+}
+
+static inline struct store_key scanned_key(const struct scanned_row *scanned, uint32_t partition)
+{
+    return (struct store_key){.bytes = scanned->row.key,
+                              .size = scanned->row.key_size,
+                              .hash = scanned->hash,
+                              .partition = partition};
+}
+
+static inline struct row tombstone_of(const struct store_key *key, uint64_t stamp, uint64_t born)
+{
+    return (struct row){.key = key->bytes,
+                        .key_size = key->size,
+                        .stamp = stamp,
+                        .cas = stamp,
+                        .born = born,
+                        .marks = ROW_TOMBSTONE};
+}
+
+static inline bool row_alive(const struct row *row)
+{
+    return row->stamp && !(row->marks & ROW_TOMBSTONE);
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Has the partition looked at, at the end of this turn or at the first tick from `at_us` on. */
+static inline void core_review_at(struct node *node, const struct partition *partition,
+                                  uint64_t at_us)
+{
+    uint64_t *review_at_us = &node->review_at_us[partition->index];
+    *review_at_us = min_u64(*review_at_us, at_us);
+    node->review_due |= at_us <= node->now.steady_us;
+}
+
+static inline void core_review(struct node *node, const struct partition *partition)
+{
+    core_review_at(node, partition, 0);
+}
+
+void core_review_all(struct node *node);
+
+/* The place of a node in a partition's desired owners, or REPLICAS_MAX. */
+unsigned core_rank(const struct node *node, const struct partition *partition, uint64_t id);
+
+/* `size` zeroed bytes that start with a struct errand. */
+void *errand_new(struct node *node, size_t size);
+void errand_free(struct errand *errand);
+
+/* ---- Messages ---- */
+
+struct delivery {
+    struct contact *from;
+    struct reader *in;
+    struct reader whole;         /* the body, unread */
+    struct store_key key;        /* of a keyed message */
+    struct partition *partition; /* of a message that starts with a key or a partition */
+    uint8_t type;
+};
+
+bool core_dispatch(struct node *node, struct contact *from, struct message *messages, size_t count);
+/* Delivers the message again once `key` is in RAM, unless its link has ended by then. */
+void core_park(struct node *node, const struct delivery *delivery, const struct store_key *key);
+
+static inline void message_put_key(struct buffer *out, const uint8_t *key, uint8_t size)
+{
+    buffer_put_u8(out, size);
+    buffer_put(out, key, size);
+}
+
+static inline void message_skip_key(const struct delivery *delivery)
+{
+    reader_bytes(delivery->in, 1u + delivery->key.size);
+}
+
+/* peer_begin for a message that starts with a partition. The contact must be connected. */
+static inline size_t message_begin(struct contact *to, uint8_t type,
+                                   const struct partition *partition)
+{
+    size_t start = peer_begin(to->peer, type);
+    buffer_put_u16(&to->peer->out, (uint16_t)partition->index);
+    return start;
+}
+
+#endif

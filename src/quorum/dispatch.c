@@ -1,0 +1,159 @@
+/* Hands each message to its handler, prefetching the keys of a batch first. */
+#include "quorum/coordinator.h"
+#include "quorum/election.h"
+#include "quorum/lead.h"
+#include "quorum/lease.h"
+#include "quorum/peek.h"
+#include "quorum/replica.h"
+#include "quorum/route.h"
+#include "repair/compare.h"
+#include "repair/evict.h"
+#include "repair/hints.h"
+
+#define BATCH_MESSAGES 32
+
+enum {
+    STARTS_WITH_PARTITION = 1 << 0,
+    NEEDS_STORE = 1 << 1,
+    OF_PARTITION = STARTS_WITH_PARTITION | NEEDS_STORE,
+};
+
+#define HANDLER(type) [MESSAGE_##type - RING_FIRST_USER_MESSAGE]
+
+static const struct handler {
+    bool (*handle)(struct node *node, const struct delivery *delivery);
+    unsigned traits;
+} handlers[MESSAGE_END - RING_FIRST_USER_MESSAGE] = {
+    HANDLER(READ) = {read_on_read, NEEDS_STORE},
+    HANDLER(FORWARD) = {operation_on_forward, NEEDS_STORE},
+    HANDLER(WRITE) = {replica_on_write, NEEDS_STORE},
+    HANDLER(PEEK) = {peek_on_peek, NEEDS_STORE},
+    HANDLER(HINT) = {hints_on_hint, NEEDS_STORE},
+    HANDLER(MEND) = {compare_on_mend, NEEDS_STORE},
+    HANDLER(COPY) = {compare_on_copy, NEEDS_STORE},
+    HANDLER(READ_REPLY) = {read_on_reply, 0},
+    HANDLER(RESULT) = {coordinator_on_result, 0},
+    HANDLER(PEEK_REPLY) = {peek_on_reply, 0},
+    HANDLER(HINT_REPLY) = {degraded_on_hint_reply, 0},
+    HANDLER(STATUS) = {route_on_status, 0},
+    HANDLER(MARK) = {replica_on_mark, NEEDS_STORE},
+    HANDLER(ACK) = {commit_on_ack, NEEDS_STORE},
+    HANDLER(STATE) = {replica_on_state, OF_PARTITION},
+    HANDLER(REJECT) = {lead_on_reject, OF_PARTITION},
+    HANDLER(COMMITTED) = {replica_on_committed, OF_PARTITION},
+    HANDLER(ROUTE) = {route_on_route, STARTS_WITH_PARTITION},
+    HANDLER(RESIGN) = {route_on_resign, STARTS_WITH_PARTITION},
+    HANDLER(CAMPAIGN) = {election_on_campaign, OF_PARTITION},
+    HANDLER(VOTE) = {election_on_vote, OF_PARTITION},
+    HANDLER(LEASE_ASK) = {lease_on_ask, NEEDS_STORE},
+    HANDLER(LEASE_GRANT) = {lease_on_grant, NEEDS_STORE},
+    HANDLER(COMPARE) = {compare_on_compare, OF_PARTITION},
+    HANDLER(LEAVES) = {compare_on_leaves, OF_PARTITION},
+    HANDLER(LIST) = {compare_on_list, OF_PARTITION},
+    HANDLER(LISTING) = {compare_on_listing, OF_PARTITION},
+    HANDLER(COPIES) = {compare_on_copies, OF_PARTITION},
+    HANDLER(FINISH) = {compare_on_finish, OF_PARTITION},
+    HANDLER(FINISH_REPLY) = {compare_on_finish_reply, OF_PARTITION},
+    HANDLER(COMPARE_ALL) = {compare_on_compare_all, 0},
+    HANDLER(EVICT) = {evict_on_evict, OF_PARTITION},
+    HANDLER(USED_ASK) = {evict_on_used_ask, OF_PARTITION},
+    HANDLER(USED) = {evict_on_used, OF_PARTITION},
+};
+
+/* Only a forwarded command may have an empty key. */
+static bool find_key(struct node *node, struct delivery *delivery)
+{
+    struct reader in = delivery->whole;
+    uint8_t size = reader_u8(&in);
+    const uint8_t *bytes = reader_bytes(&in, size);
+    if (in.failed || size > KEY_MAX_BYTES || (!size && delivery->type != MESSAGE_FORWARD))
+        return false;
+    delivery->key = core_hash_key(node, bytes, size);
+    delivery->partition = &node->partitions[delivery->key.partition];
+    __builtin_prefetch(delivery->partition);
+    store_prefetch_bucket(node->store, delivery->key.partition, delivery->key.hash);
+    return true;
+}
+
+static bool prepare(struct node *node, struct delivery *delivery)
+{
+    if (delivery->type < RING_FIRST_USER_MESSAGE || delivery->type >= MESSAGE_END)
+        return false;
+    unsigned traits = handlers[delivery->type - RING_FIRST_USER_MESSAGE].traits;
+    if ((traits & NEEDS_STORE) && !node->store)
+        return false;
+    if (delivery->type <= MESSAGE_LAST_KEYED)
+        return find_key(node, delivery);
+    if (traits & STARTS_WITH_PARTITION) {
+        unsigned index = reader_u16(delivery->in);
+        if (delivery->in->failed || index >= node->shape.partitions)
+            return false;
+        delivery->partition = &node->partitions[index];
+    }
+    return true;
+}
+
+static bool dispatch_batch(struct node *node, struct contact *from, struct message *messages,
+                           size_t count)
+{
+    struct delivery deliveries[BATCH_MESSAGES];
+    for (size_t i = 0; i < count; i++) {
+        deliveries[i].from = from;
+        deliveries[i].in = &messages[i].body;
+        deliveries[i].whole = messages[i].body;
+        deliveries[i].type = messages[i].type;
+        if (!prepare(node, &deliveries[i]))
+            return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (deliveries[i].type <= MESSAGE_LAST_KEYED)
+            store_prefetch_item(node->store, deliveries[i].key.partition, deliveries[i].key.hash);
+    for (size_t i = 0; i < count; i++)
+        if (!handlers[deliveries[i].type - RING_FIRST_USER_MESSAGE].handle(node, &deliveries[i]))
+            return false;
+    return true;
+}
+
+bool core_dispatch(struct node *node, struct contact *from, struct message *messages, size_t count)
+{
+    for (size_t done = 0; done < count; done += BATCH_MESSAGES)
+        if (!dispatch_batch(node, from, messages + done, min_u64(count - done, BATCH_MESSAGES)))
+            return false;
+    return true;
+}
+
+struct parked {
+    struct errand errand;
+    struct contact *from;
+    struct partition *copy_into;
+    uint32_t session;
+    uint8_t type;
+    size_t size;
+    uint8_t body[];
+};
+
+static void unpark(void *context)
+{
+    struct parked *parked = context;
+    struct message message = {reader_of(parked->body, parked->size), parked->type};
+    if (parked->copy_into)
+        parked->copy_into->parked_copies--;
+    if (parked->from->session == parked->session)
+        core_dispatch(parked->errand.node, parked->from, &message, 1);
+    errand_free(&parked->errand);
+}
+
+void core_park(struct node *node, const struct delivery *delivery, const struct store_key *key)
+{
+    struct parked *parked = errand_new(node, sizeof *parked + delivery->whole.left);
+    parked->from = delivery->from;
+    parked->session = delivery->from->session;
+    parked->type = delivery->type;
+    parked->size = delivery->whole.left;
+    memcpy(parked->body, delivery->whole.next, parked->size);
+    if (delivery->type == MESSAGE_COPY) {
+        parked->copy_into = delivery->partition;
+        parked->copy_into->parked_copies++;
+    }
+    store_load(node->store, key, unpark, parked);
+}

@@ -1,0 +1,347 @@
+#include "quorum/election.h"
+
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "quorum/lead.h"
+#include "quorum/replica.h"
+#include "quorum/route.h"
+
+#define RANK_DELAY_US (120 * MILLISECOND_US) /* each better candidate gets this head start */
+#define RETRY_US (20 * MILLISECOND_US)
+#define RETRY_MAX_US (400 * MILLISECOND_US)
+#define POLL_TIMEOUT_US (500 * MILLISECOND_US)
+#define PROMISE_TIMEOUT_US (3 * SECOND_US) /* it takes a sync */
+
+struct campaign {
+    uint32_t epoch, round;
+    bool binding;
+    bool orphaned; /* every voter is written off, so every member is asked */
+    uint64_t deadline_us;
+    unsigned awaited, answered;
+    struct state state; /* the latest that an answer showed */
+    uint64_t asked_under;
+    uint32_t highest_promise;
+    uint64_t commit_at_us;
+    unsigned count;
+    struct ballot {
+        struct contact *voter;
+        uint32_t session;
+        bool filled;
+    } granted[STATE_SLOTS];
+};
+
+void election_abandon(struct partition *partition)
+{
+    free(partition->campaign);
+    partition->campaign = NULL;
+}
+
+static unsigned written_off(const struct node *node, const struct state *state)
+{
+    unsigned mask = 0;
+    FOR_EACH_BIT (slot, state_listed(state))
+        mask |= (unsigned)ring_written_off(node->ring, state->ids[slot]) << slot;
+    return mask;
+}
+
+/* The voters that still count. An empty set agrees to anything. */
+static struct voters remaining_voters(const struct node *node, const struct state *state)
+{
+    struct voters voters = state_voters(state);
+    unsigned gone = written_off(node, state);
+    return (struct voters){voters.first & ~gone, voters.second & ~gone};
+}
+
+static bool set_elects(unsigned set, unsigned remaining, unsigned granted, unsigned filled)
+{
+    return mask_majority(set, granted & filled) || !(remaining & ~granted);
+}
+
+static bool elects(const struct node *node, const struct state *state, unsigned granted,
+                   unsigned filled)
+{
+    struct voters voters = state_voters(state), remaining = remaining_voters(node, state);
+    return set_elects(voters.first, remaining.first, granted, filled) &&
+           set_elects(voters.second, remaining.second, granted, filled);
+}
+
+static unsigned up_in(struct node *node, const struct state *state)
+{
+    unsigned up = 0;
+    FOR_EACH_BIT (slot, voters_all(state_voters(state)))
+        up |= (unsigned)contact_up(core_contact(node, state->ids[slot])) << slot;
+    return up;
+}
+
+static void ask(struct partition *partition, struct contact *voter)
+{
+    struct campaign *campaign = partition->campaign;
+    if (!contact_up(voter))
+        return;
+    size_t start = message_begin(voter, MESSAGE_CAMPAIGN, partition);
+    buffer_put_u32(&voter->peer->out, campaign->epoch);
+    buffer_put_u32(&voter->peer->out, campaign->round);
+    buffer_put_u8(&voter->peer->out, campaign->binding);
+    peer_end(voter->peer, start);
+    campaign->awaited++;
+}
+
+static void ask_every_member(struct node *node, struct partition *partition)
+{
+    unsigned count = ring_member_count(node->ring);
+    uint64_t *ids = must_calloc(count, sizeof *ids);
+    count = ring_preference(node->ring, partition->index, ids, count);
+    for (unsigned i = 0; i < count; i++)
+        ask(partition, core_contact(node, ids[i]));
+    free(ids);
+}
+
+static void stand(struct node *node, struct partition *partition, struct state state,
+                  uint32_t above, bool binding)
+{
+    election_abandon(partition);
+    above = (uint32_t)max_u64(above, max_u64(partition->promised, stamp_epoch(state.stamp)));
+    if (above >= EPOCH_MAX)
+        return;
+    struct campaign *campaign = partition->campaign = must_calloc(1, sizeof *campaign);
+    campaign->epoch = above + 1;
+    campaign->round = (uint32_t)random_next(&node->random);
+    campaign->binding = binding;
+    campaign->orphaned = !voters_all(remaining_voters(node, &state));
+    campaign->state = state;
+    campaign->asked_under = state.stamp;
+    campaign->deadline_us = node->now.steady_us + (binding ? PROMISE_TIMEOUT_US : POLL_TIMEOUT_US);
+    core_review_at(node, partition, campaign->deadline_us);
+    if (campaign->orphaned) {
+        ask_every_member(node, partition);
+        return;
+    }
+    FOR_EACH_BIT (slot, voters_all(state_voters(&state)))
+        ask(partition, core_contact(node, state.ids[slot]));
+}
+
+static const struct state *latest_state(const struct partition *partition)
+{
+    return partition->known.stamp > partition->accepted.stamp ? &partition->known
+                                                              : &partition->accepted;
+}
+
+/* How many live voters should stand before this node. */
+static unsigned betters(struct node *node, const struct partition *partition,
+                        const struct state *state)
+{
+    unsigned own = core_rank(node, partition, node->shape.self), count = 0;
+    FOR_EACH_BIT (slot, up_in(node, state)) {
+        uint64_t id = state->ids[slot];
+        unsigned rank = core_rank(node, partition, id);
+        if (id != node->shape.self && !core_contact(node, id)->stopping)
+            count += rank < own || (rank == own && id < node->shape.self) || node->self.stopping;
+    }
+    return count;
+}
+
+static void lose(struct node *node, struct partition *partition)
+{
+    election_abandon(partition);
+    uint64_t waited_us = node->now.steady_us - partition->leaderless_since_us;
+    uint64_t pause_us = min_u64(RETRY_US + waited_us / 8, RETRY_MAX_US);
+    partition->campaign_at_us = node->now.steady_us + pause_us +
+                                random_below(&node->random, pause_us) +
+                                betters(node, partition, latest_state(partition)) * RANK_DELAY_US;
+    if (partition->voted_for == &node->self)
+        partition->voted_for = NULL;
+    core_review_at(node, partition, partition->campaign_at_us);
+}
+
+static bool hears_other(const struct partition *partition, const struct contact *candidate)
+{
+    const struct contact *favourite = contact_up(partition->primary)  ? partition->primary
+                                      : contact_up(partition->source) ? partition->source
+                                                                      : partition->voted_for;
+    return contact_up(favourite) && favourite != candidate;
+}
+
+static bool may_stand(struct node *node, const struct partition *partition,
+                      const struct state *state)
+{
+    unsigned voters = voters_all(remaining_voters(node, state));
+    if (node->withdrawn)
+        return false;
+    if (!voters)
+        return core_rank(node, partition, node->shape.self) == 0 &&
+               ring_members_up(node->ring) == ring_member_count(node->ring);
+    unsigned up = up_in(node, state);
+    return (voters & (1u << state_slot(state, node->shape.self))) && elects(node, state, up, up);
+}
+
+void election_review(struct node *node, struct partition *partition)
+{
+    uint64_t now_us = node->now.steady_us;
+    if (partition->campaign) {
+        if (now_us >= partition->campaign->deadline_us)
+            lose(node, partition);
+        else
+            core_review_at(node, partition, partition->campaign->deadline_us);
+        return;
+    }
+    if (partition->voted_for &&
+        (now_us >= partition->campaign_at_us || !contact_up(partition->voted_for))) {
+        partition->voted_for = NULL;
+        partition->campaign_at_us = 0;
+    }
+    if (partition->voted_for) {
+        core_review_at(node, partition, partition->campaign_at_us);
+        return;
+    }
+    const struct state *state = latest_state(partition);
+    if (hears_other(partition, NULL) || !may_stand(node, partition, state)) {
+        partition->campaign_at_us = 0;
+        return;
+    }
+    if (!partition->campaign_at_us)
+        partition->campaign_at_us = now_us + betters(node, partition, state) * RANK_DELAY_US;
+    if (now_us >= partition->campaign_at_us)
+        stand(node, partition, *state, 0, false);
+    else
+        core_review_at(node, partition, partition->campaign_at_us);
+}
+
+static void wait_for(struct node *node, struct partition *partition, struct contact *candidate,
+                     uint64_t duration_us)
+{
+    election_abandon(partition);
+    partition->voted_for = candidate;
+    partition->campaign_at_us = node->now.steady_us + duration_us;
+    core_review(node, partition);
+}
+
+void election_expect(struct node *node, struct partition *partition, struct contact *candidate)
+{
+    if (partition->lead)
+        return;
+    if (candidate != &node->self)
+        wait_for(node, partition, candidate, POLL_TIMEOUT_US);
+    else if (may_stand(node, partition, latest_state(partition)))
+        stand(node, partition, *latest_state(partition), 0, true);
+}
+
+static void promise(struct node *node, struct partition *partition, struct contact *candidate,
+                    uint32_t epoch)
+{
+    partition->promised = epoch;
+    lead_step_down(node, partition);
+    replica_detach(node, partition);
+    route_lose(node, partition);
+    replica_save(node, partition);
+    if (candidate == &node->self)
+        partition->voted_for = candidate;
+    else
+        wait_for(node, partition, candidate, PROMISE_TIMEOUT_US);
+}
+
+bool election_on_campaign(struct node *node, const struct delivery *delivery)
+{
+    struct partition *partition = delivery->partition;
+    struct contact *candidate = delivery->from;
+    uint32_t epoch = reader_u32(delivery->in), round = reader_u32(delivery->in);
+    bool binding = reader_u8(delivery->in);
+    if (delivery->in->failed || epoch > EPOCH_MAX)
+        return false;
+
+    bool granted = !node->withdrawn;
+    if (binding)
+        granted &= epoch > partition->promised;
+    else
+        granted &= !partition->lead && !hears_other(partition, candidate);
+    if (granted && binding)
+        promise(node, partition, candidate, epoch);
+
+    struct buffer *out = &candidate->peer->out;
+    uint64_t vouched_until_us = max_u64(partition->vouched_until_us, node->now.steady_us);
+    size_t start = message_begin(candidate, MESSAGE_VOTE, partition);
+    buffer_put_u32(out, round);
+    buffer_put_u8(out, granted);
+    buffer_put_u8(out, partition->filled);
+    buffer_put_u32(out, partition->promised);
+    buffer_put_u32(out, (uint32_t)(vouched_until_us - node->now.steady_us));
+    state_encode(out, &partition->accepted);
+    if (granted && binding)
+        replica_end_after_journal(node, candidate, start, true);
+    else
+        peer_end(candidate->peer, start);
+    return true;
+}
+
+/* Drops the written-off from the state; if nobody is left, this node starts the partition anew. */
+static void forget_written_off(const struct node *node, struct state *state)
+{
+    unsigned gone = written_off(node, state);
+    unsigned voters = voters_all(state_voters(state)) & ~gone;
+    if (!voters) {
+        state->ids[0] = node->shape.self;
+        state_conclude(state, 1);
+    } else if (state->phase == PHASE_JOINT && (state->owners & ~gone) && (state->future & ~gone)) {
+        state->owners &= ~gone;
+        state->future &= ~gone;
+    } else if (gone) {
+        state_conclude(state, voters);
+    }
+}
+
+static void count_votes(struct node *node, struct partition *partition)
+{
+    struct campaign *campaign = partition->campaign;
+    struct state state = campaign->state;
+    unsigned voters = voters_all(remaining_voters(node, &state)), granted = 0, filled = 0;
+    for (unsigned i = 0; i < campaign->count; i++) {
+        const struct ballot *ballot = &campaign->granted[i];
+        unsigned bit = (1u << state_slot(&state, ballot->voter->id)) & voters;
+        granted |= ballot->voter->session == ballot->session ? bit : 0;
+        filled |= ballot->filled ? bit : 0;
+    }
+    bool won = voters ? (granted & (1u << state_slot(&state, node->shape.self))) &&
+                            elects(node, &state, granted, filled)
+                      : campaign->orphaned && campaign->answered == campaign->awaited;
+    if (won && !campaign->binding) {
+        stand(node, partition, state, campaign->highest_promise, true);
+    } else if (won && partition->promised == campaign->epoch) {
+        struct victory victory = {campaign->epoch, voters ? granted : 1, campaign->commit_at_us};
+        election_abandon(partition);
+        forget_written_off(node, &state);
+        lead_begin(node, partition, &state, &victory);
+    } else if (campaign->answered == campaign->awaited) {
+        /* An answer may have shown voters that were not asked. */
+        if (state.stamp > campaign->asked_under && may_stand(node, partition, &state))
+            stand(node, partition, state, campaign->highest_promise, false);
+        else
+            lose(node, partition);
+    }
+}
+
+bool election_on_vote(struct node *node, const struct delivery *delivery)
+{
+    struct reader *in = delivery->in;
+    struct campaign *campaign = delivery->partition->campaign;
+    uint32_t round = reader_u32(in);
+    bool granted = reader_u8(in), filled = reader_u8(in);
+    uint32_t promised = reader_u32(in);
+    uint64_t wait_us = reader_u32(in);
+    struct state state;
+    if (!state_decode(in, &state))
+        return false;
+    if (!campaign || campaign->round != round)
+        return true;
+
+    campaign->answered++;
+    campaign->highest_promise = (uint32_t)max_u64(campaign->highest_promise, promised);
+    if (state.stamp > campaign->state.stamp && (granted || !campaign->binding))
+        campaign->state = state;
+    if (granted && campaign->count < STATE_SLOTS) {
+        campaign->granted[campaign->count++] =
+            (struct ballot){delivery->from, delivery->from->session, filled};
+        campaign->commit_at_us = max_u64(campaign->commit_at_us, node->now.steady_us + wait_us);
+    }
+    count_votes(node, delivery->partition);
+    return true;
+}

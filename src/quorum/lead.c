@@ -1,0 +1,161 @@
+#include "quorum/lead.h"
+
+#include <stdlib.h>
+
+#include "quorum/election.h"
+#include "quorum/replica.h"
+#include "quorum/route.h"
+#include "repair/compare.h"
+#include "repair/evict.h"
+
+void lead_begin(struct node *node, struct partition *partition, const struct state *state,
+                const struct victory *victory)
+{
+    struct lead *lead = partition->lead = must_calloc(1, sizeof *lead);
+    lead->node = node;
+    lead->partition = partition;
+    lead->epoch = victory->epoch;
+    lead->previous_epoch = stamp_epoch(state->stamp);
+    lead->last_stamp = stamp_first(lead->epoch) - 1;
+    lead->last_row_stamp = stamp_first(lead->epoch);
+    lead->commit_at_us = victory->commit_at_us;
+    lead->self = state_slot(state, node->shape.self);
+    lead->elector_slots = victory->electors & ~(1u << lead->self);
+    lead->unsettled = victory->electors;
+    STAILQ_INIT(&lead->pendings);
+    TAILQ_INIT(&lead->waiting);
+    partition->born_clock = max_u64(partition->born_clock, state->born_ceiling);
+    partition->voted_for = NULL;
+    partition->campaign_at_us = 0;
+    node->counters.elections_won++;
+
+    unsigned attach = victory->electors;
+    FOR_EACH_BIT (slot, state_listed(state)) {
+        struct contact *contact = core_contact(node, state->ids[slot]);
+        if (lead->elector_slots & (1u << slot))
+            lead->electors[lead->elector_count++] = contact;
+        if (contact_up(contact) && contact->room != ROOM_NONE)
+            attach |= 1u << slot;
+    }
+    commit_state(lead, *state, true, attach, (struct answer){0});
+    lead_note_settled(lead, lead->self);
+}
+
+void lead_note_settled(struct lead *lead, unsigned slot)
+{
+    lead->unsettled &= ~(1u << slot);
+    if (!lead->unsettled) {
+        lead->in_step |= 1u << lead->self;
+        replica_set_filled(lead->node, lead->partition);
+    }
+    core_review(lead->node, lead->partition);
+}
+
+void lead_detach(struct lead *lead, unsigned slot)
+{
+    struct follower *follower = &lead->followers[slot];
+    compare_abandon(follower);
+    follower->contact = NULL;
+    lead->remote &= ~(1u << slot);
+    lead->in_step &= ~(1u << slot);
+    lead->node->commit_due = true;
+    core_review(lead->node, lead->partition);
+    if (lead->unsettled && (lead->elector_slots & (1u << slot)))
+        lead_retire(lead, lead->node->shape.self);
+}
+
+static void stop_serving(struct lead *lead, bool tell)
+{
+    lead->retiring = true;
+    lead->partition->sole = false;
+    lead->partition->lease_until_us = 0;
+    operation_abandon(lead, tell);
+    evict_abandon(lead);
+    FOR_EACH_BIT (slot, lead->remote)
+        compare_abandon(&lead->followers[slot]);
+}
+
+void lead_retire(struct lead *lead, uint64_t successor)
+{
+    if (lead->retiring)
+        return;
+    lead->successor = successor;
+    stop_serving(lead, true);
+    route_lose(lead->node, lead->partition);
+}
+
+void lead_close(struct lead *lead)
+{
+    stop_serving(lead, false);
+    commit_abandon(lead, false);
+    lead->partition->lead = NULL;
+    lead->partition->in_step = false;
+    free(lead);
+}
+
+void lead_step_down(struct node *node, struct partition *partition)
+{
+    struct lead *lead = partition->lead;
+    if (!lead)
+        return;
+    uint32_t epoch = lead->epoch;
+    uint64_t successor = epoch == partition->promised ? lead->successor : 0;
+    commit_abandon(lead, true);
+    stop_serving(lead, true);
+    lead_close(lead);
+    route_resign(node, partition, epoch, successor);
+    core_review(node, partition);
+    if (successor)
+        election_expect(node, partition, core_contact(node, successor));
+}
+
+unsigned lead_slot(const struct lead *lead, const struct contact *contact)
+{
+    FOR_EACH_BIT (slot, lead->remote)
+        if (lead->followers[slot].contact == contact)
+            return slot;
+    return NO_SLOT;
+}
+
+unsigned lead_up(const struct lead *lead)
+{
+    unsigned up = 1u << lead->self;
+    FOR_EACH_BIT (slot, lead->remote)
+        up |= (unsigned)lead->followers[slot].contact->peer->up << slot;
+    return up;
+}
+
+enum room lead_room(const struct lead *lead)
+{
+    enum room own = lead->node->self.room;
+    if (own != ROOM_AMPLE)
+        return own == ROOM_FULL ? ROOM_FULL : ROOM_BEHIND;
+    struct voters voters = state_voters(&lead->partition->accepted);
+    unsigned behind = 0;
+    FOR_EACH_BIT (slot, lead->remote) {
+        const struct contact *contact = lead->followers[slot].contact;
+        if (contact->room == ROOM_FULL && contact->peer->up)
+            return ROOM_FULL;
+        behind |= (unsigned)(contact->room > ROOM_FULL) << slot;
+    }
+    /* A minority that lags is not waited for. If it is swamped, it detaches and catches up. */
+    return !behind || voters_agree(voters, lead_up(lead) & ~behind) ? ROOM_AMPLE : ROOM_BEHIND;
+}
+
+bool lead_on_reject(struct node *node, const struct delivery *delivery)
+{
+    uint64_t attached = reader_u64(delivery->in);
+    uint32_t promised = reader_u32(delivery->in);
+    struct lead *lead = delivery->partition->lead;
+    if (delivery->in->failed)
+        return false;
+    unsigned slot = lead ? lead_slot(lead, delivery->from) : NO_SLOT;
+    if (slot == NO_SLOT || lead->followers[slot].attached != attached)
+        return true;
+    /* A follower that has promised more can be won back only by a new election. */
+    if (promised > lead->epoch)
+        lead_retire(lead, 0);
+    lead_detach(lead, slot);
+    core_review(node, delivery->partition);
+    return true;
+}

@@ -1,0 +1,291 @@
+#include "quorum/replica.h"
+
+#include "quorum/election.h"
+#include "quorum/lead.h"
+#include "quorum/lease.h"
+#include "quorum/route.h"
+
+/* Stored for a partition:  version:1 promised:4 filled:1 state
+ * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 */
+#define STORED_VERSION 1
+
+void replica_save(struct node *node, const struct partition *partition)
+{
+    struct buffer out = {0};
+    buffer_put_u8(&out, STORED_VERSION);
+    buffer_put_u32(&out, partition->promised);
+    buffer_put_u8(&out, partition->filled);
+    state_encode(&out, &partition->accepted);
+    store_put_state(node->store, partition->index, out.bytes, out.size);
+    buffer_free(&out);
+}
+
+void replica_save_node(struct node *node)
+{
+    struct buffer out = {0};
+    buffer_put_u8(&out, STORED_VERSION);
+    buffer_put_u64(&out, node->config->boot_id);
+    buffer_put_u8(&out, node->loose);
+    buffer_put_u8(&out, node->vouches);
+    store_put_state(node->store, node->shape.partitions, out.bytes, out.size);
+    store_sync(node->store);
+    buffer_free(&out);
+}
+
+static bool is_voter(const struct node *node, const struct state *state)
+{
+    return voters_all(state_voters(state)) & (1u << state_slot(state, node->shape.self));
+}
+
+static bool load_partition(struct node *node, struct partition *partition, bool lost_writes)
+{
+    struct reader in = store_get_state(node->store, partition->index);
+    partition->filled = node->shape.self == node->shape.founder;
+    if (in.left) {
+        in.failed = reader_u8(&in) != STORED_VERSION;
+        partition->promised = reader_u32(&in);
+        partition->filled = reader_u8(&in);
+        if (!state_decode(&in, &partition->accepted))
+            return false;
+        if (lost_writes && partition->filled) {
+            partition->filled = false;
+            replica_save(node, partition);
+        }
+    }
+    partition->voter = is_voter(node, &partition->accepted);
+    partition->gap = stamp_first(partition->promised) | STAMP_SEQUENCE_MAX;
+    if (node->vouches)
+        partition->vouched_until_us = node->now.steady_us + LEASE_HONOURED_US;
+    return true;
+}
+
+bool replica_open(struct node *node)
+{
+    bool lost_writes = node->config->memory_only;
+    struct reader in = store_get_state(node->store, node->shape.partitions);
+    if (in.left) {
+        in.failed = reader_u8(&in) != STORED_VERSION;
+        bool rebooted = reader_u64(&in) != node->config->boot_id;
+        lost_writes |= reader_u8(&in) && rebooted;
+        node->vouches = reader_u8(&in);
+    }
+    for (uint32_t i = 0; i < node->shape.partitions && !in.failed; i++)
+        in.failed = !load_partition(node, &node->partitions[i], lost_writes);
+    if (!in.failed)
+        replica_save_node(node);
+    return !in.failed;
+}
+
+void replica_accept(struct node *node, struct partition *partition, const struct state *state)
+{
+    if (state->changed != partition->accepted.changed)
+        partition->lease_until_us = 0;
+    partition->accepted = *state;
+    partition->voter = is_voter(node, state);
+    replica_save(node, partition);
+}
+
+void replica_conform(struct node *node, struct partition *partition, const struct state *state)
+{
+    if (state_slot(state, node->shape.self) != NO_SLOT) {
+        store_set_floors(node->store, partition->index, state->horizon, state->tombstones);
+        return;
+    }
+    if (state->stamp < partition->accepted.stamp)
+        return;
+    const struct store_summary *summary = store_summary(node->store, partition->index);
+    if (!partition->filled && !summary->items && !summary->tombstones &&
+        state_slot(&partition->accepted, node->shape.self) == NO_SLOT)
+        return;
+    /* The state stays, so that a node that missed the move can learn of it here. */
+    lead_step_down(node, partition);
+    election_abandon(partition);
+    replica_detach(node, partition);
+    partition->filled = false;
+    partition->promised = (uint32_t)max_u64(partition->promised, stamp_epoch(state->stamp));
+    replica_accept(node, partition, state);
+    store_clear(node->store, partition->index);
+}
+
+static void reject(struct contact *to, const struct partition *partition, uint64_t attached)
+{
+    size_t start = message_begin(to, MESSAGE_REJECT, partition);
+    buffer_put_u64(&to->peer->out, attached);
+    buffer_put_u32(&to->peer->out, partition->promised);
+    peer_end(to->peer, start);
+}
+
+void replica_detach(struct node *node, struct partition *partition)
+{
+    if (partition->source && partition->source->peer)
+        reject(partition->source, partition, partition->attached);
+    partition->source = NULL;
+    partition->in_step = false;
+    partition->lease_until_us = 0;
+    core_review(node, partition);
+}
+
+void replica_set_filled(struct node *node, struct partition *partition)
+{
+    partition->in_step = true;
+    if (!partition->filled) {
+        partition->filled = true;
+        replica_save(node, partition);
+    }
+}
+
+static bool follows(const struct delivery *delivery, uint64_t stamp)
+{
+    return delivery->partition->source == delivery->from &&
+           stamp_epoch(stamp) == delivery->partition->promised;
+}
+
+bool replica_on_write(struct node *node, const struct delivery *delivery)
+{
+    struct row row;
+    struct ticket ticket;
+    if (!row_decode(delivery->in, &row) || !ticket_decode(delivery->in, &ticket))
+        return false;
+    if (!follows(delivery, row.stamp))
+        return true;
+    if (node->self.room == ROOM_NONE) {
+        replica_detach(node, delivery->partition);
+        return true;
+    }
+    /* The stream's stamps are above all that this replica has, so it need not look. */
+    store_put(node->store, &delivery->key, &row);
+    witness_record(node, &ticket, row.stamp);
+    return true;
+}
+
+static void attach(struct node *node, const struct delivery *delivery, uint64_t stamp)
+{
+    struct partition *partition = delivery->partition;
+    if (stamp_epoch(stamp) < partition->promised || node->self.room == ROOM_NONE ||
+        (partition->lead && partition->lead->epoch == stamp_epoch(stamp))) {
+        reject(delivery->from, partition, stamp);
+        return;
+    }
+    partition->promised = stamp_epoch(stamp);
+    lead_step_down(node, partition);
+    election_abandon(partition);
+    replica_detach(node, partition);
+    if (partition->epoch < partition->promised)
+        route_lose(node, partition);
+    partition->source = delivery->from;
+    partition->attached = stamp;
+    if (stamp != stamp_first(partition->promised))
+        partition->gap = stamp;
+}
+
+bool replica_on_state(struct node *node, const struct delivery *delivery)
+{
+    bool attaches = reader_u8(delivery->in);
+    struct state state;
+    struct ticket ticket;
+    if (!state_decode(delivery->in, &state) || !ticket_decode(delivery->in, &ticket))
+        return false;
+    if (attaches)
+        attach(node, delivery, state.stamp);
+    if (follows(delivery, state.stamp)) {
+        replica_accept(node, delivery->partition, &state);
+        witness_record(node, &ticket, state.stamp);
+    }
+    return true;
+}
+
+bool replica_on_committed(struct node *node, const struct delivery *delivery)
+{
+    (void)node;
+    uint64_t stamp = reader_u64(delivery->in);
+    if (follows(delivery, stamp))
+        delivery->partition->committed = max_u64(delivery->partition->committed, stamp);
+    return !delivery->in->failed;
+}
+
+void replica_mark(struct node *node, struct contact *from, uint64_t ordinal, unsigned flags)
+{
+    if ((flags & MARK_LOOSE) && !node->loose && !node->withdrawn) {
+        node->loose = true;
+        replica_save_node(node);
+        node->ack_barrier = store_progress(node->store)->appended;
+    }
+    if (flags & MARK_SYNC) {
+        store_sync(node->store);
+        from->sync_awaited = ordinal;
+    }
+    fifo_push(&from->unwritten, store_progress(node->store)->appended, ordinal);
+}
+
+bool replica_on_mark(struct node *node, const struct delivery *delivery)
+{
+    uint64_t ordinal = reader_u64(delivery->in);
+    unsigned flags = reader_u8(delivery->in);
+    if (!delivery->in->failed)
+        replica_mark(node, delivery->from, ordinal, flags);
+    return !delivery->in->failed;
+}
+
+void replica_end_after_journal(struct node *node, struct contact *to, size_t start, bool synced)
+{
+    struct buffer *out = &to->peer->out;
+    peer_end_lazily(to->peer, start);
+    size_t frame = start - RING_FRAME_HEADER_BYTES;
+    buffer_put_u64(&to->held, store_progress(node->store)->appended);
+    buffer_put_u8(&to->held, synced);
+    buffer_put_u32(&to->held, (uint32_t)(out->size - frame));
+    buffer_put(&to->held, out->bytes + frame, out->size - frame);
+    out->size = frame;
+    if (synced)
+        store_sync(node->store);
+}
+
+static void release_held(struct contact *to, const struct store_progress *progress)
+{
+    struct reader in = reader_of(to->held.bytes, to->held.size);
+    size_t left = in.left;
+    while (left) {
+        uint64_t position = reader_u64(&in);
+        if (position > (reader_u8(&in) ? progress->synced : progress->written))
+            break;
+        size_t size = reader_u32(&in);
+        buffer_put(&to->peer->out, reader_bytes(&in, size), size);
+        to->peer->urgent = true;
+        left = in.left;
+    }
+    buffer_consume(&to->held, to->held.size - left);
+}
+
+void replica_acknowledge(struct node *node, struct contact *to)
+{
+    const struct store_progress *progress = store_progress(node->store);
+    if (to->held.size)
+        release_held(to, progress);
+
+    /* Nothing unsynced is acknowledged until `loose` is on disk. */
+    bool may_be_early = node->loose && progress->synced >= node->ack_barrier;
+    uint64_t reached = may_be_early ? progress->written : progress->synced;
+    uint64_t written = to->acked_written, synced = to->acked_synced;
+    while (to->unwritten.count && fifo_head(&to->unwritten)->key <= reached) {
+        struct fifo_entry mark = fifo_pop(&to->unwritten);
+        written = mark.value;
+        fifo_push(&to->unsynced, mark.key, mark.value);
+    }
+    while (to->unsynced.count && fifo_head(&to->unsynced)->key <= progress->synced)
+        synced = fifo_pop(&to->unsynced).value;
+    if (written == to->acked_written && synced == to->acked_synced)
+        return;
+
+    bool awaited = written != to->acked_written || to->acked_synced < to->sync_awaited;
+    to->acked_written = written;
+    to->acked_synced = synced;
+    if (to == &node->self) {
+        commit_note_ack(node, to, written, synced);
+        return;
+    }
+    size_t start = peer_begin(to->peer, MESSAGE_ACK);
+    buffer_put_u64(&to->peer->out, written);
+    buffer_put_u64(&to->peer->out, synced);
+    peer_end_lazily(to->peer, start);
+    to->peer->urgent |= awaited;
+}

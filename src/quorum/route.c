@@ -1,0 +1,171 @@
+#include "quorum/route.h"
+
+#include "quorum/coordinator.h"
+#include "quorum/election.h"
+#include "quorum/lead.h"
+#include "quorum/replica.h"
+
+void route_know(struct node *node, struct partition *partition, const struct state *state)
+{
+    FOR_EACH_BIT (slot, state_listed(state))
+        if (!partition->listed[slot] || partition->listed[slot]->id != state->ids[slot])
+            partition->listed[slot] = core_contact(node, state->ids[slot]);
+    partition->known = *state;
+}
+
+void route_lose(struct node *node, struct partition *partition)
+{
+    partition->primary = NULL;
+    core_review(node, partition);
+    coordinator_reconsider(node);
+}
+
+static void learn(struct node *node, struct partition *partition, struct contact *primary,
+                  const struct state *state, uint64_t committed)
+{
+    if (partition->primary != primary || partition->epoch != stamp_epoch(state->stamp))
+        coordinator_reconsider(node);
+    if (state->horizon != partition->known.horizon)
+        partition->evict_asked_us = 0;
+    partition->primary = primary;
+    partition->epoch = stamp_epoch(state->stamp);
+    partition->voted_for = NULL;
+    partition->committed = max_u64(partition->committed, committed);
+    route_know(node, partition, state);
+    core_review(node, partition);
+    if (node->store)
+        replica_conform(node, partition, state);
+}
+
+static void send_route(struct contact *to, const struct partition *partition)
+{
+    size_t start = message_begin(to, MESSAGE_ROUTE, partition);
+    buffer_put_u64(&to->peer->out, partition->committed);
+    state_encode(&to->peer->out, &partition->known);
+    peer_end(to->peer, start);
+}
+
+void route_announce(struct node *node, struct partition *partition, const struct state *state)
+{
+    learn(node, partition, &node->self, state, state->stamp);
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        if (contact->peer)
+            send_route(contact, partition);
+}
+
+bool route_on_route(struct node *node, const struct delivery *delivery)
+{
+    struct partition *partition = delivery->partition;
+    uint64_t committed = reader_u64(delivery->in);
+    struct state state;
+    if (!state_decode(delivery->in, &state))
+        return false;
+    uint32_t epoch = stamp_epoch(state.stamp);
+    /* A node that is no longer listed may have promised in vain, and nobody will outbid that. */
+    bool outbid = epoch < partition->promised && state_slot(&state, node->shape.self) != NO_SLOT;
+    if (epoch < partition->epoch || outbid)
+        return true;
+    if (partition->lead && partition->lead->epoch >= epoch)
+        return true;
+    lead_step_down(node, partition);
+    learn(node, partition, delivery->from, &state, committed);
+    return true;
+}
+
+void route_resign(struct node *node, struct partition *partition, uint32_t epoch,
+                  uint64_t successor)
+{
+    if (partition->primary == &node->self)
+        route_lose(node, partition);
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link) {
+        if (!contact->peer)
+            continue;
+        size_t start = message_begin(contact, MESSAGE_RESIGN, partition);
+        buffer_put_u32(&contact->peer->out, epoch);
+        buffer_put_u64(&contact->peer->out, successor);
+        peer_end(contact->peer, start);
+    }
+}
+
+bool route_on_resign(struct node *node, const struct delivery *delivery)
+{
+    struct partition *partition = delivery->partition;
+    uint32_t epoch = reader_u32(delivery->in);
+    uint64_t successor = reader_u64(delivery->in);
+    if (delivery->in->failed)
+        return false;
+    if (partition->primary == delivery->from && partition->epoch <= epoch)
+        route_lose(node, partition);
+    if (partition->source == delivery->from) {
+        partition->source = NULL;
+        replica_detach(node, partition);
+    }
+    if (successor && node->store && epoch >= partition->promised)
+        election_expect(node, partition, core_contact(node, successor));
+    return true;
+}
+
+static void send_status(const struct node *node, struct contact *to)
+{
+    size_t start = peer_begin(to->peer, MESSAGE_STATUS);
+    buffer_put_u64(&to->peer->out, node->incarnation);
+    buffer_put_u8(&to->peer->out, node->self.room);
+    buffer_put_u8(&to->peer->out, node->self.stopping);
+    peer_end(to->peer, start);
+}
+
+void route_greet(struct node *node, struct contact *contact)
+{
+    send_status(node, contact);
+    for (uint32_t i = 0; i < node->shape.partitions; i++)
+        if (node->partitions[i].primary == &node->self)
+            send_route(contact, &node->partitions[i]);
+}
+
+static enum room room_now(const struct node *node)
+{
+    if (!node->store || node->withdrawn)
+        return ROOM_NONE;
+    switch (store_room(node->store)) {
+    case STORE_ROOMY:
+        return ROOM_AMPLE;
+    case STORE_FULL:
+        /* A store that evicts is not full for long. */
+        return store_excess_bytes(node->store) ? ROOM_BEHIND : ROOM_FULL;
+    case STORE_BEHIND:
+        return ROOM_BEHIND;
+    default:
+        return ROOM_NONE;
+    }
+}
+
+void route_update_status(struct node *node, bool force)
+{
+    enum room room = room_now(node);
+    if (room == node->self.room && !force)
+        return;
+    if (room < node->self.room || force)
+        core_review_all(node);
+    node->self.room = room;
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        if (contact->peer)
+            send_status(node, contact);
+}
+
+bool route_on_status(struct node *node, const struct delivery *delivery)
+{
+    struct contact *from = delivery->from;
+    from->incarnation = reader_u64(delivery->in);
+    unsigned room = reader_u8(delivery->in);
+    bool stopping = reader_u8(delivery->in);
+    if (delivery->in->failed || room > ROOM_NONE)
+        return false;
+    if (room < from->room || stopping != from->stopping)
+        core_review_all(node);
+    from->room = (uint8_t)room;
+    from->stopping = stopping;
+    return true;
+}

@@ -1,0 +1,238 @@
+/* The primary's periodic work. At most one state record of its making is in flight at a time. */
+#include "quorum/lead.h"
+#include "repair/compare.h"
+#include "repair/evict.h"
+#include "repair/expire.h"
+
+/* A follower must have been attached this long to be handed the partition. */
+#define HANDOVER_AFTER_US (150 * MILLISECOND_US)
+/* Stamps left in the epoch when the primary has itself elected again. */
+#define STAMP_RESERVE (UINT64_C(1) << 30)
+
+void steward_flush(struct lead *lead, uint32_t at_s, struct answer answer)
+{
+    struct partition *partition = lead->partition;
+    struct state state = partition->accepted;
+    state.flush_at_s = at_s > lead->node->now_s ? at_s : 0;
+    if (!state.flush_at_s) {
+        state.horizon = lead->last_stamp + 1;
+        state.born_floor = max_u64(state.born_floor, lead->node->now_born);
+        state.born_floor = max_u64(state.born_floor, state.born_ceiling + 1);
+    }
+    commit_state(lead, state, true, 0, answer);
+}
+
+void steward_flush_if_due(struct lead *lead)
+{
+    if (state_flush_due(&lead->partition->accepted, lead->node->now_s))
+        steward_flush(lead, 0, (struct answer){0});
+}
+
+static unsigned attachable(struct node *node, const struct state *state, unsigned slots)
+{
+    unsigned mask = 0;
+    FOR_EACH_BIT (slot, slots) {
+        const struct contact *contact = core_contact(node, state->ids[slot]);
+        mask |= (unsigned)(contact_up(contact) && contact->room != ROOM_NONE && !contact->stopping)
+                << slot;
+    }
+    return mask;
+}
+
+static void propose(struct lead *lead, const struct state *state, bool changes_reads)
+{
+    unsigned missing = state_listed(state) & ~lead->remote & ~(1u << lead->self);
+    commit_state(lead, *state, changes_reads, attachable(lead->node, state, missing),
+                 (struct answer){0});
+}
+
+/* Points `state` at the placement that the ring wants. False if it points there already. */
+static bool plan(const struct lead *lead, struct state *state)
+{
+    struct node *node = lead->node;
+    uint64_t ids[REPLICAS_MAX];
+    unsigned count = ring_preference(node->ring, lead->partition->index, ids, node->shape.replicas);
+    if (!count || state->phase == PHASE_JOINT || ring_version(node->ring) < state->ring_version)
+        return false;
+    state->ring_version = ring_version(node->ring);
+    return state_plan(state, ids, count);
+}
+
+/* Those in step that have also synced everything up to the last state record. */
+static unsigned durably_in_step(const struct lead *lead, uint64_t ordinal)
+{
+    unsigned mask = 0;
+    FOR_EACH_BIT (slot, lead->in_step)
+        mask |= (unsigned)(lead->followers[slot].contact->synced >= ordinal) << slot;
+    return mask;
+}
+
+static bool move(struct lead *lead)
+{
+    const struct state *accepted = &lead->partition->accepted;
+    struct state state = *accepted;
+    if (lead->unsettled)
+        return false;
+    if (plan(lead, &state)) {
+        /* Slots that were given up, or given to another, start afresh. */
+        FOR_EACH_BIT (slot, (1u << STATE_SLOTS) - 1) {
+            if ((state_listed(&state) & state_listed(accepted) & (1u << slot)) &&
+                state.ids[slot] == accepted->ids[slot])
+                continue;
+            if (lead->remote & (1u << slot))
+                lead_detach(lead, slot);
+            lead->followers[slot] = (struct follower){0};
+        }
+        propose(lead, &state, false);
+        return true;
+    }
+    /* A newcomer may hold rows from an earlier time as owner, so each must have been compared. */
+    unsigned ready = lead->in_step & lead_up(lead);
+    if (state.phase == PHASE_LEARNING && !(state.future & ~state.owners & ~ready) &&
+        mask_majority(state.future, ready)) {
+        state.phase = PHASE_JOINT;
+    } else if (state.phase == PHASE_JOINT && (state.future & (1u << lead->self)) &&
+               mask_majority(state.future, durably_in_step(lead, lead->state_ordinal))) {
+        state_conclude(&state, state.future);
+    } else {
+        return false;
+    }
+    propose(lead, &state, true);
+    return true;
+}
+
+/* A tombstone goes once every owner has it on disk, and no node has a hint that it must beat. */
+static void collect_tombstones(struct lead *lead)
+{
+    struct node *node = lead->node;
+    struct partition *partition = lead->partition;
+    struct state state = partition->accepted;
+    if (!lead->collection.stamp) {
+        if (lead->last_row_stamp >= state.tombstones &&
+            store_summary(node->store, partition->index)->tombstones) {
+            lead->collection.stamp = lead->last_stamp + 1;
+            lead->collection.born = max_u64(partition->born_clock, node->now_born);
+            lead->collection.ordinal = lead->last_ordinal;
+        }
+        return;
+    }
+    if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= lead->collection.born ||
+        (state.owners & ~durably_in_step(lead, lead->collection.ordinal)))
+        return;
+    state.tombstones = lead->collection.stamp;
+    state.born_floor = max_u64(state.born_floor, lead->collection.born + 1);
+    lead->collection.stamp = 0;
+    propose(lead, &state, false);
+}
+
+/* The best of the followers in `slots` that could take over, if it ranks above `bound`. */
+static unsigned best_successor(const struct lead *lead, unsigned slots, unsigned bound)
+{
+    unsigned best = NO_SLOT;
+    FOR_EACH_BIT (slot, slots & lead->remote & lead_up(lead)) {
+        const struct contact *contact = lead->followers[slot].contact;
+        unsigned rank = core_rank(lead->node, lead->partition, contact->id);
+        if (rank < bound && !contact->stopping && contact->room != ROOM_NONE) {
+            best = slot;
+            bound = rank;
+        }
+    }
+    return best;
+}
+
+uint64_t steward_stand_in(const struct lead *lead)
+{
+    unsigned voters = voters_all(state_voters(&lead->partition->accepted));
+    unsigned slot = best_successor(lead, voters & lead->in_step, REPLICAS_MAX + 1);
+    if (slot == NO_SLOT)
+        slot = best_successor(lead, voters, REPLICAS_MAX + 1);
+    return slot == NO_SLOT ? 0 : lead->followers[slot].contact->id;
+}
+
+static unsigned rightful_primary(const struct lead *lead)
+{
+    const struct node *node = lead->node;
+    const struct state *state = &lead->partition->accepted;
+    if (state->phase == PHASE_JOINT && !(state->future & (1u << lead->self)))
+        return best_successor(lead, state->future & lead->in_step, REPLICAS_MAX + 1);
+    unsigned rank = core_rank(node, lead->partition, node->shape.self);
+    if (state->phase != PHASE_STABLE || !rank || ring_version(node->ring) < state->ring_version)
+        return NO_SLOT;
+    return best_successor(lead, lead->in_step, rank);
+}
+
+static void hand_over(struct lead *lead)
+{
+    unsigned slot = rightful_primary(lead);
+    if (slot == NO_SLOT)
+        return;
+    uint64_t at_us = lead->followers[slot].attached_us + HANDOVER_AFTER_US;
+    if (lead->node->now.steady_us >= at_us)
+        lead_retire(lead, lead->followers[slot].contact->id);
+    else
+        core_review_at(lead->node, lead->partition, at_us);
+}
+
+bool steward_at_rest(const struct lead *lead)
+{
+    struct state state = lead->partition->accepted;
+    return lead->established && !lead->retiring && !lead->unsettled &&
+           state.phase == PHASE_STABLE && state.changed <= lead->partition->committed &&
+           !(lead->remote & ~lead->in_step) && !plan(lead, &state) &&
+           !attachable(lead->node, &state, state.owners & ~lead->remote & ~(1u << lead->self)) &&
+           rightful_primary(lead) == NO_SLOT;
+}
+
+static void consider_retiring(struct lead *lead)
+{
+    struct node *node = lead->node;
+    uint64_t stand_in = node->self.stopping ? steward_stand_in(lead) : 0;
+    if (stand_in)
+        lead_retire(lead, stand_in);
+    else if ((lead->unsettled && (lead->elector_slots & ~lead_up(lead))) ||
+             (lead->last_stamp & STAMP_SEQUENCE_MAX) > STAMP_SEQUENCE_MAX - STAMP_RESERVE)
+        lead_retire(lead, node->shape.self);
+}
+
+static void amend_state(struct lead *lead)
+{
+    const struct state *state = &lead->partition->accepted;
+    if (move(lead))
+        return;
+    if (attachable(lead->node, state, state_listed(state) & ~lead->remote & ~(1u << lead->self)))
+        propose(lead, state, false);
+    else
+        hand_over(lead);
+    if (!lead->retiring && state->stamp <= lead->partition->committed)
+        collect_tombstones(lead);
+}
+
+void steward_review(struct lead *lead)
+{
+    struct node *node = lead->node;
+    struct partition *partition = lead->partition;
+    consider_retiring(lead);
+    if (!voters_agree(state_voters(&partition->accepted), lead_up(lead)) ||
+        !commit_possible(lead) || node->withdrawn) {
+        lead->successor = 0;
+        lead_step_down(node, partition);
+        return;
+    }
+    if (lead_of(partition, lead->epoch)) {
+        steward_flush_if_due(lead);
+        operation_review(lead);
+        if (partition->accepted.stamp <= partition->committed)
+            amend_state(lead);
+    }
+    if (lead_of(partition, lead->epoch)) {
+        FOR_EACH_BIT (slot, lead->in_step & lead_up(lead))
+            lead->followers[slot].missed = 0;
+        compare_review(lead);
+        expire_review(lead);
+        evict_review(lead);
+    }
+    if (lead->retiring && STAILQ_EMPTY(&lead->pendings))
+        lead_step_down(node, partition);
+    else if (lead->retiring || !lead->established || partition->accepted.phase == PHASE_JOINT)
+        core_review_at(node, partition, node->now.steady_us + 1);
+}

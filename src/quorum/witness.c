@@ -1,0 +1,87 @@
+#include "quorum/witness.h"
+
+#include <stdlib.h>
+
+#define WITNESS_IDLE_US (60 * SECOND_US)
+
+struct sighting {
+    uint64_t tag, stamp;
+    uint8_t status;
+};
+
+struct witness {
+    LIST_ENTRY(witness) link;
+    uint64_t origin;
+    uint64_t used_us;
+    uint64_t forgotten; /* the highest tag among the entries that were freed */
+    struct sighting *slots;
+    size_t count;
+};
+
+static struct witness *find(const struct node *node, uint64_t origin)
+{
+    struct witness *witness;
+    LIST_FOREACH (witness, &node->witnesses, link)
+        if (witness->origin == origin)
+            break;
+    return witness;
+}
+
+void witness_record(struct node *node, const struct ticket *ticket, uint64_t stamp)
+{
+    if (!ticket->origin)
+        return;
+    struct witness *witness = find(node, ticket->origin);
+    if (!witness) {
+        witness = must_calloc(1, sizeof *witness);
+        witness->origin = ticket->origin;
+        LIST_INSERT_HEAD(&node->witnesses, witness, link);
+    }
+    size_t slot = tag_slot(ticket->tag);
+    if (slot >= witness->count) {
+        size_t count = min_u64(slot * 2 + 1, NODE_REQUESTS_MAX);
+        witness->slots = must_realloc(witness->slots, count * sizeof *witness->slots);
+        memset(witness->slots + witness->count, 0,
+               (count - witness->count) * sizeof *witness->slots);
+        witness->count = count;
+    }
+    witness->used_us = node->now.steady_us;
+    struct sighting *sighting = &witness->slots[slot];
+    if (ticket->tag >= sighting->tag)
+        *sighting = (struct sighting){ticket->tag, stamp, ticket->status};
+}
+
+struct testimony witness_ask(const struct node *node, const struct ticket *ticket)
+{
+    const struct witness *witness = find(node, ticket->origin);
+    if (!witness)
+        return (struct testimony){0};
+    size_t slot = tag_slot(ticket->tag);
+    struct sighting sighting = slot < witness->count ? witness->slots[slot] : (struct sighting){0};
+    if (sighting.tag == ticket->tag)
+        return (struct testimony){.stamp = sighting.stamp, .status = sighting.status};
+    return (struct testimony){.unsure = max_u64(sighting.tag, witness->forgotten) >= ticket->tag};
+}
+
+void witness_tidy(struct node *node)
+{
+    struct witness *witness;
+    LIST_FOREACH (witness, &node->witnesses, link) {
+        if (node->now.steady_us - witness->used_us < WITNESS_IDLE_US)
+            continue;
+        for (size_t slot = 0; slot < witness->count; slot++)
+            witness->forgotten = max_u64(witness->forgotten, witness->slots[slot].tag);
+        free(witness->slots);
+        witness->slots = NULL;
+        witness->count = 0;
+    }
+}
+
+void witness_close(struct node *node)
+{
+    for (struct witness *witness = LIST_FIRST(&node->witnesses), *next; witness; witness = next) {
+        next = LIST_NEXT(witness, link);
+        free(witness->slots);
+        free(witness);
+    }
+}

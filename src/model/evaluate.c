@@ -124,14 +124,25 @@ static uint32_t expiry_after(const struct command *command, const struct evaluat
                                            : evaluation->current->expires_s;
 }
 
+/* The expiry of an item that meta's N makes: the later flag of N and T stands. */
+static uint32_t expiry_of_created(const struct command *command, uint32_t now_s)
+{
+    bool touched = command->options & OPTION_CREATE_BEFORE_TOUCH;
+    return expiry_of(touched ? command->exptime : command->create_exptime, now_s);
+}
+
 /* Meta's t shows the expiry as it stood at its own place among the flags. */
 static int32_t shown_ttl(const struct command *command, const struct evaluation *evaluation,
                          uint32_t expires_s)
 {
-    if (!evaluation->current)
-        expires_s = command->options & OPTION_TTL_BEFORE_CREATE ? 0 : expires_s;
-    else if (command->options & OPTION_TTL_BEFORE_TOUCH)
-        expires_s = evaluation->current->expires_s;
+    bool before_touch = command->options & OPTION_TTL_BEFORE_TOUCH;
+    bool after_touch = command->options & OPTION_TOUCH && !before_touch;
+    if (evaluation->current)
+        expires_s = before_touch ? evaluation->current->expires_s : expires_s;
+    else if (command->options & OPTION_TTL_BEFORE_CREATE)
+        expires_s = after_touch ? expiry_of(command->exptime, evaluation->now_s) : 0;
+    else if (before_touch)
+        expires_s = expiry_of(command->create_exptime, evaluation->now_s);
     return ttl_of(expires_s, evaluation->now_s);
 }
 
@@ -188,7 +199,7 @@ static enum status get_missing(const struct command *command, struct evaluation 
     if (!(command->options & OPTION_CREATE))
         return STATUS_NOT_FOUND;
     struct row *row = write_new(command, evaluation);
-    row->expires_s = expiry_of(command->create_exptime, evaluation->now_s);
+    row->expires_s = expiry_of_created(command, evaluation->now_s);
     row->marks = ROW_WON;
     show(row, true, evaluation->result);
     evaluation->result->ttl_s = shown_ttl(command, evaluation, row->expires_s);
@@ -309,7 +320,7 @@ static struct row *write_computed(const struct command *command, struct evaluati
         row->flags = evaluation->current->flags;
         row->expires_s = expiry_after(command, evaluation);
     } else {
-        row->expires_s = expiry_of(command->create_exptime, evaluation->now_s);
+        row->expires_s = expiry_of_created(command, evaluation->now_s);
     }
     return row;
 }

@@ -10,7 +10,6 @@ struct flags {
     uint64_t seen;
     unsigned order; /* the options that say which flag came first */
     unsigned echo_shift;
-    bool touch_after_create;
     uint8_t mode;
     struct word key;
     size_t decoded_size;
@@ -36,12 +35,10 @@ static enum message read_token(struct command *command, struct flags *flags, uin
     case 'T':
         flags->order |= flags->seen & FLAG('t') ? OPTION_TTL_BEFORE_TOUCH : 0;
         flags->order |= flags->seen & FLAG('R') ? 0 : OPTION_TOUCH_BEFORE_RECACHE;
-        flags->touch_after_create = flags->seen & FLAG('N');
+        flags->order |= flags->seen & FLAG('N') ? OPTION_CREATE_BEFORE_TOUCH : 0;
         return unless(word_exptime(token, &command->exptime), MESSAGE_BAD_TOKEN);
     case 'N':
-        if ((flags->seen & (FLAG('t') | FLAG('T'))) == FLAG('t') ||
-            flags->order & OPTION_TTL_BEFORE_TOUCH)
-            flags->order |= OPTION_TTL_BEFORE_CREATE;
+        flags->order |= flags->seen & FLAG('t') ? OPTION_TTL_BEFORE_CREATE : 0;
         return unless(word_exptime(token, &command->create_exptime), MESSAGE_BAD_TOKEN);
     case 'R':
         return unless(word_exptime(token, &command->recache_exptime), MESSAGE_BAD_TOKEN);
@@ -130,11 +127,9 @@ static unsigned option(const struct flags *flags, uint8_t letter, enum command_o
     return flags->seen & FLAG(letter) ? option : 0;
 }
 
-/* N and T, as mg and ma take them: on an item that N makes, the later of the two stands. */
-static unsigned expiry_options(struct command *command, const struct flags *flags)
+/* What mg and ma have in common. */
+static unsigned expiry_options(const struct flags *flags)
 {
-    if (flags->touch_after_create)
-        command->create_exptime = command->exptime;
     return flags->order | option(flags, 'T', OPTION_TOUCH) | option(flags, 'N', OPTION_CREATE) |
            option(flags, 'E', OPTION_NEW_CAS);
 }
@@ -144,9 +139,8 @@ static enum message make_get(struct proto_request *request, const struct flags *
     struct command *command = &request->command;
     request->context.form = flags->seen & FLAG('T') ? FORM_GET_AND_TOUCH : FORM_GET;
     command->options =
-        (uint16_t)(OPTION_CLAIM | expiry_options(command, flags) |
-                   option(flags, 'R', OPTION_RECACHE) | option(flags, 'u', OPTION_NO_BUMP) |
-                   option(flags, 'C', OPTION_UNLESS_CAS) |
+        (uint16_t)(OPTION_CLAIM | expiry_options(flags) | option(flags, 'R', OPTION_RECACHE) |
+                   option(flags, 'u', OPTION_NO_BUMP) | option(flags, 'C', OPTION_UNLESS_CAS) |
                    (flags->seen & FLAG('v') ? 0 : OPTION_NO_VALUE));
     return MESSAGE_NONE;
 }
@@ -179,7 +173,7 @@ static enum message make_count(struct proto_request *request, const struct flags
     command->verb = down ? VERB_DECREMENT : VERB_INCREMENT;
     command->delta = flags->seen & FLAG('D') ? command->delta : 1;
     command->options =
-        (uint16_t)(expiry_options(command, flags) | (command->compare_cas ? OPTION_COMPARE : 0));
+        (uint16_t)(expiry_options(flags) | (command->compare_cas ? OPTION_COMPARE : 0));
     return MESSAGE_NONE;
 }
 

@@ -8,7 +8,7 @@
 #define PIECE_BYTES (256u << 10)
 #define PIECE_ROWS 2048
 #define TURN_BYTES (2 * PIECE_BYTES)
-#define FLIGHT_MAX_BYTES (16 * PIECE_BYTES)
+#define FLIGHT_MAX_BYTES (8 * PIECE_BYTES)
 /* So long without a change, a store is idle; and so long after a drain, another may be due. */
 #define IDLE_US (200 * MILLISECOND_US)
 #define REST_US (500 * MILLISECOND_US)

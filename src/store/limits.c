@@ -11,6 +11,7 @@
 #include "store/internal.h"
 
 #define BUFFERS_MAX_BYTES (32 * MEGABYTE)
+#define QUEUE_MIN_BYTES (4 * MEGABYTE)
 #define QUEUE_MAX_BYTES (16 * MEGABYTE)
 /* The journal since the checkpoint is what a start has to replay. */
 #define JOURNAL_MIN_BYTES (128 * MEGABYTE)
@@ -42,7 +43,7 @@ void store_set_memory(struct store *store, uint64_t memory_bytes)
         limits->ram_bytes = MAX(less(memory_bytes, others), memory_bytes / 2);
     }
     limits->dirty_bytes = MAX(limits->ram_bytes / 2, 4096);
-    limits->queue_bytes = MIN(limits->dirty_bytes, QUEUE_MAX_BYTES);
+    limits->queue_bytes = MIN(MAX(memory_bytes / 32, QUEUE_MIN_BYTES), QUEUE_MAX_BYTES);
 }
 
 void store_evict_alone(struct store *store, bool alone)

@@ -7,7 +7,7 @@
 #define UNPACKED_MAX_BYTES (16u << 20)
 #define PARTITION_KEY_BYTES 2
 #define HEADER_PARTITION UINT16_MAX
-/* After a record that LZ4 did not shrink by an eighth, so many are stored without trying. */
+/* After a record that LZ4 did not shrink by a quarter, so many are stored without trying. */
 #define PLAIN_RUN 15
 
 enum packing {
@@ -49,7 +49,7 @@ static bool compress(struct buffer *out, struct reader in)
 {
     buffer_put_u8(out, PACKED_LZ4);
     buffer_put_u32(out, (uint32_t)in.left);
-    int room = (int)(in.left - in.left / 8);
+    int room = (int)(in.left - in.left / 4);
     int size = LZ4_compress_default((const char *)in.next, (char *)buffer_reserve(out, in.left),
                                     (int)in.left, room);
     out->size += (size_t)size;

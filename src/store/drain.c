@@ -14,7 +14,8 @@
 #define REST_US (500 * MILLISECOND_US)
 #define AGE_MAX_US (60 * SECOND_US)
 #define COMPACT_IDLE_US (2 * SECOND_US)
-#define COMPACT_MIN_BYTES (2 * MEGABYTE)
+#define COMPACT_BUSY_MIN_BYTES (128 * MEGABYTE)
+#define COMPACT_MIN_BYTES MEGABYTE /* WiredTiger does not try for less */
 
 struct piece {
     struct job job;
@@ -235,10 +236,12 @@ bool compaction_is_due(const struct store *store)
     if (drain->compacting || drain->stage != DRAIN_IDLE || store->settling ||
         space->reusable_bytes < drain->stuck_bytes + drain->stuck_bytes / 4 + COMPACT_MIN_BYTES)
         return false;
-    /* Under load the next drain reuses the space, which can be as much as the rows take. */
-    if (store->limits.cramped || idle_us(store) > COMPACT_IDLE_US)
-        return space->reusable_bytes > space->table_bytes / 5;
-    return space->reusable_bytes > space->table_bytes / 4 * 3;
+    if (store->limits.cramped)
+        return space->reusable_bytes > space->table_bytes / 8;
+    /* Drains need some, and under load new rows may soon take the rest. */
+    if (idle_us(store) > COMPACT_IDLE_US)
+        return space->reusable_bytes > space->table_bytes / 3;
+    return space->reusable_bytes > MAX(space->table_bytes / 2, COMPACT_BUSY_MIN_BYTES);
 }
 
 void compaction_start(struct store *store)

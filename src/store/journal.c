@@ -100,6 +100,10 @@ static void roll(struct journal *journal, bool reuse)
                       journal_file_path(data_dir, start).text) != 0)
             await_space(journal, "rename", old);
     struct open_file next = open_file(journal, start, 0);
+    /* Or every file would come to be as large as the largest batch. */
+    if (lseek(next.descriptor, 0, SEEK_END) > (off_t)(2 * journal->file_bytes) &&
+        ftruncate(next.descriptor, (off_t)journal->file_bytes) != 0)
+        fail(journal, "truncate", start);
     journal->offset = 0;
     pthread_mutex_lock(&journal->lock);
     buffer_put(&journal->starts, &start, sizeof start);
@@ -396,16 +400,16 @@ static void roll_between_writes(struct journal *journal)
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_trim(struct journal *journal, uint64_t checkpoint, bool tidy)
+void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_trim trim)
 {
-    if (tidy)
+    if (trim == TRIM_ALL)
         roll_between_writes(journal);
     /* No file may go before the name of the next is durable. */
     journal_sync(journal);
     pthread_mutex_lock(&journal->lock);
     journal->checkpoint = checkpoint;
     pthread_mutex_unlock(&journal->lock);
-    for (uint64_t start; tidy && take_needless(journal, &start);)
+    for (uint64_t start; trim != TRIM_FOR_REUSE && take_needless(journal, &start);)
         if (unlink(journal_file_path(journal->volume->data_dir, start).text) != 0)
             fail(journal, "remove", start);
 }

@@ -22,7 +22,13 @@ uint64_t journal_written(const struct journal *journal);
 
 /* Returns once all that has been appended is synced. */
 void journal_sync(struct journal *journal);
-/* Frees the files before a checkpoint: for reuse, or if `tidy` for good. One thread only. */
-void journal_trim(struct journal *journal, uint64_t checkpoint, bool tidy);
+enum journal_trim {
+    TRIM_FOR_REUSE,
+    TRIM_OLD, /* removes them */
+    TRIM_ALL, /* and first leaves the file in use, so that it can be among them */
+};
+
+/* Frees the files that lie before a checkpoint. One thread only. */
+void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_trim trim);
 
 #endif

@@ -11,6 +11,7 @@
 #include "store/internal.h"
 
 #define BUFFERS_MAX_BYTES (32 * MEGABYTE)
+#define DIRTY_MIN_BYTES 4096
 #define QUEUE_MIN_BYTES (4 * MEGABYTE)
 #define QUEUE_MAX_BYTES (16 * MEGABYTE)
 /* The journal since the checkpoint is what a start has to replay. */
@@ -42,7 +43,6 @@ void store_set_memory(struct store *store, uint64_t memory_bytes)
         uint64_t others = store->disk->cache_bytes + MIN(memory_bytes / 16, BUFFERS_MAX_BYTES);
         limits->ram_bytes = MAX(less(memory_bytes, others), memory_bytes / 2);
     }
-    limits->dirty_bytes = MAX(limits->ram_bytes / 2, 4096);
     limits->queue_bytes = MIN(MAX(memory_bytes / 32, QUEUE_MIN_BYTES), QUEUE_MAX_BYTES);
 }
 
@@ -161,8 +161,8 @@ static bool directory_is_crowded(struct store *store)
     uint64_t journal_limit = limit / JOURNAL_SHARE;
     uint64_t files = less(space->total_bytes, space->journal_bytes) + journal_limit;
     store->limits.journal_bytes = MIN(store->limits.journal_bytes, journal_limit);
-    store->limits.cramped |= files > limit / 100 * 93;
-    return files > limit / 100 * 97 && space->reusable_bytes < limit / 8;
+    store->limits.cramped |= files > limit / 100 * 90;
+    return files + store->dirty_bytes + store->drain.flight_bytes > limit / 100 * 95;
 }
 
 static enum store_room review_capacity(struct store *store)
@@ -182,6 +182,9 @@ static enum store_room review_capacity(struct store *store)
 void limits_review(struct store *store)
 {
     struct limits *limits = &store->limits;
+    uint64_t item_bytes =
+        MAX(less(limits->ram_bytes, ram_overhead_bytes(store)), limits->ram_bytes / 4);
+    limits->dirty_bytes = MAX(item_bytes / 2, DIRTY_MIN_BYTES);
     limits->journal_bytes =
         MIN(MAX(2 * store->config.memory_bytes, JOURNAL_MIN_BYTES), JOURNAL_MAX_BYTES);
     enum store_room filesystem = store->config.memory_only ? STORE_ROOMY : review_filesystem(store);

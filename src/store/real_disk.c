@@ -1,10 +1,9 @@
 /*
  * Threads: the journal's two; one that does the ordered jobs and so makes all changes to the table;
- * and the readers, which do loads.
+ * the readers, which do loads; and one that measures the space, however long the others take.
  */
 #include "store/real_disk.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -22,7 +21,8 @@
 #define JOURNAL_FILE_MAX_BYTES (16 * MEGABYTE)
 /* A drain waits until its rows and this much more would fit. */
 #define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
-#define MEASURE_BUSY_US (20 * MILLISECOND_US)
+#define REWRITE_MIN_BYTES (32 * MEGABYTE)
+#define MEASURE_BUSY_US (50 * MILLISECOND_US)
 #define MEASURE_IDLE_US (250 * MILLISECOND_US)
 
 struct worker {
@@ -41,13 +41,14 @@ struct real_disk {
     int reader_count;
     bool is_new; /* the table has no header yet */
 
-    /* The writer's. */
-    struct table_header header;
-    uint64_t reusable_bytes, measured_us;
+    struct table_header header; /* the writer's */
+    pthread_t watcher;
+    pthread_mutex_t measuring; /* so that measurements are published in order */
+    _Atomic uint64_t table_bytes, reusable_bytes;
 
     atomic_bool news;     /* in what follows */
     pthread_mutex_t lock; /* over what follows */
-    pthread_cond_t ordered_work, load_work;
+    pthread_cond_t ordered_work, load_work, closed;
     struct job_queue ordered, loads, finished;
     struct disk_space space;
 };
@@ -59,24 +60,49 @@ static struct real_disk *of(struct disk *interface)
 
 static void measure(struct real_disk *disk)
 {
+    pthread_mutex_lock(&disk->measuring);
     struct disk_space space = {.position = journal_written(disk->journal)};
     volume_measure(&disk->volume, &space);
-    space.reusable_bytes = MIN(disk->reusable_bytes, space.table_bytes);
-    disk->measured_us = steady_now_us();
+    disk->table_bytes = space.table_bytes;
+    uint64_t reusable_bytes = disk->reusable_bytes;
+    space.reusable_bytes = MIN(reusable_bytes, space.table_bytes);
     pthread_mutex_lock(&disk->lock);
     disk->space = space;
     atomic_store(&disk->news, true);
     pthread_mutex_unlock(&disk->lock);
+    pthread_mutex_unlock(&disk->measuring);
+}
+
+/* False once the disk is closing. */
+static bool pause_watching(struct real_disk *disk, uint64_t duration_us)
+{
+    uint64_t until_us = steady_now_us() + duration_us;
+    struct timespec until = {(time_t)(until_us / SECOND_US), (long)(until_us % SECOND_US * 1000)};
+    pthread_mutex_lock(&disk->lock);
+    if (!atomic_load(&disk->volume.closing))
+        pthread_cond_timedwait(&disk->closed, &disk->lock, &until);
+    pthread_mutex_unlock(&disk->lock);
+    return !atomic_load(&disk->volume.closing);
+}
+
+static void *watch_space(void *context)
+{
+    struct real_disk *disk = context;
+    uint64_t position = 0;
+    for (bool busy = false; pause_watching(disk, busy ? MEASURE_BUSY_US : MEASURE_IDLE_US);) {
+        busy = position != journal_written(disk->journal);
+        position = journal_written(disk->journal);
+        measure(disk);
+    }
+    return NULL;
 }
 
 /* WiredTiger cannot go on after a write that failed, so it is not let near a full disk. */
 static bool await_space(struct real_disk *disk, uint64_t bytes)
 {
-    while (volume_free_bytes(&disk->volume) < bytes) {
+    while (volume_free_bytes(&disk->volume) < bytes)
         if (!volume_await_space(&disk->volume))
             return false;
-        measure(disk);
-    }
     return true;
 }
 
@@ -87,10 +113,13 @@ static void checkpoint(struct real_disk *disk)
     disk->reusable_bytes = tiger_reusable_bytes(disk->writer.table.engine);
 }
 
-/* Pages that have been rewritten stay on disk until a checkpoint, so one may be needed early. */
+/* A page that is rewritten takes twice its space until a checkpoint, so a long drain has several.
+ */
 static void limit_rewriting(struct real_disk *disk)
 {
-    uint64_t bytes = volume_free_bytes(&disk->volume) / 4;
+    uint64_t bytes = MAX(disk->table_bytes / 8, REWRITE_MIN_BYTES);
+    uint64_t free_bytes = volume_free_bytes(&disk->volume);
+    bytes = MIN(bytes, free_bytes / 4);
     if (disk->config.disk_limit_bytes)
         bytes = MIN(bytes, disk->config.disk_limit_bytes / 16);
     if (tiger_rewrote_more_than(disk->writer.table.engine, bytes))
@@ -108,34 +137,29 @@ static bool run_ordered(struct real_disk *disk, struct job *job)
         disk->header.position = job->checkpoint->position;
         table_write_header(table, &disk->header);
         checkpoint(disk);
-        journal_trim(disk->journal, disk->header.position, job->checkpoint->tidy);
-        disk->measured_us = 0;
+        enum journal_trim least = disk->config.disk_limit_bytes ? TRIM_OLD : TRIM_FOR_REUSE;
+        journal_trim(disk->journal, disk->header.position,
+                     job->checkpoint->tidy ? TRIM_ALL : least);
+        measure(disk);
     } else if (job->kind == JOB_COMPACT) {
         checkpoint(disk);
         tiger_compact(table->engine);
         disk->reusable_bytes = tiger_reusable_bytes(table->engine);
-        disk->measured_us = 0;
+        measure(disk);
     } else {
         table_run(table, job);
         if (!reads)
             limit_rewriting(disk);
     }
-    if (steady_now_us() - disk->measured_us > MEASURE_BUSY_US)
-        measure(disk);
     return true;
 }
 
-/* NULL once the disk is closing, or after the idle time if `measures`. */
-static struct job *take_job(struct real_disk *disk, struct job_queue *queue, pthread_cond_t *work,
-                            bool measures)
+/* NULL once the disk is closing. */
+static struct job *take_job(struct real_disk *disk, struct job_queue *queue, pthread_cond_t *work)
 {
-    uint64_t until_us = measures ? steady_now_us() + MEASURE_IDLE_US : 0;
-    struct timespec until = {(time_t)(until_us / SECOND_US), (long)(until_us % SECOND_US * 1000)};
-    int code = 0;
     pthread_mutex_lock(&disk->lock);
-    while (STAILQ_EMPTY(queue) && !atomic_load(&disk->volume.closing) && code != ETIMEDOUT)
-        code = measures ? pthread_cond_timedwait(work, &disk->lock, &until)
-                        : pthread_cond_wait(work, &disk->lock);
+    while (STAILQ_EMPTY(queue) && !atomic_load(&disk->volume.closing))
+        pthread_cond_wait(work, &disk->lock);
     struct job *job = atomic_load(&disk->volume.closing) ? NULL : STAILQ_FIRST(queue);
     if (job)
         STAILQ_REMOVE_HEAD(queue, link);
@@ -160,11 +184,8 @@ static void finish(struct real_disk *disk, struct job *job)
 static void *write_table(void *context)
 {
     struct real_disk *disk = context;
-    while (!atomic_load(&disk->volume.closing)) {
-        struct job *job = take_job(disk, &disk->ordered, &disk->ordered_work, true);
-        if (!job)
-            measure(disk);
-        else if (run_ordered(disk, job))
+    for (struct job *job; (job = take_job(disk, &disk->ordered, &disk->ordered_work));) {
+        if (run_ordered(disk, job))
             finish(disk, job);
         else
             job_free(job);
@@ -176,7 +197,7 @@ static void *read_table(void *context)
 {
     struct worker *reader = context;
     struct real_disk *disk = reader->disk;
-    for (struct job *job; (job = take_job(disk, &disk->loads, &disk->load_work, false));) {
+    for (struct job *job; (job = take_job(disk, &disk->loads, &disk->load_work));) {
         tiger_freeze(reader->table.engine);
         table_run(&reader->table, job);
         tiger_thaw(reader->table.engine);
@@ -212,6 +233,7 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
     }
     disk->reusable_bytes = tiger_reusable_bytes(disk->writer.table.engine);
     measure(disk);
+    disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
     disk->writer.thread = volume_start_thread(&disk->volume, "table", write_table, disk);
     for (int i = 0; i < disk->reader_count; i++) {
         struct worker *reader = &disk->readers[i];
@@ -306,6 +328,8 @@ static struct real_disk *new_disk(const struct store_config *config)
         .config = *config,
         .reader_count = config->memory_only ? 0 : READERS,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .measuring = PTHREAD_MUTEX_INITIALIZER,
+        .ordered_work = PTHREAD_COND_INITIALIZER,
         .load_work = PTHREAD_COND_INITIALIZER,
         .ordered = STAILQ_HEAD_INITIALIZER(disk->ordered),
         .loads = STAILQ_HEAD_INITIALIZER(disk->loads),
@@ -314,7 +338,7 @@ static struct real_disk *new_disk(const struct store_config *config)
     pthread_condattr_t steady;
     pthread_condattr_init(&steady);
     pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&disk->ordered_work, &steady);
+    pthread_cond_init(&disk->closed, &steady);
     return disk;
 }
 
@@ -342,7 +366,9 @@ static void stop_threads(struct real_disk *disk)
     atomic_store(&disk->volume.closing, true);
     pthread_cond_broadcast(&disk->ordered_work);
     pthread_cond_broadcast(&disk->load_work);
+    pthread_cond_broadcast(&disk->closed);
     pthread_mutex_unlock(&disk->lock);
+    pthread_join(disk->watcher, NULL);
     pthread_join(disk->writer.thread, NULL);
     for (int i = 0; i < disk->reader_count; i++) {
         pthread_join(disk->readers[i].thread, NULL);

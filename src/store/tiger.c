@@ -16,15 +16,15 @@
     "create,config_base=false,use_environment=false,log=(enabled=false),mmap=false," \
     "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"             \
     "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,"           \
-    "eviction_dirty_target=20,eviction_dirty_trigger=50,cache_size=%" PRIu64
+    "cache_size=%" PRIu64
 
 /* No record may be an overflow item, since compaction does not move those. */
 #define FILE_CONFIG                                                                     \
     "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"     \
-    "internal_key_max=512,internal_page_max=8KB,leaf_page_max=16KB,leaf_value_max=1MB," \
-    "memory_page_max=256KB"
+    "internal_key_max=512,internal_page_max=8KB,leaf_page_max=32KB,leaf_value_max=1MB," \
+    "memory_page_max=128KB"
 
-#define PAGE_BYTES 16384
+#define PAGE_BYTES 32768
 
 static const char *const uris[TABLE_FILES] = {
     [TABLE_ROWS] = "file:rows.wt",
@@ -50,11 +50,13 @@ struct tiger {
     struct path home;
     WT_CONNECTION *connection;
     struct tiger_engine *engines;
+    struct engine *brake; /* see on_message */
 };
 
 /* WiredTiger reports a failure in several messages, of which the first says the most. */
 static _Thread_local char first_message[400];
 static _Thread_local int first_code;
+static _Thread_local bool compacting;
 
 static const char *file_name(enum table_file file)
 {
@@ -113,14 +115,6 @@ static int on_error(WT_EVENT_HANDLER *handler, WT_SESSION *session, int code, co
     /* This may be one of its own threads, whose failure no call would return for a while. */
     if (code == WT_PANIC)
         fail(CONTAINER_OF(handler, struct tiger, handler), code);
-    return 0;
-}
-
-static int on_message(WT_EVENT_HANDLER *handler, WT_SESSION *session, const char *message)
-{
-    (void)handler;
-    (void)session;
-    (void)message;
     return 0;
 }
 
@@ -199,6 +193,26 @@ static void damaged(struct engine *engine, enum table_file file)
     volume_fail(tiger->volume, &error);
 }
 
+/*
+ * WiredTiger 3 lets a compaction fill RAM with the pages that it moves, whatever the cache's size.
+ * So it is asked to announce each read, and is then held up by an ordinary lookup, which does wait
+ * for room in the cache.
+ */
+static int on_message(WT_EVENT_HANDLER *handler, WT_SESSION *session, const char *message)
+{
+    (void)session;
+    (void)message;
+    if (!compacting)
+        return 0;
+    compacting = false;
+    struct engine *brake = CONTAINER_OF(handler, struct tiger, handler)->brake;
+    WT_CURSOR *cursor = aim(brake, TABLE_PARTITIONS, &(struct buffer){(uint8_t *)"", 1, 1});
+    cursor->search(cursor);
+    cursor->reset(cursor);
+    compacting = true;
+    return 0;
+}
+
 struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
 {
     struct tiger *tiger = must_malloc(sizeof *tiger);
@@ -217,6 +231,7 @@ struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
     for (enum table_file file = 0; file < TABLE_FILES; file++)
         must(tiger, session->create(session, uris[file], FILE_CONFIG));
     must(tiger, session->close(session, NULL));
+    tiger->brake = tiger_engine(tiger);
     return tiger;
 }
 
@@ -284,10 +299,16 @@ void tiger_checkpoint(struct engine *interface)
 void tiger_compact(struct engine *engine)
 {
     WT_SESSION *session = of(engine)->session;
+    struct tiger *tiger = of(engine)->tiger;
+    WT_CONNECTION *connection = tiger->connection;
+    must(tiger, connection->reconfigure(connection, "verbose=[read],cache_max_wait_ms=100"));
+    compacting = true;
     for (enum table_file file = 0; file < TABLE_FILES; file++) {
         int code = session->compact(session, uris[file], "timeout=1");
-        must(of(engine)->tiger, code == ETIMEDOUT || code == EBUSY ? 0 : code);
+        must(tiger, code == ETIMEDOUT || code == EBUSY ? 0 : code);
     }
+    compacting = false;
+    must(tiger, connection->reconfigure(connection, "verbose=[],cache_max_wait_ms=0"));
     tiger_checkpoint(engine);
 }
 

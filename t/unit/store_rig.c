@@ -213,6 +213,14 @@ uint64_t rig_read(struct rig *rig, unsigned number)
     return row.stamp;
 }
 
+void rig_evict_oldest(struct rig *rig, uint64_t *horizon, uint64_t row_bytes)
+{
+    *horizon += (store_excess_bytes(rig->store) + row_bytes - 1) / row_bytes;
+    for (uint32_t partition = 0; partition < rig->config.partitions; partition++)
+        store_set_floors(rig->store, partition, *horizon, 0);
+    rig_turn(rig, 100);
+}
+
 struct store_metrics rig_metrics(const struct rig *rig)
 {
     struct store_metrics metrics;

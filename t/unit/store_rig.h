@@ -54,6 +54,8 @@ void rig_assert_value(const struct row *row);
 void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
 /* A use of the key, loading it if need be. Returns its stamp, or 0 if it is absent. */
 uint64_t rig_read(struct rig *rig, unsigned number);
+/* A turn in which the horizons rise as the store asks, each stamp standing for `row_bytes`. */
+void rig_evict_oldest(struct rig *rig, uint64_t *horizon, uint64_t row_bytes);
 struct store_metrics rig_metrics(const struct rig *rig);
 
 #endif

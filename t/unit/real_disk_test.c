@@ -1,0 +1,344 @@
+/* The store on real files: what it makes of damage, and how much space it takes. */
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "store/journal_file.h"
+#include "unit/store_rig.h"
+
+#define MEGABYTE (UINT64_C(1) << 20)
+#define KEYS 200
+
+static const struct store_config usual = {
+    .partitions = 16, .hash_seed = 7, .memory_bytes = 8 * MEGABYTE, .flush_interval_ms = 1000};
+
+/* Each key in a frame of its own. Unless the store rests, they are in the journal alone. */
+static void put_keys(struct rig *rig, uint64_t stamp)
+{
+    for (unsigned number = 0; number < KEYS; number++) {
+        rig_put(rig, number, stamp + number * 2, number % 10 ? 100 : 20000);
+        rig_turn(rig, 1);
+    }
+}
+
+/* Returns how many are there; they must be the first ones. */
+static unsigned count_keys(struct rig *rig, uint64_t stamp)
+{
+    unsigned count = 0;
+    for (unsigned number = 0; number < KEYS; number++)
+        if (rig_read(rig, number) == stamp + number * 2)
+            assert_int_equal(count++, number);
+    return count;
+}
+
+static struct path last_match(const struct rig *rig, const char *pattern)
+{
+    glob_t found;
+    struct path path = path_join(rig->path, pattern);
+    assert_int_equal(glob(path.text, 0, NULL, &found), 0);
+    snprintf(path.text, sizeof path.text, "%s", found.gl_pathv[found.gl_pathc - 1]);
+    globfree(&found);
+    return path;
+}
+
+static off_t size_of(struct path path)
+{
+    struct stat status;
+    assert_int_equal(stat(path.text, &status), 0);
+    return status.st_size;
+}
+
+static void flip_byte(struct path path, off_t offset)
+{
+    int file = open(path.text, O_RDWR);
+    uint8_t byte;
+    assert_int_equal(pread(file, &byte, 1, offset), 1);
+    byte ^= 0x10;
+    assert_int_equal(pwrite(file, &byte, 1, offset), 1);
+    close(file);
+}
+
+/* As after a power cut that came before any sync was recorded. */
+static void forget_syncs(const struct rig *rig)
+{
+    int file = open(last_match(rig, "journal/" JOURNAL_MARK_FILE).text, O_WRONLY);
+    assert_true(journal_mark_write(file, 0));
+    close(file);
+}
+
+/* Starts the stopped store in a child and reads every key, which must end it with both texts. */
+static void assert_refused(struct rig *rig, const char *name, const char *reason)
+{
+    int ends[2], status;
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    if (!child) {
+        dup2(ends[1], STDERR_FILENO);
+        rig_start(rig);
+        count_keys(rig, 2);
+        _exit(EXIT_SUCCESS);
+    }
+    close(ends[1]);
+    struct buffer said = {0};
+    assert_true(file_read_all(ends[0], &said));
+    close(ends[0]);
+    buffer_put_u8(&said, 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (!strstr((char *)said.bytes, name) || !strstr((char *)said.bytes, reason))
+        fail_msg("expected %s and %s in: %s", name, reason, said.bytes);
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == EXIT_FAILURE);
+    buffer_free(&said);
+}
+
+static void open_with_keys(struct rig *rig, bool drained)
+{
+    rig_open_real(rig, usual);
+    put_keys(rig, 2);
+    if (drained)
+        rig_rest(rig);
+    rig_stop(rig, SIM_KILL);
+}
+
+static void a_torn_tail_is_dropped_for_good(void **state)
+{
+    (void)state;
+    for (int truncated = 0; truncated < 2; truncated++) {
+        struct rig rig;
+        open_with_keys(&rig, false);
+        struct path file = last_match(&rig, "journal/0*");
+        forget_syncs(&rig);
+        if (truncated)
+            assert_int_equal(truncate(file.text, size_of(file) / 2), 0);
+        else
+            flip_byte(file, size_of(file) / 2);
+        rig_start(&rig);
+        unsigned kept = count_keys(&rig, 2);
+        assert_in_range(kept, KEYS / 3, KEYS * 2 / 3);
+        /* The same frame again, so that the old ones behind it would fit. */
+        rig_put(&rig, kept, 2 + kept * 2, kept % 10 ? 100 : 20000);
+        rig_turn(&rig, 1);
+        rig_stop(&rig, SIM_KILL);
+        rig_start(&rig);
+        assert_int_equal(count_keys(&rig, 2), kept + 1);
+        rig_close(&rig);
+    }
+}
+
+static void damage_to_synced_frames_is_refused(void **state)
+{
+    (void)state;
+    struct rig rig;
+    open_with_keys(&rig, false);
+    struct path file = last_match(&rig, "journal/0*"), mark = last_match(&rig, "journal/synced");
+    const off_t offsets[] = {0, 8, 16, 23, 24, size_of(file) / 2, size_of(file) - 1};
+    for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++) {
+        flip_byte(file, offsets[i]);
+        assert_refused(&rig, file.text, "set-aside");
+        flip_byte(file, offsets[i]);
+    }
+    flip_byte(mark, 1);
+    assert_refused(&rig, mark.text, "set-aside");
+    flip_byte(mark, 1);
+    rig_start(&rig);
+    assert_int_equal(count_keys(&rig, 2), KEYS);
+    rig_stop(&rig, SIM_KILL);
+    assert_int_equal(unlink(file.text), 0);
+    assert_refused(&rig, "journal", "set-aside");
+    rig_close(&rig);
+}
+
+static void a_damaged_table_is_refused(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"table/rows.wt", "table/values.wt", "table/partitions.wt",
+                                        "table/WiredTiger.wt"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        struct rig rig;
+        open_with_keys(&rig, true);
+        struct path file = last_match(&rig, names[i]);
+        for (off_t offset = 4096 + 100; offset < size_of(file); offset += 512)
+            flip_byte(file, offset);
+        assert_refused(&rig, names[i], "set-aside");
+        rig_close(&rig);
+    }
+}
+
+static void missing_files_are_refused(void **state)
+{
+    (void)state;
+    static const char *const names[] = {
+        "table/rows.wt",           "table/partitions.wt", "table",
+        "table/WiredTiger.turtle", "table/WiredTiger.wt", "journal"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        struct rig rig;
+        open_with_keys(&rig, true);
+        assert_int_equal(rename(last_match(&rig, names[i]).text, path_join(rig.path, "x").text), 0);
+        assert_refused(&rig, "is damaged", "set-aside");
+        rig_close(&rig);
+    }
+}
+
+static void another_shape_or_mode_is_refused(void **state)
+{
+    (void)state;
+    struct rig rig;
+    open_with_keys(&rig, false);
+    rig.config.memory_only = true;
+    assert_refused(&rig, rig.path, "without --memory-only");
+    rig.config = usual;
+    rig.config.hash_seed++;
+    assert_refused(&rig, rig.path, "another ring");
+    rig.config = usual;
+    rig_start(&rig);
+    assert_int_equal(count_keys(&rig, 2), KEYS);
+    rig_close(&rig);
+}
+
+static void the_directory_is_locked_versioned_and_private(void **state)
+{
+    (void)state;
+    struct rig rig;
+    struct storage_error error;
+    rig_open_real(&rig, usual);
+    assert_null(data_dir_open(rig.path, &error));
+    assert_non_null(strstr(error.text, "in use"));
+    rig_stop(&rig, SIM_KILL);
+
+    glob_t found;
+    struct stat status;
+    assert_int_equal(glob(path_join(rig.path, "{*,*/*}").text, GLOB_BRACE, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        assert_true(stat(found.gl_pathv[i], &status) == 0 && !(status.st_mode & 077));
+    globfree(&found);
+
+    struct path format = last_match(&rig, DATA_DIR_FORMAT_FILE);
+    flip_byte(format, size_of(format) - 2);
+    assert_refused(&rig, rig.path, "unknown format");
+    assert_int_equal(unlink(format.text), 0);
+    assert_refused(&rig, rig.path, "unknown format");
+    assert_int_not_equal(access(format.text, F_OK), 0);
+    rig_close(&rig);
+}
+
+static void a_record_is_read_back_or_found_damaged(void **state)
+{
+    (void)state;
+    struct rig rig;
+    struct storage_error error;
+    struct buffer record = {0};
+    rig_open_real(&rig, usual);
+    assert_true(data_dir_read(rig.dir, "ring", &record, &error) && !record.size);
+    assert_true(data_dir_save(rig.dir, "ring", "a longer one", 12, &error));
+    assert_true(data_dir_save(rig.dir, "ring", "short", 5, &error));
+    assert_true(data_dir_read(rig.dir, "ring", &record, &error) && record.size == 5);
+    assert_memory_equal(record.bytes, "short", 5);
+    flip_byte(last_match(&rig, "ring"), 2);
+    assert_false(data_dir_read(rig.dir, "ring", &record, &error));
+    assert_non_null(strstr(error.text, "ring is damaged"));
+    buffer_free(&record);
+    rig_close(&rig);
+}
+
+static uint64_t space_taken(const struct rig *rig)
+{
+    return directory_bytes(rig->path) + directory_bytes(path_join(rig->path, "journal").text) +
+           directory_bytes(path_join(rig->path, "table").text);
+}
+
+/* The change of size moves the rows from one of the table's files to another. */
+static void many_times_the_limit_stays_within_it(void **state)
+{
+    (void)state;
+    static const uint32_t sizes[] = {1000, 20000, 1000};
+    struct store_config config = usual;
+    config.disk_limit_bytes = 16 * MEGABYTE;
+    struct rig rig;
+    rig_open_real(&rig, config);
+    uint64_t horizon = 0, most = 0;
+    unsigned number = 0;
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        for (uint64_t sent = 0; sent < config.disk_limit_bytes; number++) {
+            do {
+                rig_evict_oldest(&rig, &horizon, sizes[i] / 2);
+                assert_int_not_equal(store_room(rig.store), STORE_FULL);
+            } while (store_room(rig.store) != STORE_ROOMY && usleep(100) == 0);
+            rig_put(&rig, number, 2 * (uint64_t)number + 2, sizes[i]);
+            sent += sizes[i];
+            most = number % 16 ? most : MAX(most, space_taken(&rig));
+        }
+    }
+    assert_in_range(most, config.disk_limit_bytes / 2, config.disk_limit_bytes);
+    rig_turn(&rig, 1);
+    rig_stop(&rig, SIM_KILL);
+    rig_start(&rig);
+    assert_true(number - horizon / 2 > 4000);
+    for (unsigned kept = horizon / 2 + 1; kept < number; kept += 10)
+        assert_int_equal(rig_read(&rig, kept), 2 * kept + 2);
+    rig_close(&rig);
+}
+
+/* Reused files hold old frames of the very same sizes, none of which may be replayed. */
+static void journal_files_are_reused(void **state)
+{
+    (void)state;
+    const uint32_t size = 1 << 20;
+    const uint64_t puts = 150;
+    struct rig rig;
+    rig_open_real(&rig, usual);
+    for (uint64_t stamp = 1; stamp <= puts; stamp++) {
+        rig_put(&rig, stamp % 5, 2 * stamp + 1, size);
+        rig_turn(&rig, 1);
+        rig_await_room(&rig);
+    }
+    rig_stop(&rig, SIM_KILL);
+    assert_true(directory_bytes(path_join(rig.path, "journal").text) < puts * size / 2);
+    rig_start(&rig);
+    for (uint64_t stamp = puts - 4; stamp <= puts; stamp++)
+        assert_int_equal(rig_read(&rig, stamp % 5), 2 * stamp + 1);
+    rig_close(&rig);
+}
+
+static void flushed_rows_give_their_space_back(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_real(&rig, usual);
+    uint64_t empty = space_taken(&rig);
+    for (unsigned number = 0; number < 8000; number++) {
+        rig_put(&rig, number, 2 * number + 2, number % 8 ? 1000 : 10000);
+        rig_turn(&rig, 1);
+        rig_await_room(&rig);
+    }
+    rig_rest(&rig);
+    assert_true(space_taken(&rig) > empty + 16 * MEGABYTE);
+    for (uint32_t partition = 0; partition < usual.partitions; partition++)
+        store_set_floors(rig.store, partition, 15000, 0);
+    for (int rests = 0; space_taken(&rig) > empty + 4 * MEGABYTE; rests++) {
+        assert_true(rests < 300);
+        rig_rest(&rig);
+    }
+    assert_int_equal(rig_read(&rig, 7992), 15986);
+    rig_close(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_torn_tail_is_dropped_for_good),
+        cmocka_unit_test(damage_to_synced_frames_is_refused),
+        cmocka_unit_test(a_damaged_table_is_refused),
+        cmocka_unit_test(missing_files_are_refused),
+        cmocka_unit_test(another_shape_or_mode_is_refused),
+        cmocka_unit_test(the_directory_is_locked_versioned_and_private),
+        cmocka_unit_test(a_record_is_read_back_or_found_damaged),
+        cmocka_unit_test(many_times_the_limit_stays_within_it),
+        cmocka_unit_test(journal_files_are_reused),
+        cmocka_unit_test(flushed_rows_give_their_space_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

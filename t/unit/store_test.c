@@ -1,0 +1,324 @@
+/* What the store promises beyond being right: its limits, its policies and its costs. */
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "unit/store_rig.h"
+
+#define MEGABYTE (UINT64_C(1) << 20)
+
+static struct store_config config_of(uint64_t memory_bytes, bool memory_only)
+{
+    return (struct store_config){
+        .partitions = 8,
+        .hash_seed = 7,
+        .memory_bytes = memory_bytes,
+        .flush_interval_ms = 1000,
+        .memory_only = memory_only,
+    };
+}
+
+/* Key n gets stamp 2n + 2. RAM stays within its limit all the while. */
+static void fill(struct rig *rig, unsigned from, unsigned until, uint32_t size)
+{
+    for (unsigned number = from; number < until; number++) {
+        rig_put(rig, number, 2 * (uint64_t)number + 2, size);
+        if (number % 16 && size < 1000)
+            continue;
+        rig_turn(rig, 100);
+        rig_await_room(rig);
+        if (store_needs_maintenance(rig->store))
+            store_maintain(rig->store);
+    }
+    store_flush(rig->store);
+    struct store_metrics metrics = rig_metrics(rig);
+    assert_true(metrics.ram_bytes <= metrics.ram_limit_bytes);
+    rig_turn(rig, 100);
+}
+
+static enum store_answer answer_for(const struct rig *rig, unsigned number, struct store_use *use)
+{
+    struct rig_key named;
+    struct row row;
+    return store_get(rig->store, rig_key(rig, &named, number), &row, use);
+}
+
+static unsigned count_answers(const struct rig *rig, unsigned from, unsigned until,
+                              enum store_answer answer)
+{
+    unsigned count = 0;
+    for (unsigned number = from; number < until; number++)
+        count += answer_for(rig, number, NULL) == answer;
+    return count;
+}
+
+static void an_item_costs_under_38_bytes(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(64 * MEGABYTE, true));
+    fill(&rig, 0, 200000, 100);
+    struct store_metrics metrics = rig_metrics(&rig);
+    assert_int_equal(metrics.curr_items, 200000);
+    assert_in_range((metrics.ram_bytes - metrics.bytes) / metrics.curr_items, 22, 37);
+    rig_close(&rig);
+}
+
+static void ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk(void **state)
+{
+    (void)state;
+    const unsigned keys = 80000;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    fill(&rig, 0, keys, 120);
+    for (int start = 0; start < 2; start++) {
+        rig_rest(&rig);
+        assert_true(count_answers(&rig, keys, 2 * keys, STORE_ON_DISK) < keys / 100);
+        for (unsigned number = 0; number < keys; number += 7)
+            assert_int_equal(rig_read(&rig, number), 2 * number + 2);
+        assert_int_equal(rig_metrics(&rig).curr_items, keys);
+        rig_stop(&rig, SIM_POWER_CUT);
+        rig_start(&rig);
+    }
+    rig_close(&rig);
+}
+
+static void a_restart_serves_at_once_and_then_needs_no_disk(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(4 * MEGABYTE, false), 1);
+    fill(&rig, 0, 5000, 100);
+    rig_rest(&rig);
+    struct store_summary before = *store_summary(rig.store, 3);
+    rig_stop(&rig, SIM_POWER_CUT);
+    rig_start(&rig);
+    assert_memory_equal(store_summary(rig.store, 3)->leaves, before.leaves, sizeof before.leaves);
+    assert_int_equal(count_answers(&rig, 0, 5000, STORE_ON_DISK), 5000);
+    assert_int_equal(rig_read(&rig, 17), 36);
+    rig_rest(&rig);
+    assert_int_equal(count_answers(&rig, 0, 5000, STORE_FOUND), 5000);
+    assert_int_equal(count_answers(&rig, 5000, 50000, STORE_ON_DISK), 0);
+    rig_close(&rig);
+}
+
+static void count_call(void *calls)
+{
+    ++*(unsigned *)calls;
+}
+
+static void loads_of_one_key_share_a_read(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    fill(&rig, 0, 10, 100);
+    rig_rest(&rig);
+    rig_stop(&rig, SIM_KILL);
+    rig_start(&rig);
+    struct rig_key named;
+    unsigned calls = 0;
+    for (int i = 0; i < 50; i++)
+        store_load(rig.store, rig_key(&rig, &named, 3), count_call, &calls);
+    rig_turn(&rig, SECOND_US);
+    assert_int_equal(calls, 50);
+    assert_int_equal(rig_metrics(&rig).disk_reads, 1);
+    rig_close(&rig);
+}
+
+static void a_value_larger_than_ram_is_kept(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    rig_put(&rig, 1, 10, 5 * MEGABYTE);
+    assert_int_equal(store_room(rig.store), STORE_SWAMPED);
+    rig_rest(&rig);
+    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    assert_int_equal(answer_for(&rig, 1, NULL), STORE_ON_DISK);
+    assert_int_equal(rig_read(&rig, 1), 10);
+    rig_close(&rig);
+}
+
+static void a_scan_does_not_displace_what_is_in_use(void **state)
+{
+    (void)state;
+    const unsigned hot = 3000, keys = 40000;
+    for (int memory_only = 0; memory_only < 2; memory_only++) {
+        struct rig rig;
+        rig_open_simulated(&rig, config_of(2 * MEGABYTE, memory_only), 1);
+        store_evict_alone(rig.store, true);
+        fill(&rig, 0, hot, 100);
+        for (unsigned number = 0; number < hot; number++)
+            rig_read(&rig, number);
+        fill(&rig, hot, keys, 100);
+        for (unsigned number = hot; !memory_only && number < keys; number++)
+            assert_true(rig_read(&rig, number));
+        assert_int_equal(count_answers(&rig, 0, hot, STORE_FOUND), hot);
+        assert_true(count_answers(&rig, hot, keys, STORE_FOUND) < keys / 2);
+        rig_close(&rig);
+    }
+}
+
+static void memory_moves_between_sizes(void **state)
+{
+    (void)state;
+    static const uint32_t sizes[] = {50, 100000, 700, 50};
+    const uint64_t memory_bytes = 4 * MEGABYTE;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(memory_bytes, true));
+    store_evict_alone(rig.store, true);
+    for (unsigned i = 0, from = 0; i < 4; i++) {
+        unsigned until = from + 2 * memory_bytes / (sizes[i] + 40);
+        fill(&rig, from, until, sizes[i]);
+        uint64_t kept = count_answers(&rig, from, until, STORE_FOUND);
+        assert_true(kept * (sizes[i] + 50) > memory_bytes * 85 / 100);
+        from = until;
+    }
+    rig_close(&rig);
+}
+
+static void overwrites_of_changing_size_do_not_grow_ram(void **state)
+{
+    (void)state;
+    struct rig rig;
+    uint64_t random = 1;
+    rig_open_diskless(&rig, config_of(64 * MEGABYTE, true));
+    for (uint64_t stamp = 1; stamp < 300000; stamp++) {
+        rig_put(&rig, random_below(&random, 20000), stamp, random_below(&random, 400));
+        if (stamp % 100 == 0)
+            rig_turn(&rig, 100);
+    }
+    struct store_metrics metrics = rig_metrics(&rig);
+    assert_true(metrics.ram_bytes < metrics.bytes * 2);
+    rig_close(&rig);
+}
+
+static void without_eviction_a_full_store_refuses_until_rows_go(void **state)
+{
+    (void)state;
+    struct store_config config = config_of(MEGABYTE, true);
+    config.no_eviction = true;
+    struct rig rig;
+    rig_open_diskless(&rig, config);
+    store_evict_alone(rig.store, true);
+    unsigned count = 0;
+    for (; store_room(rig.store) == STORE_ROOMY; count++) {
+        rig_put(&rig, count, 2, 100);
+        rig_turn(&rig, 100);
+    }
+    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_int_equal(store_excess_bytes(rig.store), 0);
+    assert_int_equal(count_answers(&rig, 0, count, STORE_FOUND), count);
+    assert_in_range(count, 6000, 8000);
+    store_set_floors(rig.store, 0, 3, 0);
+    rig_turn(&rig, 100);
+    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    rig_close(&rig);
+}
+
+static void a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(2 * MEGABYTE, true));
+    uint64_t horizon = 0;
+    for (unsigned number = 0; number < 100000; number++) {
+        assert_int_equal(store_room(rig.store), STORE_ROOMY);
+        rig_put(&rig, number, number + 1, 100);
+        if (number % 32 == 0)
+            rig_evict_oldest(&rig, &horizon, 115);
+    }
+    assert_int_equal(rig_metrics(&rig).evictions, 0);
+    assert_in_range(100000 - horizon, 9000, 14000);
+    assert_int_equal(count_answers(&rig, horizon, 100000, STORE_FOUND), 100000 - horizon);
+    rig_close(&rig);
+}
+
+static void a_full_disk_refuses_and_resumes(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    fill(&rig, 0, 100, 100);
+    sim_disk_set_full(rig.sim, true);
+    rig_turn(&rig, 100);
+    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_true(rig_metrics(&rig).disk_low && rig_metrics(&rig).disk_full);
+    sim_disk_set_full(rig.sim, false);
+    rig_turn(&rig, 100);
+    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    rig_close(&rig);
+}
+
+static void the_journal_is_synced_within_the_flush_interval(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    const struct store_progress *progress = store_progress(rig.store);
+    uint64_t appended[200];
+    for (unsigned tick = 0; tick < 200; tick++) {
+        rig_put(&rig, 1, tick + 1, 10);
+        appended[tick] = progress->appended;
+        rig_turn(&rig, 25 * MILLISECOND_US);
+        assert_true(tick < 40 || progress->synced >= appended[tick - 40]);
+    }
+    assert_in_range(rig_metrics(&rig).journal_syncs, 5, 20);
+    rig_close(&rig);
+}
+
+static void a_hot_key_is_drained_once(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    for (uint64_t stamp = 1; stamp < 10000; stamp++) {
+        rig_put(&rig, 1, stamp, 10);
+        rig_turn(&rig, 100);
+    }
+    while (!store_settle(rig.store))
+        rig_turn(&rig, 100);
+    assert_int_equal(rig_metrics(&rig).drained_rows, 1);
+    rig_close(&rig);
+}
+
+static void uses_are_reported(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(MEGABYTE, true));
+    rig_put(&rig, 1, 1, 10);
+    struct store_use use = {.now_s = rig.now.wall_us / SECOND_US + 5};
+    answer_for(&rig, 1, &use);
+    use.bump = true;
+    answer_for(&rig, 1, &use);
+    assert_true(!use.fetched && use.idle_s == 5);
+    use.now_s += 2;
+    answer_for(&rig, 1, &use);
+    assert_true(use.fetched && use.idle_s == 2);
+    rig_put(&rig, 1, 2, 10);
+    answer_for(&rig, 1, &use);
+    assert_false(use.fetched);
+    rig_close(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_item_costs_under_38_bytes),
+        cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
+        cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
+        cmocka_unit_test(loads_of_one_key_share_a_read),
+        cmocka_unit_test(a_value_larger_than_ram_is_kept),
+        cmocka_unit_test(a_scan_does_not_displace_what_is_in_use),
+        cmocka_unit_test(memory_moves_between_sizes),
+        cmocka_unit_test(overwrites_of_changing_size_do_not_grow_ram),
+        cmocka_unit_test(without_eviction_a_full_store_refuses_until_rows_go),
+        cmocka_unit_test(a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself),
+        cmocka_unit_test(a_full_disk_refuses_and_resumes),
+        cmocka_unit_test(the_journal_is_synced_within_the_flush_interval),
+        cmocka_unit_test(a_hot_key_is_drained_once),
+        cmocka_unit_test(uses_are_reported),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

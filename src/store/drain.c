@@ -217,6 +217,8 @@ static void finish_compaction(struct store *store)
     bool gained = store->status.space.table_bytes < drain->compacting_from_bytes;
     drain->stuck_bytes = gained ? 0 : store->status.space.reusable_bytes;
     drain->compacting = false;
+    if (gained)
+        store->limits.crowded_us = 0;
 }
 
 void drain_finish(struct store *store, struct job *job)

@@ -102,7 +102,7 @@ struct store {
     struct partition *partitions;
     struct store_config config;
     struct instant now;
-    uint32_t now_s;
+    uint32_t now_s, opened_s;
     bool alone;
 
     uint64_t weight;      /* the summary_weight of all partitions */

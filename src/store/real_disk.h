@@ -23,6 +23,6 @@ struct disk_host {
 struct disk *real_disk_open(const struct data_dir *dir, const struct store_config *config,
                             const struct disk_host *host, struct storage_error *error);
 /* After store_close. Waits for the jobs that are running. Accepts NULL. */
-void real_disk_close(struct disk *disk);
+void real_disk_close(struct disk *interface);
 
 #endif

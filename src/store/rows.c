@@ -27,9 +27,12 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
     }
 }
 
-static void note_use(struct item *item, uint32_t bits, struct store_use *use)
+static void note_use(const struct store *store, struct item *item, uint32_t bits,
+                     struct store_use *use)
 {
-    uint32_t idle_s = (use->now_s - (bits >> ITEM_TIME_SHIFT)) & TIME_MASK;
+    /* What was replayed came before the store knew the time. */
+    uint32_t used_s = bits >> ITEM_TIME_SHIFT ? bits >> ITEM_TIME_SHIFT : store->opened_s;
+    uint32_t idle_s = (use->now_s - used_s) & TIME_MASK;
     use->idle_s = idle_s > TIME_MASK / 2 ? 0 : idle_s;
     use->fetched = bits & ITEM_FETCHED;
     if (!use->bump)
@@ -59,7 +62,7 @@ enum store_answer store_get(const struct store *store, const struct store_key *k
     if (bits & ITEM_GONE || row_below(row, partition->floors))
         return STORE_ABSENT;
     if (use)
-        note_use(item, bits, use);
+        note_use(store, item, bits, use);
     return STORE_FOUND;
 }
 
@@ -176,12 +179,14 @@ static void remove_key(struct store *store, const struct store_key *key, struct 
 void store_drop(struct store *store, const struct store_key *key)
 {
     struct slot slot = find_key(store, key);
-    if (slot.bucket ? item_use(slot_item(&store->space, slot)) & ITEM_GONE
-                    : !may_be_on_disk(&store->partitions[key->partition], key->hash))
-        return;
-    if (!store->config.memory_only)
+    if (store->config.memory_only) {
+        if (slot.bucket)
+            remove_key(store, key, slot);
+    } else if (slot.bucket ? !(item_use(slot_item(&store->space, slot)) & ITEM_GONE)
+                           : may_be_on_disk(&store->partitions[key->partition], key->hash)) {
         record_drop(store, key);
-    remove_key(store, key, slot);
+        remove_key(store, key, slot);
+    }
 }
 
 void rows_adopt(struct store *store, const struct store_key *key, const struct row *row)

@@ -98,7 +98,7 @@ static void deliver(struct store *store, const struct store_scan *scan, bool eve
     struct merge merge = {
         .scan = scan,
         .floors = everything ? (struct stamps){0} : partition->floors,
-        .walk = {&partition->index, &store->space, scan->from, until},
+        .walk = {&partition->index, &store->space, scan->from, .until = until},
     };
     if (stored && stored->count) {
         merge.stored = stored->rows;

@@ -95,10 +95,12 @@ static void finish(struct store *store, struct job *job)
 
 void store_poll(struct store *store, struct instant now)
 {
-    if (!store->now.steady_us)
-        store->drain.ended_us = now.steady_us;
-    store->now = now;
     store->now_s = (uint32_t)(now.wall_us / SECOND_US);
+    if (!store->now.steady_us) {
+        store->drain.ended_us = now.steady_us;
+        store->opened_s = store->now_s;
+    }
+    store->now = now;
     if (store->disk)
         poll_disk(store);
     /* What the callbacks start waits for the next turn. */
@@ -141,53 +143,54 @@ bool store_flush(struct store *store)
     return more || !STAILQ_EMPTY(&store->finished);
 }
 
-void store_put_state(struct store *store, uint32_t number, const void *bytes, size_t size)
+void store_put_state(struct store *store, uint32_t partition, const void *bytes, size_t size)
 {
     CHECK(size <= STORE_STATE_MAX_BYTES);
-    struct partition *partition = &store->partitions[number];
-    record_state(store, number, bytes, size);
+    struct partition *kept = &store->partitions[partition];
+    record_state(store, partition, bytes, size);
     struct buffer state = {0};
     buffer_put(&state, bytes, size);
-    buffer_free(&partition->state);
-    partition->state = state;
-    partition->record_dirty = true;
+    buffer_free(&kept->state);
+    kept->state = state;
+    kept->record_dirty = true;
 }
 
-struct reader store_get_state(const struct store *store, uint32_t number)
+struct reader store_get_state(const struct store *store, uint32_t partition)
 {
-    const struct buffer *state = &store->partitions[number].state;
+    const struct buffer *state = &store->partitions[partition].state;
     return reader_of(state->bytes, state->size);
 }
 
-void store_set_floors(struct store *store, uint32_t number, uint64_t horizon, uint64_t tombstones)
+void store_set_floors(struct store *store, uint32_t partition, uint64_t horizon,
+                      uint64_t tombstones)
 {
-    struct partition *partition = &store->partitions[number];
-    struct stamps *floors = &partition->floors;
+    struct partition *kept = &store->partitions[partition];
+    struct stamps *floors = &kept->floors;
     if (horizon <= floors->rows && tombstones <= floors->tombstones)
         return;
     *floors = (struct stamps){MAX(floors->rows, horizon), MAX(floors->tombstones, tombstones)};
-    record_floors(store, number, *floors);
-    partition->record_dirty = true;
-    survey_review(store, partition);
+    record_floors(store, partition, *floors);
+    kept->record_dirty = true;
+    survey_review(store, kept);
 }
 
-void store_clear(struct store *store, uint32_t number)
+void store_clear(struct store *store, uint32_t partition)
 {
-    struct partition *partition = &store->partitions[number];
-    record_clear(store, number);
-    store->dirty_bytes -= index_clear(&partition->index, &store->space);
-    store->weight -= summary_weight(&partition->summary);
-    partition->summary = (struct store_summary){0};
-    memset(partition->blind, 0, sizeof partition->blind);
-    partition->floors = (struct stamps){0};
-    survey_reset(store, partition);
-    partition->generation++;
-    partition->clear_pending = partition->record_dirty = store->drain.cleared = true;
+    struct partition *kept = &store->partitions[partition];
+    record_clear(store, partition);
+    store->dirty_bytes -= index_clear(&kept->index, &store->space);
+    store->weight -= summary_weight(&kept->summary);
+    kept->summary = (struct store_summary){0};
+    memset(kept->blind, 0, sizeof kept->blind);
+    kept->floors = (struct stamps){0};
+    survey_reset(store, kept);
+    kept->generation++;
+    kept->clear_pending = kept->record_dirty = store->drain.cleared = true;
 }
 
-const struct store_summary *store_summary(const struct store *store, uint32_t number)
+const struct store_summary *store_summary(const struct store *store, uint32_t partition)
 {
-    return &store->partitions[number].summary;
+    return &store->partitions[partition].summary;
 }
 
 const struct store_progress *store_progress(const struct store *store)

@@ -36,8 +36,8 @@ void survey_review(struct store *store, struct partition *partition)
 static void start_filter(struct store *store, struct partition *partition, struct filter *filter)
 {
     uint64_t rows = summary_rows(&partition->summary);
-    uint64_t share_bits = store->limits.ram_bytes / FILTER_SHARE * 8 *
-                          (double)summary_weight(&partition->summary) / (double)(store->weight + 1);
+    double share = (double)summary_weight(&partition->summary) / (double)(store->weight + 1);
+    uint64_t share_bits = (uint64_t)(share * 8 * (double)store->limits.ram_bytes / FILTER_SHARE);
     uint64_t bits = MAX(MIN(share_bits / (rows + 1), FILTER_BITS_MAX), FILTER_BITS_MIN);
     filter_init(filter, rows, (unsigned)bits, &store->filter_bytes);
 }
@@ -84,7 +84,7 @@ static void end(struct store *store, struct partition *partition)
     partition->oldest = partition->recent;
     partition->resident = survey->all_in_ram;
     /* A pass that began while the partition was resident has built no filter. */
-    if (partition->resident || survey->filter.blocks) {
+    if (survey->filter.blocks) {
         filter_free(&partition->filter, &store->filter_bytes);
         partition->filter = survey->filter;
         survey->filter = (struct filter){0};

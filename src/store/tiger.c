@@ -288,12 +288,12 @@ static uint64_t statistic(struct tiger_engine *engine, const char *uri, int key)
     return (uint64_t)value;
 }
 
-void tiger_checkpoint(struct engine *interface)
+void tiger_checkpoint(struct engine *engine)
 {
-    struct tiger_engine *engine = of(interface);
-    must(engine->tiger, engine->session->checkpoint(engine->session, NULL));
-    engine->written_at_checkpoint = statistic(engine, "", WT_STAT_CONN_BLOCK_BYTE_WRITE);
-    engine->put_bytes = engine->unchecked_bytes = 0;
+    struct tiger_engine *writer = of(engine);
+    must(writer->tiger, writer->session->checkpoint(writer->session, NULL));
+    writer->written_at_checkpoint = statistic(writer, "", WT_STAT_CONN_BLOCK_BYTE_WRITE);
+    writer->put_bytes = writer->unchecked_bytes = 0;
 }
 
 void tiger_compact(struct engine *engine)
@@ -320,13 +320,13 @@ uint64_t tiger_reusable_bytes(struct engine *engine)
     return bytes;
 }
 
-bool tiger_rewrote_more_than(struct engine *interface, uint64_t bytes)
+bool tiger_rewrote_more_than(struct engine *engine, uint64_t bytes)
 {
-    struct tiger_engine *engine = of(interface);
-    if (engine->unchecked_bytes < bytes / 4)
+    struct tiger_engine *writer = of(engine);
+    if (writer->unchecked_bytes < bytes / 4)
         return false;
-    engine->unchecked_bytes = 0;
-    return engine->put_bytes > bytes ||
-           statistic(engine, "", WT_STAT_CONN_BLOCK_BYTE_WRITE) - engine->written_at_checkpoint >
+    writer->unchecked_bytes = 0;
+    return writer->put_bytes > bytes ||
+           statistic(writer, "", WT_STAT_CONN_BLOCK_BYTE_WRITE) - writer->written_at_checkpoint >
                bytes;
 }

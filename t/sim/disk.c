@@ -269,7 +269,7 @@ static bool end_due_tasks(struct sim_disk *disk)
         }
     }
     struct task *first = TAILQ_FIRST(&disk->ordered);
-    if (task_due_us(disk, first) > disk->now_us)
+    if (!first || task_due_us(disk, first) > disk->now_us)
         return any;
     struct task *second = TAILQ_NEXT(first, link);
     end_task(disk, &disk->ordered, first);

@@ -10,6 +10,7 @@
 #include "unit/store_rig.h"
 
 #define KEYS_MAX 1500 /* every eighth is a hint */
+#define HOT_KEYS 10
 #define PARTITIONS_TESTED 5
 
 struct version {
@@ -60,6 +61,7 @@ static unsigned question_count;
 
 static unsigned below(struct model *model, uint64_t bound)
 {
+    CHECK(bound);
     return (unsigned)random_below(&model->random, bound);
 }
 
@@ -345,7 +347,7 @@ static void check_everything(struct model *model)
 
 static void step(struct model *model)
 {
-    unsigned number = below(model, below(model, 3) ? model->key_count : 10);
+    unsigned number = below(model, HOT_KEYS + (below(model, 3) ? model->key_count - HOT_KEYS : 0));
     uint32_t partition = model->keys[number].key.partition;
     unsigned choice = below(model, 1000);
     if (choice < 400)
@@ -377,7 +379,7 @@ static void run(uint64_t seed, bool real, unsigned steps)
     struct model *model = must_calloc(1, sizeof *model);
     model->random = seed;
     model->stamp = 1;
-    model->key_count = below(model, 2) ? KEYS_MAX : 10 + below(model, 200);
+    model->key_count = below(model, 2) ? KEYS_MAX : HOT_KEYS + below(model, 200);
     struct store_config config = {
         .partitions = 1 + below(model, PARTITIONS_TESTED),
         .hash_seed = seed,

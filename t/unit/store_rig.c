@@ -202,7 +202,8 @@ uint64_t rig_read(struct rig *rig, unsigned number)
     if (answer == STORE_ON_DISK) {
         bool loaded = false;
         store_load(rig->store, key, set_flag, &loaded);
-        for (unsigned turns = 0; !loaded;)
+        unsigned turns = 0;
+        while (!loaded)
             wait_a_turn(rig, 100, &turns);
         answer = store_get(rig->store, key, &row, &use);
     }

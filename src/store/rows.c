@@ -170,7 +170,7 @@ static struct row no_row(const struct store_key *key)
 static void remove_key(struct store *store, const struct store_key *key, struct slot slot)
 {
     struct row none = no_row(key);
-    if (store->config.memory_only)
+    if (store->config.memory_only && slot.bucket)
         rows_release(store, &store->partitions[key->partition], key->hash, slot);
     else
         change(store, key, &none, ITEM_GONE);
@@ -179,14 +179,12 @@ static void remove_key(struct store *store, const struct store_key *key, struct 
 void store_drop(struct store *store, const struct store_key *key)
 {
     struct slot slot = find_key(store, key);
-    if (store->config.memory_only) {
-        if (slot.bucket)
-            remove_key(store, key, slot);
-    } else if (slot.bucket ? !(item_use(slot_item(&store->space, slot)) & ITEM_GONE)
-                           : may_be_on_disk(&store->partitions[key->partition], key->hash)) {
+    if (slot.bucket ? item_use(slot_item(&store->space, slot)) & ITEM_GONE
+                    : !may_be_on_disk(&store->partitions[key->partition], key->hash))
+        return;
+    if (!store->config.memory_only)
         record_drop(store, key);
-        remove_key(store, key, slot);
-    }
+    remove_key(store, key, slot);
 }
 
 void rows_adopt(struct store *store, const struct store_key *key, const struct row *row)

@@ -239,7 +239,7 @@ static uint64_t task_due_us(const struct sim_disk *disk, const struct task *task
     return task->due_us;
 }
 
-static void end_task(struct sim_disk *disk, struct task_queue *queue, struct task *task)
+static void end_task(struct sim_disk *disk, struct task *task)
 {
     struct job *job = task->job;
     if (job->kind == JOB_CHECKPOINT) {
@@ -253,7 +253,6 @@ static void end_task(struct sim_disk *disk, struct task_queue *queue, struct tas
     /* As a real disk does when it is short of space, or closed. */
     if (job->kind == JOB_DRAIN && disk->synced >= task->appended && !random_below(&disk->random, 8))
         copy_files(disk->checkpoint, disk->files);
-    TAILQ_REMOVE(queue, task, link);
     free(task);
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
 }
@@ -264,7 +263,8 @@ static bool end_due_tasks(struct sim_disk *disk)
     for (struct task *task = TAILQ_FIRST(&disk->loads), *next; task; task = next) {
         next = TAILQ_NEXT(task, link);
         if (task->due_us <= disk->now_us) {
-            end_task(disk, &disk->loads, task);
+            TAILQ_REMOVE(&disk->loads, task, link);
+            end_task(disk, task);
             any = true;
         }
     }
@@ -272,7 +272,8 @@ static bool end_due_tasks(struct sim_disk *disk)
     if (!first || task_due_us(disk, first) > disk->now_us)
         return any;
     struct task *second = TAILQ_NEXT(first, link);
-    end_task(disk, &disk->ordered, first);
+    TAILQ_REMOVE(&disk->ordered, first, link);
+    end_task(disk, first);
     if (second)
         start_task(disk, second);
     return true;

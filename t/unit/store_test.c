@@ -125,6 +125,64 @@ static void loads_of_one_key_share_a_read(void **state)
     rig_close(&rig);
 }
 
+/* The disk takes the row as it was, and delivers it after the change has left RAM again. */
+static void a_slow_load_does_not_bring_an_old_row_back(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 16; seed++) {
+        bool cleared = seed % 2;
+        struct rig rig;
+        struct rig_key named;
+        rig_open_simulated(&rig, config_of(MEGABYTE / 16, false), seed);
+        const struct store_key *key = rig_key(&rig, &named, 0);
+        fill(&rig, 0, 2000, 100);
+        rig_rest(&rig);
+        assert_int_equal(answer_for(&rig, 0, NULL), STORE_ON_DISK);
+        unsigned calls = 0;
+        sim_disk_set_delays(rig.sim, (struct sim_disk_delays){.read_us = UINT32_MAX});
+        store_load(rig.store, key, count_call, &calls);
+        rig_turn(&rig, 1);
+        sim_disk_set_delays(rig.sim, (struct sim_disk_delays){0});
+        if (cleared)
+            store_clear(rig.store, key->partition);
+        else
+            rig_put(&rig, 0, 100, 100);
+        /* With no maintenance the filter fills up, and comes to suspect every key. */
+        for (unsigned number = 2000; answer_for(&rig, 0, NULL) != STORE_ON_DISK; number++) {
+            rig_put(&rig, number, 2, 1);
+            rig_turn(&rig, 1);
+        }
+        assert_int_equal(calls, 0);
+        while (!calls)
+            rig_turn(&rig, 100 * SECOND_US);
+        assert_int_equal(rig_read(&rig, 0), cleared ? 0 : 100);
+        rig_close(&rig);
+    }
+}
+
+static void a_sweep_that_a_crash_cut_short_is_done_again(void **state)
+{
+    (void)state;
+    struct store_config config = config_of(4 * MEGABYTE, false);
+    config.partitions = 1;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct rig rig;
+        rig_open_simulated(&rig, config, seed);
+        fill(&rig, 0, 9000, 1);
+        rig_rest(&rig);
+        store_set_floors(rig.store, 0, 100000, 0);
+        store_sync(rig.store);
+        while (store_needs_maintenance(rig.store))
+            store_maintain(rig.store);
+        while (rig_metrics(&rig).drained_rows < 9000 + 8000)
+            rig_turn(&rig, 100);
+        rig_stop(&rig, SIM_POWER_CUT);
+        rig_start(&rig);
+        assert_true(store_summary(rig.store, 0)->sweeping || !store_summary(rig.store, 0)->items);
+        rig_close(&rig);
+    }
+}
+
 static void a_value_larger_than_ram_is_kept(void **state)
 {
     (void)state;
@@ -309,6 +367,8 @@ int main(void)
         cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
         cmocka_unit_test(loads_of_one_key_share_a_read),
+        cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),
+        cmocka_unit_test(a_sweep_that_a_crash_cut_short_is_done_again),
         cmocka_unit_test(a_value_larger_than_ram_is_kept),
         cmocka_unit_test(a_scan_does_not_displace_what_is_in_use),
         cmocka_unit_test(memory_moves_between_sizes),

@@ -273,6 +273,7 @@ static bool end_due_tasks(struct sim_disk *disk)
         return any;
     struct task *second = TAILQ_NEXT(first, link);
     TAILQ_REMOVE(&disk->ordered, first, link);
+    CHECK(TAILQ_FIRST(&disk->ordered) == second);
     end_task(disk, first);
     if (second)
         start_task(disk, second);

@@ -55,6 +55,7 @@ class Commands:
         self.tokens = {}  # by key, the last one seen
 
     def key(self, counters=True):
+        """Only those that end in n ever hold a number."""
         return self.prefix + self.pick([b"a", b"b", b"\xe9" * 200] + [b"n", b"nn"] * counters)
 
     def value(self, key):
@@ -122,8 +123,9 @@ class Commands:
         elif verb == b"md":
             flags = self.some(b"q", b"I", ttl, compare, *[b"x"] * recent)
         else:  # no T, which memcached loses unless it can count in place
+            more = self.pick([[create], [b"q"], [create, b"q"] * recent]) * key.endswith(b"n")
             flags = self.some(b"v", b"t", b"c", b"M%c" % mode, b"D%d" % self.delta(), b"J5",
-                              compare, *self.pick([[create], [b"q"], [create, b"q"] * recent]))
+                              compare, *more)
         return b" ".join([verb, key, *flags, b"k", *self.some(b"Oab")]) + b"\r\n" + body
 
     def binary(self):
@@ -136,8 +138,8 @@ class Commands:
             parts["value"] = self.value(key)
             parts["extras"] = b"" if name.endswith("PEND") else binary.item(self.flags(), exptime)
         elif name in ("INCR", "DECR"):
-            parts["extras"] = binary.counter(self.delta(), 5,
-                                             self.pick([exptime, binary.DO_NOT_CREATE]))
+            exptime = self.pick([binary.DO_NOT_CREATE] + [exptime] * key.endswith(b"n"))
+            parts["extras"] = binary.counter(self.delta(), 5, exptime)
         elif name in ("TOUCH", "GAT"):
             parts["extras"] = binary.expiry(exptime)
         elif name not in ("GET", "DELETE"):

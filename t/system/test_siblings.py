@@ -1,0 +1,105 @@
+"""conflicts=siblings, and the shopping cart of doc/siblings.md."""
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import SOURCE, run, wait_settled, wait_until
+
+POLICY = ("--policy", "cart:,conflicts=siblings")
+VERSIONS_MAX = 16
+
+
+@pytest.fixture(scope="module")
+def nodes(module_cluster):
+    return module_cluster.ring(3, *POLICY)
+
+
+def vget(node, key):
+    """Returns the sorted values and the context."""
+    with node.connect() as client:
+        client.send(f"vget {key}\r\n")
+        *lines, context = client.lines_until()
+    return sorted(lines[1::2]), context.removeprefix(b"CONTEXT ").decode()
+
+
+def vset(node, key, value, context="-"):
+    with node.connect() as client:
+        return client.ask(f"vset {key} 0 0 {len(value)} {context}\r\n{value}")
+
+
+def cart(node, *words):
+    done = run(sys.executable, SOURCE / "doc/cart.py", f"{node.host}:{node.port}", "cart:7", *words)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_a_write_supersedes_only_what_its_client_saw(nodes):
+    first, second, third = nodes
+    values, context = vget(first, "cart:a")
+    assert values == []
+    assert vset(first, "cart:a", "base", context) == b"STORED"
+    _, context = vget(second, "cart:a")
+    assert vset(second, "cart:a", "left", context) == b"STORED"
+    assert vset(third, "cart:a", "right", context) == b"STORED"
+
+    before = first.stats("ring")["reads_of_2_versions"]
+    values, context = vget(first, "cart:a")
+    assert values == [b"left", b"right"]
+    assert first.stats("ring")["reads_of_2_versions"] == before + 1
+    with second.connect() as client:
+        assert client.get("cart:a") == b"right"
+    assert vset(third, "cart:b", "stray", context) == b"CLIENT_ERROR bad context"
+    assert vset(third, "cart:a", "both", context) == b"STORED"
+    assert vget(second, "cart:a")[0] == [b"both"]
+
+
+def test_the_bound_refuses_a_write_until_a_client_merges(nodes):
+    for number in range(VERSIONS_MAX):
+        assert vset(nodes[number % 3], "cart:full", str(number)) == b"STORED"
+    assert vset(nodes[0], "cart:full", "more") == b"SERVER_ERROR too many versions"
+    values, context = vget(nodes[1], "cart:full")
+    assert sorted(map(int, values)) == list(range(VERSIONS_MAX))
+    assert vset(nodes[0], "cart:full", "merged", context) == b"STORED"
+
+
+def test_commands_must_suit_the_policy(nodes):
+    with nodes[0].connect() as client:
+        assert client.set("cart:n", 1) == b"STORED"
+        for command in ("incr cart:n 1", "touch cart:n 5", "vget plain"):
+            assert b"conflicts policy" in client.ask(command)
+        assert client.ask("delete cart:n") == b"DELETED"
+    assert vget(nodes[1], "cart:n")[0] == []
+
+
+def test_concurrent_shoppers_lose_no_item(nodes):
+    items = [f"item{number}" for number in range(9)]
+    with ThreadPoolExecutor(len(items)) as pool:
+        list(pool.map(lambda node, item: cart(node, "add", item), nodes * 3, items))
+    assert cart(nodes[0], "remove", "item0") == items[1:]
+    assert len(vget(nodes[1], "cart:7")[0]) == 1
+
+
+def test_the_cart_merges_what_each_side_of_an_outage_wrote(cluster):
+    nodes = cluster.ring(3, "--policy", "cart:,conflicts=siblings,read-quorum=1,write-quorum=1")
+    alone, *others = nodes
+    cart(alone, "add", "bread")
+    wait_until(lambda: all(cart(node, "show") == ["bread"] for node in nodes), "all to have it")
+
+    for node in others:
+        node.kill()
+    alone.wait_stats(members_up=1)
+    cart(alone, "add", "milk")
+    cart(alone, "add", "tea")
+    alone.kill()
+    for node in others:
+        node.start()
+    for node in others:
+        node.wait_stats(ready=1)
+    cart(others[0], "remove", "bread")
+    cart(others[1], "add", "eggs")
+
+    alone.start()
+    wait_settled(nodes)
+    wait_until(lambda: all(cart(node, "show") == ["eggs", "milk", "tea"] for node in nodes),
+               "the carts to merge")

@@ -159,6 +159,7 @@ static size_t take(struct parse *parse, uint64_t wanted)
 static bool continue_body(struct parse *parse)
 {
     struct proto_parser *parser = parse->parser;
+    CHECK(parser->body);
     uint8_t *room = NULL;
     const uint8_t *arrived = parse->next;
     size_t missing = proto_body_room(parser, &room);

@@ -1,4 +1,4 @@
-"""Debian's memcached clients and tools, unmodified, writing through one node and reading another."""
+"""Debian's memcached clients and tools, which write through one node and read through another."""
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

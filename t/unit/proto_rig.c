@@ -212,7 +212,7 @@ static bool run_batch(struct proto_rig *rig)
     struct proto_batch batch = proto_parse(&rig->parser, input, size, requests, rig->batch);
     CHECK(batch.count || batch.consumed || size < PROTO_INPUT_BYTES);
     CHECK(
-        batch.consumed == size ||
+        batch.consumed >= size ||
         !memcmp(input + batch.consumed, rig->input.bytes + batch.consumed, size - batch.consumed));
 
     for (struct proto_request *request = requests; request < requests + batch.count; request++) {

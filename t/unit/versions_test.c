@@ -4,6 +4,7 @@
 
 #include <cmocka.h>
 
+#include "base/check.h"
 #include "base/random.h"
 #include "model/evaluate.h"
 #include "model/versions.h"
@@ -263,6 +264,7 @@ static void a_damaged_set_is_kept_as_an_opaque_version(void **state)
     struct copy sound = {0};
     for (uint64_t stamp = 1; stamp < 4; stamp++)
         write_version(&sound, (struct write){.stamp = stamp});
+    CHECK(sound.row.value);
     for (uint32_t size = 1; size < sound.row.value_size; size++) {
         struct copy cut = {0};
         struct row row = sound.row;

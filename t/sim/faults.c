@@ -1,8 +1,8 @@
 #include "faults.h"
 
+#include "clients.h"
 #include "damage.h"
 #include "disk.h"
-#include "load.h"
 #include "machine.h"
 #include "network.h"
 #include "ring/members.h"
@@ -346,8 +346,8 @@ static void strike(struct world *world, void *subject, uint64_t kind)
     if (world_one_in(world, 2))
         span_us += 600 * MILLISECOND_US;
     faults_strike(choose_victim(world), (enum fault_kind)kind, span_us);
-    load_rouse(world, span_us);
-    load_rouse(world, span_us / 2);
+    clients_rouse(world, span_us);
+    clients_rouse(world, span_us / 2);
 }
 
 void faults_plan(struct world *world)
@@ -366,7 +366,7 @@ void faults_plan(struct world *world)
             delay_us += world_span(world, 800 * MILLISECOND_US);
         else
             delay_us = world_between(world, 0, settings->duration_ms * MILLISECOND_US);
-        load_rouse(world, delay_us);
+        clients_rouse(world, delay_us);
         world->faults_active++;
         world_schedule(world, delay_us + world_span(world, round_us), strike, NULL,
                        kinds[world_between(world, 0, count - 1)]);

@@ -4,9 +4,9 @@
 
 #include "base/check.h"
 #include "base/random.h"
+#include "clients.h"
 #include "damage.h"
 #include "disk.h"
-#include "load.h"
 #include "network.h"
 #include "ring/members.h"
 
@@ -217,7 +217,7 @@ void machine_start(struct machine *machine)
                  .fatal = fatal},
         .context = machine,
         .open_store = open_store,
-        .complete = load_complete,
+        .complete = clients_complete,
     };
     configure(machine);
     machine->node = node_open(&machine->config, &host, machine_now(machine));
@@ -249,7 +249,7 @@ static void end_process(struct machine *machine)
     machine->saved_us = 0;
     machine->stopping = machine->stop_begun = false;
     network_abandon(machine);
-    load_abandon(machine);
+    clients_abandon(machine);
 }
 
 static void exit_process(struct machine *machine, const char *how)
@@ -319,7 +319,7 @@ static bool run_turn(struct machine *machine, struct instant now)
         ring_saved(ring);
     }
     network_deliver(machine);
-    load_submit(machine);
+    clients_submit(machine);
     if (machine->errand && machine->errand(machine, ring))
         machine->errand = NULL;
     if (machine->stopping && !machine->stop_begun)
@@ -354,7 +354,7 @@ static void take_turn(struct world *world, void *subject, uint64_t detail)
         return;
     struct instant now = machine_now(machine);
     world->coverage->turns++;
-    load_read_locally(machine);
+    clients_read_locally(machine);
     plan_next_turn(machine, now, run_turn(machine, now));
     if (machine->leaving && !machine->retired && ring_has_left(node_ring(machine->node))) {
         machine->retired = true;

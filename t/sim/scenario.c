@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "checker.h"
+#include "clients.h"
 #include "damage.h"
 #include "faults.h"
 #include "health.h"
-#include "load.h"
 #include "machine.h"
 #include "network.h"
 #include "ring/members.h"
@@ -48,7 +48,7 @@ static void strike_under_load(struct machine *victim, enum fault_kind kind, uint
 {
     struct world *world = victim->world;
     world_run(world, world_span(world, 500 * MILLISECOND_US));
-    load_rouse(world, 0);
+    clients_rouse(world, 0);
     world_run(world, world_span(world, 4 * (world->settings.latency_us + world->settings.sync_us)));
     faults_strike(victim, kind, span_us);
 }
@@ -56,8 +56,8 @@ static void strike_under_load(struct machine *victim, enum fault_kind kind, uint
 static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
 {
     struct machine *victim = faults_victim(world);
-    load_expect(world, (struct expectation){
-                           .plain_succeed = true, .within_us = within_us, .except = victim});
+    clients_expect(world, (struct expectation){
+                              .plain_succeed = true, .within_us = within_us, .except = victim});
     strike_under_load(victim, kind,
                       world_one_in(world, 2) ? OUTAGE_US : world_span(world, OUTAGE_US));
     await_recovery(world);
@@ -130,8 +130,8 @@ static void trouble(struct world *world)
 {
     bool chaos = world->settings.scenario == SCENARIO_CHAOS;
     world->coverage->calm_runs += !chaos;
-    load_expect(world, (struct expectation){.all_succeed = !chaos});
-    load_start(world);
+    clients_expect(world, (struct expectation){.all_succeed = !chaos});
+    clients_start(world);
     switch (world->settings.scenario) {
     case SCENARIO_CHAOS:
         faults_plan(world);
@@ -157,19 +157,19 @@ static void trouble(struct world *world)
     }
     world_await(world, faults_last, "the faults are over");
     world_run(world, world_span(world, SECOND_US));
-    load_stop(world);
+    clients_stop(world);
 }
 
 static void heal_and_judge(struct world *world)
 {
-    world_await(world, load_busy, "all commands are answered");
+    world_await(world, clients_busy, "all commands are answered");
     world_await(world, health_diverged, "the replicas agree");
     if (world->settings.tombstones)
         world_await(world, health_tombstones, "the tombstones are collected");
     if (world->failed)
         return;
-    load_expect(world, (struct expectation){.all_succeed = true});
-    load_finish(world);
+    clients_expect(world, (struct expectation){.all_succeed = true});
+    clients_finish(world);
     if (!world->failed && !history_check(&world->history, stdout))
         world_fail(world, "the history breaks a promise");
 }
@@ -177,7 +177,7 @@ static void heal_and_judge(struct world *world)
 void scenario_run(struct world *world)
 {
     world->network = network_new();
-    world->load = load_new();
+    world->load = clients_new();
     world->damage = damage_new();
     world->history.clock_error_us = world->settings.skew_ms * MILLISECOND_US + RING_TIME_ERROR_US;
     form_ring(world);
@@ -192,7 +192,7 @@ void scenario_run(struct world *world)
     for (unsigned i = 0; i < world->machine_count; i++)
         machine_free(world->machines[i]);
     network_free(world->network);
-    load_free(world->load);
+    clients_free(world->load);
     free(world->damage);
     free(world->events);
     history_free(&world->history);

@@ -1,6 +1,6 @@
 /* The clients: each is connected to one machine, and pipelines its commands in bursts. */
-#ifndef SIM_LOAD_H
-#define SIM_LOAD_H
+#ifndef SIM_CLIENTS_H
+#define SIM_CLIENTS_H
 
 #include "world.h"
 
@@ -12,26 +12,26 @@ struct expectation {
     const struct machine *except; /* what enters by this one is exempt */
 };
 
-struct load *load_new(void);
-void load_free(struct load *load);
+struct load *clients_new(void);
+void clients_free(struct load *load);
 
-void load_expect(struct world *world, struct expectation expectation);
-/* Clients send bursts from now until load_stop. */
-void load_start(struct world *world);
-void load_stop(struct world *world);
+void clients_expect(struct world *world, struct expectation expectation);
+/* Clients send bursts from now until clients_stop. */
+void clients_start(struct world *world);
+void clients_stop(struct world *world);
 /* Has every client send a burst at that time, unless the load has stopped. */
-void load_rouse(struct world *world, uint64_t delay_us);
+void clients_rouse(struct world *world, uint64_t delay_us);
 /* For world_await: a request is in flight. */
-const char *load_busy(struct world *world);
+const char *clients_busy(struct world *world);
 /* On a healed ring: reads every key, and sends every verb through every machine. */
-void load_finish(struct world *world);
+void clients_finish(struct world *world);
 
 /* Before a turn and inside it: hands the machine's node the commands that have arrived. */
-void load_read_locally(struct machine *machine);
-void load_submit(struct machine *machine);
+void clients_read_locally(struct machine *machine);
+void clients_submit(struct machine *machine);
 /* The node_host's `complete`; `context` is the machine. */
-void load_complete(void *context, struct request *request, const struct result *result);
+void clients_complete(void *context, struct request *request, const struct result *result);
 /* The machine's process is gone, and its clients' connections with it. */
-void load_abandon(struct machine *machine);
+void clients_abandon(struct machine *machine);
 
 #endif

@@ -1,4 +1,4 @@
-#include "load.h"
+#include "clients.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -43,14 +43,14 @@ struct load {
     bool running;
 };
 
-struct load *load_new(void)
+struct load *clients_new(void)
 {
     struct load *load = must_calloc(1, sizeof *load);
     STAILQ_INIT(&load->arrivals);
     return load;
 }
 
-void load_free(struct load *load)
+void clients_free(struct load *load)
 {
     for (unsigned i = 0; i < CLIENTS_MAX; i++)
         for (unsigned j = 0; j < DEPTH_MAX; j++)
@@ -59,7 +59,7 @@ void load_free(struct load *load)
     free(load);
 }
 
-void load_expect(struct world *world, struct expectation expectation)
+void clients_expect(struct world *world, struct expectation expectation)
 {
     world->load->expectation = expectation;
 }
@@ -156,18 +156,18 @@ static void schedule_bursts(struct world *world, uint64_t delay_us, bool repeats
                        &world->load->clients[i], repeats);
 }
 
-void load_rouse(struct world *world, uint64_t delay_us)
+void clients_rouse(struct world *world, uint64_t delay_us)
 {
     schedule_bursts(world, delay_us, false);
 }
 
-void load_start(struct world *world)
+void clients_start(struct world *world)
 {
     world->load->running = true;
     schedule_bursts(world, 0, true);
 }
 
-void load_stop(struct world *world)
+void clients_stop(struct world *world)
 {
     world->load->running = false;
 }
@@ -226,7 +226,7 @@ static void conclude(struct world *world, struct slot *slot, const struct result
     release(world, slot);
 }
 
-void load_complete(void *context, struct request *request, const struct result *result)
+void clients_complete(void *context, struct request *request, const struct result *result)
 {
     struct machine *machine = context;
     struct slot *slot = CONTAINER_OF(request, struct slot, call.request);
@@ -273,7 +273,7 @@ static bool read_locally(struct machine *machine, struct slot *slot)
     return true;
 }
 
-void load_read_locally(struct machine *machine)
+void clients_read_locally(struct machine *machine)
 {
     if (node_reads_locally(machine->node))
         offer_arrivals(machine, read_locally);
@@ -289,7 +289,7 @@ static bool submit(struct machine *machine, struct slot *slot)
     return true;
 }
 
-void load_submit(struct machine *machine)
+void clients_submit(struct machine *machine)
 {
     offer_arrivals(machine, submit);
 }
@@ -301,7 +301,7 @@ static bool discard(struct machine *machine, struct slot *slot)
     return true;
 }
 
-void load_abandon(struct machine *machine)
+void clients_abandon(struct machine *machine)
 {
     offer_arrivals(machine, discard);
     for (unsigned i = 0; i < CLIENTS_MAX; i++) {
@@ -318,7 +318,7 @@ void load_abandon(struct machine *machine)
     }
 }
 
-const char *load_busy(struct world *world)
+const char *clients_busy(struct world *world)
 {
     static char text[100];
     for (unsigned i = 0; i < CLIENTS_MAX * DEPTH_MAX; i++) {
@@ -348,12 +348,12 @@ static struct slot *send_when_idle(struct world *world, struct machine *machine,
         if (i % CLIENTS_MAX == CLIENTS_MAX - 1)
             world_run(world, world->settings.latency_us);
         if (i * world->settings.latency_us > 100 * SECOND_US)
-            world_fail(world, "%s", load_busy(world));
+            world_fail(world, "%s", clients_busy(world));
     }
     return NULL;
 }
 
-void load_finish(struct world *world)
+void clients_finish(struct world *world)
 {
     struct workload *workload = &world->load->workload;
     struct client chooser = {0};
@@ -372,7 +372,7 @@ void load_finish(struct world *world)
         if (accepts_clients(machine))
             send_when_idle(world, machine, key, verb++ % OP_FLUSH);
     }
-    world_await(world, load_busy, "the last commands are answered");
+    world_await(world, clients_busy, "the last commands are answered");
     for (key = workload->newest; key; key = key->older)
         damage_permit_losses(world, key->name, settings_policy(&world->settings, key->class));
 }

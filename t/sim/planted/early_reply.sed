@@ -1,0 +1,4 @@
+# src/quorum/commit.c
+# blackout=1 durability=2
+# Under durability `one`, the reply does not wait for any sync.
+s/pending->durability == DURABILITY_ONE && /false \&\& /

@@ -1,0 +1,204 @@
+/*
+ * How a node with no record comes to be in a ring: it joins that of any seed, or founds one.
+ *
+ * With --expect K the empty seeds elect one founder. The lowest id among those that a seed can see
+ * stands as candidate under a random ballot, and the others back it by repeating the ballot in
+ * their hellos. K seeds with one ballot found the ring. A backer stays bound, linked or not, until
+ * that seed's address answers without the ballot, so two candidates never count the same backer.
+ */
+#include "base/random.h"
+#include "ring/internal.h"
+#include "ring/record.h"
+#include "ring/wire.h"
+
+#define WAITING_NOTICE_US (3 * SECOND_US)
+#define STRANGER_GRACE_US (2 * SECOND_US)
+#define STRANGER_WINDOW_US (30 * SECOND_US)
+
+static void adopt_predecessor(struct ring *ring)
+{
+    struct roster roster = {0};
+    struct ring_shape shape = {0};
+    const char *problem = record_decode(ring->config->predecessor, &shape, &roster);
+    if (problem && !ring->seed_count)
+        ring_fatal(ring, "the ring record of the data set aside %s; name the ring with --join",
+                   problem);
+    for (size_t i = 0; !problem && i < roster.member_count; i++) {
+        const struct member *member = roster.members[i];
+        if (member_present(member) && member->id != shape.self && *member->card.address) {
+            dial_add_seed(ring, member->card.address);
+            ring->predecessor = shape;
+        }
+    }
+    roster_free(&roster);
+}
+
+static struct ring_shape new_shape(const struct ring *ring, uint64_t ring_id)
+{
+    return (struct ring_shape){ring_id, ring->shape.self, ring->shape.self,
+                               ring->config->partitions, ring->config->replicas};
+}
+
+bool founding_prepare(struct ring *ring)
+{
+    const struct ring_config *config = ring->config;
+    struct ring_shape shape = new_shape(ring, 0);
+    if (config->predecessor.left && !config->router)
+        adopt_predecessor(ring);
+    if (config->router && !ring->seed_count)
+        ring_fatal(ring, "a router needs --join");
+    else if (!config->router && ring->seed_count && !config->advertise)
+        ring_fatal(ring, "a node needs --peer-listen to join a ring");
+    else if (config->expect > 1 && config->expect > ring->seed_count)
+        ring_fatal(ring, "--expect %u needs that many addresses in --join", config->expect);
+    else if (!config->router && !wire_shape_possible(&shape))
+        ring_fatal(ring, "a ring has 1 to %d replicas and 1 to %d partitions", REPLICAS_MAX,
+                   PARTITIONS_MAX);
+    return !ring->stopped;
+}
+
+static void found(struct ring *ring)
+{
+    uint64_t ring_id = 0;
+    while (!ring_id)
+        ring_id = random_next(&ring->random);
+    ring->shape = new_shape(ring, ring_id);
+    membership_propose(ring, CHANGE_JOIN, ring->shape.self, 0);
+    membership_propose_card(ring);
+}
+
+/* What a seed now says, if it is another node that keeps data. */
+static const struct hello *seed_hello(const struct ring *ring, const struct seed *seed)
+{
+    const struct link *link = seed->dialer.link;
+    if (!link || !link->greeted || link->hello.router || link->peer.id == ring->shape.self)
+        return NULL;
+    return &link->hello;
+}
+
+/* The distinct seeds that answer, this node aside; with a ballot, those that give it. */
+static unsigned count_seeds(const struct ring *ring, uint64_t ballot)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < ring->seed_count; i++) {
+        const struct hello *hello = seed_hello(ring, &ring->seeds[i]);
+        bool counts = hello && (!ballot || hello->ballot == ballot);
+        for (size_t j = 0; counts && j < i; j++)
+            counts = !seed_hello(ring, &ring->seeds[j]) || ring->seeds[j].id != hello->shape.self;
+        count += counts;
+    }
+    return count;
+}
+
+static bool may_vote(const struct ring *ring)
+{
+    bool is_seed = false;
+    for (size_t i = 0; i < ring->seed_count; i++) {
+        const struct hello *hello = seed_hello(ring, &ring->seeds[i]);
+        if (hello && hello->shape.ring_id)
+            return false;
+        is_seed |= ring->seeds[i].self;
+    }
+    return is_seed && ring->config->expect && !ring->config->router && !ring->predecessor.ring_id;
+}
+
+static void vote(struct ring *ring)
+{
+    if (ring->backed) {
+        const struct hello *hello = seed_hello(ring, ring->backed);
+        if (!hello || (hello->candidate && hello->ballot == ring->ballot))
+            return;
+        ring->backed = NULL;
+        ring->ballot = 0;
+    }
+    struct seed *lowest = NULL;
+    for (struct seed *seed = ring->seeds; seed < ring->seeds + ring->seed_count; seed++)
+        if (seed_hello(ring, seed) && seed->id < (lowest ? lowest->id : ring->shape.self))
+            lowest = seed;
+    if (!lowest) {
+        if (!ring->ballot && count_seeds(ring, 0) + 1 >= ring->config->expect)
+            ring->ballot = random_next(&ring->random) | 1;
+    } else if (seed_hello(ring, lowest)->candidate) {
+        ring->backed = lowest;
+        ring->ballot = seed_hello(ring, lowest)->ballot;
+    } else {
+        ring->ballot = 0;
+    }
+}
+
+void founding_review(struct ring *ring)
+{
+    if (ring->shape.ring_id || ring->stopped)
+        return;
+    if (!ring->seed_count) {
+        found(ring);
+        return;
+    }
+    if (may_vote(ring)) {
+        uint64_t old_ballot = ring->ballot;
+        vote(ring);
+        if (ring->ballot != old_ballot)
+            handshake_greet_all(ring);
+        if (ring->ballot && !ring->backed &&
+            count_seeds(ring, ring->ballot) + 1 >= ring->config->expect)
+            found(ring);
+    }
+    if (!ring->shape.ring_id && ring->awake_us >= WAITING_NOTICE_US)
+        ring_log_news(ring, LOG_LEVEL_WARNING,
+                      "not in a ring yet: %u other seeds answer and none offers one; %s",
+                      count_seeds(ring, 0),
+                      ring->config->expect
+                          ? "one is founded when as many seeds as --expect says answer, all empty"
+                          : "to found one, start a node without --join, or all with --expect");
+}
+
+bool founding_may_join(const struct ring *ring, const struct link *link)
+{
+    uint64_t ring_id = link->hello.shape.ring_id;
+    return link->seed && ring_id &&
+           (!ring->predecessor.ring_id || ring->predecessor.ring_id == ring_id);
+}
+
+bool founding_join(struct ring *ring, const struct link *link, struct reader facts)
+{
+    /* Nothing reads the roster before the node has joined, which it does once this is saved. */
+    bool sound = roster_merge(&ring->roster, facts);
+    if (sound)
+        roster_replay(&ring->roster, &link->hello.shape);
+    if (!sound || !ring->roster.active) {
+        roster_free(&ring->roster);
+        return false;
+    }
+    uint64_t self = ring->shape.self, old = ring->predecessor.self;
+    ring->shape = link->hello.shape;
+    ring->shape.self = self;
+    if (ring->config->router) {
+        membership_apply(ring);
+    } else if (ring->roster.active >= RING_MEMBERS_MAX && !old) {
+        ring_fatal(ring, "the ring has %d members and takes no more", RING_MEMBERS_MAX);
+    } else {
+        membership_propose(ring, old ? CHANGE_REPLACE : CHANGE_JOIN, self, old);
+        membership_propose_card(ring);
+    }
+    return true;
+}
+
+/* Only just after its start, and only if it cannot find its own ring, does a node give way. */
+void founding_check_seeds(struct ring *ring)
+{
+    if (!ring->restored || ring->ever_linked || ring->awake_us > STRANGER_WINDOW_US ||
+        (ring_member_count(ring) > 1 && ring->awake_us < STRANGER_GRACE_US))
+        return;
+    const struct seed *stranger = NULL;
+    for (const struct seed *seed = ring->seeds; seed < ring->seeds + ring->seed_count; seed++) {
+        if (seed->stranger)
+            stranger = seed;
+        else if (!seed->self)
+            return;
+    }
+    if (stranger)
+        ring_fatal(ring,
+                   "the data directory belongs to ring " RING_ID_FORMAT ", but the seed %s to "
+                   "another ring; correct --join, or join that ring with an empty data directory",
+                   ring->shape.ring_id, stranger->address);
+}

@@ -1,0 +1,261 @@
+/*
+ * What the ring's files share.
+ *
+ * A link's life:  dialing -> open -> greeted -> trusted -> chosen, and from any of them -> doomed.
+ *   greeted: its hello is in; pings flow.
+ *   trusted: of this ring, and neither removed nor a clone; its gossip is believed.
+ *   chosen:  the one link in use for that peer, and known to the layer above.
+ *   doomed:  delivers nothing; ring_flush hangs it up and frees it.
+ *
+ * Timeouts use `awake_us`, which leaves out the time for which this node itself stood still.
+ */
+#ifndef RING_INTERNAL_H
+#define RING_INTERNAL_H
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "ring/roster.h"
+
+#define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
+#define LINK_TIMEOUT_US (5 * SECOND_US)
+#define NEWS_SLOTS 128
+
+enum frame_type {
+    FRAME_HELLO = 1,
+    FRAME_REFUSE,
+    FRAME_ASK,
+    FRAME_CHOOSE,
+    FRAME_PING,
+    FRAME_PONG,
+    FRAME_PULL,
+    FRAME_FACTS,
+};
+
+/* Retries one address. */
+struct dialer {
+    struct link *link; /* until it is chosen or gone */
+    uint64_t due_us, backoff_us;
+};
+
+struct seed {
+    char *address;
+    struct dialer dialer;
+    uint64_t id; /* of whoever answered last */
+    uint64_t answered_us;
+    bool self, stranger;
+};
+
+/* A peer's wall clock less this node's steady clock. */
+struct clock_sample {
+    int64_t offset_us;
+    uint64_t taken_us; /* 0 if there is none */
+};
+
+/* What this run has learned of a member at first hand. */
+struct contact {
+    struct dialer dialer;
+    uint32_t dialed_edition;
+    bool co_owner, listed;
+    enum member_state logged_state;
+    char *settings;
+    struct clock_sample clock;
+    struct ring_report report;
+    uint64_t reported_us; /* steady; 0 if it has not */
+};
+
+struct hello {
+    struct ring_shape shape; /* `self` is the sender */
+    uint64_t incarnation;
+    uint64_t ballot; /* see founding.c */
+    bool router, candidate;
+};
+
+struct link {
+    struct peer peer;
+    bool speaking; /* `peer.out` holds a frame of the ring's own */
+    bool open, greeted, trusted, doomed;
+    bool asked; /* the side with the higher id has offered this link */
+    TAILQ_ENTRY(link) in_ring;
+    void *handle;
+    char *address; /* dialed, or else from its hello */
+    char *settings;
+    struct dialer *dialer;
+    struct seed *seed;
+    bool outbound;
+    struct hello hello;
+    uint64_t choice;         /* later choices for one peer have higher numbers */
+    uint64_t rival_since_us; /* steady; when another incarnation was found linked */
+
+    uint64_t sent_bytes;
+    size_t partial_bytes; /* of the frame that is arriving */
+    uint64_t bulk_bytes;  /* received since the last ping or sign of life */
+
+    bool pinging, ping_now, in_use;
+    uint64_t pinged_us, life_us;
+    uint64_t ping_steady_us, ping_end_bytes;
+    uint64_t proven_us; /* steady; when the last answered ping was sent */
+    int64_t started_us; /* steady; when the peer started, at the latest */
+    uint64_t report_sent_us;
+    struct clock_sample clock;
+
+    uint64_t digest, version; /* of its roster */
+    bool may_pull;
+};
+
+struct ring {
+    const struct ring_config *config;
+    struct ring_host host;
+    struct ring_user user;
+    struct ring_shape shape;
+    struct roster roster;
+    uint64_t incarnation, random;
+    bool joined, stopped;
+    bool changed; /* the layer above has yet to be told */
+
+    struct instant now;
+    uint64_t started_us, awake_us, timers_due_us;
+
+    TAILQ_HEAD(, link) links;
+    struct link **chosen; /* in order of id */
+    size_t chosen_count;
+    uint64_t choices;
+    bool any_doomed, ever_linked;
+
+    struct seed *seeds;
+    size_t seed_count;
+    struct ring_shape predecessor; /* all zeroes if there is none */
+    uint64_t ballot;
+    struct seed *backed;
+
+    struct buffer unsaved, saving; /* facts that are not in force yet */
+    bool restored;                 /* opened from a saved record */
+    bool own_change;               /* some of those facts were made here */
+    unsigned departures;           /* and take this many members out */
+    uint64_t last_order;
+    struct link *pulling;
+    uint64_t pulled_us, reconcile_due_us;
+
+    struct ring_report report;
+    bool reported, left_at_start, left_acknowledged;
+    uint64_t empty_since_us;
+
+    _Atomic int64_t clock_floor_us, clock_ceiling_us;
+    bool clock_stale;
+    uint64_t clock_updated_us;
+
+    struct {
+        uint64_t hash, until_us;
+    } news[NEWS_SLOTS];
+    struct ring_metrics metrics;
+};
+
+static inline struct member *ring_self(const struct ring *ring)
+{
+    return roster_find(&ring->roster, ring->shape.self);
+}
+
+static inline bool ring_is_small(const struct ring *ring)
+{
+    return ring_member_count(ring) <= SMALL_RING_MEMBERS;
+}
+
+static inline const char *text_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+/* ---- ring.c ---- */
+
+/* Ends every call from the host: tells the layer above what changed. */
+void ring_notify(struct ring *ring);
+
+/* ---- log.c ---- */
+
+/* Logs a line at most once a minute. */
+void ring_log_news(struct ring *ring, enum log_level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void ring_fatal(struct ring *ring, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* ---- link.c ---- */
+
+struct link *link_new(struct ring *ring);
+void link_free(struct ring *ring, struct link *link);
+struct link *link_chosen(const struct ring *ring, uint64_t id);
+/* Puts the link in use, in place of any other to that peer. */
+void link_choose(struct ring *ring, struct link *link);
+/* `reason` is NULL for a close that is no news. */
+void link_doom(struct ring *ring, struct link *link, const char *reason);
+/* Ends a frame begun with peer_begin, and returns its size. */
+size_t link_end(struct link *link, size_t start);
+void link_flush_all(struct ring *ring);
+
+/* ---- handshake.c. Here and below, a frame's handler returns false if it is malformed. ---- */
+
+void handshake_greet(struct ring *ring, struct link *link);
+void handshake_greet_all(struct ring *ring);
+/* Takes the link as far as what is now known allows. */
+void handshake_review(struct ring *ring, struct link *link);
+void handshake_review_all(struct ring *ring);
+bool handshake_on_hello(struct ring *ring, struct link *link, struct reader *in);
+bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in);
+bool handshake_on_ask(struct ring *ring, struct link *link, struct reader *in);
+bool handshake_on_choose(struct ring *ring, struct link *link, struct reader *in);
+
+/* ---- heartbeat.c ---- */
+
+void heartbeat_tick(struct ring *ring, struct link *link);
+/* At once, or else when the ping in flight is answered. */
+void heartbeat_ping(struct ring *ring, struct link *link);
+bool heartbeat_on_ping(struct ring *ring, struct link *link, struct reader *in);
+bool heartbeat_on_pong(struct ring *ring, struct link *link, struct reader *in);
+
+/* ---- clock.c ---- */
+
+/* The peer's clock showed `wall_us` at some moment since the link's last ping. */
+void clock_sample(struct ring *ring, struct link *link, uint64_t wall_us);
+/* Counts a chosen link's sample as its member's. */
+void clock_adopt(struct ring *ring, const struct link *link);
+void clock_update(struct ring *ring);
+/* False if the member's clock is not known. */
+bool clock_offset(const struct ring *ring, const struct member *member, int64_t *offset_us);
+
+/* ---- dial.c ---- */
+
+void dial_add_seed(struct ring *ring, const char *address);
+void dial_tick(struct ring *ring);
+/* The link no longer stands for a dial in progress. */
+void dial_release(struct ring *ring, struct link *link);
+/* Dials a member soon, but so that its own dial seldom crosses this one. */
+void dial_soon(struct ring *ring, const struct member *member);
+
+/* ---- founding.c ---- */
+
+/* False after ring_fatal. */
+bool founding_prepare(struct ring *ring);
+/* Of a node that is in no ring: founds one if that is now right. */
+void founding_review(struct ring *ring);
+bool founding_may_join(const struct ring *ring, const struct link *link);
+/* Joins the link's ring, given all its facts. False if they are malformed. */
+bool founding_join(struct ring *ring, const struct link *link, struct reader facts);
+/* Stops a node that was started with the seeds of another ring. */
+void founding_check_seeds(struct ring *ring);
+
+/* ---- gossip.c ---- */
+
+void gossip_review(struct ring *ring);
+bool gossip_on_pull(struct ring *ring, struct link *link, struct reader *in);
+bool gossip_on_facts(struct ring *ring, struct link *link, struct reader *in);
+
+/* ---- membership.c ---- */
+
+/* Queues a change for saving. */
+void membership_propose(struct ring *ring, enum change_kind kind, uint64_t subject, uint64_t other);
+/* Queues a new edition of this node's card, if the one in the roster is not right. */
+void membership_propose_card(struct ring *ring);
+void membership_save(struct ring *ring);
+/* Acts on the roster, all of which has been saved. */
+void membership_apply(struct ring *ring);
+void membership_tick(struct ring *ring);
+
+#endif

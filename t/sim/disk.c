@@ -33,14 +33,14 @@ struct transfer {
 };
 
 struct task {
-    TAILQ_ENTRY(task) link;
+    STAILQ_ENTRY(task) link;
     struct job *job;
     uint64_t due_us;
     uint64_t appended; /* when it was submitted */
     bool done;         /* and only waits to be delivered */
 };
 
-TAILQ_HEAD(task_queue, task);
+STAILQ_HEAD(task_queue, task);
 
 struct sim_disk {
     struct disk interface;
@@ -260,20 +260,22 @@ static void end_task(struct sim_disk *disk, struct task *task)
 static bool end_due_tasks(struct sim_disk *disk)
 {
     bool any = false;
-    for (struct task *task = TAILQ_FIRST(&disk->loads), *next; task; task = next) {
-        next = TAILQ_NEXT(task, link);
+    struct task *task = STAILQ_FIRST(&disk->loads);
+    STAILQ_INIT(&disk->loads);
+    for (struct task *next; task; task = next) {
+        next = STAILQ_NEXT(task, link);
         if (task->due_us <= disk->now_us) {
-            TAILQ_REMOVE(&disk->loads, task, link);
             end_task(disk, task);
             any = true;
+        } else {
+            STAILQ_INSERT_TAIL(&disk->loads, task, link);
         }
     }
-    struct task *first = TAILQ_FIRST(&disk->ordered);
+    struct task *first = STAILQ_FIRST(&disk->ordered);
     if (!first || task_due_us(disk, first) > disk->now_us)
         return any;
-    struct task *second = TAILQ_NEXT(first, link);
-    TAILQ_REMOVE(&disk->ordered, first, link);
-    CHECK(TAILQ_FIRST(&disk->ordered) == second);
+    struct task *second = STAILQ_NEXT(first, link);
+    STAILQ_REMOVE_HEAD(&disk->ordered, link);
     end_task(disk, first);
     if (second)
         start_task(disk, second);
@@ -282,12 +284,12 @@ static bool end_due_tasks(struct sim_disk *disk)
 
 static void drop_tasks(struct task_queue *queue)
 {
-    for (struct task *task = TAILQ_FIRST(queue), *next; task; task = next) {
-        next = TAILQ_NEXT(task, link);
+    for (struct task *task = STAILQ_FIRST(queue), *next; task; task = next) {
+        next = STAILQ_NEXT(task, link);
         job_free(task->job);
         free(task);
     }
-    TAILQ_INIT(queue);
+    STAILQ_INIT(queue);
 }
 
 /* ---- What the store calls ---- */
@@ -342,8 +344,8 @@ static void submit(struct disk *interface, struct job_queue *jobs)
         struct task *task = must_malloc(sizeof *task);
         *task = (struct task){.job = job, .appended = disk->appended};
         struct task_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
-        TAILQ_INSERT_TAIL(queue, task, link);
-        if (job->kind == JOB_LOAD || task == TAILQ_FIRST(queue))
+        STAILQ_INSERT_TAIL(queue, task, link);
+        if (job->kind == JOB_LOAD || task == STAILQ_FIRST(queue))
             start_task(disk, task);
     }
     STAILQ_INIT(jobs);
@@ -392,8 +394,8 @@ struct sim_disk *sim_disk_new(uint64_t seed)
     disk->random = seed;
     STAILQ_INIT(&disk->frames);
     STAILQ_INIT(&disk->finished);
-    TAILQ_INIT(&disk->loads);
-    TAILQ_INIT(&disk->ordered);
+    STAILQ_INIT(&disk->loads);
+    STAILQ_INIT(&disk->ordered);
     return disk;
 }
 
@@ -435,10 +437,10 @@ bool sim_disk_advance(struct sim_disk *disk, uint64_t now_us)
 
 uint64_t sim_disk_due_us(const struct sim_disk *disk)
 {
-    uint64_t due_us = task_due_us(disk, TAILQ_FIRST(&disk->ordered));
+    uint64_t due_us = task_due_us(disk, STAILQ_FIRST(&disk->ordered));
     due_us = MIN(due_us, MIN(disk->write.due_us, disk->sync.due_us));
     const struct task *task;
-    TAILQ_FOREACH (task, &disk->loads, link)
+    STAILQ_FOREACH (task, &disk->loads, link)
         due_us = MIN(due_us, task->due_us);
     return due_us == NEVER ? NEVER : MAX(due_us, disk->now_us);
 }

@@ -446,5 +446,8 @@ int main(int count, char **arguments)
         cmocka_unit_test_teardown(agrees_with_the_model_through_crashes, name_the_seed),
         cmocka_unit_test_teardown(agrees_with_the_model_on_a_real_disk, name_the_seed),
     };
+#ifdef __SANITIZE_THREAD__
+    cmocka_set_test_filter("*real_disk"); /* the simulated one has no threads */
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,11 +42,16 @@ static uint64_t flush_span_us(const struct world *world)
     return world->settings.flush_interval_ms * MILLISECOND_US + SYNC_SLACK_US;
 }
 
+static unsigned fewest_owners(const struct world *world)
+{
+    unsigned members = world->damage->fewest_members;
+    return members < world->settings.replicas ? members : world->settings.replicas;
+}
+
 /* The replicas that an acknowledged write has reached at least. */
 static unsigned copies(const struct world *world)
 {
-    unsigned members = world->damage->fewest_members;
-    return (members < world->settings.replicas ? members : world->settings.replicas) / 2 + 1;
+    return fewest_owners(world) / 2 + 1;
 }
 
 static unsigned count_wounds(const struct world *world, enum damage_kind kind)
@@ -132,6 +137,16 @@ void damage_note_members(struct world *world, unsigned count)
 bool damage_can_spare_disk(const struct world *world)
 {
     return count_wounds(world, DAMAGE_WIPE) + 1 < copies(world);
+}
+
+bool damage_broke_majority(const struct world *world)
+{
+    for (unsigned i = 0; i < world->damage->loss_count; i++) {
+        const struct loss *loss = &world->damage->losses[i];
+        if (loss->wipes && 2 * (loss->reboots + loss->wipes) >= fewest_owners(world))
+            return true;
+    }
+    return false;
 }
 
 /* Whether every copy of some acknowledged write may be gone. */

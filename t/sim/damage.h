@@ -24,6 +24,8 @@ void damage_note_members(struct world *world, unsigned count);
 
 /* Whether every row would still have a copy if one more disk were lost. */
 bool damage_can_spare_disk(const struct world *world);
+/* Whether some partition may at one time have had no majority of unharmed owners. */
+bool damage_broke_majority(const struct world *world);
 /* Adds the losses that the key's policy permits to the history. */
 void damage_permit_losses(struct world *world, char *key, struct policy policy);
 /* Whether every acknowledged degraded write must reach its primary. */

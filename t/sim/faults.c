@@ -256,23 +256,42 @@ static bool lose_hints(struct machine *victim, uint64_t span_us)
 /* ---- Operators ---- */
 
 /* An operator repeats a command until it is accepted and saved. */
-static bool bury_old_node(struct machine *machine, struct ring *ring)
+static bool done(const struct ring *ring, enum ring_verdict verdict)
 {
-    uint64_t id = machine->errand_id;
-    enum ring_verdict verdict = id % 2 ? ring_replace(ring, id) : ring_remove(ring, id, true);
     return (verdict == RING_ACCEPTED || verdict == RING_NODE_IS_GONE) && ring_changes_saved(ring);
+}
+
+static bool replace_lost_node(struct machine *machine, struct ring *ring)
+{
+    return done(ring, ring_replace(ring, machine->lost_id));
+}
+
+static bool remove_lost_node(struct machine *machine, struct ring *ring)
+{
+    return done(ring, ring_remove(ring, machine->lost_id, true));
+}
+
+static bool write_off_lost_node(struct machine *machine, struct ring *ring)
+{
+    return done(ring, ring_write_off(ring, machine->lost_id));
+}
+
+void faults_recover(struct world *world)
+{
+    for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++)
+        if (world->machines[i]->lost_id)
+            world->machines[i]->errand = write_off_lost_node;
 }
 
 static bool lose_disk(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
-    if (!damage_can_spare_disk(world) || world->settings.early || victim->errand ||
-        victim->leaving || victim->index >= world->settings.nodes || !victim->id)
+    if (!damage_can_spare_disk(world) || victim->lost_id || victim->leaving || !victim->id)
         return false;
     machine_cut_power(victim);
     damage_note(victim, DAMAGE_WIPE);
-    victim->errand = bury_old_node;
-    victim->errand_id = victim->id;
+    victim->errand = world_one_in(world, 2) ? replace_lost_node : remove_lost_node;
+    victim->lost_id = victim->id;
     machine_replace_disk(victim);
     return restart_after(victim, span_us);
 }
@@ -301,7 +320,7 @@ static bool leave(struct machine *victim, uint64_t span_us)
     struct world *world = victim->world;
     unsigned staying = count_staying(world);
     unsigned needed = world->settings.faults[FAULT_lose_disk] ? world->settings.replicas : 1;
-    if (staying <= needed || victim->errand || victim->leaving || !victim->id)
+    if (staying <= needed || victim->lost_id || victim->leaving || !victim->id)
         return false;
     damage_note_members(world, staying - 1);
     victim->leaving = true;

@@ -69,11 +69,12 @@ struct machine *machine_at(const struct world *world, const char *address)
 
 struct instant machine_now(const struct machine *machine)
 {
-    uint64_t time_us = world_time_us(machine->world);
-    int64_t uptime_us = (int64_t)(time_us - machine->boot_us);
+    const struct world *world = machine->world;
+    int64_t uptime_us = (int64_t)(world->now_us - machine->boot_us);
     return (struct instant){
-        .steady_us = SECOND_US + uptime_us + uptime_us * machine->drift_ppm / MILLION,
-        .wall_us = WALL_START_US + time_us + machine->wall_offset_us,
+        .steady_us =
+            SECOND_US + world->skipped_us + uptime_us + uptime_us * machine->drift_ppm / MILLION,
+        .wall_us = WALL_START_US + world_time_us(world) + machine->wall_offset_us,
     };
 }
 
@@ -205,7 +206,7 @@ void machine_start(struct machine *machine)
     if (!machine->powered) {
         machine->powered = true;
         machine->boot_id = random_next(&world->random);
-        machine->boot_us = world_time_us(world);
+        machine->boot_us = world->now_us;
     }
     const struct node_host host = {
         .ring = {.context = machine,

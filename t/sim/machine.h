@@ -18,7 +18,8 @@ struct machine {
     struct buffer record;
     uint64_t boot_id, boot_us;
     int64_t drift_ppm, wall_offset_us;
-    uint64_t id; /* of its node; 0 until that has joined */
+    uint64_t id;      /* of its node; 0 until that has joined */
+    uint64_t lost_id; /* of the node whose disk it lost */
     bool powered;
     bool retired;     /* it has left, or was removed */
     bool loses_hints; /* at its next start */
@@ -37,7 +38,6 @@ struct machine {
 
     /* An operator's wish, tried in every turn until it returns true. */
     bool (*errand)(struct machine *machine, struct ring *ring);
-    uint64_t errand_id;
 
     /* The network's. */
     LIST_HEAD(, socket) sockets;

@@ -13,6 +13,7 @@
 
 #define KILL_FAILOVER_US (500 * MILLISECOND_US)
 #define FREEZE_FAILOVER_US SECOND_US
+#define LEASE_FAILOVER_US SECOND_US
 #define OUTAGE_US (2 * SECOND_US)
 #define QUIET_US (10 * SECOND_US)
 /* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
@@ -56,6 +57,9 @@ static void strike_under_load(struct machine *victim, enum fault_kind kind, uint
 static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
 {
     struct machine *victim = faults_victim(world);
+    for (unsigned class = 0; class < KEY_CLASS_COUNT; class ++)
+        if (policy_reads_by_lease(settings_policy(&world->settings, class)))
+            within_us = LEASE_FAILOVER_US;
     clients_expect(world, (struct expectation){
                               .plain_succeed = true, .within_us = within_us, .except = victim});
     strike_under_load(victim, kind,
@@ -156,6 +160,7 @@ static void trouble(struct world *world)
         measure_large_ring(world);
     }
     world_await(world, faults_last, "the faults are over");
+    faults_recover(world);
     world_run(world, world_span(world, SECOND_US));
     clients_stop(world);
 }

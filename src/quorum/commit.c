@@ -318,10 +318,17 @@ static void tell_committed(const struct lead *lead)
     }
 }
 
+/* An owner that has been attached in this epoch has given up its lease. */
+static bool old_leases_may_last(const struct lead *lead)
+{
+    return lead->node->now.steady_us < lead->commit_at_us &&
+           (lead->partition->accepted.owners & ~acks_of(lead, lead->state_ordinal).written);
+}
+
 static void advance(struct lead *lead)
 {
     struct partition *partition = lead->partition;
-    if (!lead->established && lead->node->now.steady_us < lead->commit_at_us)
+    if (!lead->established && old_leases_may_last(lead))
         return;
     uint64_t before = partition->committed;
     struct pending *pending;

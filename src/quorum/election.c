@@ -53,17 +53,31 @@ static struct voters remaining_voters(const struct node *node, const struct stat
     return (struct voters){voters.first & ~gone, voters.second & ~gone};
 }
 
-static bool set_elects(unsigned set, unsigned remaining, unsigned granted, unsigned filled)
+/*
+ * The removed nodes of a set, if they are exactly half of it. The other half can make no majority,
+ * yet it has a part in every one, and so has every acknowledged write.
+ */
+static unsigned removed_half(const struct node *node, const struct state *state, unsigned set)
 {
-    return mask_majority(set, granted & filled) || !(remaining & ~granted);
+    unsigned removed = 0;
+    FOR_EACH_BIT (slot, set)
+        removed |= (unsigned)ring_removed(node->ring, state->ids[slot]) << slot;
+    return mask_count(removed) * 2 == mask_count(set) ? removed : 0;
+}
+
+static bool set_elects(const struct node *node, const struct state *state, unsigned set,
+                       unsigned granted, unsigned filled)
+{
+    return mask_majority(set, granted & filled) || !(set & ~written_off(node, state) & ~granted) ||
+           !(set & ~removed_half(node, state, set) & ~(granted & filled));
 }
 
 static bool elects(const struct node *node, const struct state *state, unsigned granted,
                    unsigned filled)
 {
-    struct voters voters = state_voters(state), remaining = remaining_voters(node, state);
-    return set_elects(voters.first, remaining.first, granted, filled) &&
-           set_elects(voters.second, remaining.second, granted, filled);
+    struct voters voters = state_voters(state);
+    return set_elects(node, state, voters.first, granted, filled) &&
+           set_elects(node, state, voters.second, granted, filled);
 }
 
 static unsigned up_in(struct node *node, const struct state *state)
@@ -273,10 +287,13 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-/* Drops the written-off from the state; if nobody is left, this node starts the partition anew. */
-static void forget_written_off(const struct node *node, struct state *state)
+/* Drops those who will never vote from the state; if nobody is left, this node starts the partition
+ * anew. */
+static void forget_the_gone(const struct node *node, struct state *state, unsigned electors)
 {
-    unsigned gone = written_off(node, state);
+    unsigned gone = written_off(node, state) | removed_half(node, state, state->owners) |
+                    removed_half(node, state, state_voters(state).second);
+    gone &= ~electors;
     unsigned voters = voters_all(state_voters(state)) & ~gone;
     if (!voters) {
         state->ids[0] = node->shape.self;
@@ -308,7 +325,7 @@ static void count_votes(struct node *node, struct partition *partition)
     } else if (won && partition->promised == campaign->epoch) {
         struct victory victory = {campaign->epoch, voters ? granted : 1, campaign->commit_at_us};
         election_abandon(partition);
-        forget_written_off(node, &state);
+        forget_the_gone(node, &state, granted);
         lead_begin(node, partition, &state, &victory);
     } else if (campaign->answered == campaign->awaited) {
         /* An answer may have shown voters that were not asked. */

@@ -3,7 +3,7 @@
 #include "quorum/lead.h"
 #include "quorum/replica.h"
 
-#define LEASE_RENEW_US (100 * MILLISECOND_US)
+#define LEASE_RENEW_US (70 * MILLISECOND_US)
 #define VOUCH 0xffff /* in place of a duration */
 
 static void find_sharers(struct node *node)

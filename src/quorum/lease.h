@@ -13,7 +13,7 @@
 
 #include "quorum/core.h"
 
-#define LEASE_US (500 * MILLISECOND_US)
+#define LEASE_US (350 * MILLISECOND_US)
 #define LEASE_HONOURED(duration_us) ((duration_us) + (duration_us) / 5)
 #define LEASE_HONOURED_US LEASE_HONOURED(LEASE_US)
 

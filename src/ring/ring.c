@@ -108,7 +108,8 @@ static void run_timers(struct ring *ring)
     dial_tick(ring);
     gossip_review(ring);
     membership_tick(ring);
-    if (ring->awake_us - ring->clock_updated_us >= (ring->clock_stale ? 100 : 1000) * MILLISECOND_US)
+    if (ring->awake_us - ring->clock_updated_us >=
+        (ring->clock_stale ? 100 : 1000) * MILLISECOND_US)
         clock_update(ring);
 }
 
@@ -172,6 +173,12 @@ bool ring_written_off(const struct ring *ring, uint64_t id)
 {
     const struct member *member = roster_find(&ring->roster, id);
     return member && member->written_off;
+}
+
+bool ring_removed(const struct ring *ring, uint64_t id)
+{
+    const struct member *member = roster_find(&ring->roster, id);
+    return member && member->state == MEMBER_REMOVED;
 }
 
 void ring_report(struct ring *ring, const struct ring_report *report)

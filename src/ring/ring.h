@@ -151,6 +151,8 @@ unsigned ring_preference(const struct ring *ring, uint32_t partition, uint64_t *
 uint64_t ring_version(const struct ring *ring);
 /* The operator has declared this node's data lost, so that partitions may go on without it. */
 bool ring_written_off(const struct ring *ring, uint64_t id);
+/* The operator has declared this node dead, and every member refuses its links. */
+bool ring_removed(const struct ring *ring, uint64_t id);
 
 /* Wall time corrected to the median of the members' clocks. Safe on many threads at once. */
 uint64_t ring_time_us(const struct ring *ring, struct instant now);

@@ -4,7 +4,7 @@
 
 #include "base/check.h"
 #include "net/address.h"
-#include "net/errand.h"
+#include "net/offload.h"
 #include "proto/admin.h"
 #include "ring/members.h"
 
@@ -22,7 +22,7 @@ struct names {
 
 struct discovery {
     struct loop *loop;
-    struct errand *resolver;
+    struct offload *resolver;
     uint64_t version, resolved_us;
     atomic_bool asked;
     pthread_mutex_t mutex;
@@ -101,7 +101,7 @@ void discovery_tick(struct discovery *discovery, const struct ring *ring)
     struct names *names = must_malloc(sizeof *names);
     *names = names_of(ring);
     names->discovery = discovery;
-    discovery->resolver = errand_start(discovery->loop, resolve, resolved, names_free, names);
+    discovery->resolver = offload_start(discovery->loop, resolve, resolved, names_free, names);
 }
 
 static const char *numeric_host(const struct names *known, const char *host)
@@ -148,7 +148,7 @@ struct discovery *discovery_open(struct loop *loop)
 void discovery_close(struct discovery *discovery)
 {
     if (discovery->resolver)
-        errand_cancel(discovery->resolver, false);
+        offload_cancel(discovery->resolver, false);
     pthread_mutex_destroy(&discovery->mutex);
     free(discovery->known.items);
     free(discovery);

@@ -65,7 +65,7 @@ static void start_saving(evutil_socket_t descriptor, short what, void *context)
     (void)descriptor, (void)what;
     struct host *host = context;
     if (host->dir)
-        host->saver = errand_start(host->loop, write_record, record_written, NULL, host);
+        host->saver = offload_start(host->loop, write_record, record_written, NULL, host);
     else
         record_written(host);
 }
@@ -201,7 +201,7 @@ void host_close(struct host *host)
         store_close(host->daemon->store);
     real_disk_close(host->disk);
     if (host->saver)
-        errand_cancel(host->saver, true);
+        offload_cancel(host->saver, true);
     links_close(host->links);
     chore_cancel(&host->tell_saved);
     event_free(host->save);

@@ -3,8 +3,8 @@
 #define DAEMON_HOST_H
 
 #include "daemon/daemon.h"
-#include "net/errand.h"
 #include "net/links.h"
+#include "net/offload.h"
 #include "store/data_dir.h"
 
 struct host {
@@ -19,7 +19,7 @@ struct host {
 
     /* The ring's record on its way to disk. */
     struct buffer record;
-    struct errand *saver;
+    struct offload *saver;
     struct event *save;
     struct chore tell_saved;
 };

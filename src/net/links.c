@@ -17,8 +17,8 @@
 
 #include "base/check.h"
 #include "net/acceptor.h"
-#include "net/errand.h"
 #include "net/log.h"
+#include "net/offload.h"
 
 #define READ_BYTES (256u << 10)
 #define GATHER_BYTES (128u << 10)
@@ -58,7 +58,7 @@ struct wire {
     bool dialed, established, announced, lingering;
     char address[ADDRESS_TEXT_BYTES];
     char failure[128];
-    struct errand *resolver;
+    struct offload *resolver;
     struct addrinfo *candidates;
     const struct addrinfo *untried;
     struct event *deadline;
@@ -112,7 +112,7 @@ static void set_state(struct wire *wire, enum wire_state state)
 static void disconnect(struct wire *wire)
 {
     if (wire->resolver)
-        errand_cancel(wire->resolver, false);
+        offload_cancel(wire->resolver, false);
     wire->resolver = NULL;
     event_del(wire->deadline);
     stream_close(&wire->stream);
@@ -380,7 +380,7 @@ static void start_dial(struct wire *wire)
         struct lookup *lookup = must_malloc(sizeof *lookup);
         *lookup = (struct lookup){.wire = wire, .address = address};
         set_state(wire, WIRE_RESOLVING);
-        wire->resolver = errand_start(wire->links->loop, look_up, looked_up, lookup_free, lookup);
+        wire->resolver = offload_start(wire->links->loop, look_up, looked_up, lookup_free, lookup);
     }
 }
 

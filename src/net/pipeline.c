@@ -302,7 +302,7 @@ static void administer(struct connection *connection, struct pending *pending)
 {
     const struct clients_config *config = connection->worker->config;
     if (pending->admin.verb == ADMIN_DUMP) {
-        dump_begin(pending);
+        key_dump_begin(pending);
         submit(pending);
         return;
     }
@@ -380,7 +380,7 @@ static void answer(struct connection *connection, struct pending *head)
 {
     bool again = false;
     if (head->kind == PROTO_ADMIN)
-        again = dump_continue(head, &head->result);
+        again = key_dump_continue(head, &head->result);
     else
         reply(connection, head, head->kind == PROTO_COMMAND ? &head->result : NULL);
     release_result(head);

@@ -1,5 +1,5 @@
 /*
- * What clients.c, connection.c, pipeline.c and dump.c share. A worker owns its connections and
+ * What clients.c, connection.c, pipeline.c and key_dump.c share. A worker owns its connections and
  * their requests: other threads touch only the fields that say so.
  */
 #ifndef NET_WORKER_H
@@ -178,11 +178,11 @@ void pipelines_submit(struct chore *chore);
 void pipelines_collect(struct worker *worker);
 void pipelines_free_pool(struct worker *worker);
 
-/* ---- dump.c ---- */
+/* ---- key_dump.c ---- */
 
 /* Leaves the first scan in the request's command. */
-void dump_begin(struct pending *pending);
+void key_dump_begin(struct pending *pending);
 /* True if it left another scan there, false if the reply is complete. */
-bool dump_continue(struct pending *pending, const struct result *result);
+bool key_dump_continue(struct pending *pending, const struct result *result);
 
 #endif

@@ -2,7 +2,7 @@
 #include "net/worker.h"
 #include "proto/admin.h"
 
-void dump_begin(struct pending *pending)
+void key_dump_begin(struct pending *pending)
 {
     admin_reply_dump_begin(connection_writer(pending->connection), &pending->context);
     pending->submission.request.command =
@@ -16,7 +16,7 @@ static uint32_t partition_count(struct turns *turns)
     return partitions;
 }
 
-bool dump_continue(struct pending *pending, const struct result *result)
+bool key_dump_continue(struct pending *pending, const struct result *result)
 {
     struct proto_writer *writer = connection_writer(pending->connection);
     struct command *scan = &pending->submission.request.command;

@@ -1,0 +1,109 @@
+/* `backup`: scans every partition, several at a time, into an archive. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/instant.h"
+#include "ctl/archive.h"
+#include "ctl/commands.h"
+
+#define SCANS_IN_FLIGHT 8
+
+struct scan {
+    uint32_t partition;
+    uint64_t position;
+    double failing_since_s;
+};
+
+struct backup {
+    struct stream *session;
+    struct archive *archive;
+    struct scan scans[SCANS_IN_FLIGHT];
+    uint32_t next_partition;
+    struct progress progress;
+};
+
+static void send_scan(struct backup *backup, uint16_t tag)
+{
+    struct buffer body = {0};
+    buffer_put_u32(&body, backup->scans[tag].partition);
+    buffer_put_u64(&body, backup->scans[tag].position);
+    session_send(backup->session, CONTROL_SCAN, tag, body.bytes, body.size);
+    buffer_free(&body);
+}
+
+static void start_partition(struct backup *backup, uint16_t tag)
+{
+    if (backup->next_partition == archive_label(backup->archive)->partitions)
+        return;
+    backup->scans[tag] = (struct scan){.partition = backup->next_partition++};
+    send_scan(backup, tag);
+}
+
+static void receive_scan(struct backup *backup)
+{
+    struct session_reply reply = session_receive(backup->session, CONTROL_SCAN, SCANS_IN_FLIGHT);
+    struct scan *scan = &backup->scans[reply.tag];
+    enum status status = reader_u8(&reply.body);
+    uint64_t next = reader_u64(&reply.body);
+    if (status != STATUS_OK) {
+        session_endure(status, &scan->failing_since_s, "the backup is incomplete");
+        pause_ms(SESSION_RETRY_MS);
+        send_scan(backup, reply.tag);
+        return;
+    }
+
+    if (!archive_append(backup->archive, scan->partition, reply.body, next == SCAN_END))
+        fail("%s; the backup is incomplete", archive_error(backup->archive));
+    backup->progress.bytes += reply.body.left;
+    if (next == SCAN_END) {
+        backup->progress.done++;
+        start_partition(backup, reply.tag);
+    } else {
+        *scan = (struct scan){.partition = scan->partition, .position = next};
+        send_scan(backup, reply.tag);
+    }
+}
+
+static struct archive_label label_now(struct stream *session)
+{
+    json_t *shape = session_call(session, "shape", NULL);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct archive_label label = {
+        .ring_id = strtoull(field_text(shape, "id"), NULL, 16),
+        .started_us = (uint64_t)now.tv_sec * SECOND_US + (uint64_t)now.tv_nsec / 1000,
+        .partitions = (uint32_t)field_number(shape, "partitions"),
+    };
+    json_decref(shape);
+    return label;
+}
+
+enum outcome run_backup(const struct invocation *invocation)
+{
+    struct archive_label label = label_now(invocation->session);
+    struct backup backup = {
+        .session = invocation->session,
+        .archive = archive_new(invocation->argument),
+        .progress = progress_start("Backing up", "partitions", label.partitions),
+    };
+    if (!archive_create(backup.archive, &label))
+        fail("%s", archive_error(backup.archive));
+
+    for (uint16_t tag = 0; tag < SCANS_IN_FLIGHT; tag++)
+        start_partition(&backup, tag);
+    while (backup.progress.done < label.partitions) {
+        receive_scan(&backup);
+        progress_show(&backup.progress);
+    }
+    if (!archive_commit(backup.archive))
+        fail("%s; the backup is incomplete", archive_error(backup.archive));
+
+    double elapsed_s = progress_end(&backup.progress);
+    struct archive_totals totals = archive_totals(backup.archive);
+    printf("Backed up %" PRIu64 " items to %s (%s) in %s\n", totals.rows, invocation->argument,
+           words_of_bytes((double)totals.bytes).text, words_of_seconds(elapsed_s).text);
+    archive_free(backup.archive);
+    return OUTCOME_YES;
+}

@@ -1,0 +1,147 @@
+#include <getopt.h>
+#include <stdio.h>
+
+#include "base/check.h"
+#include "ctl/commands.h"
+
+#define DEFAULT_DATA_DIR "ringcached-data"
+
+enum trait {
+    TAKES_JSON = 1 << 0,
+    TAKES_FORCE = 1 << 1,
+    TAKES_YES = 1 << 2,
+    OFFLINE = 1 << 3,
+};
+
+static const struct subcommand {
+    const char *name, *argument;
+    enum outcome (*run)(const struct invocation *invocation);
+    unsigned traits;
+    const char *help;
+} subcommands[] = {
+    {"status", "", run_status, TAKES_JSON, "show the ring, what is wrong and what to do"},
+    {"ok-to-stop", "", run_ok_to_stop, 0, "say whether the ring can do without this node now"},
+    {"wait", "", run_wait, 0, "show progress until a join or a catch-up has ended"},
+    {"locate", "KEY", run_locate, TAKES_JSON, "show each replica's version of a key"},
+    {"hot-keys", "", run_hot_keys, TAKES_JSON, "show the busiest keys of this node's clients"},
+    {"leave", "", run_leave, TAKES_FORCE, "hand this node's data over, and stop it for good"},
+    {"remove", "NODE", run_remove, TAKES_FORCE, "take a dead node out of the ring"},
+    {"replace", "NODE", run_replace, 0, "put this new node in the place of a dead one"},
+    {"repair", "", run_repair, 0, "have all replicas compared now"},
+    {"recover", "", run_recover, TAKES_YES, "go on without a majority that is gone for good"},
+    {"set-aside", "", run_set_aside, OFFLINE | TAKES_YES,
+     "move a stopped node's damaged data away, to refill it"},
+    {"backup", "DIR", run_backup, 0, "copy the whole ring's items into a new directory"},
+    {"verify", "DIR", run_verify, OFFLINE, "check that a backup is complete and undamaged"},
+    {"restore", "DIR", run_restore, 0, "load a backup into the ring"},
+    {"import", "HOST:PORT", run_import, 0, "copy a live memcached into the ring"},
+};
+
+static void print_help(void)
+{
+    puts("Usage: ringctl [OPTION]... COMMAND [ARGUMENT]\n"
+         "Inspects, resizes and backs up a ringcached ring, through one of its nodes.\n"
+         "Run it on that node's machine, as the node's user.\n\n"
+         "Commands:");
+    for (const struct subcommand *each = subcommands; each < subcommands + COUNT_OF(subcommands);
+         each++)
+        printf("  %s %-*s%s\n", each->name, 18 - (int)strlen(each->name), each->argument,
+               each->help);
+    puts("\nOptions:\n"
+         "  --data-dir DIR     the node's data directory (default ./" DEFAULT_DATA_DIR ")\n"
+         "  --json             status, locate, hot-keys: print JSON\n"
+         "  --force            leave, remove: allow fewer members than replicas\n"
+         "  --yes              recover, set-aside: do not ask first\n"
+         "  -h, --help         print this text\n"
+         "  -V, --version      print the version\n\n"
+         "NODE is a node's id, four or more of its first digits, or its address.\n\n"
+         "The exit status is 0 for success or yes; 1 for no (not healthy, not safe to stop,\n"
+         "not confirmed, or some items left out); and 2 if the command could not be run.");
+}
+
+/* False if an option has done all that was asked. */
+static bool parse_options(struct invocation *invocation, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"data-dir", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"force", no_argument, NULL, 'f'},
+        {"yes", no_argument, NULL, 'y'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            invocation->data_dir = optarg;
+            break;
+        case 'j':
+            invocation->json = true;
+            break;
+        case 'f':
+            invocation->force = true;
+            break;
+        case 'y':
+            invocation->yes = true;
+            break;
+        case 'h':
+            print_help();
+            return false;
+        case 'V':
+            puts("ringctl " PACKAGE_VERSION);
+            return false;
+        case ':':
+            fail("%s needs a value", argv[optind - 1]);
+        default:
+            fail("unknown option; see ringctl --help, and put -- before a KEY that starts with -");
+        }
+    }
+    return true;
+}
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+    if (!name)
+        fail("no command given; see ringctl --help");
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        if (strcmp(subcommands[i].name, name) == 0)
+            return &subcommands[i];
+    fail("unknown command %s; see ringctl --help", name);
+}
+
+static void check_usage(const struct subcommand *subcommand, const struct invocation *invocation,
+                        int argument_count)
+{
+    unsigned traits = subcommand->traits;
+    if (argument_count != (*subcommand->argument != '\0') ||
+        (invocation->json && !(traits & TAKES_JSON)) ||
+        (invocation->force && !(traits & TAKES_FORCE)) ||
+        (invocation->yes && !(traits & TAKES_YES)))
+        fail("usage: ringctl [--data-dir DIR] %s%s%s%s%s%s", subcommand->name,
+             traits & TAKES_JSON ? " [--json]" : "", traits & TAKES_FORCE ? " [--force]" : "",
+             traits & TAKES_YES ? " [--yes]" : "", *subcommand->argument ? " " : "",
+             subcommand->argument);
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {.data_dir = DEFAULT_DATA_DIR};
+    if (!parse_options(&invocation, argc, argv))
+        return OUTCOME_YES;
+    const struct subcommand *subcommand = find_subcommand(argv[optind]);
+    check_usage(subcommand, &invocation, argc - optind - 1);
+    invocation.argument = argv[optind + 1];
+
+    struct stream session;
+    if (!(subcommand->traits & OFFLINE)) {
+        session = session_open(invocation.data_dir);
+        invocation.session = &session;
+    }
+    enum outcome outcome = subcommand->run(&invocation);
+    if (invocation.session)
+        stream_close(&session);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail("cannot write to standard output");
+    return outcome;
+}

@@ -1,0 +1,174 @@
+/* The commands that change the ring or watch it change. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "ctl/commands.h"
+#include "ctl/inspect.h"
+
+#define POLL_MS 100
+#define STALL_S 30
+
+/* ---- Watching partitions move ---- */
+
+struct watch {
+    struct progress progress;
+    uint64_t left, first_bytes;
+    double advanced_s;
+    bool begun;
+};
+
+static void watch_update(struct watch *watch, const json_t *status, uint64_t left)
+{
+    uint64_t bytes =
+        status_metric(status, "transfer_bytes") + status_metric(status, "repair_bytes");
+    if (!watch->begun)
+        watch->first_bytes = bytes;
+    if (!watch->begun || left != watch->left)
+        watch->advanced_s = steady_seconds();
+    watch->begun = true;
+    watch->left = left;
+
+    struct progress *progress = &watch->progress;
+    if (left > progress->total)
+        progress->total = left;
+    progress->done = progress->total - left;
+    progress->bytes = bytes - watch->first_bytes;
+    progress_show(progress);
+
+    if (watch->advanced_s != 0 && steady_seconds() - watch->advanced_s > STALL_S) {
+        progress_end(progress);
+        printf("No partition has been finished for %d s; still waiting.\n", STALL_S);
+        status_print_problems(status);
+        fflush(stdout);
+        watch->advanced_s = 0;
+    }
+}
+
+enum outcome run_wait(const struct invocation *invocation)
+{
+    struct watch watch = {.progress = progress_start("Settling", "partitions", 0)};
+    for (bool settled = false; !settled;) {
+        json_t *status = session_call(invocation->session, "status", NULL);
+        settled = field_flag(status, "settled");
+        watch_update(&watch, status, field_number(status, "partitions_to_settle"));
+        json_decref(status);
+        if (!settled)
+            pause_ms(POLL_MS);
+    }
+    printf("Settled after %s\n", words_of_seconds(progress_end(&watch.progress)).text);
+    return OUTCOME_YES;
+}
+
+/* ---- Changes ---- */
+
+/* Returns the node's answer once the change is on its disk. */
+static json_t *change(struct stream *session, const char *name, json_t *arguments)
+{
+    json_t *answer = session_call(session, name, arguments);
+    for (bool saved = false; !saved;) {
+        json_t *state = session_call(session, "saved", NULL);
+        saved = field_flag(state, "saved");
+        json_decref(state);
+        if (!saved)
+            pause_ms(POLL_MS / 10);
+    }
+    return answer;
+}
+
+enum outcome run_leave(const struct invocation *invocation)
+{
+    struct stream *session = invocation->session;
+    json_decref(session_call(session, "leave", json_pack("{sb}", "force", invocation->force)));
+    struct watch watch = {.progress = progress_start("Leaving", "partitions", 0)};
+    for (;; pause_ms(POLL_MS)) {
+        session_send_call(session, "status", NULL);
+        if (!stream_await(session, CONTROL_HEADER_BYTES))
+            fail("the node stopped before it had left; start it, and it will go on leaving");
+        if (session_next_type(session) == CONTROL_LEFT)
+            break;
+        json_t *status = session_receive_json(session, CONTROL_CALL);
+        watch_update(&watch, status, status_metric(status, "partitions_owned"));
+        json_decref(status);
+    }
+    printf("The node has left the ring and stopped, after %s. Its data directory can be deleted.\n",
+           words_of_seconds(progress_end(&watch.progress)).text);
+    return OUTCOME_YES;
+}
+
+static enum outcome take_out(const struct invocation *invocation, const char *call,
+                             const char *done)
+{
+    const char *name = invocation->argument;
+    json_t *node = change(
+        invocation->session, call,
+        json_pack("{so sb}", "node", control_text(name, strlen(name)), "force", invocation->force));
+    printf("%s node %s (%s). Its partitions are being refilled; ringctl wait shows the progress.\n",
+           done, field_text(node, "id"), field_text(node, "address"));
+    json_decref(node);
+    return OUTCOME_YES;
+}
+
+enum outcome run_remove(const struct invocation *invocation)
+{
+    return take_out(invocation, "remove", "Removed");
+}
+
+enum outcome run_replace(const struct invocation *invocation)
+{
+    return take_out(invocation, "replace", "Replaced");
+}
+
+enum outcome run_repair(const struct invocation *invocation)
+{
+    json_decref(session_call(invocation->session, "repair", NULL));
+    puts("Every primary is comparing its partitions with their replicas, in the background");
+    return OUTCOME_YES;
+}
+
+/* ---- recover ---- */
+
+static void print_losses(const json_t *losses)
+{
+    puts("These nodes would be written off, and could never come back with their data:");
+    size_t i;
+    const json_t *node;
+    json_array_foreach (json_object_get(losses, "nodes"), i, node)
+        printf("  %s  %s\n", field_text(node, "id"), field_text(node, "address"));
+    printf("Of %" PRIu64 " partitions:\n"
+           "  %" PRIu64 " have no replica left, and would start again empty;\n"
+           "  %" PRIu64 " would go on from a minority: acknowledged writes may be lost,"
+           " and deleted items may return.\n"
+           "If those nodes are only cut off from this one, this splits the ring in two for good.\n",
+           field_number(losses, "partitions"), field_number(losses, "without_replica"),
+           field_number(losses, "with_minority"));
+}
+
+static enum outcome write_off(const struct invocation *invocation, const json_t *losses)
+{
+    print_losses(losses);
+    if (!invocation->yes && !confirm("Write them off?")) {
+        puts("Nothing was changed");
+        return OUTCOME_NO;
+    }
+    size_t i;
+    const json_t *node;
+    json_array_foreach (json_object_get(losses, "nodes"), i, node) {
+        const char *id = field_text(node, "id");
+        json_decref(change(invocation->session, "write-off", json_pack("{ss}", "node", id)));
+        printf("Wrote off node %s\n", id);
+    }
+    return OUTCOME_YES;
+}
+
+enum outcome run_recover(const struct invocation *invocation)
+{
+    json_t *losses = session_call(invocation->session, "losses", NULL);
+    enum outcome outcome = OUTCOME_YES;
+    if (json_array_size(json_object_get(losses, "nodes")))
+        outcome = write_off(invocation, losses);
+    else
+        puts("Nothing to recover: every partition has a majority. "
+             "For a dead node, use ringctl remove or replace.");
+    json_decref(losses);
+    return outcome;
+}

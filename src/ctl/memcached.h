@@ -1,0 +1,31 @@
+/* Reading a live memcached, without changing what its LRU thinks of any item. */
+#ifndef CTL_MEMCACHED_H
+#define CTL_MEMCACHED_H
+
+#include "ctl/stream.h"
+#include "model/row.h"
+
+struct memcached {
+    struct stream text;
+    struct stream binary; /* opened only for a key that the text protocol cannot name */
+};
+
+struct listed_key {
+    uint8_t bytes[KEY_MAX_BYTES];
+    uint8_t size;
+    uint32_t expires_s; /* by the server's clock */
+};
+
+struct memcached memcached_open(const char *address);
+void memcached_close(struct memcached *server);
+
+/* Lists the first key, then each further one. False at the end, which must be reached. */
+bool memcached_first_key(struct memcached *server, struct listed_key *key);
+bool memcached_next_key(struct memcached *server, struct listed_key *key);
+
+/* Queues a request for an item. Answers come in order, each from one memcached_answer. */
+void memcached_ask(struct memcached *server, const struct listed_key *key);
+/* False if the item is gone. The row is valid until the next call. */
+bool memcached_answer(struct memcached *server, const struct listed_key *key, struct row *row);
+
+#endif

@@ -1,0 +1,89 @@
+/* `verify` and `restore`: one pass over an archive to check it, and a second to write it. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/instant.h"
+#include "ctl/archive.h"
+#include "ctl/commands.h"
+#include "ctl/offers.h"
+
+#define ROWS_BETWEEN_REDRAWS 64
+
+struct pass {
+    struct offers *offers; /* NULL while only checking */
+    struct progress progress;
+    uint32_t largest_value;
+};
+
+static void take_row(void *context, const struct row *row)
+{
+    struct pass *pass = context;
+    if (offer_value_size(row) > pass->largest_value)
+        pass->largest_value = offer_value_size(row);
+    if (pass->offers)
+        offers_add(pass->offers, row);
+    pass->progress.bytes += row->key_size + row->value_size;
+    if (++pass->progress.done % ROWS_BETWEEN_REDRAWS == 0)
+        progress_show(&pass->progress);
+}
+
+static bool read_all(struct archive *archive, struct pass *pass, const char *title)
+{
+    pass->progress = progress_start(title, "items", archive_totals(archive).rows);
+    for (uint32_t i = 0; i < archive_label(archive)->partitions; i++)
+        if (!archive_read(archive, i, take_row, pass))
+            return false;
+    progress_end(&pass->progress);
+    return true;
+}
+
+static bool check(struct archive *archive, struct pass *pass)
+{
+    return archive_open(archive) && read_all(archive, pass, "Checking");
+}
+
+static struct words taken_at(const struct archive *archive)
+{
+    return words_of_time(archive_label(archive)->started_us / SECOND_US);
+}
+
+enum outcome run_verify(const struct invocation *invocation)
+{
+    struct archive *archive = archive_new(invocation->argument);
+    struct pass pass = {0};
+    if (!check(archive, &pass))
+        fail("%s", archive_error(archive));
+    printf("Intact: %" PRIu64 " items of ring %016" PRIx64 ", taken at %s\n", pass.progress.done,
+           archive_label(archive)->ring_id, taken_at(archive).text);
+    archive_free(archive);
+    return OUTCOME_YES;
+}
+
+enum outcome run_restore(const struct invocation *invocation)
+{
+    double started_s = steady_seconds();
+    /* First, so that what clients write during the check wins too. */
+    struct offers offers;
+    offers_open(&offers, invocation->session, false);
+
+    struct archive *archive = archive_new(invocation->argument);
+    struct pass pass = {0};
+    if (!check(archive, &pass))
+        fail("%s; nothing was restored", archive_error(archive));
+    if (pass.largest_value > offers.value_max_bytes)
+        fail("the backup has a value of %" PRIu32 " bytes, and --max-item-size is %" PRIu64
+             "; nothing was restored",
+             pass.largest_value, offers.value_max_bytes);
+
+    pass.offers = &offers;
+    if (!read_all(archive, &pass, "Restoring"))
+        fail("%s; it changed after the check, and only a part was restored",
+             archive_error(archive));
+    offers_close(&offers);
+
+    printf("Restored %" PRIu64 " items from the backup of %s in %s\n", offers.applied,
+           taken_at(archive).text, words_of_seconds(steady_seconds() - started_s).text);
+    offers_print_exceptions(&offers);
+    archive_free(archive);
+    return offers.too_large ? OUTCOME_NO : OUTCOME_YES;
+}

@@ -187,6 +187,7 @@ static void look_around(struct chore *chore)
         end_if_stopped(server);
     } else if (ring_has_left(ring)) {
         log_line(LOG_LEVEL_INFO, "this node has left the ring");
+        server->daemon.left = true;
         daemon_stop(&server->daemon);
     } else if (server->serving) {
         discovery_tick(server->discovery, ring);

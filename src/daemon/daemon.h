@@ -19,6 +19,7 @@ struct daemon {
     struct instant started;
     struct sockets http_sockets; /* --http-listen, bound before privileges were dropped */
     bool stopping;               /* main thread only */
+    bool left;                   /* it is stopping because it has left the ring */
 };
 
 /* Starts a clean stop, as SIGTERM does. Safe on any thread, and inside a turn. */

@@ -81,13 +81,17 @@ static inline bool word_u32(struct word word, uint32_t *number)
     return valid;
 }
 
-/* A time beyond 32 bits is the latest there is. Wrapping would expire the item at once. */
+/*
+ * libmemcached prints a negative time as unsigned, so the top of the 32-bit range means the past.
+ * Any other time beyond 31 bits is the latest there is: wrapping would lose the item at once.
+ */
 static inline bool word_exptime(struct word word, int32_t *exptime)
 {
     bool negative = word.size && word.bytes[0] == '-';
     uint64_t number;
     if (!word_number(negative ? word_rest(word) : word, INT64_MAX, &number))
         return false;
+    negative |= number >> 24 == UINT32_MAX >> 24;
     int32_t magnitude = number < INT32_MAX ? (int32_t)number : INT32_MAX;
     *exptime = negative ? -magnitude : magnitude;
     return true;

@@ -78,7 +78,10 @@ def test_pylibmc(nodes, is_binary):
 
 
 def test_bmemcached_with_sasl(cluster):
-    ring = cluster.ring(2, "-S", "-Y", cluster.write("logins", "app:secret\n"))
+    founder = cluster.new_member().start()  # without a login, so that it can show the ring settle
+    login = ("-S", "-Y", cluster.write("logins", "app:secret\n"))
+    ring = [cluster.join([founder], *login) for _ in range(2)]
+    founder.wait_stats(members_up=3, ready=1, settled=1)
     writer, reader = (bmemcached.Client([address(node)], "app", "secret",
                                         socket_timeout=PATIENCE_S) for node in ring)
     exercise(writer, reader)
@@ -154,6 +157,11 @@ def test_clients_see_a_missed_quorum_as_an_error(ring):
 
     with pytest.raises(pymemcache.MemcacheServerError):
         pymemcache.Client(survivor.address).get_many(["a", "b"])
-    for is_binary in (False, True):
-        with pytest.raises(pylibmc.Error):
-            pylibmc_client(survivor, is_binary).get("a")
+    # libmemcached hides the error of a read, but must not lose its place in the stream.
+    clients = [pylibmc_client(survivor, is_binary) for is_binary in (False, True)]
+    for client in clients:
+        assert client.get_multi(["a", "b"]) == {}
+    ring[1].start()
+    survivor.wait_stats(members_up=2, ready=1)
+    for client in clients:
+        assert (client.get("b"), client.get("a")) == (b"2", b"1")

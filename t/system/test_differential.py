@@ -1,7 +1,7 @@
 """Random commands in all three protocols, cut at random bytes, to a ring and to memcached.
 
-The replies must agree, but for what doc/memcached.md lists: tokens are compared by where they
-first appear, and a counter without its padding and its W, X and Z. $MEMCACHED names another
+The replies must agree, but for what doc/memcached.md lists: a key's tokens are compared by where
+they first appear, and a counter without its padding and its W, X and Z. $MEMCACHED names another
 memcached than Debian's, and $DIFFERENTIAL_SEEDS asks for a longer run.
 """
 import os
@@ -53,6 +53,7 @@ class Commands:
         self.prefix = b"%d" % seed
         self.recent = recent  # whether memcached has the meta flags that came after 1.6.18
         self.tokens = {}  # by key, the last one seen
+        self.binary_keys = [None]  # by opaque
 
     def key(self, counters=True):
         """Only those that end in n ever hold a number."""
@@ -133,7 +134,8 @@ class Commands:
         name = opcode.name.rstrip("QK")
         key = self.key(counters=not name.endswith("PEND"))
         exptime = self.exptime(past=[PAST])
-        parts = {"key": key, "opaque": self.random.getrandbits(32)}
+        parts = {"key": key, "opaque": len(self.binary_keys)}
+        self.binary_keys.append(key)
         if name in ("SET", "ADD", "REPLACE", "APPEND", "PREPEND"):
             parts["value"] = self.value(key)
             parts["extras"] = b"" if name.endswith("PEND") else binary.item(self.flags(), exptime)
@@ -155,12 +157,13 @@ class Side:
         self.binary = [stack.enter_context(Client(address)) for address in addresses]
         self.commands = commands
         self.cuts = random.Random(len(addresses))
-        self.names = {0: 0}
+        self.names = {}
 
     def name(self, token, key):
-        if key and token:
-            self.commands.tokens[key] = token
-        return self.names.setdefault(token, len(self.names))
+        if not token:
+            return None
+        self.commands.tokens[key] = token
+        return self.names.setdefault((key, token), len(self.names))
 
     def send(self, clients, data):
         client = self.cuts.choice(clients)
@@ -192,7 +195,7 @@ class Side:
 
     def binary_reply(self, reply):
         hit = reply.status == binary.OK and reply.extras
-        return reply._replace(cas=self.name(reply.cas, reply.key),
+        return reply._replace(cas=self.name(reply.cas, self.commands.binary_keys[reply.opaque]),
                               value=unpadded(reply.value) if hit else reply.value)
 
     def batch(self):

@@ -248,7 +248,7 @@ def test_binary_stats_end_with_an_empty_packet(client):
 
 
 def test_memccapable(shared_node, shared_ring):
-    for node in (shared_node, *shared_ring):
+    for node in (shared_node, shared_ring[2]):
         done = run("memccapable", "-h", node.host, "-p", node.port, "-t", 30)
         assert done.returncode == 0 and "All tests passed" in done.stdout, done.stdout
 

@@ -91,7 +91,8 @@ static void text_stores_and_retrieves(void **state)
              "VALUE a 0 1\r\n0\r\nEND\r\nNOT_FOUND\r\n");
     converse(" set  \x10\t\xff 0 0 1 \nv\r\nget \x10\t\xff\n",
              "STORED\r\nVALUE \x10\t\xff 0 1\r\nv\r\nEND\r\n");
-    converse("set a 0 4294967295 1\r\nv\r\nget a\r\n", "STORED\r\nVALUE a 0 1\r\nv\r\nEND\r\n");
+    converse("set a 0 3000000000 1\r\nv\r\nset b 0 4294967295 1\r\nv\r\nget a b\r\n",
+             "STORED\r\nSTORED\r\nVALUE a 0 1\r\nv\r\nEND\r\n");
 }
 
 static void noreply_silences_errors_too(void **state)

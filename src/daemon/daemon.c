@@ -228,6 +228,22 @@ static void open_clients(struct server *server)
     server->daemon.clients = clients_open(&config, &server->loop);
 }
 
+static bool open_operator_interfaces(struct server *server)
+{
+    struct daemon *daemon = &server->daemon;
+    if (daemon->options->data_dir) {
+        server->control = control_open(daemon);
+        if (!server->control)
+            return false;
+    }
+    if (!daemon->options->http_listen)
+        return true;
+    daemon->http_sockets = server->listeners.http;
+    server->listeners.http.count = 0;
+    server->status_page = status_page_open(daemon);
+    return server->status_page != NULL;
+}
+
 static void run_loop(struct server *server)
 {
     struct loop *loop = &server->loop;
@@ -260,13 +276,16 @@ static bool serve(struct server *server)
     daemon->memory_bytes = daemon->options->memory_mb << 20;
 
     bool ok = host_open(&server->host, daemon, &server->loop, server->credentials.peer_tls,
-                        &server->listeners.peers);
+                        &server->listeners.peers) &&
+              open_operator_interfaces(server);
     if (ok) {
         open_clients(server);
         run_loop(server);
     }
 
     host_close(&server->host);
+    status_page_close(server->status_page);
+    control_close(server->control);
     if (daemon->clients)
         clients_close(daemon->clients);
     /* Last, so that a successor cannot have its control socket removed by this process. */

@@ -16,7 +16,8 @@ static bool acknowledged(const struct operation *operation)
 static bool may_write(const struct operation *operation)
 {
     return !operation_only_reads(operation) && operation->fate != FATE_REFUSED &&
-           (operation->fate != FATE_ANSWERED || operation->reply == REPLY_OK);
+           (operation->fate != FATE_ANSWERED || operation->reply == REPLY_OK ||
+            operation_is_blind(operation));
 }
 
 static bool has_verb(const struct key_history *key, enum operation_verb verb)

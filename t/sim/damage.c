@@ -13,7 +13,7 @@
 
 /* The ring's wounds just after a fault. */
 struct loss {
-    uint64_t time_us;
+    uint64_t time_us, healed_us;
     uint64_t synced_us; /* what was acknowledged before this was synced */
     unsigned reboots, wipes, copies;
 };
@@ -66,10 +66,15 @@ static void poll_wounds(struct world *world, void *subject, uint64_t detail)
 {
     struct damage *damage = subject;
     damage->wounded = world->faults_active || health_unsettled(world);
-    if (damage->wounded)
+    if (damage->wounded) {
         world_schedule(world, POLL_US, poll_wounds, damage, detail);
-    for (unsigned i = 0; !damage->wounded && i < world->machine_count; i++)
+        return;
+    }
+    for (unsigned i = 0; i < world->machine_count; i++)
         damage->wounds[i].kind = DAMAGE_NONE;
+    for (unsigned i = 0; i < damage->loss_count; i++)
+        if (damage->losses[i].healed_us == HISTORY_NEVER)
+            damage->losses[i].healed_us = world_time_us(world);
 }
 
 void damage_note_stall(struct machine *machine, uint64_t span_us)
@@ -92,6 +97,7 @@ static void record_loss(struct world *world)
     CHECK(damage->loss_count <= LOSSES_MAX);
     damage->losses[damage->loss_count - 1] = (struct loss){
         .time_us = now_us,
+        .healed_us = HISTORY_NEVER,
         .synced_us = damage->synced_us,
         .reboots = count_wounds(world, DAMAGE_REBOOT),
         .wipes = count_wounds(world, DAMAGE_WIPE),
@@ -167,6 +173,7 @@ void damage_permit_losses(struct world *world, char *key, struct policy policy)
             continue;
         operation.verb = OP_ROLLBACK;
         operation.from_us = loss->time_us;
+        operation.until_us = loss->healed_us;
         operation.amount = loss->wipes >= loss->copies ? 0 : loss->synced_us;
         history_add(&world->history, &operation);
         world->coverage->rollbacks++;

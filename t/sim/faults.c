@@ -286,7 +286,8 @@ void faults_recover(struct world *world)
 static bool lose_disk(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
-    if (!damage_can_spare_disk(world) || victim->lost_id || victim->leaving || !victim->id)
+    bool known_to_all = victim->index < world->settings.nodes && !world->settings.early;
+    if (!damage_can_spare_disk(world) || !known_to_all || victim->lost_id || victim->leaving)
         return false;
     machine_cut_power(victim);
     damage_note(victim, DAMAGE_WIPE);

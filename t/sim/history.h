@@ -37,7 +37,7 @@ enum operation_verb {
     OP_CART_ADD,  /* vset of what was read and one more piece */
     /* The rest are not commands, but losses that the settings permit. */
     OP_EVICTION, /* the key may vanish at any time */
-    OP_ROLLBACK, /* a fault at `from_us` may undo what was written since the time in `amount` */
+    OP_ROLLBACK, /* by `until_us`, what was written from `amount` to `from_us` may be undone */
     OP_VERB_COUNT,
 };
 
@@ -102,6 +102,12 @@ static inline bool operation_shows_item(const struct operation *operation)
 static inline bool operation_only_reads(const struct operation *operation)
 {
     return operation->verb == OP_GET || operation->verb == OP_CART_READ;
+}
+
+/* A plain set or delete. Such a delete supersedes earlier writes even if it finds nothing. */
+static inline bool operation_is_blind(const struct operation *operation)
+{
+    return (operation->verb == OP_SET || operation->verb == OP_DELETE) && !operation->compare;
 }
 
 /* A time plus a span, either of which may be HISTORY_NEVER. */

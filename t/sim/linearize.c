@@ -20,8 +20,10 @@
 #include "base/check.h"
 #include "model.h"
 
+#define THRIFTY_EFFORT_MAX 3
 #define EFFORT_MAX 6
-#define PROBES_MAX 50000000
+#define PROBES_MAX 200000000
+#define LOOKUP_PROBES 20 /* what a lookup costs beside its probes */
 #define ROLLBACKS_MAX 32
 #define CASES_PRINTED_MAX 8
 #define BIT(index) (UINT64_C(1) << (index))
@@ -56,10 +58,12 @@ struct search {
     uint64_t open_slots;
     const struct operation *optional[LINEARIZE_OPTIONAL_MAX];
     unsigned optional_count;
-    unsigned rollback_count;  /* they come first in `optional` */
-    struct cases memories;    /* what each may bring back; `done` says which */
+    unsigned rollback_count; /* they come first in `optional` */
+    uint64_t rollbacks_due;
+    struct cases memories;    /* what each may bring back; `done` holds their `until_us` */
     struct cases rolled_back; /* in this answer, without their items */
     unsigned allowance;
+    bool narrow;
     uint64_t now_us, previous_us;
     struct cases current, reached, next;
     const char *trouble;
@@ -75,6 +79,7 @@ static uint32_t *cases_place(struct cases *cases, const struct possibility *one)
 {
     const size_t key_size = offsetof(struct possibility, spent);
     unsigned rivals = 0;
+    cases->probes += LOOKUP_PROBES;
     for (size_t at = XXH3_64bits(one, key_size);; at++, cases->probes++) {
         uint32_t *place = &cases->table[at & (cases->table_size - 1)];
         if (!*place)
@@ -144,66 +149,91 @@ static void take_idle_operations(struct search *search, struct possibility *one)
     }
 }
 
-static void reach(struct search *search, struct possibility one, uint64_t caused_us)
+/* Rollbacks that end together share their memories, and so can stand for each other. */
+static void remember(struct search *search, const struct item *item, uint64_t caused_us)
 {
-    take_idle_operations(search, &one);
-    if (!cases_add(&search->reached, &one))
-        return;
     for (unsigned i = 0; i < search->rollback_count; i++) {
         const struct operation *rollback = search->optional[i];
         if (caused_us <= rollback->from_us && search->now_us >= rollback->amount)
-            cases_add(&search->memories, &(struct possibility){.item = one.item, .done = i});
+            cases_add(&search->memories,
+                      &(struct possibility){.item = *item, .done = rollback->until_us});
     }
+}
+
+static void reach(struct search *search, struct possibility one)
+{
+    take_idle_operations(search, &one);
+    cases_add(&search->reached, &one);
 }
 
 /* What was spent may be spent again afterwards: its effect is lost, and a copy may remain. */
 static void roll_back(struct search *search, const struct possibility *from)
 {
     uint64_t spent = from->spent & (BIT(search->rollback_count) - 1);
-    if (!search->memories.count ||
+    uint64_t left = search->rollbacks_due & ~spent;
+    if (!left || !from->allowance ||
         !cases_add(&search->rolled_back, &(struct possibility){.done = from->done, .spent = spent}))
         return;
-    for (size_t i = 0; i < search->memories.count; i++) {
-        struct possibility memory = search->memories.members[i];
-        struct possibility one = {memory.item, from->done, spent | BIT(memory.done),
-                                  from->allowance - 1};
-        if (one.spent != spent && search->optional[memory.done]->from_us <= search->now_us)
-            reach(search, one, HISTORY_NEVER);
+    uint64_t group_us = 0;
+    FOR_EACH_BIT (index, left) {
+        if (search->optional[index]->until_us == group_us)
+            continue;
+        group_us = search->optional[index]->until_us;
+        for (size_t i = 0; i < search->memories.count; i++)
+            if (search->memories.members[i].done == group_us)
+                reach(search, (struct possibility){search->memories.members[i].item, from->done,
+                                                   spent | BIT(index), from->allowance - 1});
     }
+}
+
+/* Returns whether this is the last answer before which one of them can happen. */
+static bool find_due_rollbacks(struct search *search)
+{
+    bool last_chance = false;
+    search->rollbacks_due = 0;
+    for (unsigned i = 0; i < search->rollback_count; i++) {
+        const struct operation *rollback = search->optional[i];
+        if (rollback->from_us <= search->now_us && rollback->until_us >= search->previous_us) {
+            search->rollbacks_due |= BIT(i);
+            last_chance |= rollback->until_us < search->now_us;
+        }
+    }
+    return last_chance;
 }
 
 static void extend(struct search *search, const struct possibility from)
 {
     struct possibility one = from;
     if (model_vanish(&search->model, search->now_us, &one.item))
-        reach(search, one, HISTORY_NEVER);
+        reach(search, one);
     FOR_EACH_BIT (slot, search->open_slots & ~from.done) {
         const struct operation *operation = search->open[slot].operation;
         one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
-        if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item))
-            reach(search, one, operation->from_us);
+        if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item)) {
+            remember(search, &one.item, operation->from_us);
+            reach(search, one);
+        }
     }
     if (!from.allowance)
         return;
     for (unsigned i = search->rollback_count; i < search->optional_count; i++) {
         one = (struct possibility){from.item, from.done, from.spent | BIT(i), from.allowance - 1};
         if (!(from.spent & BIT(i)) && model_apply(&search->model, search->optional[i], &one.item))
-            reach(search, one, search->optional[i]->from_us);
+            reach(search, one);
     }
     roll_back(search, &from);
 }
 
-/* Keeps the cases in which the slot's operation has taken effect; false if there is none. */
-static bool answer(struct search *search, uint64_t slot)
+/* Finds the cases in which the slot's operation has taken effect; false if there is none. */
+static bool find_next(struct search *search, uint64_t slot, unsigned allowance, bool last_chance)
 {
-    search->previous_us = search->now_us;
-    search->now_us = search->open[slot].operation->until_us;
     cases_clear(&search->reached);
     cases_clear(&search->next);
     cases_clear(&search->rolled_back);
     for (size_t i = 0; i < search->current.count; i++) {
-        search->current.members[i].allowance = search->allowance;
-        reach(search, search->current.members[i], search->previous_us);
+        search->current.members[i].allowance = allowance;
+        remember(search, &search->current.members[i].item, search->previous_us);
+        reach(search, search->current.members[i]);
     }
     for (size_t i = 0; i < search->reached.count; i++) {
         struct possibility one = search->reached.members[i];
@@ -212,13 +242,37 @@ static bool answer(struct search *search, uint64_t slot)
             return false;
         }
         if (one.done & BIT(slot)) {
+            if (last_chance)
+                roll_back(search, &one);
             one.done &= ~BIT(slot);
             cases_add(&search->next, &one);
         } else {
             extend(search, one);
         }
     }
-    if (!search->next.count)
+    return search->next.count;
+}
+
+/* Whether only answers to come can show that an optional operation came before this one. */
+static bool hides_past(const struct search *search, uint64_t slot)
+{
+    FOR_EACH_BIT (other, search->open_slots) {
+        uint64_t verb = search->open[other].operation->verb;
+        if (verb == OP_APPEND || verb == OP_PREPEND || verb == OP_INVALIDATE ||
+            (other != slot && search->allowance > 1))
+            return true;
+    }
+    return false;
+}
+
+static bool answer(struct search *search, uint64_t slot)
+{
+    search->previous_us = search->now_us;
+    search->now_us = search->open[slot].operation->until_us;
+    bool last_chance = find_due_rollbacks(search);
+    bool thrifty = search->narrow && !last_chance && !hides_past(search, slot);
+    if (!(thrifty && find_next(search, slot, 0, false)) &&
+        !find_next(search, slot, search->allowance, last_chance))
         return false;
     struct cases spare = search->current;
     search->current = search->next;
@@ -321,6 +375,7 @@ static const struct operation *attempt(const struct key_history *history, unsign
 {
     struct search search = {.model.clock_error_us = history->clock_error_us,
                             .allowance = effort ? effort : UINT_MAX,
+                            .narrow = effort && effort <= THRIFTY_EFFORT_MAX,
                             .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
         const struct operation *operation = history->operations[i];

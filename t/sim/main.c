@@ -11,7 +11,7 @@
 #include "scenario.h"
 
 #define WORKERS_MAX 64
-#define SEED_TIMEOUT_S 60
+#define SEED_TIMEOUT_S 120
 #define REPLAY_EVERY 16
 #define EXIT_USAGE 2
 

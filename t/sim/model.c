@@ -164,6 +164,10 @@ static bool apply_to_absent(struct model *model, const struct operation *operati
     case OP_APPEND:
     case OP_PREPEND:
         return declined(operation, REPLY_NOT_STORED);
+    case OP_DELETE:
+        if (!operation->compare)
+            item->born_us = operation->from_us;
+        return declined(operation, REPLY_NOT_FOUND);
     case OP_FLUSH:
         return answered(operation);
     default:

@@ -63,16 +63,12 @@ enum operation_verb workload_choose_verb(struct world *world, const struct key *
     return verb;
 }
 
-static bool blind(const struct operation *operation)
-{
-    return (operation->verb == OP_SET || operation->verb == OP_DELETE) && !operation->compare;
-}
-
 static unsigned burden_of(const struct operation *operation)
 {
     if (operation_only_reads(operation))
         return 0;
-    return blind(operation) || operation->verb == OP_CART_ADD ? BLIND_BURDEN : CONDITIONAL_BURDEN;
+    return operation_is_blind(operation) || operation->verb == OP_CART_ADD ? BLIND_BURDEN
+                                                                           : CONDITIONAL_BURDEN;
 }
 
 static uint64_t choose_ttl_s(struct world *world)
@@ -122,7 +118,7 @@ static void weaken(struct operation *operation, struct policy policy, unsigned r
         return;
     if (reads && (weak_reads || weak_writes))
         operation->fate = FATE_DEGRADED;
-    else if (blind(operation) && weak_writes)
+    else if (operation_is_blind(operation) && weak_writes)
         operation->fate = FATE_DOUBTFUL;
 }
 

@@ -23,7 +23,7 @@
 #define CLAIM(from, until) AT(from, until) "verb=claim reply=ok token=1 "
 #define CART_ADD(from, until, piece) AT(from, until) "verb=cart_add reply=ok value=" #piece "; "
 #define CART(from, until, text) AT(from, until) "verb=cart_read reply=ok shown=" text " "
-#define ROLLBACK AT(7, 7) "verb=rollback fate=doubtful amount=4500000"
+#define ROLLBACK AT(7, 9) "verb=rollback fate=doubtful amount=4500000"
 
 static bool accepted(const char *text)
 {
@@ -117,6 +117,14 @@ static void items_vanish_only_when_permitted(void **state)
              HIT(8, 9, "b;", 2), HIT(8, 9, "a;", 1));
 }
 
+static void rollbacks_end(void **state)
+{
+    (void)state;
+    contrast(STORED(1, 2, a, 1) STORED(5, 6, b, 2) ROLLBACK HIT(10, 11, "b;", 2)
+                 HIT(12, 13, "b;", 2),
+             HIT(14, 15, "b;", 2), HIT(14, 15, "a;", 1));
+}
+
 static void degraded_answers_keep_their_promises(void **state)
 {
     (void)state;
@@ -160,6 +168,7 @@ int main(void)
         cmocka_unit_test(locks_have_one_winner),
         cmocka_unit_test(doubtful_writes_happen_at_most_once),
         cmocka_unit_test(items_vanish_only_when_permitted),
+        cmocka_unit_test(rollbacks_end),
         cmocka_unit_test(degraded_answers_keep_their_promises),
         cmocka_unit_test(carts_lose_nothing),
         cmocka_unit_test(malformed_lines_are_refused),

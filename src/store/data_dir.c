@@ -81,8 +81,6 @@ static bool take(struct data_dir *dir, struct storage_error *error)
 
 struct data_dir *data_dir_open(const char *path, struct storage_error *error)
 {
-    /* WiredTiger has no other way to be told. */
-    umask(S_IRWXG | S_IRWXO);
     char *absolute = NULL;
     errno = ENAMETOOLONG;
     if (strlen(path) > PATH_MAX / 2 || !directory_make(path) ||

@@ -21,7 +21,7 @@ struct storage_error {
 
 /*
  * Creates the directory if it is absent, and locks it. NULL if it is in use, or of an unknown
- * format; it is then untouched. The lock is inherited over fork(). Sets the umask to 077.
+ * format; it is then untouched. The lock is inherited over fork().
  */
 struct data_dir *data_dir_open(const char *path, struct storage_error *error);
 void data_dir_close(struct data_dir *dir);

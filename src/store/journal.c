@@ -1,6 +1,5 @@
 #include "store/journal.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,14 +52,9 @@ static _Noreturn void fail(struct journal *journal, const char *verb, uint64_t s
     volume_cannot(journal->volume, verb, journal_file_path(journal->volume->data_dir, start).text);
 }
 
-/* After a call that failed: waits if space may cure it, and else ends the process. */
 static void await_space(struct journal *journal, const char *verb, uint64_t start)
 {
-    int cause = errno;
-    if ((cause == ENOSPC || cause == EDQUOT) && volume_await_space(journal->volume))
-        return;
-    errno = cause;
-    fail(journal, verb, start);
+    volume_recover(journal->volume, verb, journal_file_path(journal->volume->data_dir, start).text);
 }
 
 /* Takes the oldest file off the list if the checkpoint has made it needless. */

@@ -97,7 +97,7 @@ static void *watch_space(void *context)
     return NULL;
 }
 
-/* WiredTiger cannot go on after a write that failed, so it is not let near a full disk. */
+/* Better here than in WiredTiger, where changed pages that cannot be written hold up reads. */
 static bool await_space(struct real_disk *disk, uint64_t bytes)
 {
     while (volume_free_bytes(&disk->volume) < bytes)
@@ -122,7 +122,7 @@ static void limit_rewriting(struct real_disk *disk)
     bytes = MIN(bytes, free_bytes / 4);
     if (disk->config.disk_limit_bytes)
         bytes = MIN(bytes, disk->config.disk_limit_bytes / 16);
-    if (tiger_rewrote_more_than(disk->writer.table.engine, bytes))
+    if (tiger_rewritten_bytes(disk->writer.table.engine) > bytes)
         checkpoint(disk);
 }
 

@@ -1,30 +1,25 @@
 #include "store/tiger.h"
 
+#include "base/check.h"
+#include "store/tiger_files.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <wiredtiger.h>
+#include <sys/param.h>
 
-#include "base/check.h"
-
-/*
- * No file is ever closed for being idle, as that would checkpoint it alone. Nothing is mapped, so
- * that a failed read is an error and not a signal, and the resident size is the cache's.
- */
-#define CONNECTION_CONFIG                                                            \
-    "create,config_base=false,use_environment=false,log=(enabled=false),mmap=false," \
-    "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"             \
-    "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,"           \
-    "cache_size=%" PRIu64
+/* No file is ever closed for being idle, as that would checkpoint it alone. */
+#define CONNECTION_CONFIG                                                      \
+    TIGER_FILES_CONFIG                                                         \
+        ",create,config_base=false,use_environment=false,log=(enabled=false)," \
+        "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"   \
+        "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,cache_size=%" PRIu64
 
 /* No record may be an overflow item, since compaction does not move those. */
 #define FILE_CONFIG                                                                     \
     "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"     \
     "internal_key_max=512,internal_page_max=8KB,leaf_page_max=32KB,leaf_value_max=1MB," \
     "memory_page_max=128KB"
-
-#define PAGE_BYTES 32768
 
 static const char *const uris[TABLE_FILES] = {
     [TABLE_ROWS] = "file:rows.wt",
@@ -39,14 +34,13 @@ struct tiger_engine {
     struct tiger *tiger;
     WT_SESSION *session;
     WT_CURSOR *cursors[TABLE_FILES];
-    uint64_t written_at_checkpoint;
-    uint64_t put_bytes;       /* since the checkpoint */
-    uint64_t unchecked_bytes; /* at most this much was rewritten since the statistics were read */
+    uint64_t put_bytes; /* since the checkpoint */
 };
 
 struct tiger {
     WT_EVENT_HANDLER handler;
     struct volume *volume;
+    struct tiger_files files;
     struct path home;
     WT_CONNECTION *connection;
     struct tiger_engine *engines;
@@ -75,26 +69,18 @@ static struct path failed_path(const struct tiger *tiger)
     return tiger->home;
 }
 
-/* Whether the machine is at fault, and the data may well be sound. */
-static bool is_circumstance(int code)
-{
-    return code == ENOSPC || code == EDQUOT || code == EACCES || code == EPERM || code == EROFS ||
-           code == EMFILE || code == ENFILE || code == ENOMEM || code == EFBIG || code == EAGAIN ||
-           (code == EIO && !strstr(first_message, "read"));
-}
-
 static _Noreturn void fail(struct tiger *tiger, int code)
 {
     code = first_code ? first_code : code;
-    const char *detail = strrchr(first_message, ']');
-    detail = detail ? detail + strspn(detail, "], ") : wiredtiger_strerror(code);
     struct path path = failed_path(tiger);
-    struct storage_error error;
-    if (is_circumstance(code))
-        storage_failed(&error, "cannot use %.400s: %s", path.text, wiredtiger_strerror(code));
-    else
-        storage_damaged(&error, tiger->volume->data_dir, path.text, detail);
-    volume_fail(tiger->volume, &error);
+    /* Then the machine is at fault, and the data may well be sound. */
+    if (code == ENOMEM || code == EAGAIN || code == EACCES) {
+        errno = code;
+        volume_cannot(tiger->volume, "use", path.text);
+    }
+    const char *detail = strrchr(first_message, ']');
+    volume_damaged(tiger->volume, path.text,
+                   detail ? detail + strspn(detail, "], ") : wiredtiger_strerror(code));
 }
 
 static void must(struct tiger *tiger, int code)
@@ -168,7 +154,6 @@ static void put(struct engine *engine, enum table_file file, const struct buffer
     } while (code == WT_ROLLBACK);
     must(of(engine)->tiger, code);
     of(engine)->put_bytes += value->size;
-    of(engine)->unchecked_bytes += PAGE_BYTES + value->size;
 }
 
 static void remove_record(struct engine *engine, enum table_file file, const struct buffer *key)
@@ -181,16 +166,13 @@ static void remove_record(struct engine *engine, enum table_file file, const str
     } while (code == WT_ROLLBACK);
     must(of(engine)->tiger, code == WT_NOTFOUND ? 0 : code);
     must(of(engine)->tiger, cursor->reset(cursor));
-    of(engine)->unchecked_bytes += PAGE_BYTES;
 }
 
 static void damaged(struct engine *engine, enum table_file file)
 {
     struct tiger *tiger = of(engine)->tiger;
-    struct storage_error error;
-    storage_damaged(&error, tiger->volume->data_dir,
-                    path_join(tiger->home.text, file_name(file)).text, "a record makes no sense");
-    volume_fail(tiger->volume, &error);
+    volume_damaged(tiger->volume, path_join(tiger->home.text, file_name(file)).text,
+                   "a record makes no sense");
 }
 
 /*
@@ -225,6 +207,7 @@ struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
         volume_cannot(volume, "make", tiger->home.text);
     char config[sizeof CONNECTION_CONFIG + 20];
     snprintf(config, sizeof config, CONNECTION_CONFIG, cache_bytes);
+    tiger_files_prepare(&tiger->files, volume);
     must(tiger, wiredtiger_open(tiger->home.text, &tiger->handler, config, &tiger->connection));
     WT_SESSION *session;
     must(tiger, tiger->connection->open_session(tiger->connection, NULL, NULL, &session));
@@ -272,28 +255,11 @@ void tiger_thaw(struct engine *engine)
     must(of(engine)->tiger, session->rollback_transaction(session, NULL));
 }
 
-/* `uri` is empty for those of the connection. */
-static uint64_t statistic(struct tiger_engine *engine, const char *uri, int key)
-{
-    char name[64];
-    snprintf(name, sizeof name, "statistics:%s", uri);
-    WT_CURSOR *cursor;
-    const char *description, *text;
-    int64_t value;
-    must(engine->tiger, engine->session->open_cursor(engine->session, name, NULL, NULL, &cursor));
-    cursor->set_key(cursor, key);
-    must(engine->tiger, cursor->search(cursor));
-    must(engine->tiger, cursor->get_value(cursor, &description, &text, &value));
-    must(engine->tiger, cursor->close(cursor));
-    return (uint64_t)value;
-}
-
 void tiger_checkpoint(struct engine *engine)
 {
     struct tiger_engine *writer = of(engine);
     must(writer->tiger, writer->session->checkpoint(writer->session, NULL));
-    writer->written_at_checkpoint = statistic(writer, "", WT_STAT_CONN_BLOCK_BYTE_WRITE);
-    writer->put_bytes = writer->unchecked_bytes = 0;
+    writer->tiger->files.written_bytes = writer->put_bytes = 0;
 }
 
 void tiger_compact(struct engine *engine)
@@ -312,21 +278,31 @@ void tiger_compact(struct engine *engine)
     tiger_checkpoint(engine);
 }
 
+static uint64_t reusable_bytes(struct tiger_engine *engine, enum table_file file)
+{
+    char uri[64];
+    snprintf(uri, sizeof uri, "statistics:%s", uris[file]);
+    WT_CURSOR *cursor;
+    const char *description, *text;
+    int64_t value;
+    must(engine->tiger, engine->session->open_cursor(engine->session, uri, NULL, NULL, &cursor));
+    cursor->set_key(cursor, WT_STAT_DSRC_BLOCK_REUSE_BYTES);
+    must(engine->tiger, cursor->search(cursor));
+    must(engine->tiger, cursor->get_value(cursor, &description, &text, &value));
+    must(engine->tiger, cursor->close(cursor));
+    return (uint64_t)value;
+}
+
 uint64_t tiger_reusable_bytes(struct engine *engine)
 {
     uint64_t bytes = 0;
     for (enum table_file file = 0; file < TABLE_FILES; file++)
-        bytes += statistic(of(engine), uris[file], WT_STAT_DSRC_BLOCK_REUSE_BYTES);
+        bytes += reusable_bytes(of(engine), file);
     return bytes;
 }
 
-bool tiger_rewrote_more_than(struct engine *engine, uint64_t bytes)
+uint64_t tiger_rewritten_bytes(struct engine *engine)
 {
-    struct tiger_engine *writer = of(engine);
-    if (writer->unchecked_bytes < bytes / 4)
-        return false;
-    writer->unchecked_bytes = 0;
-    return writer->put_bytes > bytes ||
-           statistic(writer, "", WT_STAT_CONN_BLOCK_BYTE_WRITE) - writer->written_at_checkpoint >
-               bytes;
+    uint64_t written_bytes = of(engine)->tiger->files.written_bytes;
+    return MAX(written_bytes, of(engine)->put_bytes);
 }

@@ -24,7 +24,7 @@ void tiger_checkpoint(struct engine *engine);
 /* Works for about a second. It checkpoints too. */
 void tiger_compact(struct engine *engine);
 uint64_t tiger_reusable_bytes(struct engine *engine);
-/* Whether the changes since the checkpoint take more than `bytes` beside the pages they replace. */
-bool tiger_rewrote_more_than(struct engine *engine, uint64_t bytes);
+/* About what the changes since the checkpoint take, beside the pages that they replace. */
+uint64_t tiger_rewritten_bytes(struct engine *engine);
 
 #endif

@@ -99,6 +99,22 @@ void volume_cannot(struct volume *volume, const char *verb, const char *path)
     volume_fail(volume, &error);
 }
 
+void volume_damaged(struct volume *volume, const char *path, const char *detail)
+{
+    struct storage_error error;
+    storage_damaged(&error, volume->data_dir, path, detail);
+    volume_fail(volume, &error);
+}
+
+void volume_recover(struct volume *volume, const char *verb, const char *path)
+{
+    int cause = errno;
+    if ((cause == ENOSPC || cause == EDQUOT) && volume_await_space(volume))
+        return;
+    errno = cause;
+    volume_cannot(volume, verb, path);
+}
+
 uint64_t volume_free_bytes(struct volume *volume)
 {
     struct statvfs status;
@@ -111,6 +127,9 @@ bool volume_await_space(struct volume *volume)
 {
     if (drop_ballast(volume))
         return true;
+    if (!atomic_exchange(&volume->stalled, true))
+        volume->host.notice(volume->host.context,
+                            "the disk's reserve is used up: waiting for space");
     usleep(SPACE_RETRY_US);
     return !atomic_load(&volume->closing);
 }
@@ -122,6 +141,8 @@ void volume_measure(struct volume *volume, struct disk_space *space)
         drop_ballast(volume);
     else if (volume->ballast_bytes && free_bytes > volume->reserve_bytes + volume->ballast_bytes)
         take_ballast(volume);
+    if (free_bytes > volume->reserve_bytes)
+        atomic_store(&volume->stalled, false);
     space->free_bytes = volume_free_bytes(volume);
     space->capacity_bytes = volume->capacity_bytes;
     space->reserve_bytes = volume->reserve_bytes;

@@ -19,6 +19,7 @@ struct volume {
     uint64_t ballast_bytes; /* of a file that is given up when nothing else is free */
     atomic_bool woken;      /* `wake` has been called since the last poll */
     atomic_bool closing;
+    atomic_bool stalled; /* the operator has been told that writes wait for space */
     pthread_mutex_t ballast_lock;
     bool has_ballast;
 };
@@ -32,6 +33,11 @@ void volume_wake(struct volume *volume);
 _Noreturn void volume_fail(struct volume *volume, const struct storage_error *error);
 /* As storage_cannot. */
 _Noreturn void volume_cannot(struct volume *volume, const char *verb, const char *path);
+
+/* As storage_damaged. */
+_Noreturn void volume_damaged(struct volume *volume, const char *path, const char *detail);
+/* After a call that set errno: returns, for another try, only if that was for want of space. */
+void volume_recover(struct volume *volume, const char *verb, const char *path);
 
 uint64_t volume_free_bytes(struct volume *volume);
 /* Gives up the ballast, or else waits a moment. False if the disk is closing. */

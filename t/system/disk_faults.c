@@ -5,7 +5,7 @@
  * each of these files, while it exists, acts on the files whose path contains its text:
  *
  *   fail-sync, fail-write, fail-read   the call fails with EIO
- *   hold-sync, hold-read               the call waits, and makes the file `held`
+ *   hold-sync, hold-write, hold-read   the call waits, and makes the file `held`
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -81,11 +81,13 @@ int fdatasync(int file)
 
 ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset)
 {
+    hold("hold-write", file);
     return fails("fail-write", file) ? -1 : REAL(pwrite)(file, bytes, size, offset);
 }
 
 ssize_t pwritev(int file, const struct iovec *parts, int count, off_t offset)
 {
+    hold("hold-write", file);
     return fails("fail-write", file) ? -1 : REAL(pwritev)(file, parts, count, offset);
 }
 

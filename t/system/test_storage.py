@@ -1,0 +1,415 @@
+"""Durability, limits, and disks that are slow, full, failing or damaged."""
+import hashlib
+import os
+import select
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, RINGCACHED, SOURCE, run, storage_command, wait_settled, wait_until
+
+MEGABYTE = 1 << 20
+NO_SPACE = b"SERVER_ERROR out of memory storing object"
+
+
+def value_of(key, size):
+    """Incompressible."""
+    return hashlib.shake_128(key.encode()).digest(size)
+
+
+def keys_of(prefix, count):
+    return [f"{prefix}:{number}" for number in range(count)]
+
+
+def put(node, keys, size):
+    with node.connect() as client:
+        for start in range(0, len(keys), 100):
+            client.set_many({key: value_of(key, size) for key in keys[start:start + 100]})
+
+
+def present(node, keys, size):
+    """The keys that are there; each must have its value."""
+    found = []
+    with node.connect() as client:
+        for start in range(0, len(keys), 100):
+            for key, value in client.get_many(keys[start:start + 100]).items():
+                assert value == value_of(key.decode(), size)
+                found.append(key.decode())
+    return found
+
+
+def drained(node):
+    return node.wait_stats(dirty_items=0)
+
+
+def space_taken(node):
+    total = 0
+    for directory, _, names in os.walk(node.data_dir):
+        for name in names:
+            try:
+                total += os.stat(os.path.join(directory, name)).st_size
+            except FileNotFoundError:
+                pass
+    return total
+
+
+class Faults:
+    """The switches of disk_faults.so, for a node that has not started yet."""
+
+    def __init__(self, node):
+        self.directory = node.directory / "faults"
+        self.directory.mkdir()
+        node.env.update(
+            LD_PRELOAD=str(BUILD / "disk_faults.so"), DISK_FAULTS_CONTROL=str(self.directory),
+            ASAN_OPTIONS=os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0")
+
+    def begin(self, fault, part_of_path):
+        (self.directory / "held").unlink(missing_ok=True)
+        (self.directory / fault).write_text(part_of_path)
+
+    def end(self, fault):
+        (self.directory / fault).unlink()
+
+    def wait_held(self):
+        wait_until((self.directory / "held").exists, "the node to call the disk")
+
+
+def faulty_nodes(cluster, count, *args):
+    """Returns the nodes, settled, and the Faults of each."""
+    nodes, faults = [], []
+    for _ in range(count):
+        nodes.append(cluster.new_member(*args, seeds=nodes[:1]))
+        faults.append(Faults(nodes[-1]))
+        nodes[-1].start()
+    wait_settled(nodes)
+    put(nodes[0], keys_of("warm", 500), 10)
+    return nodes, faults
+
+
+def has_reply(client, node):
+    """After enough turns of the node for any reply that was free to go."""
+    for _ in range(20):
+        node.stats("ring")
+    return bool(select.select([client.socket], [], [], 0.1)[0])
+
+
+# ---- The reply and the sync ----
+
+
+@pytest.mark.parametrize("durability, count, syncs_needed",
+                         [("one", 1, 1), ("one", 3, 1), ("quorum", 3, 2)])
+def test_the_reply_follows_the_sync(cluster, durability, count, syncs_needed):
+    nodes, faults = faulty_nodes(cluster, count, "--durability", durability)
+    for fault in faults:
+        fault.begin("hold-sync", "/journal/")
+    with nodes[0].connect() as client:
+        client.send(storage_command("key", "value"))
+        wait_until(lambda: any((fault.directory / "held").exists() for fault in faults), "a sync")
+        for fault in faults[:syncs_needed]:
+            assert not has_reply(client, nodes[0])
+            fault.end("hold-sync")
+        for fault in faults[syncs_needed:]:
+            fault.end("hold-sync")
+        assert client.line() == b"STORED"
+
+
+@pytest.mark.parametrize("durability", ["buffered", "one-async"])
+def test_other_modes_write_on_during_a_sync(cluster, durability):
+    (node,), (fault,) = faulty_nodes(cluster, 1, "--durability", durability)
+    fault.begin("hold-sync", "/journal/")
+    put(node, ["first"], 10)
+    fault.wait_held()
+    keys = keys_of("key", 1000)
+    put(node, keys, 100)
+    node.kill()
+    fault.end("hold-sync")
+    assert present(node.start(), keys, 100) == keys
+
+
+def test_a_slow_read_delays_no_other_connection(cluster):
+    (node,), (fault,) = faulty_nodes(cluster, 1, "-m", 8, "-t", 1)
+    put(node, keys_of("cold", 400), 50000)
+    drained(node)
+    put(node, ["hot"], 10)
+    fault.begin("hold-read", "values.wt")
+    reads = node.stats("ring")["disk_reads"]
+    with node.connect() as first, node.connect() as second:
+        for client in first, second:
+            client.send(b"get cold:0\r\n")
+        fault.wait_held()
+        assert present(node, ["hot"], 10) == ["hot"]
+        assert not has_reply(second, node)
+        fault.end("hold-read")
+        assert first.values() == second.values() == [(b"cold:0", value_of("cold:0", 50000))]
+    assert node.stats("ring")["disk_reads"] == reads + 1
+
+
+# ---- Failing and damaged disks ----
+
+
+@pytest.mark.parametrize("fault_name", ["fail-write", "fail-sync"])
+def test_a_failed_journal_is_never_acknowledged(cluster, fault_name):
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    keys = keys_of("key", 100)
+    put(node, keys, 100)
+    drained(node)
+    with node.connect() as client:
+        fault.begin(fault_name, "/journal/0")
+        client.send(storage_command("lost", "value"))
+        assert client.read_to_end() == b""
+    assert node.wait_exit() > 0
+    assert f"{node.data_dir}/journal/0" in node.log() and "Input/output error" in node.log()
+    fault.end(fault_name)
+    assert present(node.start(), keys, 100) == keys
+
+
+@pytest.mark.parametrize("fault_name", ["fail-write", "fail-sync"])
+def test_a_failed_drain_loses_nothing(cluster, fault_name):
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    drained(node)
+    fault.begin(fault_name, "rows.wt")
+    keys = keys_of("key", 100)
+    put(node, keys, 100)
+    assert node.wait_exit() > 0
+    assert f"{node.data_dir}/table/rows.wt" in node.log()
+    fault.end(fault_name)
+    assert present(node.start(), keys, 100) == keys
+
+
+def damage(path, start):
+    content = bytearray(path.read_bytes())
+    for offset in range(start, len(content), 512):
+        content[offset] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("part", ["journal", "table"])
+def test_a_damaged_node_stops_and_refills_from_its_peers(cluster, part):
+    nodes, faults = faulty_nodes(cluster, 3, "--durability", "quorum", "--write-quorum", 3)
+    victim, keys = nodes[2], keys_of("key", 2000)
+    if part == "journal":
+        faults[2].begin("hold-sync", "/table/")
+    put(nodes[0], keys, 200)
+    if part == "journal":
+        victim.kill()
+        faults[2].end("hold-sync")
+        damaged = max((victim.data_dir / "journal").glob("0*"), key=lambda p: p.stat().st_size)
+    else:
+        victim.stop()
+        damaged = victim.data_dir / "table" / "rows.wt"
+    damage(damaged, 5000)
+
+    victim.start(wait=False)
+    assert victim.wait_exit() > 0
+    assert f"{damaged} is damaged" in victim.log()
+    assert f"ringctl --data-dir {victim.data_dir} set-aside" in victim.log()
+    assert present(nodes[0], keys, 200) == keys
+
+    assert victim.ringctl("set-aside", input="yes\n").returncode == 0
+    victim.start()
+    wait_settled(nodes)
+    victim.wait_stats(curr_items=len(keys) + 500)
+    nodes[0].kill()
+    assert present(victim, keys, 200) == keys
+
+
+def contents_of(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+def test_an_unknown_format_is_refused_untouched(node):
+    node.stop()
+    (node.data_dir / "FORMAT").write_text("ringcached data format 999\n")
+    before = contents_of(node.data_dir)
+    done = run(RINGCACHED, *node.args)
+    assert done.returncode > 0 and "unknown format" in done.stderr
+    assert contents_of(node.data_dir) == before
+
+
+def test_a_directory_of_format_1_opens(cluster):
+    """Some of its rows are in the table, and the last changes in the journal alone."""
+    node = cluster.new_node("--partitions", 4)
+    shutil.unpack_archive(SOURCE / "t/system/fixtures/data-format-1.tar.gz", node.data_dir)
+    node.start()
+    assert present(node, keys_of("table", 100), 50) == keys_of("table", 100)[1:]
+    assert present(node, ["large"], 40000) == ["large"]
+    assert present(node, keys_of("journal", 10), 50) == keys_of("journal", 10)
+    with node.connect() as client:
+        assert client.ask("mg text f s") == b"HD f7 s6000"
+        assert client.get("text") == b"words " * 1000
+
+
+# ---- Space ----
+
+
+@pytest.fixture
+def small_filesystem(tmp_path):
+    """Ask for it before `cluster`, so that the nodes stop first."""
+    path = tmp_path / "small"
+    path.mkdir()
+    if os.geteuid() != 0:
+        pytest.skip("mounting needs root")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", path], check=True)
+    yield path
+    subprocess.run(["umount", path], check=True)
+
+
+def node_on(cluster, filesystem):
+    node = cluster.new_node("--data-dir", filesystem / "data")
+    node.data_dir = filesystem / "data"
+    return node
+
+
+def delete(node, keys):
+    with node.connect() as client:
+        client.send("".join(f"delete {key}\r\n" for key in keys))
+        assert {client.line() for _ in keys} == {b"DELETED"}
+
+
+def wait_writable(node):
+    with node.connect() as client:
+        wait_until(lambda: client.set("again", "value") == b"STORED", "writes to resume")
+
+
+def test_a_node_that_fills_its_disk_refuses_writes_until_deletes_make_room(small_filesystem,
+                                                                           cluster):
+    node = node_on(cluster, small_filesystem).start()
+    keys = []
+    with node.connect() as client:
+        while (reply := client.set(key := f"key:{len(keys)}", value_of(key, 50000))) == b"STORED":
+            keys.append(key)
+    assert reply == NO_SPACE and len(keys) * 50000 > 30 * MEGABYTE
+    assert node.log().index("nearly full") < node.log().index("writes are refused")
+    node.wait_stats(disk_low=1)
+    assert present(node, keys, 50000) == keys
+    delete(node, keys[100:])
+    wait_writable(node)
+    node.wait_stats(disk_low=0, disk_full=0)
+    node.kill()
+    assert present(node.start(), keys, 50000) == keys[:100]
+
+
+def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_filesystem, cluster):
+    """It fills just as a drain is about to write."""
+    node = node_on(cluster, small_filesystem)
+    fault = Faults(node)
+    node.start()
+    fault.begin("hold-write", "rows.wt")
+    keys = keys_of("key", 2000)
+    put(node, keys, 1000)
+    fault.wait_held()
+    hog = small_filesystem / "hog"
+    with pytest.raises(OSError), hog.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(MEGABYTE))
+    fault.end("hold-write")
+    node.wait_stats(disk_full=1)
+    with node.connect() as client:
+        assert client.set("key", "value") == NO_SPACE
+    delete(node, keys[1000:])
+    node.kill()
+    assert present(node.start(), keys, 1000) == keys[:1000]
+    hog.unlink()
+    wait_writable(node)
+
+
+def peak_resident_bytes(node):
+    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def is_sanitized(node):
+    maps = Path(f"/proc/{node.process.pid}/maps").read_text()
+    return "libasan" in maps or "libtsan" in maps
+
+
+@pytest.mark.threaded
+def test_ten_times_ram(cluster):
+    node = cluster.lone("-m", 8, "--durability", "buffered")
+    small, large = keys_of("small", 20000), keys_of("large", 60)
+    put(node, small, 1000)
+    put(node, large, 1000000)
+    assert present(node, small[::7], 1000) == small[::7]
+    assert present(node, large, 1000000) == large
+    stats = drained(node)
+    assert stats["ram_bytes"] <= stats["ram_limit_bytes"] < 8 * MEGABYTE
+    node.kill()
+    assert present(node.start(), small, 1000) == small
+    before = node.wait_stats(partitions_warming=0)["disk_reads"]
+    assert present(node, keys_of("absent", 10000), 0) == []
+    assert node.stats("ring")["disk_reads"] - before < 100
+    assert is_sanitized(node) or peak_resident_bytes(node) < (8 + 64) * MEGABYTE
+
+
+@pytest.mark.parametrize("how", ["flush", "delete", "expiry"])
+def test_space_is_given_back(node, how):
+    empty = space_taken(node)
+    keys = keys_of("key", 300)
+    put(node, keys, 50000)
+    drained(node)
+    assert space_taken(node) > empty + 14 * MEGABYTE
+    with node.connect() as client:
+        if how == "flush":
+            assert client.ask("flush_all") == b"OK"
+        elif how == "delete":
+            delete(node, keys)
+        else:
+            assert {client.ask(f"touch {key} 1") for key in keys} == {b"TOUCHED"}
+    wait_until(lambda: space_taken(node) < empty + 3 * MEGABYTE, "the files to shrink")
+
+
+def test_a_ring_sent_ten_times_its_disk_limit_stays_within_it(cluster):
+    limit = 16 * MEGABYTE
+    nodes = cluster.ring(3, "--disk-limit", limit // MEGABYTE, "--durability", "buffered",
+                         "--partitions", 8)
+    most, done = [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            most[0] = max(most[0], *map(space_taken, nodes))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    hot, keys = keys_of("hot", 20), keys_of("key", 10 * limit // 20000)
+    try:
+        put(nodes[0], hot, 1000)
+        for start in range(0, len(keys), 50):
+            assert all(present(node, hot, 1000) == hot for node in nodes)
+            put(nodes[start % 3], keys[start:start + 50], 20000)
+    finally:
+        done.set()
+        watcher.join()
+    assert limit / 2 < most[0] <= limit
+    for node in nodes:
+        drained(node)
+    kept = present(nodes[1], keys, 20000)
+    assert len(kept) * 20000 > limit / 4 and keys[0] not in kept
+    assert nodes[0].ringctl("repair").returncode == 0
+    wait_settled(nodes)
+    assert set(present(nodes[2], keys, 20000)) <= set(kept)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_memory_only_evicts_and_keeps_what_is_in_use(cluster, count):
+    nodes = cluster.ring(count, "--memory-only", "-m", 8)
+    hot, keys = keys_of("hot", 100), keys_of("key", 8000)
+    put(nodes[0], hot, 4000)
+    for start in range(0, len(keys), 100):
+        assert present(nodes[0], hot, 4000) == hot
+        put(nodes[0], keys[start:start + 100], 4000)
+    assert 4 * MEGABYTE < len(present(nodes[-1], keys, 4000)) * 4000 < 8 * MEGABYTE
+
+
+def test_memory_only_refuses_instead_with_capital_m(cluster):
+    node = cluster.lone("--memory-only", "-m", 8, "-M")
+    keys = []
+    with node.connect() as client:
+        while (reply := client.set(key := f"key:{len(keys)}", value_of(key, 8000))) == b"STORED":
+            keys.append(key)
+    assert reply == NO_SPACE and len(keys) > 800
+    assert present(node, keys, 8000) == keys
+    delete(node, keys[:100])
+    wait_writable(node)

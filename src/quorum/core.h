@@ -21,9 +21,10 @@
 /* What a node's store can take, from best to worst. */
 enum room {
     ROOM_AMPLE,
-    ROOM_FULL,   /* only tombstones */
-    ROOM_BEHIND, /* writers should wait */
-    ROOM_NONE,   /* it refuses every row */
+    ROOM_FULL,     /* only tombstones */
+    ROOM_EVICTING, /* writers must wait for an eviction, which it goes on serving */
+    ROOM_BEHIND,   /* writers should wait for its disk */
+    ROOM_NONE,     /* it refuses every row */
 };
 
 /* Another node, or this one. Contacts outlive their links, so pointers to them stay good. */

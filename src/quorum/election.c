@@ -180,7 +180,7 @@ static bool may_stand(struct node *node, const struct partition *partition,
                       const struct state *state)
 {
     unsigned voters = voters_all(remaining_voters(node, state));
-    if (node->withdrawn)
+    if (node->self.room == ROOM_NONE)
         return false;
     if (!voters)
         return core_rank(node, partition, node->shape.self) == 0 &&
@@ -263,7 +263,8 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
     if (delivery->in->failed || epoch > EPOCH_MAX)
         return false;
 
-    bool granted = !node->withdrawn;
+    /* A voter that takes no rows could not follow, and an elector must. */
+    bool granted = node->self.room != ROOM_NONE;
     if (binding)
         granted &= epoch > partition->promised;
     else

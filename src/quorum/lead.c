@@ -136,6 +136,8 @@ enum room lead_room(const struct lead *lead)
         const struct contact *contact = lead->followers[slot].contact;
         if (contact->room == ROOM_FULL && contact->peer->up)
             return ROOM_FULL;
+        if (contact->room == ROOM_EVICTING && contact->peer->up)
+            return ROOM_BEHIND;
         behind |= (unsigned)(contact->room > ROOM_FULL) << slot;
     }
     /* A minority that lags is not waited for. If it is swamped, it detaches and catches up. */

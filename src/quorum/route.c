@@ -128,17 +128,12 @@ static enum room room_now(const struct node *node)
 {
     if (!node->store || node->withdrawn)
         return ROOM_NONE;
-    switch (store_room(node->store)) {
-    case STORE_ROOMY:
+    enum store_room room = store_room(node->store);
+    if (room == STORE_ROOMY)
         return ROOM_AMPLE;
-    case STORE_FULL:
-        /* A store that evicts is not full for long. */
-        return store_excess_bytes(node->store) ? ROOM_BEHIND : ROOM_FULL;
-    case STORE_BEHIND:
-        return ROOM_BEHIND;
-    default:
-        return ROOM_NONE;
-    }
+    if (store_excess_bytes(node->store))
+        return ROOM_EVICTING;
+    return room == STORE_FULL ? ROOM_FULL : room == STORE_BEHIND ? ROOM_BEHIND : ROOM_NONE;
 }
 
 void route_update_status(struct node *node, bool force)

@@ -361,8 +361,8 @@ static bool caught_up(struct comparison *comparison)
         comparison->await_stamp = lead->last_stamp;
     return lead->partition->committed >= comparison->await_stamp &&
            comparison->contact->written >= comparison->await_ordinal &&
-           lead->node->self.room <= ROOM_FULL &&
-           comparison->contact->room <= (comparison->settling ? ROOM_FULL : ROOM_AMPLE);
+           lead->node->self.room <= ROOM_EVICTING &&
+           comparison->contact->room <= (comparison->settling ? ROOM_EVICTING : ROOM_AMPLE);
 }
 
 static void step(struct node *node, struct comparison *comparison)

@@ -69,11 +69,12 @@ static void refuse(struct ring *ring, struct link *link, enum refusal refusal)
     size_t start = peer_begin(&link->peer, FRAME_REFUSE);
     buffer_put_u8(&link->peer.out, refusal);
     link_end(link, start);
-    if (refusal == REFUSAL_LEFT)
+    /* A node that has just left keeps its links until it exits, to finish its clients' requests. */
+    if (refusal == REFUSAL_LEFT && !link->peer.connected)
         link_doom(ring, link, NULL);
     else if (refusal == REFUSAL_REMOVED)
         turn_away(ring, link, "it was removed from the ring");
-    else
+    else if (refusal == REFUSAL_CLONE)
         turn_away(ring, link, "it is a clone of a node that has been running for longer");
 }
 
@@ -91,7 +92,8 @@ bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in
     /* Strangers and removed nodes never get this far: their links are doomed at the hello. */
     if (!ring->joined || !link->hello.shape.ring_id)
         return false;
-    link_doom(ring, link, NULL);
+    if (refusal != REFUSAL_LEFT || !link->peer.connected)
+        link_doom(ring, link, NULL);
     if (refusal == REFUSAL_CLONE)
         stop_as_clone(ring, link);
     else if (member_gone(ring_self(ring)))

@@ -55,7 +55,7 @@ static bool invented(const struct key_history *key, const struct operation *read
             return true;
         part = end;
     }
-    return read->verb == OP_GET && read->reply == REPLY_OK && !*read->shown &&
+    return operation_shows_item(read) && read->reply == REPLY_OK && !*read->shown &&
            !has_verb(key, OP_CLAIM);
 }
 

@@ -101,7 +101,8 @@ static inline bool operation_shows_item(const struct operation *operation)
 
 static inline bool operation_only_reads(const struct operation *operation)
 {
-    return operation->verb == OP_GET || operation->verb == OP_CART_READ;
+    return operation->verb == OP_GET || operation->verb == OP_CART_READ ||
+           (operation->verb == OP_CLAIM && operation->fate == FATE_DEGRADED && !operation->won);
 }
 
 /* A plain set or delete. Such a delete supersedes earlier writes even if it finds nothing. */

@@ -113,7 +113,7 @@ static void weaken(struct operation *operation, struct policy policy, unsigned r
     bool weak_writes = policy.write_quorum != QUORUM_MAJORITY && policy.write_quorum < majority;
     bool weak_reads = policy.read_quorum != QUORUM_MAJORITY && policy.read_quorum < majority &&
                       !policy_reads_by_lease(policy);
-    bool reads = operation->verb == OP_GET;
+    bool reads = operation->verb == OP_GET || (operation->verb == OP_CLAIM && !operation->won);
     if (operation->fate != FATE_ANSWERED || operation->final)
         return;
     if (reads && (weak_reads || weak_writes))

@@ -1,0 +1,89 @@
+"""What the tests of ringctl and the HTTP pages share."""
+import base64
+import json
+import random
+import time
+
+from harness import Client, wait_until
+
+FAR_FUTURE = 2_100_000_000
+
+
+def succeed(node, *args, **options):
+    """Runs ringctl, and returns what it printed."""
+    done = node.ringctl(*args, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def refusal(done):
+    """The one line of a ringctl that could not do its work."""
+    assert done.returncode == 2, done.stdout + done.stderr
+    assert done.stderr.startswith("ringctl: ") and done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def status(node):
+    return json.loads(node.ringctl("status", "--json").stdout)
+
+
+def wait_problem(node, code):
+    def found():
+        return next((each for each in status(node)["problems"] if each["code"] == code), None)
+    return wait_until(found, f"the problem {code}")
+
+
+def wait_healthy(*nodes):
+    for node in nodes:
+        wait_until(lambda: node.ringctl("status").returncode == 0, f"{node.name} to be healthy")
+
+
+def fill(node, count=500):
+    items = {b"key:%d" % i: b"value %d" % i for i in range(count)}
+    with node.connect() as client:
+        client.set_many(items)
+    return items
+
+
+def holds(node, items):
+    with node.connect() as client:
+        return client.get_many(items) == items
+
+
+def varied_items(count):
+    """{key: (value, flags, absolute expiry or 0)}, with keys that only base64 can name."""
+    rng = random.Random(count)
+    keys = [b"a b", b"100%25", b"line\r\nbreak", b"\0", "schlüssel".encode(), b"\x01\xff", b"END",
+            b"k" * 250, b" " * 186, *(b"item:%d" % i for i in range(count))]
+    return {key: (rng.randbytes(rng.choice([0, 1, 100, 100, 3000])) if i % 500 else b"\r\n" * 99999,
+                  rng.choice([0, 1, 0xffffffff]), rng.choice([0, FAR_FUTURE, FAR_FUTURE - 5000]))
+            for i, key in enumerate(keys)}
+
+
+def meta_key(key):
+    """The key and the flag that it needs."""
+    return (base64.b64encode(key), b" b") if len(key) <= 186 else (key, b"")
+
+
+def put(address, items):
+    with Client(address) as client:
+        for key, (value, flags, expiry) in items.items():
+            name, coding = meta_key(key)
+            client.send(b"ms %s %d F%d T%d q%s\r\n%s\r\n"
+                        % (name, len(value), flags, expiry, coding, value))
+        assert client.ask("mn") == b"MN"
+
+
+def contents(address, keys):
+    """Those present, as varied_items gives them. Expiry is rounded, since time passes."""
+    found = {}
+    with Client(address) as client:
+        for key in keys:
+            words = client.ask(b"mg %s%s v f t" % meta_key(key)).split()
+            if words[0] != b"EN":
+                assert words[0] == b"VA", words
+                flags = {word[:1]: word[1:] for word in words[2:]}
+                ttl = int(flags[b"t"])
+                found[key] = (client.read(int(words[1]) + 2)[:-2], int(flags[b"f"]),
+                              0 if ttl < 0 else round(time.time() + ttl, -2))
+    return found

@@ -276,9 +276,16 @@ static enum step run(struct lead *lead, const struct order *order, struct findin
         return STEP_LOAD;
     if (needs_electors || (key_unsettled(lead, &row) && !findings->peeked))
         return STEP_PEEK;
-    /* An attempt that no elector saw may live on elsewhere, and must not surface after this one. */
-    if (order->first_epoch && !earlier.stamp && class != CLASS_BLIND)
-        findings->rewrite_below = stamp_first(lead->epoch);
+    /*
+     * An attempt that no elector saw may live on elsewhere. It must not surface after this one, and
+     * a degraded read may show it, so this one must not come out differently.
+     */
+    if (order->first_epoch && order->first_epoch != lead->epoch && !earlier.stamp) {
+        if (class == CLASS_CONDITIONAL)
+            return refuse(lead, order, STATUS_IN_DOUBT);
+        if (class != CLASS_BLIND)
+            findings->rewrite_below = stamp_first(lead->epoch);
+    }
     settle(lead, order, findings, &row);
     if (chore)
         return STEP_DONE;

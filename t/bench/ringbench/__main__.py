@@ -51,12 +51,15 @@ def parse_arguments() -> argparse.Namespace:
         help="where outcomes add up; the servers keep their data there too (bench-results)")
     add("--read-seconds", type=float, default=5, help="of a round of reads (5)")
     add("--write-seconds", type=float, default=20, help="of a round with writes (20)")
+    add("--drain-seconds", type=float, default=20,
+        help="of ringcached's rounds instead, where a target counts its drain to disk (20)")
     add("--rounds", type=int, default=3, help="for each server (3)")
     add("--scale", type=float, default=1, help="multiplies every number of items (1)")
     add("--missing", action="store_true", help="skip rows that have a figure already")
     add("--page-only", action="store_true", help="measure nothing; write the page and the chart")
     arguments = parser.parse_args()
-    if min(arguments.read_seconds, arguments.write_seconds, arguments.rounds, arguments.scale) <= 0:
+    if min(arguments.read_seconds, arguments.write_seconds, arguments.drain_seconds,
+           arguments.rounds, arguments.scale) <= 0:
         parser.error("durations, rounds and scale must be above 0")
     return arguments
 
@@ -76,7 +79,8 @@ def describe_setup(lab: Lab) -> str:
     return (f"{len(CORES)} cores of {model[0] if model else platform.machine()}, {memory:.0f} GiB, "
             f"Linux {platform.release().partition('-')[0]}, beside "
             f"{run_tool(lab.memcached, '-V').strip()}, with `--read-seconds {lab.read_seconds:g} "
-            f"--write-seconds {lab.write_seconds:g} --rounds {lab.rounds}`{scale}.")
+            f"--write-seconds {lab.write_seconds:g} --drain-seconds {lab.drain_seconds:g} "
+            f"--rounds {lab.rounds}`{scale}.")
 
 
 def measure(lab: Lab, row: Row) -> Outcome:
@@ -122,8 +126,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(dir=results) as scratch:
         lab = Lab(arguments.build.resolve(), Path(scratch), os.path.abspath(memcached),
-                  arguments.read_seconds, arguments.write_seconds, arguments.rounds,
-                  arguments.scale)
+                  arguments.read_seconds, arguments.write_seconds, arguments.drain_seconds,
+                  arguments.rounds, arguments.scale)
         try:
             return 0 if run(lab, rows, results) else 1
         except KeyboardInterrupt:

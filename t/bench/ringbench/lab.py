@@ -25,6 +25,7 @@ class Lab:
     memcached: str
     read_seconds: float
     write_seconds: float
+    drain_seconds: float
     rounds: int
     scale: float
 

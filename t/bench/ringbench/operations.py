@@ -7,7 +7,7 @@ from functools import partial
 from typing import Callable
 
 from .lab import LOAD_CORE, Failure, Lab, wait_for
-from .load import Data, Generator, Load, Report, apply, fill, sweep
+from .load import Data, Generator, Load, Report, apply, checked, fill, sweep
 from .results import Finding, Outcome, Row, amount, duration, found, megabytes
 from .services import READ_ENGINE, Memcached, Node, Ring, metric, run_tool
 
@@ -99,16 +99,21 @@ def repair(lab: Lab) -> Outcome:
 
 
 def anti_entropy(lab: Lab) -> Outcome:
+    """A ring compares each partition once a minute, so a shorter run has to ask for a pass."""
     load, seconds = Load("set", SOME, rate=20_000), 3 * lab.write_seconds
     with Ring(lab) as ring:
         fill(ring, SOME)
         repair_bytes, all_bytes = -ring.total("repair_bytes"), -ring.total("peer_bytes_sent")
-        apply(ring, load, seconds)
+        with Generator(ring, load, seconds) as generator:
+            generator.begin()
+            ring.ringctl(ring.fronts[0], "repair")
+            checked(generator.report())
         repair_bytes += ring.total("repair_bytes")
         all_bytes += ring.total("peer_bytes_sent")
-    return found(f"Replicas in step, {amount(load.rate)} sets a second for {seconds:g} s",
+    return found(f"Replicas in step, {amount(load.rate)} sets a second for {seconds:g} s, with "
+                 "one extra comparison of all partitions",
                  f"anti-entropy is {repair_bytes / all_bytes:.2%} of {megabytes(all_bytes)}",
-                 "under 1% of peer traffic", repair_bytes < all_bytes / 100)
+                 "under 1% of peer traffic", 0 < repair_bytes < all_bytes / 100)
 
 
 def join(ring: Ring) -> None:

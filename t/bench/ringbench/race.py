@@ -40,7 +40,10 @@ class Race:
     def writes(self) -> bool:
         return self.load.mix not in ("get", "gets")
 
-    def seconds(self, lab: Lab) -> float:
+    def seconds(self, lab: Lab, contender: Contender) -> float:
+        drains = self.writes and self.by == "cpu" and "--memory-only" not in contender.flags
+        if drains and self.targets.get(contender):
+            return lab.drain_seconds
         return self.length * (lab.write_seconds if self.writes else lab.read_seconds)
 
     def run_round(self, contender: Contender, service: Service, number: int) -> Sample:
@@ -49,7 +52,7 @@ class Race:
             service.drain()
         counted = service.fronts if self.by == "front" else service.processes
         load = replace(self.load, seed=number)
-        with Generator(service, load, self.seconds(service.lab)) as generator:
+        with Generator(service, load, self.seconds(service.lab, contender)) as generator:
             time.sleep(0.02 + load.connections / 20_000)  # accepting is not part of the load
             spent_ns = -sum(process.cpu_ns() for process in counted)
             generator.begin()
@@ -75,17 +78,18 @@ class Race:
             scaled = replace(rivals[0], server="twemproxy, scaled to the proxy",
                              figure=rivals[0].figure * self.proxy_share)
             rivals = [scaled, *rivals] if TWEMPROXY in self.peers else [scaled]
-        return Outcome([self.compare(lab, rivals, samples[contender], target)
-                        for contender, target in self.targets.items()])
+        return Outcome([self.compare(lab, rivals, samples[contender], contender)
+                        for contender in self.targets])
 
     def compare(self, lab: Lab, rivals: list[Sample], ours: Sample,
-                target: Optional[float]) -> Comparison:
+                contender: Contender) -> Comparison:
         rising = self.by == "throughput"
         peer, *others = sorted(rivals, key=lambda sample: sample.figure, reverse=rising)
         ratio = ours.figure / peer.figure if rising else peer.figure / ours.figure
         bound = "≤" if self.load.order == "sequential" else ""
-        return Comparison(peer, ours, "/s" if rising else "ns", ratio, target,
-                          f"{lab.rounds} × {bound}{self.seconds(lab):g} s", others)
+        lengths = {f"{self.seconds(lab, each):g}": None for each in (self.peers[0], contender)}
+        return Comparison(peer, ours, "/s" if rising else "ns", ratio, self.targets[contender],
+                          f"{lab.rounds} × {bound}{' / '.join(lengths)} s", others)
 
 
 def median_sample(rounds: tuple[Sample, ...]) -> Sample:

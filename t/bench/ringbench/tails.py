@@ -32,7 +32,8 @@ def beside_memcached(title: str, load: Load, lab: Lab) -> Outcome:
 
 
 def slow_syncs(lab: Lab) -> Outcome:
-    slow = {"LD_PRELOAD": str(lab.build / "disk_faults.so"), "DISK_FAULTS_SYNC_DELAY_US": "5000"}
+    slow = {"LD_PRELOAD": str(lab.build / "disk_faults.so"),
+            "DISK_FAULTS_SYNC_DELAY_US": "5000"}
 
     def p999_us(durability: str, environment: dict[str, str]) -> int:
         with Ring(lab, "--durability", durability, environment=environment) as ring:

@@ -26,6 +26,8 @@
 /* How long a stop waits for the node to hand over and drain, and for clients to take replies. */
 #define STOP_NODE_US (20 * SECOND_US)
 #define STOP_CLIENTS_US (3 * SECOND_US)
+/* A lone node that is not ready by then needs its operator, and clients had better hear so. */
+#define UNREADY_TICKS_MAX (5000 / NODE_TICK_MS)
 
 struct server {
     struct daemon daemon;
@@ -42,6 +44,7 @@ struct server {
     struct event *tick, *signals, *stop;
     struct chore look_around, start_serving;
     uint64_t stopping_since_us;
+    unsigned unready_ticks;
     bool serving;
 };
 
@@ -169,13 +172,13 @@ static void start_serving(struct chore *chore)
  * Clients wait in the kernel's queue while the node gets ready by itself, so that the first is not
  * met with an error. A node that depends on others takes them at once, and says so.
  */
-static bool may_serve(const struct server *server)
+static bool may_serve(struct server *server)
 {
     struct node_metrics metrics;
     node_metrics(server->turns.node, &metrics);
-    if (metrics.joined)
-        return metrics.ready || metrics.members > 1;
-    return server->daemon.options->join.count != 0;
+    if (!metrics.joined)
+        return server->daemon.options->join.count != 0;
+    return metrics.ready || metrics.members > 1 || ++server->unready_ticks > UNREADY_TICKS_MAX;
 }
 
 static void look_around(struct chore *chore)

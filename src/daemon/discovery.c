@@ -54,7 +54,7 @@ static void resolve_name(struct name *name)
     if (address_resolve(&name->given, 0, &found) != 0)
         return;
     const struct addrinfo *best = found;
-    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+    for (const struct addrinfo *entry = found->ai_next; entry; entry = entry->ai_next)
         if (entry->ai_family == AF_INET && best->ai_family != AF_INET)
             best = entry;
     struct address numeric;

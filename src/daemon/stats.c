@@ -104,6 +104,7 @@ static void put_general(struct report *report)
     put(report, "threads", report->options->threads);
     put(report, "limit_maxbytes", report->memory_bytes);
     CLIENT_METRICS(PUT_CLIENTS)
+    put(report, "hash_bytes", report->store.index_bytes);
     put(report, "bytes", report->store.bytes);
     put(report, "curr_items", report->store.curr_items);
     put(report, "evictions", report->evictions);

@@ -241,7 +241,12 @@ static void receive(struct wire *wire)
 
 static void refuse(struct wire *wire, const char *reason)
 {
-    log_line(LOG_LEVEL_WARNING, "refused a peer link from %s: %s", wire->address, reason);
+    char line[LOG_LINE_MAX_BYTES];
+    const char *port = strrchr(wire->address, ':');
+    int host_size = (int)(port ? (size_t)(port - wire->address) : strlen(wire->address));
+    snprintf(line, sizeof line, "refused a peer link from %.*s: %s", host_size, wire->address,
+             reason);
+    log_news(LOG_LEVEL_WARNING, line);
     fail(wire, reason);
 }
 

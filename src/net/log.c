@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* Kinds that collide share one allowance. */
 #define LOG_KINDS 251
@@ -16,6 +17,14 @@ static struct allowance {
     time_t period;
     unsigned written, dropped;
 } allowances[LOG_KINDS];
+
+#define NEWS_KEPT 32
+#define NEWS_PERIOD_S 60
+
+static struct news {
+    uint64_t hash;
+    time_t until;
+} recent_news[NEWS_KEPT];
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool timestamps;
@@ -63,14 +72,20 @@ static struct allowance *allowance_of(const char *kind)
     return &allowances[hash % LOG_KINDS];
 }
 
-static void emit_limited(enum log_level level, const char *kind, const char *line)
+static time_t steady_s(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec;
+}
+
+static void emit_limited(enum log_level level, const char *kind, const char *line)
+{
+    time_t now_s = steady_s();
     struct allowance *allowance = allowance_of(kind);
     pthread_mutex_lock(&mutex);
-    if (now.tv_sec - allowance->period >= LOG_PERIOD_S) {
-        allowance->period = now.tv_sec;
+    if (now_s - allowance->period >= LOG_PERIOD_S) {
+        allowance->period = now_s;
         allowance->written = 0;
     }
     if (allowance->written < LOG_BURST_LINES) {
@@ -96,6 +111,25 @@ void log_line(enum log_level level, const char *format, ...)
 void log_text(enum log_level level, const char *line)
 {
     emit_limited(level, line, line);
+}
+
+void log_news(enum log_level level, const char *line)
+{
+    uint64_t hash = XXH3_64bits(line, strlen(line));
+    time_t now_s = steady_s();
+    bool known = false;
+    pthread_mutex_lock(&mutex);
+    struct news *oldest = recent_news;
+    for (struct news *news = recent_news; news < recent_news + NEWS_KEPT; news++) {
+        known |= news->hash == hash && news->until > now_s;
+        if (news->until < oldest->until)
+            oldest = news;
+    }
+    if (!known)
+        *oldest = (struct news){.hash = hash, .until = now_s + NEWS_PERIOD_S};
+    pthread_mutex_unlock(&mutex);
+    if (!known)
+        log_text(level, line);
 }
 
 void log_fatal(const char *line)

@@ -447,6 +447,7 @@ static size_t read_locally(struct connection *connection, const struct node *nod
         if (!node_read_now(node, command, hashes[done], now, &result))
             break;
         proto_reply(writer, &request->context, command->key, command->key_size, &result);
+        connection->value_bytes = result.value_size;
         reads++;
     }
     histogram_record(&worker->fresh.reads, now.steady_us - worker->woke_us, reads);

@@ -146,12 +146,22 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
 
 
 @pytest.mark.threaded
-def test_reads_that_bring_more_than_expected_all_arrive(shared_ring):
+def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster):
+    node = cluster.ring(2, "--durability", "buffered")[0]
     items = {b"large%d" % i: bytes([i]) * 900000 for i in range(24)}
-    with shared_ring[1].connect() as client:
-        client.set_many(items)
-    with shared_ring[2].connect() as client:
-        assert client.get_many(items) == items
+    with node.connect() as other, node.connect() as client:
+        other.set_many(items)
+        client.send(b"get %s\r\nget large0\r\n" % b" ".join(items) +
+                    storage_command("large0", "later"))
+        wait_until(lambda: other.get("large0") == b"later")
+        node.wait_stats(requests_in_flight=0)
+        assert client.values() == list(items.items())
+        line = client.line()
+        if not line.startswith(b"SERVER_ERROR"):
+            assert line == b"VALUE large0 0 900000"
+            assert client.read(900007) == items[b"large0"] + b"\r\nEND\r\n"
+        assert client.line() == b"STORED"
+        assert client.stats()["repeated_reads"] > 0
 
 
 @pytest.mark.parametrize("nonsense", [
@@ -211,6 +221,16 @@ def test_accepting_resumes_when_there_are_descriptors_again(cluster):
         node.wait_log("cannot accept connections")
         resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, limits)
         assert client.stats()["listen_disabled_num"] > 0
+
+
+def test_a_flood_of_refusals_does_not_flood_the_log(cluster):
+    node = cluster.lone("--memory-only", "-c", 1)
+    with node.connect() as client:
+        for _ in range(300):
+            with node.connect() as extra:
+                extra.read_to_end()
+        assert client.stats()["rejected_connections"] == 300
+    assert 0 < node.log().count("raise --conn-limit") < 150
 
 
 def test_idle_connections_are_small(cluster):

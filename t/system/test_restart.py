@@ -25,7 +25,8 @@ class Writer(threading.Thread):
                     self.client.send(b"".join(storage_command(key, key) for key in self.unanswered))
                     while self.unanswered:
                         stored = self.client.line() == b"STORED"
-                        (self.acknowledged if stored else self.errors).append(self.unanswered.pop(0))
+                        key = self.unanswered.pop(0)
+                        (self.acknowledged if stored else self.errors).append(key)
             except ConnectionError:
                 pass
 

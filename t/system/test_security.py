@@ -143,6 +143,7 @@ def test_a_wrong_secret_is_named_on_both_ends_and_can_be_rotated_in(cluster):
     ours.write_text(f"{OLD}\n{NEW}\n")
     reload(first)
     wait_settled([first, second])
+    assert first.log().count("wrong secret") == second.log().count("wrong secret") == 1
     assert all(secret not in node.log() for secret in (OLD, NEW) for node in (first, second))
 
 
@@ -171,4 +172,4 @@ def test_strangers_on_the_peer_port_are_bounded_and_keep_no_node_out(cluster):
         second = cluster.new_member("--join", f"localhost:{first.peer_port}").start()
         wait_settled([first, second])
         assert all(client.read_to_end() == b"" for client in silent)
-    assert first.log().count("refused a peer link") < 50
+    assert first.log().count("too many handshakes") == 1

@@ -44,8 +44,7 @@ static void files_read_alike_however_they_were_saved(void **state)
     (void)state;
     char files[][48] = {
         "a b\n\n# c\nd\n",
-        "\xef\xbb\xbf"
-        "a b\r\n\r\n# c\r\nd",
+        "\357\273\277a b\r\n\r\n# c\r\nd",
         "a b\r\r#\rd\r",
         " \ta b \xc2\xa0\n \n  # c\n\xc2\xa0 d\t\n\n",
     };

@@ -5,6 +5,7 @@
  * stands as candidate under a random ballot, and the others back it by repeating the ballot in
  * their hellos. K seeds with one ballot found the ring. A backer stays bound, linked or not, until
  * that seed's address answers without the ballot, so two candidates never count the same backer.
+ * A backer that restarts forgets its vote, which is harmless only if K is all of the seeds.
  */
 #include "base/random.h"
 #include "ring/internal.h"

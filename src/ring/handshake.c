@@ -108,8 +108,10 @@ bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in
 
 /* ---- Review ---- */
 
-static bool both_answered_since(const struct link *a, const struct link *b, uint64_t since_us)
+/* Both answered a ping that was sent after both had said hello. */
+static bool ran_together(const struct link *a, const struct link *b)
 {
+    uint64_t since_us = a->greeted_us > b->greeted_us ? a->greeted_us : b->greeted_us;
     return a->proven_us > since_us && b->proven_us > since_us;
 }
 
@@ -129,8 +131,8 @@ static void review_twin(struct ring *ring, struct link *link)
 }
 
 /*
- * Another incarnation of a linked node is that node restarted, or a clone. Only if both answer
- * pings sent from now on are there two, and then the one that started later is refused.
+ * Another incarnation of a linked node is that node restarted, or a clone. If both prove to
+ * run at once, the one that started later is refused.
  */
 static bool prevails_over_rival(struct ring *ring, struct link *link)
 {
@@ -139,10 +141,8 @@ static bool prevails_over_rival(struct ring *ring, struct link *link)
         !rival->peer.up)
         return true;
     link->trusted = false;
-    if (!link->rival_since_us)
-        link->rival_since_us = ring->now.steady_us;
     rival->in_use = true;
-    if (!both_answered_since(link, rival, link->rival_since_us))
+    if (!ran_together(link, rival))
         return false;
     refuse(ring, link->started_us < rival->started_us ? rival : link, REFUSAL_CLONE);
     return !link->doomed;
@@ -264,6 +264,7 @@ bool handshake_on_hello(struct ring *ring, struct link *link, struct reader *in)
     }
     if (!read_hello(link, in))
         return false;
+    link->greeted_us = ring->now.steady_us;
     if (link->seed) {
         uint64_t ring_id = link->hello.shape.ring_id;
         link->seed->id = link->peer.id;

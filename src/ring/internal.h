@@ -84,8 +84,8 @@ struct link {
     struct seed *seed;
     bool outbound;
     struct hello hello;
-    uint64_t choice;         /* later choices for one peer have higher numbers */
-    uint64_t rival_since_us; /* steady; when another incarnation was found linked */
+    uint64_t choice;     /* later choices for one peer have higher numbers */
+    uint64_t greeted_us; /* steady */
 
     uint64_t sent_bytes;
     size_t partial_bytes; /* of the frame that is arriving */

@@ -1,166 +1,260 @@
+/*
+ * Slices come from a token bucket whose rate is the lower of two:
+ *
+ * - The ceiling falls from the maximum to the floor as the worst signal of the last minute goes
+ *   from half its threshold to all of it.
+ * - The pace reacts within a tenth of a second. A signal over its threshold cuts it, and so do
+ *   reads that are slower than they were without background work. Otherwise it grows.
+ */
 #include "repair/admission.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/check.h"
 #include "base/instant.h"
 
 #define WINDOW_SECONDS 60
-#define PERIOD_US (100 * MILLISECOND_US) /* of the brake */
-/* Slices a second: on an idle node, at most beside foreground traffic, and at least. */
-#define SLICES_IDLE 4000
-#define SLICES_BUSY 200
-#define SLICES_FLOOR 10
-#define BURST_US (30 * MILLISECOND_US) /* unused slices are kept this long */
-#define BUSY_READS 20                  /* in a period; fewer are no traffic to protect */
-#define CONFLICTS_PER_SECOND_MAX 1000
-#define SYNC_THRESHOLDS 4 /* a sync may take this many times a read's threshold */
+#define WINDOW_STEPS 20
+#define STEP_US (WINDOW_SECONDS * SECOND_US / WINDOW_STEPS)
+#define PERIOD_US (100 * MILLISECOND_US)
+#define CONFLICTS_PER_SECOND_MAX 20.0
+
+/* Reads are judged when there are this many. Fewer than the least in a second is an idle node. */
+#define SAMPLE_READS 100
+#define SAMPLE_READS_LEAST 20
+#define SLOWDOWN_ALLOWED 1.25
+#define SLOWDOWN_NOISE_US 10
+#define BUSY_PACE 100.0 /* where a busy node starts */
+
+#define BURST_US (50 * MILLISECOND_US)
+#define WAITING_LAPSE_US (100 * MILLISECOND_US)
 
 enum signal {
     SIGNAL_READS,
     SIGNAL_DISK_READS,
     SIGNAL_QUEUE_WAIT,
     SIGNAL_SYNCS,
-    SIGNAL_COUNT,
+    SIGNAL_COUNT
 };
 
-/* Totals at one moment. What happened between two of them is their difference. */
 struct totals {
-    struct histogram signals[SIGNAL_COUNT];
+    struct histogram latencies[SIGNAL_COUNT];
     uint64_t conflicts;
 };
 
+struct task {
+    uint64_t served;     /* the number of its last slice */
+    uint64_t refused_us; /* 0 unless it waits for one */
+};
+
 struct admission {
-    uint64_t threshold_us;
-    uint64_t period_at_us, second_at_us, refilled_us;
-    uint64_t read_p99_us;
-    double window_pressure; /* 1 is at the threshold */
-    double brake;           /* the part of the slices that spikes have left */
-    double slices, tokens;
-    uint64_t asked_us[TASK_COUNT], granted_us[TASK_COUNT];
-    struct totals period;
-    unsigned oldest;
-    struct totals *seconds; /* a ring of WINDOW_SECONDS, made on first use */
+    struct admission_metrics metrics;
+    double ceiling, pace, quiet_us;
+    bool busy;
+
+    double tokens;
+    uint64_t filled_us;
+    struct task tasks[TASK_COUNT];
+
+    uint64_t period_us;
+    struct totals at_period;
+
+    uint64_t sample_us, granted_at_sample;
+    bool refused_in_sample;
+    struct histogram at_sample;
+
+    uint64_t opened_us, step;
+    struct totals at_step[WINDOW_STEPS];
 };
 
 struct admission *admission_new(uint64_t threshold_us, uint64_t now_us)
 {
     struct admission *admission = must_calloc(1, sizeof *admission);
-    admission->threshold_us = threshold_us;
-    admission->period_at_us = admission->second_at_us = admission->refilled_us = now_us;
-    admission->brake = 1;
-    admission->slices = SLICES_IDLE;
+    admission->metrics.window_seconds = WINDOW_SECONDS;
+    admission->metrics.threshold_us = threshold_us;
+    admission->ceiling = admission->pace = ADMISSION_SLICES_MAX;
     admission->tokens = 1;
+    admission->filled_us = admission->period_us = admission->sample_us = now_us;
+    admission->opened_us = now_us;
     return admission;
 }
 
 void admission_free(struct admission *admission)
 {
-    free(admission->seconds);
     free(admission);
 }
 
-static double clamp(double value, double low, double high)
-{
-    return value < low ? low : value > high ? high : value;
-}
+/* ---- Watching ---- */
 
-static uint64_t p99_between(const struct totals *then, const struct totals *now, enum signal signal)
+static uint64_t p99_since(const struct histogram *now, const struct histogram *then)
 {
-    if (now->signals[signal].count == then->signals[signal].count)
+    if (now->count == then->count)
         return 0;
-    struct histogram between = now->signals[signal];
-    histogram_subtract(&between, &then->signals[signal]);
-    return histogram_quantile_us(&between, 0.99);
+    struct histogram difference = *now;
+    histogram_subtract(&difference, then);
+    return histogram_quantile_us(&difference, 0.99);
 }
 
-/* How near the worst signal came to its threshold. */
-static double pressure(const struct admission *admission, const struct totals *then,
-                       const struct totals *now, double seconds)
+/* The worst signal between two moments, as a fraction of its threshold. */
+static double pressure(const struct admission *admission, const struct totals *now,
+                       const struct totals *then, double seconds, uint64_t *p99_us)
 {
+    static const double thresholds[SIGNAL_COUNT] = {
+        [SIGNAL_READS] = 1, [SIGNAL_DISK_READS] = 1, [SIGNAL_QUEUE_WAIT] = 0.5, [SIGNAL_SYNCS] = 4};
     double worst = (double)(now->conflicts - then->conflicts) / seconds / CONFLICTS_PER_SECOND_MAX;
-    for (unsigned signal = 0; signal < SIGNAL_COUNT; signal++) {
-        double share = (double)p99_between(then, now, signal) / (double)admission->threshold_us /
-                       (signal == SIGNAL_SYNCS ? SYNC_THRESHOLDS : 1);
-        worst = share > worst ? share : worst;
+    double threshold_us = fmax((double)admission->metrics.threshold_us, 1);
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        p99_us[i] = p99_since(&now->latencies[i], &then->latencies[i]);
+        worst = fmax(worst, (double)p99_us[i] / (thresholds[i] * threshold_us));
     }
     return worst;
 }
 
 static void slide_window(struct admission *admission, const struct totals *now, uint64_t now_us)
 {
-    if (!admission->seconds)
-        admission->seconds = must_calloc(WINDOW_SECONDS, sizeof *admission->seconds);
-    for (unsigned i = 0; i < WINDOW_SECONDS && admission->second_at_us + SECOND_US <= now_us; i++) {
-        admission->second_at_us += SECOND_US;
-        admission->seconds[admission->oldest] = admission->period;
-        admission->oldest = (admission->oldest + 1) % WINDOW_SECONDS;
-    }
-    if (admission->second_at_us + SECOND_US <= now_us)
-        admission->second_at_us = now_us;
-    const struct totals *then = &admission->seconds[admission->oldest];
-    admission->read_p99_us = p99_between(then, now, SIGNAL_READS);
-    if (admission->threshold_us)
-        admission->window_pressure = pressure(admission, then, now, WINDOW_SECONDS);
+    uint64_t step = (now_us - admission->opened_us) / STEP_US;
+    if (step - admission->step > WINDOW_STEPS)
+        admission->step = step - WINDOW_STEPS;
+    while (admission->step < step)
+        admission->at_step[++admission->step % WINDOW_STEPS] = admission->at_period;
+
+    const struct totals *then = &admission->at_step[(step + 1) % WINDOW_STEPS];
+    uint64_t p99_us[SIGNAL_COUNT];
+    double room = 2 * (1 - pressure(admission, now, then, WINDOW_SECONDS, p99_us));
+    admission->ceiling =
+        ADMISSION_SLICES_MIN *
+        pow((double)ADMISSION_SLICES_MAX / ADMISSION_SLICES_MIN, fmin(fmax(room, 0), 1));
+    admission->metrics.read_p99_us = p99_us[SIGNAL_READS];
+    admission->metrics.disk_read_p99_us = p99_us[SIGNAL_DISK_READS];
+    admission->metrics.queue_wait_p99_us = p99_us[SIGNAL_QUEUE_WAIT];
+    admission->metrics.sync_p99_us = p99_us[SIGNAL_SYNCS];
+    admission->metrics.window_conflicts = now->conflicts - then->conflicts;
+}
+
+static void set_pace(struct admission *admission, double pace)
+{
+    admission->pace = fmin(fmax(pace, ADMISSION_SLICES_MIN), ADMISSION_SLICES_MAX);
+}
+
+static double rate(const struct admission *admission)
+{
+    return fmin(admission->pace, admission->ceiling);
+}
+
+static void judge_reads(struct admission *admission, double p99_us, double seconds)
+{
+    uint64_t granted = admission->metrics.slices_granted - admission->granted_at_sample;
+    bool quiet = (double)granted <= ADMISSION_SLICES_MIN * seconds + 2;
+    /* At the floor every sample is quiet, so a foreground that slowed by itself is learned anew. */
+    if (quiet && admission->quiet_us)
+        admission->quiet_us += (p99_us - admission->quiet_us) / 8;
+    else if (quiet)
+        admission->quiet_us = fmax(p99_us, 1);
+
+    if (!admission->quiet_us)
+        set_pace(admission, ADMISSION_SLICES_MIN);
+    else if (granted && p99_us > admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US)
+        set_pace(admission, fmin(rate(admission), (double)granted / seconds) * 0.6);
+    else if (admission->refused_in_sample)
+        set_pace(admission, rate(admission) * 1.1 + 2);
+    else if (quiet)
+        set_pace(admission, fmin(admission->pace * 1.25, BUSY_PACE));
+}
+
+static void sample_reads(struct admission *admission, const struct histogram *reads,
+                         uint64_t now_us)
+{
+    uint64_t count = reads->count - admission->at_sample.count;
+    uint64_t elapsed_us = now_us - admission->sample_us;
+    if (count < SAMPLE_READS && elapsed_us < SECOND_US)
+        return;
+    bool was_busy = admission->busy;
+    admission->busy = count >= SAMPLE_READS_LEAST;
+    if (admission->busy && !was_busy)
+        set_pace(admission, fmin(admission->pace, BUSY_PACE));
+    if (admission->busy)
+        judge_reads(admission, (double)p99_since(reads, &admission->at_sample),
+                    (double)elapsed_us / SECOND_US);
+    admission->at_sample = *reads;
+    admission->sample_us = now_us;
+    admission->granted_at_sample = admission->metrics.slices_granted;
+    admission->refused_in_sample = false;
 }
 
 void admission_observe(struct admission *admission, const struct admission_signals *signals,
                        uint64_t now_us)
 {
-    if (now_us < admission->period_at_us)
+    if (now_us < admission->period_us + PERIOD_US)
         return;
-    admission->period_at_us = now_us + PERIOD_US;
-    struct totals now = {
-        {*signals->reads, *signals->disk_reads, *signals->queue_wait, *signals->syncs},
-        signals->conflicts};
-    if (admission->second_at_us + SECOND_US <= now_us)
-        slide_window(admission, &now, now_us);
-    if (admission->threshold_us) {
-        bool spike = pressure(admission, &admission->period, &now, 0.1) > 1;
-        admission->brake = clamp(admission->brake * (spike ? 0.5 : 1.1), 1.0 / 1024, 1);
-        bool busy =
-            signals->reads->count - admission->period.signals[SIGNAL_READS].count >= BUSY_READS;
-        /* Slices fall off from half the threshold, and reach the floor at it. */
-        double headroom = clamp(2 * (1 - admission->window_pressure), 0, 1);
-        admission->slices = clamp((busy ? SLICES_BUSY : SLICES_IDLE) * headroom * admission->brake,
-                                  SLICES_FLOOR, SLICES_IDLE);
+    const struct histogram *sources[SIGNAL_COUNT] = {signals->reads, signals->disk_reads,
+                                                     signals->queue_wait, signals->syncs};
+    struct totals now = {.conflicts = signals->conflicts};
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (sources[i])
+            now.latencies[i] = *sources[i];
+
+    slide_window(admission, &now, now_us);
+    sample_reads(admission, &now.latencies[SIGNAL_READS], now_us);
+    uint64_t p99_us[SIGNAL_COUNT];
+    double seconds = (double)(now_us - admission->period_us) / SECOND_US;
+    if (admission->metrics.threshold_us &&
+        pressure(admission, &now, &admission->at_period, seconds, p99_us) > 1) {
+        admission->metrics.brakes++;
+        set_pace(admission, rate(admission) / 4);
+    } else if (!admission->busy) {
+        set_pace(admission, admission->pace * 1.5);
     }
-    admission->period = now;
+    admission->at_period = now;
+    admission->period_us = now_us;
 }
 
-/* Whether another task has been refused lately, and has gone longer without a slice. */
-static bool others_first(const struct admission *admission, enum admission_task task,
-                         uint64_t now_us)
+/* ---- Granting ---- */
+
+static void refill(struct admission *admission, uint64_t now_us)
 {
-    for (unsigned other = 0; other < TASK_COUNT; other++)
-        if (admission->asked_us[other] && now_us - admission->asked_us[other] < PERIOD_US &&
-            admission->granted_us[other] < admission->granted_us[task])
-            return true;
-    return false;
+    if (now_us <= admission->filled_us)
+        return;
+    double per_us = rate(admission) / SECOND_US;
+    double earned = per_us * (double)(now_us - admission->filled_us);
+    /* Slices saved up and then spent in one turn would stall the reads of a busy node. */
+    double kept = admission->busy ? fmin(admission->tokens, 1) : admission->tokens;
+    admission->tokens = fmin(kept + earned, per_us * BURST_US + 1);
+    admission->filled_us = now_us;
+}
+
+/* The tasks that still wait for a slice and had their last before this one did. */
+static unsigned tasks_ahead(const struct admission *admission, const struct task *task,
+                            uint64_t now_us)
+{
+    unsigned ahead = 0;
+    for (const struct task *other = admission->tasks; other < admission->tasks + TASK_COUNT;
+         other++)
+        ahead += other->refused_us && now_us < other->refused_us + WAITING_LAPSE_US &&
+                 other->served < task->served;
+    return ahead;
 }
 
 bool admission_reserve(struct admission *admission, enum admission_task task, uint64_t now_us)
 {
-    if (!admission->threshold_us)
-        return true;
-    double earned = admission->slices * (double)(now_us - admission->refilled_us) / SECOND_US;
-    admission->tokens =
-        clamp(admission->tokens + earned, 0, 1 + admission->slices * BURST_US / SECOND_US);
-    admission->refilled_us = now_us;
-    if (admission->tokens < 1 || (admission->tokens < 2 && others_first(admission, task, now_us))) {
-        admission->asked_us[task] = now_us;
-        return false;
+    struct task *asker = &admission->tasks[task];
+    if (admission->metrics.threshold_us) {
+        refill(admission, now_us);
+        if (admission->tokens < 1 + tasks_ahead(admission, asker, now_us)) {
+            asker->refused_us = now_us;
+            admission->refused_in_sample = true;
+            return false;
+        }
+        admission->tokens--;
     }
-    admission->tokens--;
-    admission->asked_us[task] = 0;
-    admission->granted_us[task] = now_us;
+    *asker = (struct task){.served = ++admission->metrics.slices_granted};
     return true;
 }
 
 void admission_metrics(const struct admission *admission, struct admission_metrics *metrics)
 {
-    *metrics = (struct admission_metrics){.window_seconds = WINDOW_SECONDS,
-                                          .read_p99_us = admission->read_p99_us,
-                                          .threshold_us = admission->threshold_us,
-                                          .slices = (uint64_t)admission->slices};
+    *metrics = admission->metrics;
+    metrics->slices =
+        metrics->threshold_us ? (uint64_t)lround(rate(admission)) : ADMISSION_SLICES_MAX;
+    metrics->quiet_p99_us = (uint64_t)admission->quiet_us;
 }

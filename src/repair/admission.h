@@ -12,6 +12,9 @@
 
 /* A slice is about this much work, or one millisecond. */
 #define ADMISSION_SLICE_BYTES (256u << 10)
+/* Slices a second: the least that is granted, and what an idle node gets. */
+#define ADMISSION_SLICES_MIN 20
+#define ADMISSION_SLICES_MAX 4000
 
 enum admission_task {
     TASK_HINTS,
@@ -32,11 +35,18 @@ struct admission_signals {
     uint64_t conflicts;
 };
 
-#define ADMISSION_METRICS(X)                                                             \
-    X(window_seconds, METRIC_GAUGE, "Length of the window over which latency is judged") \
-    X(read_p99_us, METRIC_GAUGE, "99th percentile of foreground reads in the window")    \
-    X(threshold_us, METRIC_GAUGE, "The --admission-p99 setting")                         \
-    X(slices, METRIC_GAUGE, "Time slices a second now granted to background tasks")
+#define ADMISSION_METRICS(X)                                                                    \
+    X(window_seconds, METRIC_GAUGE, "Length of the window over which latency is judged")        \
+    X(read_p99_us, METRIC_GAUGE, "99th percentile of foreground reads in the window")           \
+    X(threshold_us, METRIC_GAUGE, "The --admission-p99 setting")                                \
+    X(slices, METRIC_GAUGE, "Time slices a second now granted to background tasks")             \
+    X(disk_read_p99_us, METRIC_GAUGE, "99th percentile of disk reads in the window")            \
+    X(queue_wait_p99_us, METRIC_GAUGE, "99th percentile of their wait for a storage thread")    \
+    X(sync_p99_us, METRIC_GAUGE, "99th percentile of journal syncs in the window")              \
+    X(window_conflicts, METRIC_GAUGE, "Storage conflicts in the window")                        \
+    X(quiet_p99_us, METRIC_GAUGE, "99th percentile of reads while little background work runs") \
+    X(brakes, METRIC_COUNTER, "Times that a spike in latency cut the slices")                   \
+    X(slices_granted, METRIC_COUNTER, "Time slices that background tasks took")
 
 struct admission_metrics {
     ADMISSION_METRICS(METRIC_FIELD)

@@ -1,0 +1,228 @@
+/* Links, failure detection and ring time. */
+#include "base/check.h"
+#include "unit/ring_rig.h"
+
+static void a_closed_link_is_down_at_once_and_soon_back(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    rig_crash(&n[2], false);
+    rig_run(*state, 3);
+    assert_null(ring_peer(n[0].ring, n[2].id));
+    rig_run(*state, 20000);
+    rig_start(&n[2]);
+    assert_true(rig_await(*state, 3) < 30);
+    ring_disconnect(n[0].ring, ring_peer(n[0].ring, n[1].id), "a test");
+    assert_int_equal(n[0].peers, 2);
+    rig_run(*state, 30);
+    assert_true(rig_await(*state, 3) < 60);
+    assert_true(rig_logged(&n[0], "a test"));
+}
+
+static void silence_is_down_in_half_a_second_and_closed_later(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    rig_run(*state, 1000);
+    n[2].frozen = true;
+    rig_run(*state, 350);
+    assert_true(rig_sees_up(&n[0], &n[2]));
+    rig_run(*state, 200);
+    assert_false(rig_sees_up(&n[0], &n[2]));
+    rig_run(*state, 3000);
+    n[2].frozen = false;
+    assert_true(rig_await(*state, 3) < 10);
+    assert_int_equal(rig_metrics(&n[0]).links_broken, 0);
+    assert_int_equal(rig_metrics(&n[2]).peer_suspicions, 0);
+    n[2].frozen = true;
+    rig_run(*state, 5500);
+    assert_null(ring_peer(n[0].ring, n[2].id));
+    n[2].frozen = false;
+    rig_await(*state, 3);
+}
+
+static void a_pause_with_pings_in_flight_suspects_nobody(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    n[2].deaf = true;
+    rig_run(*state, 150);
+    n[2].frozen = true;
+    rig_run(*state, 3000);
+    n[2].frozen = n[2].deaf = false;
+    rig_await(*state, 3);
+    assert_int_equal(rig_metrics(&n[2]).peer_suspicions, 0);
+}
+
+static void one_way_traffic_is_down_on_both_sides(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    n[1].deaf = true;
+    for (int i = 0; i < 60; i++) {
+        rig_send(&n[1], &n[0], 10, false);
+        rig_run(*state, 10);
+    }
+    assert_int_equal(n[0].frames, 60);
+    assert_false(rig_sees_up(&n[0], &n[1]) || rig_sees_up(&n[1], &n[0]));
+}
+
+static void a_long_frame_counts_as_life(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    n[1].bytes_per_step = 1000;
+    rig_send(&n[0], &n[1], 7000000, false);
+    rig_run(*state, 7100);
+    assert_int_equal(n[1].frames, 1);
+    assert_int_equal(rig_metrics(&n[0]).peer_suspicions + rig_metrics(&n[1]).peer_suspicions, 0);
+}
+
+static void a_heartbeat_flushes_lazy_frames(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    rig_run(*state, 10);
+    rig_send(&n[0], &n[1], 0, true);
+    rig_run(*state, 5);
+    assert_int_equal(n[1].frames, 0);
+    rig_run(*state, 130);
+    assert_int_equal(n[1].frames, 1);
+}
+
+static void a_peer_that_takes_nothing_is_dropped(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    n[1].frozen = true;
+    for (size_t sent = 0; sent < RING_BACKLOG_MAX_BYTES; sent += 1 << 22) {
+        assert_int_equal(n[0].peers, 1);
+        rig_send(&n[0], &n[1], 1 << 22, false);
+        rig_run(*state, 1);
+    }
+    assert_int_equal(n[0].peers, 0);
+    assert_int_equal(rig_metrics(&n[0]).links_overflowed, 1);
+}
+
+static void malformed_frames_cost_only_the_link(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    static const uint8_t frames[][8] = {
+        {3, 0, 0, 0, 0},  {3, 0, 0, 0, 1},  {3, 0, 0, 0, 3},     {3, 0, 0, 0, 4},
+        {3, 0, 0, 0, 5},  {3, 0, 0, 0, 6},  {3, 0, 0, 0, 7},     {3, 0, 0, 0, 8},
+        {3, 0, 0, 0, 31}, {3, 0, 0, 0, 99}, {0, 0, 0, 0xff, 32},
+    };
+    for (size_t i = 0; i < COUNT_OF(frames); i++) {
+        struct peer *peer = ring_peer(n[0].ring, n[1].id);
+        buffer_put(&peer->out, frames[i], sizeof frames[i]);
+        peer->urgent = true;
+        rig_run(*state, 200);
+        assert_int_equal(rig_metrics(&n[1]).links_broken, i + 1);
+        rig_await(*state, 2);
+    }
+}
+
+static void another_protocol_version_is_explained(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    struct peer *peer = ring_peer(n[0].ring, n[1].id);
+    size_t start = peer_begin(peer, 1);
+    buffer_put(&peer->out, "RCRP\x09\x00", 6);
+    peer_end(peer, start);
+    rig_run(*state, 30);
+    assert_true(rig_logged(&n[1], "peer protocol version 9 and this node version 1"));
+}
+
+static int64_t ring_skew_ms(const struct rig_node *node)
+{
+    struct instant now = rig_now(node);
+    int64_t skew_us = (int64_t)(ring_time_us(node->ring, now) - now.wall_us) + node->skew_us;
+    return (skew_us + (skew_us < 0 ? -5000 : 5000)) / 10000 * 10;
+}
+
+static void ring_time_is_the_median(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 1);
+    n[0].skew_us = 9000000;
+    assert_int_equal(ring_skew_ms(&n[0]), 9000);
+    rig_start(rig_add(*state, "n0"));
+    rig_await(*state, 2);
+    assert_int_equal(ring_skew_ms(&n[0]), 0);
+    rig_start(rig_add(*state, "n0"))->skew_us = 500000;
+    rig_await(*state, 3);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(ring_skew_ms(&n[i]), 500);
+    assert_in_range(rig_member(&n[1], n[0].id).clock_offset_us, 8490000, 8510000);
+    assert_in_range(rig_metrics(&n[0]).clock_skew_us, 8490000, 8510000);
+    rig_run(*state, 1100);
+    assert_true(rig_logged(&n[1], "s ahead of ring time"));
+
+    /* Neither a jump of its own clock nor the loss of the others moves a node's ring time. */
+    n[0].skew_us = 86400 * (int64_t)SECOND_US;
+    assert_int_equal(ring_skew_ms(&n[0]), 500);
+    rig_crash(&n[1], false);
+    rig_crash(&n[2], true);
+    rig_run(*state, 60000);
+    assert_int_equal(ring_skew_ms(&n[0]), 500);
+}
+
+static void reports_and_settings_reach_all(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    n[0].report.hint_floor = 70;
+    n[1].report.hint_floor = 50;
+    rig_run(*state, 200);
+    assert_int_equal(ring_hint_floor(n[0].ring), 50);
+    rig_add(*state, "n0")->config.settings = "durability=quorum";
+    n[2].config.zone = "far";
+    n[2].report = (struct ring_report){60, 1, 2, 3, 4, 5, 6};
+    rig_start(&n[2]);
+    rig_await(*state, 3);
+    rig_run(*state, 200);
+    assert_string_equal(rig_member(&n[1], n[2].id).settings, "durability=quorum");
+    assert_int_equal(rig_member(&n[1], n[2].id).report.hints, 6);
+    assert_true(ring_peer(n[0].ring, n[1].id)->near && !ring_peer(n[0].ring, n[2].id)->near);
+
+    rig_crash(&n[1], false);
+    rig_run(*state, 6000);
+    assert_int_equal(ring_hint_floor(n[0].ring), 50);
+    rig_crash(&n[0], false);
+    rig_start(&n[0]);
+    rig_await(*state, 3);
+    rig_run(*state, 200);
+    assert_int_equal(ring_hint_floor(n[0].ring), 0);
+    assert_int_equal(ring_remove(n[0].ring, n[1].id, true), RING_ACCEPTED);
+    rig_await(*state, 2);
+    assert_int_equal(ring_hint_floor(n[0].ring), 60);
+}
+
+static void a_router_follows_the_ring_without_joining(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2), *router = rig_add(*state, "nowhere n0");
+    router->config.router = true;
+    router->config.advertise = NULL;
+    router->skew_us = -7000000;
+    rig_start(router);
+    rig_await(*state, 2);
+    assert_int_equal(rig_metrics(&n[1]).routers, 1);
+    assert_int_equal(ring_skew_ms(router), 0);
+    rig_crash(&n[0], false);
+    struct rig_node *late = rig_start(rig_add(*state, "n1"));
+    assert_true(rig_await(*state, 3) < 200);
+    rig_send(router, late, 0, false);
+    rig_run(*state, 5);
+    assert_int_equal(late->frames, 1);
+    assert_int_equal(ring_leave(router->ring, true), RING_NOT_MEMBER);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_closed_link_is_down_at_once_and_soon_back),
+        RIG_TEST(silence_is_down_in_half_a_second_and_closed_later),
+        RIG_TEST(a_pause_with_pings_in_flight_suspects_nobody),
+        RIG_TEST(one_way_traffic_is_down_on_both_sides),
+        RIG_TEST(a_long_frame_counts_as_life),
+        RIG_TEST(a_heartbeat_flushes_lazy_frames),
+        RIG_TEST(a_peer_that_takes_nothing_is_dropped),
+        RIG_TEST(malformed_frames_cost_only_the_link),
+        RIG_TEST(another_protocol_version_is_explained),
+        RIG_TEST(ring_time_is_the_median),
+        RIG_TEST(reports_and_settings_reach_all),
+        RIG_TEST(a_router_follows_the_ring_without_joining),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,290 @@
+/* Founding, joining, the operator's changes, and nodes that must be kept out. */
+#include <stdio.h>
+
+#include "unit/ring_rig.h"
+
+#define PARTITIONS 64
+
+static void a_lone_node_can_grow_later(void **state)
+{
+    struct rig_node *n = rig_add(*state, "");
+    n->config.advertise = NULL;
+    rig_start(n);
+    rig_await(*state, 1);
+    uint64_t id = n->id;
+    rig_crash(n, false);
+    n->config.advertise = n->address;
+    rig_start(n);
+    rig_start(rig_add(*state, "n0"));
+    rig_await(*state, 2);
+    assert_int_equal(ring_shape(n[1].ring)->founder, id);
+    assert_string_equal(rig_member(&n[1], id).address, "n0");
+    rig_crash(n, false);
+    n->config.advertise = NULL;
+    assert_null(rig_start(n)->ring);
+    assert_true(rig_logged(n, "needs --peer-listen"));
+}
+
+static void nothing_is_acted_on_before_it_is_saved(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    rig_start(rig_add(*state, "n0"))->disk_stuck = true;
+    rig_run(*state, 2000);
+    assert_false(n[3].joined);
+    assert_int_equal(ring_member_count(n[0].ring), 3);
+    n[3].disk_stuck = false;
+    n[1].disk_stuck = true;
+    rig_run(*state, 2000);
+    assert_int_equal(ring_member_count(n[0].ring), 4);
+    assert_int_equal(ring_member_count(n[1].ring), 3);
+    n[1].disk_stuck = false;
+    assert_true(rig_await(*state, 4) < 30);
+}
+
+static void every_damaged_record_is_refused(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    rig_crash(n, false);
+    for (size_t i = 0, size = n->disk.size; i < size; i++) {
+        n->disk.bytes[i] ^= 0x10;
+        assert_null(rig_start(n)->ring);
+        n->disk.bytes[i] ^= 0x10;
+        n->disk.size = i ? i : 1;
+        assert_null(rig_start(n)->ring);
+        n->disk.size = size;
+    }
+    assert_true(rig_logged(n, "is damaged") && rig_logged(n, "a format that this version"));
+    rig_start(n);
+    rig_await(*state, 2);
+}
+
+static void expect_waits_for_all_and_never_founds_twice(void **state)
+{
+    for (int i = 0; i < 3; i++)
+        rig_add(*state, "unresolved n0 n1 n2")->config.expect = 3;
+    struct rig_node *n = rig_start(((struct rig *)*state)->nodes);
+    rig_start(&n[1]);
+    rig_run(*state, 10000);
+    assert_false(n[0].joined || n[1].joined);
+    assert_true(rig_logged(n, "not in a ring yet"));
+    rig_start(&n[2]);
+    rig_await(*state, 3);
+    uint64_t ring_id = ring_shape(n->ring)->ring_id;
+
+    /* The first pod loses its volume and its way to the others, and more pods are added. */
+    rig_crash(n, false);
+    buffer_free(&n->disk);
+    for (int i = 3; i < 5; i++)
+        rig_add(*state, "unresolved n0 n1 n2")->config.expect = 3;
+    rig_start(n)->side = rig_start(&n[3])->side = rig_start(&n[4])->side = 1;
+    rig_run(*state, 20000);
+    assert_false(n[0].joined || n[3].joined || n[4].joined);
+    n[0].side = n[3].side = n[4].side = 0;
+    rig_await(*state, 6);
+    assert_int_equal(ring_shape(n->ring)->ring_id, ring_id);
+}
+
+static void changed_addresses_zones_and_weights_spread(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 5);
+    uint64_t version = ring_version(n->ring);
+    for (int i = 0; i < 5; i++) {
+        rig_crash(&n[i], false);
+        snprintf(n[i].address, sizeof n[i].address, i == 3 ? "n0" : "moved%d", i);
+    }
+    /* One seed that still leads to some member is enough. */
+    n[0].seeds[n[0].config.seed_count++] = "n0";
+    n[1].config.zone = "east";
+    n[2].config.weight_milli = 2000;
+    for (int i = 0; i < 5; i++)
+        rig_start(&n[i]);
+    rig_await(*state, 5);
+    assert_true(ring_version(n->ring) > version);
+    assert_string_equal(rig_member(&n[4], n[1].id).zone, "east");
+    assert_int_equal(rig_member(&n[4], n[1].id).share, PARTITIONS);
+    assert_in_range(rig_member(&n[4], n[2].id).share, 51, 52);
+}
+
+static void a_leave_waits_for_partitions_and_hints(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 4);
+    assert_int_equal(ring_leave(n[3].ring, false), RING_ACCEPTED);
+    assert_false(ring_changes_saved(n[3].ring));
+    rig_run(*state, 3000);
+    assert_int_equal(rig_member(n, n[3].id).state, MEMBER_LEAVING);
+    assert_int_equal(rig_member(n, n[3].id).share, 0);
+    assert_int_equal(ring_leave(n[2].ring, false), RING_BELOW_REPLICAS);
+    n[3].report = (struct ring_report){.hints = 1};
+    rig_run(*state, 3000);
+    assert_true(rig_agrees(*state, 4));
+
+    /* It crashes with the end of its leave saved, and nobody told. */
+    n[3].report.hints = 0;
+    n[3].side = 1;
+    rig_run(*state, 2000);
+    assert_false(ring_has_left(n[3].ring));
+    rig_crash(&n[3], false);
+    rig_start(&n[3])->side = 0;
+    rig_await(*state, 3);
+    assert_true(n[3].fatal && rig_logged(&n[3], "has left the ring"));
+    assert_int_equal(rig_member(n, n[3].id).state, MEMBER_LEFT);
+
+    n[2].report.partitions_owned = 0;
+    assert_int_equal(ring_leave(n[2].ring, true), RING_ACCEPTED);
+    rig_run(*state, 1200);
+    assert_true(ring_has_left(n[2].ring) && !n[2].fatal);
+    assert_int_equal(ring_member_count(n->ring), 2);
+}
+
+static void concurrent_leaves_keep_one_member(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    assert_int_equal(ring_leave(n[0].ring, true), RING_ACCEPTED);
+    assert_int_equal(ring_leave(n[1].ring, true), RING_ACCEPTED);
+    rig_run(*state, 500);
+    assert_true(rig_agrees(*state, 2));
+    assert_int_equal(rig_member(n, n[0].id).share + rig_member(n, n[1].id).share, PARTITIONS);
+    struct rig_node *last = rig_member(n, n->id).share ? &n[0] : &n[1];
+    assert_int_equal(ring_leave(last->ring, true), RING_LAST_MEMBER);
+}
+
+static void removal_is_guarded_and_final(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 4);
+    assert_int_equal(ring_remove(n->ring, n[3].id, true), RING_NODE_IS_UP);
+    assert_int_equal(ring_remove(n->ring, n->id, true), RING_NODE_IS_SELF);
+    assert_int_equal(ring_remove(n->ring, 5, true), RING_UNKNOWN_NODE);
+    rig_crash(&n[2], false);
+    rig_crash(&n[3], false);
+    rig_run(*state, 10);
+    assert_int_equal(ring_remove(n->ring, n[3].id, false), RING_ACCEPTED);
+    assert_int_equal(ring_remove(n->ring, n[2].id, false), RING_BELOW_REPLICAS);
+    rig_await(*state, 3);
+    assert_int_equal(ring_remove(n[1].ring, n[3].id, true), RING_NODE_IS_GONE);
+    assert_false(ring_written_off(n[1].ring, n[3].id));
+    assert_int_equal(ring_write_off(n->ring, n[3].id), RING_ACCEPTED);
+    assert_int_equal(ring_write_off(n->ring, n[2].id), RING_ACCEPTED);
+    rig_await(*state, 2);
+    assert_true(ring_written_off(n[1].ring, n[2].id) && ring_written_off(n[1].ring, n[3].id));
+
+    rig_start(&n[3]);
+    rig_await(*state, 2);
+    char line[80];
+    snprintf(line, sizeof line, "refused node " RING_ID_FORMAT " at n3: it was removed", n[3].id);
+    assert_true(n[3].fatal && rig_logged(n, line));
+}
+
+static void take_placement(const struct rig_node *node, uint64_t (*owners)[3], uint64_t renamed)
+{
+    for (uint32_t partition = 0; partition < PARTITIONS; partition++) {
+        ring_preference(node->ring, partition, owners[partition], 3);
+        for (int i = 0; i < 3; i++)
+            if (owners[partition][i] == renamed)
+                owners[partition][i] = 0;
+    }
+}
+
+static void a_replacement_gets_exactly_the_old_places(void **state)
+{
+    uint64_t before[PARTITIONS][3], after[PARTITIONS][3], found;
+    struct rig_node *n = rig_ring(*state, 6);
+    uint64_t old = n[2].id;
+    take_placement(&n[1], before, old);
+    rig_crash(&n[2], false);
+    buffer_free(&n[2].disk);
+    rig_start(&n[2]);
+    rig_await(*state, 7);
+    assert_int_equal(ring_find_member(n[2].ring, "n2", &found), RING_ACCEPTED);
+    assert_int_equal(found, old);
+    assert_int_equal(ring_replace(n[2].ring, found), RING_ACCEPTED);
+    rig_await(*state, 6);
+    take_placement(&n[1], after, n[2].id);
+    assert_memory_equal(before, after, sizeof before);
+
+    /* The founder, which has no seeds, sets its data aside. */
+    old = n->id;
+    take_placement(&n[1], before, old);
+    rig_crash(n, false);
+    n->predecessor = n->disk;
+    n->disk = (struct buffer){0};
+    rig_start(n);
+    rig_await(*state, 6);
+    take_placement(&n[1], after, n->id);
+    assert_memory_equal(before, after, sizeof before);
+    assert_int_equal(rig_member(&n[1], old).state, MEMBER_REMOVED);
+}
+
+static void a_clone_stops_and_the_original_does_not(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *clone = rig_add(*state, "n0");
+    uint64_t version = ring_version(n->ring);
+    buffer_put(&clone->disk, n[1].disk.bytes, n[1].disk.size);
+    rig_start(clone);
+    rig_run(*state, 1000);
+    assert_true(clone->fatal && rig_logged(clone, "is a clone"));
+    assert_int_equal(rig_metrics(&n[1]).links_broken, 0);
+    assert_int_equal(ring_version(n->ring), version);
+
+    /* Also when the clone gets there first. */
+    n[1].side = 1;
+    rig_run(*state, 1000);
+    rig_start(clone);
+    rig_run(*state, 7000);
+    assert_int_equal(ring_members_up(clone->ring), 3);
+    n[1].side = 0;
+    rig_run(*state, 3000);
+    assert_true(clone->fatal && !n[1].fatal);
+    rig_await(*state, 3);
+    assert_string_equal(rig_member(n, n[1].id).address, "n1");
+}
+
+static void a_restart_after_a_power_cut_is_no_clone(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    rig_crash(&n[1], true);
+    rig_start(&n[1]);
+    assert_true(rig_await(*state, 3) < 600);
+}
+
+static void another_ring_is_refused_and_harms_nobody(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *stranger = rig_add(*state, "n1");
+    stranger->config.seed_count = 0;
+    rig_start(stranger);
+    rig_run(*state, 100);
+    rig_crash(stranger, false);
+    stranger->config.seed_count = 1;
+    rig_start(stranger);
+    rig_await(*state, 3);
+    assert_true(stranger->fatal && rig_logged(stranger, "to another ring"));
+    assert_true(rig_logged(&n[1], "at n3: it belongs to another ring"));
+
+    /* The only seed loses its disk and founds a ring of its own, while the others restart. */
+    for (int i = 0; i < 3; i++)
+        rig_crash(&n[i], false);
+    buffer_free(&n->disk);
+    for (int i = 0; i < 3; i++)
+        rig_start(&n[i]);
+    rig_run(*state, 40000);
+    assert_true(rig_sees_up(&n[1], &n[2]) && !n->fatal);
+    assert_int_equal(ring_member_count(n->ring), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_lone_node_can_grow_later),
+        RIG_TEST(nothing_is_acted_on_before_it_is_saved),
+        RIG_TEST(every_damaged_record_is_refused),
+        RIG_TEST(expect_waits_for_all_and_never_founds_twice),
+        RIG_TEST(changed_addresses_zones_and_weights_spread),
+        RIG_TEST(a_leave_waits_for_partitions_and_hints),
+        RIG_TEST(concurrent_leaves_keep_one_member),
+        RIG_TEST(removal_is_guarded_and_final),
+        RIG_TEST(a_replacement_gets_exactly_the_old_places),
+        RIG_TEST(a_clone_stops_and_the_original_does_not),
+        RIG_TEST(a_restart_after_a_power_cut_is_no_clone),
+        RIG_TEST(another_ring_is_refused_and_harms_nobody),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

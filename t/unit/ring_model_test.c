@@ -1,0 +1,209 @@
+/* Seeded runs with faults, and a large ring. Usage: ring_model_test [NODES [SEEDS]] */
+#include <stdio.h>
+
+#include "base/random.h"
+#include "unit/ring_rig.h"
+
+static unsigned large_ring_nodes = 40, seed_count = 60;
+
+static struct rig_node *any_node(struct rig *rig)
+{
+    return &rig->nodes[random_below(&rig->random, rig->count)];
+}
+
+static void swap_addresses(struct rig_node *a, struct rig_node *b)
+{
+    char address[sizeof a->address];
+    rig_crash(a, false);
+    rig_crash(b, true);
+    memcpy(address, a->address, sizeof address);
+    memmove(a->address, b->address, sizeof address);
+    memcpy(b->address, address, sizeof address);
+}
+
+static void do_something(struct rig *rig, bool crashes, bool swaps)
+{
+    struct rig_node *node = any_node(rig), *other = any_node(rig);
+    struct peer *peer = node->joined ? ring_peer(node->ring, other->id) : NULL;
+    uint64_t choice = random_below(&rig->random, 12);
+    if (!node->ring) {
+        node->config.weight_milli = choice ? node->config.weight_milli : 1500;
+        rig_start(node);
+    } else if (choice == 0 && crashes) {
+        rig_crash(node, random_below(&rig->random, 2));
+    } else if (choice == 1) {
+        node->side = !node->side;
+    } else if (choice == 2) {
+        node->frozen = !node->frozen;
+    } else if (choice == 3 && swaps) {
+        swap_addresses(node, other);
+    } else if (choice == 4 && peer) {
+        ring_disconnect(node->ring, peer, "a test");
+    } else if (peer) {
+        rig_send(node, other, random_below(&rig->random, 300), choice % 2);
+    }
+}
+
+static void assert_one_ring(const struct rig *rig, uint64_t *ring_id)
+{
+    for (const struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
+        if (node->fatal)
+            rig_fail(rig, "a node stopped");
+        if (node->joined && *ring_id)
+            assert_int_equal(ring_shape(node->ring)->ring_id, *ring_id);
+        else if (node->joined)
+            *ring_id = ring_shape(node->ring)->ring_id;
+    }
+}
+
+static void assert_one_link_for_each_pair(struct rig *rig)
+{
+    rig_run(rig, 7000);
+    assert_true(rig_agrees(rig, rig->count));
+    for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
+        unsigned ends = 0;
+        struct end *end;
+        TAILQ_FOREACH (end, &node->ends, in_node)
+            ends += end->other != NULL;
+        assert_int_equal(node->peers, rig->count - 1);
+        assert_int_equal(ends, rig->count - 1);
+    }
+}
+
+/* Seeds found a ring with --expect, which is a majority of them or all, and further nodes join. */
+static void run_seed(uint64_t seed)
+{
+    struct rig *rig = rig_new(seed);
+    unsigned seeds = seed % 2 ? 3 : 5, count = seeds + (unsigned)random_below(&rig->random, 4);
+    unsigned expect = seed % 4 ? seeds : 3;
+    rig->jitter_us = random_below(&rig->random, 40000);
+    for (unsigned i = 0; i < count; i++) {
+        struct rig_node *node = rig_add(rig, seeds == 3 ? "n0 n1 n2" : "n0 n1 n2 n3 n4");
+        node->config.expect = expect;
+        node->config.zone = i % 3 ? "a" : "b";
+        node->bytes_per_step = random_below(&rig->random, 4) ? 0 : 37;
+    }
+    uint64_t ring_id = 0;
+    for (int i = 0; i < 150; i++) {
+        /* Votes are not saved, so with a mere majority a restart in mid-election is unsafe. */
+        unsigned joined = 0;
+        for (unsigned k = 0; k < seeds; k++)
+            joined += rig->nodes[k].disk.size != 0;
+        do_something(rig, expect == seeds || joined >= expect, joined == seeds);
+        rig_run(rig, random_below(&rig->random, i % 20 ? 60 : 1500));
+        assert_one_ring(rig, &ring_id);
+    }
+    for (struct rig_node *node = rig->nodes; node < rig->nodes + count; node++) {
+        node->side = node->frozen = false;
+        if (!node->ring)
+            rig_start(node);
+    }
+    rig_await(rig, count);
+    assert_one_link_for_each_pair(rig);
+    assert_one_ring(rig, &ring_id);
+    rig_free(rig);
+}
+
+static uint64_t current_seed;
+
+static void rings_converge_after_any_faults(void **state)
+{
+    (void)state;
+    for (current_seed = 0; current_seed < seed_count; current_seed++)
+        run_seed(current_seed);
+}
+
+static int name_failed_seed(void **state)
+{
+    (void)state;
+    if (current_seed < seed_count)
+        print_error("failed with seed %" PRIu64 "\n", current_seed);
+    return 0;
+}
+
+/* For each node, on average. */
+static struct ring_metrics traffic(const struct rig *rig)
+{
+    struct ring_metrics sum = {0};
+    for (unsigned i = 0; i < rig->count; i++) {
+        struct ring_metrics metrics = rig_metrics(&rig->nodes[i]);
+        sum.gossip_bytes += metrics.gossip_bytes;
+        sum.heartbeat_bytes += metrics.heartbeat_bytes;
+    }
+    sum.gossip_bytes /= rig->count;
+    sum.heartbeat_bytes /= rig->count;
+    return sum;
+}
+
+static void start_large_node(struct rig *rig)
+{
+    struct rig_node *node = rig_add(rig, rig->count ? "n0 n1 n2" : "");
+    node->config.partitions = 1024;
+    rig_start(node);
+}
+
+static void assert_balanced(const struct rig *rig)
+{
+    uint32_t least = UINT32_MAX, most = 0;
+    for (unsigned i = 0; i < rig->count; i++) {
+        uint32_t share = rig_member(rig->nodes, rig->nodes[i].id).share;
+        least = share < least ? share : least;
+        most = share > most ? share : most;
+    }
+    print_message("partitions on a node: %u to %u\n", least, most);
+    assert_int_equal(least, 3 * 1024 / rig->count);
+    assert_true(most <= least + 1);
+}
+
+static void a_large_ring_converges_cheaply(void **state)
+{
+    struct rig *rig = *state;
+    while (rig->count < large_ring_nodes - 1)
+        start_large_node(rig);
+    uint64_t took_ms = rig_await(rig, rig->count);
+    struct ring_metrics formed = traffic(rig);
+    print_message("%u nodes started at once: %" PRIu64 " ms, %" PRIu64 " gossip bytes a node\n",
+                  rig->count, took_ms, formed.gossip_bytes);
+    start_large_node(rig);
+    took_ms = rig_await(rig, rig->count);
+    rig_run(rig, 1000);
+    struct ring_metrics grown = traffic(rig);
+    uint64_t join_bytes =
+        (grown.gossip_bytes * rig->count - formed.gossip_bytes * (rig->count - 1)) / rig->count;
+    print_message("one more: %" PRIu64 " ms, %" PRIu64 " gossip bytes a node\n", took_ms,
+                  join_bytes);
+    assert_true(took_ms < 1000 && join_bytes < 4000);
+    assert_balanced(rig);
+
+    rig_run(rig, 4000);
+    struct ring_metrics idle = traffic(rig);
+    uint64_t idle_bytes = (idle.heartbeat_bytes - grown.heartbeat_bytes) / 4;
+    print_message("idle: %" PRIu64 " heartbeat bytes a second a node\n", idle_bytes);
+    assert_int_equal(idle.gossip_bytes, grown.gossip_bytes);
+    assert_true(idle_bytes < 80000);
+
+    /* However seldom a link is pinged while idle, one in use is watched closely. */
+    rig->nodes[5].frozen = true;
+    for (unsigned i = 6; i < rig->count; i++)
+        rig_send(&rig->nodes[i], &rig->nodes[5], 0, false);
+    rig_run(rig, 560);
+    for (unsigned i = 6; i < rig->count; i++)
+        assert_false(rig_sees_up(&rig->nodes[i], &rig->nodes[5]));
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        large_ring_nodes = (unsigned)strtoul(argv[1], NULL, 10);
+    if (argc > 2)
+        seed_count = (unsigned)strtoul(argv[2], NULL, 10);
+    if (large_ring_nodes < 8 || large_ring_nodes > RIG_NODES_MAX) {
+        fprintf(stderr, "the large ring has 8 to %d nodes\n", RIG_NODES_MAX);
+        return 2;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(rings_converge_after_any_faults, name_failed_seed),
+        RIG_TEST(a_large_ring_converges_cheaply),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,438 @@
+#include "unit/ring_rig.h"
+
+#include <stdio.h>
+
+#include "base/check.h"
+#include "base/random.h"
+
+#define TICK_US (25 * MILLISECOND_US)
+#define EPOCH_US (1700000000 * SECOND_US)
+
+/* ---- The host ---- */
+
+static uint64_t delayed(struct rig *rig)
+{
+    return rig->now_us + 1 + random_below(&rig->random, rig->jitter_us + 1);
+}
+
+static struct end *end_new(struct rig_node *node)
+{
+    struct end *end = must_calloc(1, sizeof *end);
+    end->node = node;
+    end->ready_us = delayed(node->rig);
+    node->pending = true;
+    TAILQ_INSERT_TAIL(&node->ends, end, in_node);
+    return end;
+}
+
+static void end_free(struct end *end, bool silently)
+{
+    if (end->other) {
+        end->other->other = NULL;
+        end->other->orphaned = silently;
+        end->other->node->pending = true;
+    }
+    TAILQ_REMOVE(&end->node->ends, end, in_node);
+    buffer_free(&end->inbox);
+    free(end);
+}
+
+static void *host_dial(void *context, struct link *link, const char *address)
+{
+    struct end *end = end_new(context);
+    end->link = link;
+    end->dialing = true;
+    snprintf(end->address, sizeof end->address, "%s", address);
+    return end;
+}
+
+static uint64_t host_send(void *context, void *handle, struct buffer *out)
+{
+    struct rig_node *node = context;
+    struct end *end = handle, *other = end->other;
+    assert_true(end->opened);
+    if (other) {
+        if (other->inbox.size == other->offered)
+            other->ready_us = delayed(node->rig);
+        buffer_put(&other->inbox, out->bytes, out->size);
+        other->node->pending = true;
+    }
+    out->size = 0;
+    return other ? other->inbox.size - other->offered : 0;
+}
+
+static void host_hang_up(void *context, void *handle)
+{
+    (void)context;
+    end_free(handle, false);
+}
+
+static void host_save(void *context, const uint8_t *bytes, size_t size)
+{
+    struct rig_node *node = context;
+    assert_false(node->saving.size || node->config.router);
+    buffer_put(&node->saving, bytes, size);
+    node->saved_at_us = delayed(node->rig);
+    node->pending = true;
+}
+
+static void host_log(void *context, enum log_level level, const char *line)
+{
+    struct rig_node *node = context;
+    (void)level;
+    buffer_printf(&node->log, "%s\n", line);
+}
+
+static void host_fatal(void *context, const char *line)
+{
+    ((struct rig_node *)context)->fatal = true;
+    host_log(context, LOG_LEVEL_ERROR, line);
+}
+
+/* ---- The layer above ---- */
+
+struct counts {
+    uint32_t sent, received;
+};
+
+static void user_joined(void *context)
+{
+    struct rig_node *node = context;
+    assert_false(node->joined);
+    assert_true(node->disk.size || node->config.router);
+    node->joined = true;
+    node->id = ring_shape(node->ring)->self;
+}
+
+static void user_connected(void *context, struct peer *peer)
+{
+    struct rig_node *node = context;
+    assert_true(node->joined && !peer->user && ring_peer(node->ring, peer->id) == peer);
+    peer->user = must_calloc(1, sizeof(struct counts));
+    node->peers++;
+}
+
+static void user_disconnected(void *context, struct peer *peer)
+{
+    struct rig_node *node = context;
+    assert_non_null(peer->user);
+    assert_null(ring_peer(node->ring, peer->id));
+    free(peer->user);
+    peer->user = NULL;
+    node->peers--;
+}
+
+static void user_changed(void *context)
+{
+    assert_true(((struct rig_node *)context)->joined);
+}
+
+static bool user_receive(void *context, struct peer *peer, struct message *messages, size_t count)
+{
+    struct counts *counts = peer->user;
+    for (size_t i = 0; i < count; i++) {
+        if (messages[i].type != RING_FIRST_USER_MESSAGE)
+            return false;
+        assert_int_equal(reader_u32(&messages[i].body), counts->received++);
+        ((struct rig_node *)context)->frames++;
+    }
+    return true;
+}
+
+void rig_send(struct rig_node *node, const struct rig_node *to, size_t padding, bool lazily)
+{
+    struct peer *peer = ring_peer(node->ring, to->id);
+    if (!peer)
+        return;
+    size_t start = peer_begin(peer, RING_FIRST_USER_MESSAGE);
+    buffer_put_u32(&peer->out, ((struct counts *)peer->user)->sent++);
+    memset(buffer_reserve(&peer->out, padding), 0, padding);
+    peer->out.size += padding;
+    (lazily ? peer_end_lazily : peer_end)(peer, start);
+    node->pending = true;
+}
+
+/* ---- Nodes ---- */
+
+struct rig *rig_new(uint64_t seed)
+{
+    struct rig *rig = must_calloc(1, sizeof *rig);
+    rig->random = random_mix(seed);
+    rig->now_us = SECOND_US;
+    return rig;
+}
+
+void rig_free(struct rig *rig)
+{
+    for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
+        rig_crash(node, false);
+        buffer_free(&node->disk);
+        buffer_free(&node->predecessor);
+        buffer_free(&node->log);
+    }
+    free(rig);
+}
+
+int rig_setup(void **state)
+{
+    *state = rig_new(1);
+    return 0;
+}
+
+int rig_teardown(void **state)
+{
+    rig_free(*state);
+    return 0;
+}
+
+struct rig_node *rig_add(struct rig *rig, const char *seeds)
+{
+    struct rig_node *node = &rig->nodes[rig->count];
+    node->rig = rig;
+    TAILQ_INIT(&node->ends);
+    snprintf(node->address, sizeof node->address, "n%u", rig->count++);
+    node->config = (struct ring_config){.advertise = node->address,
+                                        .seeds = node->seeds,
+                                        .replicas = 3,
+                                        .partitions = 64,
+                                        .weight_milli = 1000};
+    node->report.partitions_owned = 1;
+    for (; *seeds; seeds += strspn(seeds, " ")) {
+        size_t i = node->config.seed_count++, size = strcspn(seeds, " ");
+        node->seeds[i] = memcpy(node->seed_names[i], seeds, size);
+        seeds += size;
+    }
+    return node;
+}
+
+struct instant rig_now(const struct rig_node *node)
+{
+    uint64_t now_us = node->rig->now_us, index = (uint64_t)(node - node->rig->nodes);
+    return (struct instant){now_us + index * 1000 * SECOND_US,
+                            EPOCH_US + now_us + (uint64_t)node->skew_us};
+}
+
+struct rig_node *rig_start(struct rig_node *node)
+{
+    struct ring_host host = {node,      host_dial, host_send, host_hang_up,
+                             host_save, host_log,  host_fatal};
+    struct ring_user user = {node,         user_joined, user_connected, user_disconnected,
+                             user_changed, user_receive};
+    assert_null(node->ring);
+    node->config.random_seed = random_next(&node->rig->random);
+    node->config.saved = reader_of(node->disk.bytes, node->disk.size);
+    node->config.predecessor = reader_of(node->predecessor.bytes, node->predecessor.size);
+    node->fatal = node->frozen = false;
+    node->tick_us = 0;
+    node->ring = ring_open(&node->config, &host, &user, rig_now(node));
+    return node;
+}
+
+void rig_crash(struct rig_node *node, bool silently)
+{
+    if (!node->ring)
+        return;
+    for (unsigned i = 0; node->joined && i < node->rig->count; i++) {
+        struct peer *peer = ring_peer(node->ring, node->rig->nodes[i].id);
+        if (peer && peer->user) {
+            free(peer->user);
+            peer->user = NULL;
+        }
+    }
+    ring_close(node->ring);
+    while (!TAILQ_EMPTY(&node->ends))
+        end_free(TAILQ_FIRST(&node->ends), silently);
+    buffer_free(&node->saving);
+    node->ring = NULL;
+    node->joined = false;
+    node->peers = 0;
+}
+
+/* ---- Turns ---- */
+
+static void close_end(struct end *end, const char *reason)
+{
+    struct ring *ring = end->node->ring;
+    struct link *link = end->link;
+    end_free(end, false);
+    if (link)
+        ring_link_closed(ring, link, reason);
+}
+
+static void connect_end(struct end *end)
+{
+    struct rig *rig = end->node->rig;
+    for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
+        if (!node->ring || !node->config.advertise || strcmp(node->address, end->address) != 0)
+            continue;
+        if (node->side != end->node->side)
+            return;
+        end->other = end_new(node);
+        end->other->other = end;
+        end->dialing = false;
+        end->opened = true;
+        ring_link_opened(end->node->ring, end->link);
+        return;
+    }
+    close_end(end, "connection refused");
+}
+
+static void offer_bytes(struct end *end)
+{
+    struct rig_node *node = end->node;
+    size_t size = end->inbox.size;
+    if (node->bytes_per_step && size > end->offered + node->bytes_per_step)
+        size = end->offered + node->bytes_per_step;
+    size_t used = ring_link_receive(node->ring, end->link, end->inbox.bytes, size);
+    buffer_consume(&end->inbox, used);
+    end->offered = size - used;
+    if (end->other && end->other->link)
+        ring_link_drained(end->other->node->ring, end->other->link, end->inbox.size - end->offered);
+}
+
+static void serve_end(struct end *end)
+{
+    struct rig_node *node = end->node;
+    if (end->opened && end->inbox.size == end->offered && (end->other || end->orphaned))
+        return;
+    node->pending = true;
+    if (node->deaf || node->rig->now_us < end->ready_us ||
+        (end->other && end->other->node->side != node->side))
+        return;
+    if (end->dialing) {
+        connect_end(end);
+    } else if (!end->opened) {
+        end->opened = true;
+        end->link = ring_link_accepted(node->ring, end);
+    } else if (end->inbox.size > end->offered) {
+        offer_bytes(end);
+    } else {
+        close_end(end, "closed by the peer");
+    }
+}
+
+static void take_turn(struct rig_node *node)
+{
+    struct rig *rig = node->rig;
+    node->pending = false;
+    node->tick_us = rig->now_us + TICK_US;
+    ring_advance(node->ring, rig_now(node));
+    if (node->saving.size && !node->disk_stuck && rig->now_us >= node->saved_at_us) {
+        buffer_free(&node->disk);
+        node->disk = node->saving;
+        node->saving = (struct buffer){0};
+        ring_saved(node->ring);
+    }
+    node->pending |= node->saving.size != 0;
+    for (struct end *end = TAILQ_FIRST(&node->ends), *next; end; end = next) {
+        next = TAILQ_NEXT(end, in_node);
+        serve_end(end);
+    }
+    if (node->joined)
+        ring_report(node->ring, &node->report);
+    ring_flush(node->ring);
+    if (node->fatal)
+        rig_crash(node, false);
+}
+
+void rig_run(struct rig *rig, uint64_t milliseconds)
+{
+    while (milliseconds--) {
+        rig->now_us += MILLISECOND_US;
+        for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++)
+            if (node->ring && !node->frozen && (node->pending || rig->now_us >= node->tick_us))
+                take_turn(node);
+    }
+}
+
+/* ---- Looking ---- */
+
+bool rig_sees_up(const struct rig_node *node, const struct rig_node *other)
+{
+    const struct peer *peer = ring_peer(node->ring, other->id);
+    return peer && peer->up;
+}
+
+static bool same_placement(const struct ring *a, const struct ring *b)
+{
+    for (uint32_t partition = 0; partition < ring_shape(a)->partitions; partition++) {
+        uint64_t ids[2][5] = {{0}};
+        ring_preference(a, partition, ids[0], 5);
+        ring_preference(b, partition, ids[1], 5);
+        if (memcmp(ids[0], ids[1], sizeof *ids) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool rig_agrees(const struct rig *rig, unsigned members)
+{
+    const struct rig_node *running[RIG_NODES_MAX];
+    unsigned count = 0, keepers = 0;
+    for (const struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
+        if (node->ring)
+            running[count++] = node;
+        keepers += node->ring && !node->config.router;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        const struct ring *ring = running[i]->ring;
+        if (!running[i]->joined || !ring_changes_saved(ring) ||
+            ring_member_count(ring) != members || ring_members_up(ring) != keepers ||
+            ring_version(ring) != ring_version(running[0]->ring))
+            return false;
+    }
+    for (unsigned i = 1; i < count; i++)
+        if (!same_placement(running[0]->ring, running[i]->ring))
+            return false;
+    return true;
+}
+
+void rig_fail(const struct rig *rig, const char *why)
+{
+    for (const struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++)
+        fprintf(stderr, "---- %s\n%.*s", node->address, (int)node->log.size, node->log.bytes);
+    fail_msg("%s", why);
+}
+
+uint64_t rig_await(struct rig *rig, unsigned members)
+{
+    for (uint64_t waited = 1; waited < 30000; waited++) {
+        rig_run(rig, 1);
+        if (rig_agrees(rig, members))
+            return waited;
+    }
+    rig_fail(rig, "no agreement");
+    return 0;
+}
+
+struct rig_node *rig_ring(struct rig *rig, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        rig_start(rig_add(rig, i ? "n0" : ""));
+    rig_await(rig, count);
+    return rig->nodes;
+}
+
+bool rig_logged(const struct rig_node *node, const char *text)
+{
+    return node->log.size && memmem(node->log.bytes, node->log.size, text, strlen(text));
+}
+
+struct ring_metrics rig_metrics(const struct rig_node *node)
+{
+    struct ring_metrics metrics;
+    ring_metrics(node->ring, &metrics);
+    return metrics;
+}
+
+struct ring_member rig_member(const struct rig_node *node, uint64_t id)
+{
+    size_t count;
+    struct ring_member *members = ring_members(node->ring, true, &count), found = {0};
+    for (size_t i = 0; i < count; i++)
+        if (members[i].id == id)
+            found = members[i];
+    free(members);
+    assert_int_equal(found.id, id);
+    return found;
+}

@@ -1,0 +1,93 @@
+/* Rings in one process on a made-up network and clock, with a layer above that checks its calls. */
+#ifndef UNIT_RING_RIG_H
+#define UNIT_RING_RIG_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include <cmocka.h>
+
+#include "ring/members.h"
+
+#define RIG_NODES_MAX 320
+#define RIG_SEEDS_MAX 8
+
+/* One side of a connection. */
+struct end {
+    TAILQ_ENTRY(end) in_node;
+    struct rig_node *node;
+    struct link *link; /* NULL until accepted */
+    struct end *other; /* NULL once that is gone */
+    struct buffer inbox;
+    size_t offered;
+    uint64_t ready_us;
+    bool dialing, opened, orphaned; /* orphaned: the other side vanished without a word */
+    char address[16];
+};
+
+/* A test may set what stands above `ring`. */
+struct rig_node {
+    struct ring_config config;
+    char address[16];
+    struct buffer disk, predecessor;
+    int64_t skew_us;
+    bool frozen, deaf, disk_stuck;
+    unsigned side;         /* nodes on different sides cannot reach each other */
+    size_t bytes_per_step; /* that it takes from each link; 0 is all */
+    struct ring_report report;
+
+    struct ring *ring; /* NULL while it does not run */
+    struct rig *rig;
+    const char *seeds[RIG_SEEDS_MAX];
+    char seed_names[RIG_SEEDS_MAX][16];
+    TAILQ_HEAD(, end) ends;
+    struct buffer saving, log;
+    uint64_t saved_at_us, tick_us, id;
+    bool joined, fatal, pending;
+    unsigned peers, frames;
+};
+
+struct rig {
+    uint64_t random, now_us;
+    uint64_t jitter_us; /* the most that a message or a save is delayed */
+    unsigned count;
+    struct rig_node nodes[RIG_NODES_MAX];
+};
+
+struct rig *rig_new(uint64_t seed);
+void rig_free(struct rig *rig);
+int rig_setup(void **state);
+int rig_teardown(void **state);
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+
+/* Node k has the address "nk". `seeds` is like "n0 n1". Not started. */
+struct rig_node *rig_add(struct rig *rig, const char *seeds);
+struct rig_node *rig_start(struct rig_node *node);
+/* Its peers see their links close or, if `silently`, hear nothing more. */
+void rig_crash(struct rig_node *node, bool silently);
+/* Starts `count` nodes, of which the first is the others' seed, and waits for agreement. */
+struct rig_node *rig_ring(struct rig *rig, unsigned count);
+
+void rig_run(struct rig *rig, uint64_t milliseconds);
+/* All that run are in one ring of so many members, know the same of it, and see each other up. */
+bool rig_agrees(const struct rig *rig, unsigned members);
+/* Runs until then and returns the milliseconds that it took, or fails the test. */
+uint64_t rig_await(struct rig *rig, unsigned members);
+
+/* Prints the logs and fails the test. */
+void rig_fail(const struct rig *rig, const char *why);
+
+struct instant rig_now(const struct rig_node *node);
+bool rig_sees_up(const struct rig_node *node, const struct rig_node *other);
+bool rig_logged(const struct rig_node *node, const char *text);
+struct ring_metrics rig_metrics(const struct rig_node *node);
+/* What `node` knows of a member or a former one. */
+struct ring_member rig_member(const struct rig_node *node, uint64_t id);
+/* Queues a frame with so much padding, if there is a link. The receiver checks their order. */
+void rig_send(struct rig_node *node, const struct rig_node *to, size_t padding, bool lazily);
+
+#endif

@@ -7,7 +7,8 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
-AC_ARG_VAR([PYTHON], [the interpreter for tests and generated files @<:@/usr/bin/python3@:>@])
+AM_MISSING_PROG([HELP2MAN], [help2man])
+AC_ARG_VAR([PYTHON], [the interpreter for tests @<:@/usr/bin/python3@:>@])
 : "${PYTHON:=/usr/bin/python3}"
 
 PKG_CHECK_MODULES([DEPS], [libevent libevent_pthreads libevent_openssl openssl liblz4 libxxhash

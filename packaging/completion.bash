@@ -4,7 +4,7 @@
 _ringcached() {
     local word=$2 previous=$3 pattern='--[a-z][a-z0-9-]+'
     case $previous in
-    --config | --*-file | --data-dir | backup | restore) return ;; # file names, by default
+    --config | --*-file | --data-dir | backup | restore | verify) return ;; # file names, by default
     esac
     [[ $1 == *ringctl && $word != -* ]] && pattern='^  [a-z][a-z-]+'
     mapfile -t COMPREPLY < <(compgen -W "$("$1" --help | grep -oE -- "$pattern")" -- "$word")

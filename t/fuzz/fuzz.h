@@ -5,14 +5,20 @@
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
 
 #define FUZZ_TARGETS(X) \
     X(text)             \
     X(meta)             \
     X(binary)           \
-    X(records)
+    X(records)          \
+    X(roster)           \
+    X(peers)            \
+    X(journal)          \
+    X(backup)           \
+    X(config)
 
 #define FUZZ_DECLARE(name) void fuzz_##name(const uint8_t *bytes, size_t size);
 FUZZ_TARGETS(FUZZ_DECLARE)
@@ -23,5 +29,10 @@ struct fuzz_target {
 };
 
 #define FUZZ_ROW(name) {#name, fuzz_##name},
+
+static inline bool fuzz_same(const struct buffer *a, const struct buffer *b)
+{
+    return a->size == b->size && (!a->size || memcmp(a->bytes, b->bytes, a->size) == 0);
+}
 
 #endif

@@ -1,8 +1,9 @@
-/* Rows, commands, results and version sets: what decodes must encode again, and be safe to use. */
+/* Records that nodes send and keep: what decodes must encode again, and be safe to use. */
 #include "base/check.h"
 #include "fuzz/fuzz.h"
 #include "model/evaluate.h"
 #include "model/versions.h"
+#include "ring/record.h"
 
 static bool rewrite_row(struct reader *in, struct buffer *out)
 {
@@ -28,7 +29,7 @@ static void check_round_trip(bool (*rewrite)(struct reader *, struct buffer *), 
     if (rewrite(&in, &once)) {
         in = reader_of(once.bytes, once.size);
         CHECK(rewrite(&in, &twice) && in.left == 0);
-        CHECK(once.size == twice.size && memcmp(once.bytes, twice.bytes, once.size) == 0);
+        CHECK(fuzz_same(&once, &twice));
     }
     buffer_free(&once);
     buffer_free(&twice);
@@ -82,4 +83,26 @@ void fuzz_records(const uint8_t *bytes, size_t size)
         merge(&row, &other);
     if (command_decode(&again, &command) && command.verb < VERB_OFFER)
         apply(&command, row.marks & ROW_TOMBSTONE ? NULL : &row);
+}
+
+static bool rewrite_roster(struct reader *in, struct buffer *out)
+{
+    struct ring_shape shape;
+    struct roster roster = {0};
+    bool sound = record_decode(*in, &shape, &roster) == NULL;
+    if (sound)
+        record_encode(out, &shape, &roster, &(struct buffer){0});
+    roster_free(&roster);
+    in->left = 0;
+    return sound;
+}
+
+/* An input is the ring's saved record, whose facts are those of gossip, less its checksum. */
+void fuzz_roster(const uint8_t *bytes, size_t size)
+{
+    struct buffer record = {0};
+    buffer_put(&record, bytes, size);
+    buffer_put_u64(&record, XXH3_64bits(bytes, size));
+    check_round_trip(rewrite_roster, reader_of(record.bytes, record.size));
+    buffer_free(&record);
 }

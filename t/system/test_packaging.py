@@ -1,0 +1,59 @@
+"""The files in packaging/ must agree with the daemon as it is."""
+import os
+import re
+import subprocess
+import urllib.request
+
+import pytest
+import yaml
+
+from harness import BUILD, RINGCACHED, SOURCE, run
+
+PACKAGING = SOURCE / "packaging"
+
+
+def test_alerts_are_valid_and_name_metrics_that_exist(cluster):
+    checked = run("promtool", "check", "rules", PACKAGING / "alerts.yml")
+    assert checked.returncode == 0, checked.stderr
+
+    address = f"127.0.0.1:{cluster.free_port()}"
+    cluster.lone("--http-listen", address)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://{address}/metrics") as page:
+        served = set(re.findall(r"^\w+", page.read().decode(), re.MULTILINE))
+    used = set(re.findall(r"ringcached_\w+", (PACKAGING / "alerts.yml").read_text()))
+    assert used and not used - served
+
+
+def assert_accepted(cluster, *args):
+    checked = run(RINGCACHED, *args, "--secret-file", cluster.secret_file, "--check-config")
+    assert checked.returncode == 0, checked.stderr
+
+
+@pytest.mark.parametrize("examples", [False, True])
+def test_the_config_file_is_accepted(cluster, examples):
+    text = (PACKAGING / "ringcached.conf").read_text()
+    if examples:
+        text = text.replace("\n#--", "\n--")
+    assert_accepted(cluster, "--config", cluster.write("ringcached.conf", text))
+
+
+def test_the_arguments_of_the_stateful_set_are_accepted(cluster):
+    documents = yaml.safe_load_all((PACKAGING / "kubernetes.yml").read_text())
+    spec, = (document["spec"] for document in documents if document["kind"] == "StatefulSet")
+    args = spec["template"]["spec"]["containers"][0]["args"]
+    assert f"--expect={spec['replicas']}" in args
+    assert_accepted(cluster, *(arg.replace("$(POD_NAME)", "ringcached-0") for arg in args))
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("ringcached --dura ringcached", ["--durability"]),
+    ("ringctl --data ringctl", ["--data-dir"]),
+    ("ringctl stat ringctl", ["status"]),
+    ("ringctl stat backup", []),
+])
+def test_bash_completion(line, expected):
+    script = f'. "$0"; _ringcached {line}; echo "${{COMPREPLY[@]}}"'
+    words = subprocess.check_output(["bash", "-c", script, PACKAGING / "completion.bash"],
+                                    env={"PATH": f"{BUILD}:{os.defpath}"}, text=True)
+    assert words.split() == expected

@@ -10,21 +10,21 @@ static const struct {
     enum verb verb;
     uint16_t options;
 } commands[OP_EVICTION] = {
-    [OP_GET] = {VERB_GET},
+    [OP_GET] = {VERB_GET, 0},
     [OP_TOUCH] = {VERB_GET, OPTION_TOUCH},
     [OP_CLAIM] = {VERB_GET, OPTION_CLAIM | OPTION_CREATE},
-    [OP_SET] = {VERB_SET},
-    [OP_ADD] = {VERB_ADD},
-    [OP_REPLACE] = {VERB_REPLACE},
-    [OP_APPEND] = {VERB_APPEND},
-    [OP_PREPEND] = {VERB_PREPEND},
-    [OP_DELETE] = {VERB_DELETE},
+    [OP_SET] = {VERB_SET, 0},
+    [OP_ADD] = {VERB_ADD, 0},
+    [OP_REPLACE] = {VERB_REPLACE, 0},
+    [OP_APPEND] = {VERB_APPEND, 0},
+    [OP_PREPEND] = {VERB_PREPEND, 0},
+    [OP_DELETE] = {VERB_DELETE, 0},
     [OP_INVALIDATE] = {VERB_DELETE, OPTION_INVALIDATE},
-    [OP_INCREMENT] = {VERB_INCREMENT},
-    [OP_DECREMENT] = {VERB_DECREMENT},
-    [OP_FLUSH] = {VERB_FLUSH},
-    [OP_CART_READ] = {VERB_VERSIONS_GET},
-    [OP_CART_ADD] = {VERB_VERSIONS_SET},
+    [OP_INCREMENT] = {VERB_INCREMENT, 0},
+    [OP_DECREMENT] = {VERB_DECREMENT, 0},
+    [OP_FLUSH] = {VERB_FLUSH, 0},
+    [OP_CART_READ] = {VERB_VERSIONS_GET, 0},
+    [OP_CART_ADD] = {VERB_VERSIONS_SET, 0},
 };
 
 /* Depends on the piece alone, so that a reader can tell whether the filling is whole. */
@@ -152,12 +152,12 @@ bool call_conclude(struct call *call, unsigned padding_bytes, const struct resul
         [STATUS_EXISTS] = {FATE_ANSWERED, REPLY_EXISTS},
         [STATUS_NOT_STORED] = {FATE_ANSWERED, REPLY_NOT_STORED},
         [STATUS_NOT_NUMERIC] = {FATE_ANSWERED, REPLY_NOT_NUMERIC},
-        [STATUS_NO_SPACE] = {FATE_REFUSED},
-        [STATUS_NOT_JOINED] = {FATE_REFUSED},
-        [STATUS_NO_QUORUM] = {FATE_REFUSED},
-        [STATUS_OVERLOADED] = {FATE_REFUSED},
-        [STATUS_TOO_MANY_VERSIONS] = {FATE_REFUSED},
-        [STATUS_IN_DOUBT] = {FATE_DOUBTFUL},
+        [STATUS_NO_SPACE] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_NOT_JOINED] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_NO_QUORUM] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_OVERLOADED] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_TOO_MANY_VERSIONS] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_IN_DOUBT] = {FATE_DOUBTFUL, REPLY_NONE},
     };
     struct operation *operation = &call->operation;
     if (result->status >= STATUS_COUNT)

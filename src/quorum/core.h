@@ -73,12 +73,14 @@ struct partition {
     uint64_t attached;         /* the stamp at which `source` attached this replica */
     uint64_t gap;              /* it may have missed tickets of writes stamped below this */
     uint64_t vouched_until_us; /* leases that rest on its word last no longer */
-    uint64_t born_clock;
+    uint64_t born_clock;       /* of the last degraded write that entered here */
     uint32_t parked_copies;
 
     struct campaign *campaign;
     struct contact *voted_for;
     uint64_t campaign_at_us;
+    uint64_t polled_since_us, polled_us; /* by a voter that cannot hear this one's primary */
+    uint64_t mediates_until_us;          /* it keeps the lead that it asked for on that account */
     uint64_t evict_asked_us;
 };
 

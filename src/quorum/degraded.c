@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #include "quorum/coordinator.h"
+#include "quorum/route.h"
 #include "repair/hints.h"
 
 #define DEGRADED_TIMEOUT_US (3 * SECOND_US)
-#define STRAGGLER_US (100 * MILLISECOND_US) /* a read that has its R waits this long for the rest \
-                                             */
+#define STRAGGLER_US                                                             \
+    (100 * MILLISECOND_US) /* a read that has its R waits this long for the rest \
+                            */
 #define NEAR_PREFERENCES 32
 
 struct degraded {
@@ -86,10 +88,10 @@ static void send_hint(struct contact *to, const struct request *request, const s
 
 static bool may_degrade(const struct request_progress *progress)
 {
-    if (progress->class == CLASS_READ)
-        return !policy_reads_by_lease(progress->policy);
-    return progress->class != CLASS_CONDITIONAL && !progress->first_epoch &&
-           progress->policy.write_quorum != QUORUM_ALL;
+    if (progress->class == CLASS_CONDITIONAL || progress->first_epoch)
+        return false;
+    return progress->class == CLASS_READ ? !policy_reads_by_lease(progress->policy)
+                                         : progress->policy.write_quorum != QUORUM_ALL;
 }
 
 void degraded_start(struct node *node, struct request *request)
@@ -98,10 +100,16 @@ void degraded_start(struct node *node, struct request *request)
     bool reads = progress->class == CLASS_READ;
     struct contact *targets[REPLICAS_MAX];
     unsigned count = may_degrade(progress) ? find_targets(node, progress->partition, targets) : 0;
+    unsigned members = ring_member_count(node->ring);
     unsigned needed =
         quorum_size(reads ? progress->policy.read_quorum : progress->policy.write_quorum,
-                    (unsigned)min_u64(node->shape.replicas, ring_member_count(node->ring)));
-    if (!count || count < needed) {
+                    (unsigned)min_u64(node->shape.replicas, members));
+    /* Owners that answer in a majority may have a primary that only this node cannot reach. */
+    const struct partition *partition = &node->partitions[progress->partition];
+    bool strict = needed * 2 > min_u64(node->shape.replicas, members) &&
+                  voters_agree(state_voters(&partition->known), route_up(partition)) &&
+                  (members <= node->shape.replicas || !partition->voter || partition->filled);
+    if (!count || count < needed || strict) {
         coordinator_fail(node, request, STATUS_NO_QUORUM);
         return;
     }

@@ -43,6 +43,7 @@ static const struct handler {
     HANDLER(COMMITTED) = {replica_on_committed, OF_PARTITION},
     HANDLER(ROUTE) = {route_on_route, STARTS_WITH_PARTITION},
     HANDLER(RESIGN) = {route_on_resign, STARTS_WITH_PARTITION},
+    HANDLER(PLEA) = {lead_on_plea, OF_PARTITION},
     HANDLER(CAMPAIGN) = {election_on_campaign, OF_PARTITION},
     HANDLER(VOTE) = {election_on_vote, OF_PARTITION},
     HANDLER(LEASE_ASK) = {lease_on_ask, NEEDS_STORE},

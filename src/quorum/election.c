@@ -13,6 +13,9 @@
 #define POLL_TIMEOUT_US (500 * MILLISECOND_US)
 #define PROMISE_TIMEOUT_US (3 * SECOND_US) /* it takes a sync */
 
+#define PLEAD_AFTER_US (100 * MILLISECOND_US)
+#define MEDIATE_US (10 * SECOND_US)
+
 struct campaign {
     uint32_t epoch, round;
     bool binding;
@@ -234,6 +237,9 @@ void election_expect(struct node *node, struct partition *partition, struct cont
 {
     if (partition->lead)
         return;
+    if (partition->polled_us - partition->polled_since_us >= PLEAD_AFTER_US &&
+        node->now.steady_us - partition->polled_us < RETRY_MAX_US)
+        partition->mediates_until_us = node->now.steady_us + MEDIATE_US;
     if (candidate != &node->self)
         wait_for(node, partition, candidate, POLL_TIMEOUT_US);
     else if (may_stand(node, partition, latest_state(partition)))
@@ -254,6 +260,21 @@ static void promise(struct node *node, struct partition *partition, struct conta
         wait_for(node, partition, candidate, PROMISE_TIMEOUT_US);
 }
 
+/* A voter that keeps polling is cut off from the primary. This node hears both, so it should lead.
+ */
+static void mediate(struct node *node, struct partition *partition)
+{
+    uint64_t now_us = node->now.steady_us;
+    if (now_us - partition->polled_us > 4 * RETRY_MAX_US)
+        partition->polled_since_us = now_us;
+    partition->polled_us = now_us;
+    struct contact *source = partition->source;
+    if (now_us - partition->polled_since_us < PLEAD_AFTER_US || !contact_up(source) ||
+        node->self.stopping)
+        return;
+    peer_end(source->peer, message_begin(source, MESSAGE_PLEA, partition));
+}
+
 bool election_on_campaign(struct node *node, const struct delivery *delivery)
 {
     struct partition *partition = delivery->partition;
@@ -271,6 +292,8 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
         granted &= !partition->lead && !hears_other(partition, candidate);
     if (granted && binding)
         promise(node, partition, candidate, epoch);
+    else if (!binding && hears_other(partition, candidate))
+        mediate(node, partition);
 
     struct buffer *out = &candidate->peer->out;
     uint64_t vouched_until_us = max_u64(partition->vouched_until_us, node->now.steady_us);

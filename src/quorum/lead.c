@@ -16,15 +16,15 @@ void lead_begin(struct node *node, struct partition *partition, const struct sta
     lead->partition = partition;
     lead->epoch = victory->epoch;
     lead->previous_epoch = stamp_epoch(state->stamp);
-    lead->last_stamp = stamp_first(lead->epoch) - 1;
-    lead->last_row_stamp = stamp_first(lead->epoch);
+    lead->last_row_stamp = stamp_opening(lead->epoch, partition->index);
+    lead->last_stamp = lead->last_row_stamp - 1;
     lead->commit_at_us = victory->commit_at_us;
     lead->self = state_slot(state, node->shape.self);
     lead->elector_slots = victory->electors & ~(1u << lead->self);
     lead->unsettled = victory->electors;
     STAILQ_INIT(&lead->pendings);
     TAILQ_INIT(&lead->waiting);
-    partition->born_clock = max_u64(partition->born_clock, state->born_ceiling);
+
     partition->voted_for = NULL;
     partition->campaign_at_us = 0;
     node->counters.elections_won++;
@@ -142,6 +142,18 @@ enum room lead_room(const struct lead *lead)
     }
     /* A minority that lags is not waited for. If it is swamped, it detaches and catches up. */
     return !behind || voters_agree(voters, lead_up(lead) & ~behind) ? ROOM_AMPLE : ROOM_BEHIND;
+}
+
+bool lead_on_plea(struct node *node, const struct delivery *delivery)
+{
+    (void)node;
+    struct partition *partition = delivery->partition;
+    struct lead *lead = lead_of(partition, partition->epoch);
+    unsigned voters = voters_all(state_voters(&partition->accepted));
+    if (lead && (voters & ~lead_up(lead)) &&
+        (voters & lead->in_step & (1u << lead_slot(lead, delivery->from))))
+        lead_retire(lead, delivery->from->id);
+    return true;
 }
 
 bool lead_on_reject(struct node *node, const struct delivery *delivery)

@@ -65,6 +65,12 @@ static inline struct lead *lead_of(const struct partition *partition, uint32_t e
     return lead && lead->epoch == epoch && lead->established && !lead->retiring ? lead : NULL;
 }
 
+/* The birth of a value written now: no earlier than that of any offer applied before. */
+static inline uint64_t lead_born(const struct lead *lead)
+{
+    return max_u64(lead->partition->accepted.born_ceiling, lead->node->now_born);
+}
+
 /* ---- lead.c ---- */
 
 struct victory {
@@ -90,6 +96,7 @@ unsigned lead_slot(const struct lead *lead, const struct contact *contact);
 unsigned lead_up(const struct lead *lead);
 /* ROOM_AMPLE, ROOM_FULL or ROOM_BEHIND, for the owners together. */
 enum room lead_room(const struct lead *lead);
+bool lead_on_plea(struct node *node, const struct delivery *delivery);
 bool lead_on_reject(struct node *node, const struct delivery *delivery);
 
 /* ---- commit.c ---- */

@@ -12,6 +12,8 @@
 #include "repair/hints.h"
 
 #define OPERATION_WAIT_MAX_US (8 * SECOND_US)
+/* Lets one state record cover a run of offers, without trusting the clock further. */
+#define CEILING_HEADROOM (60 * SECOND_US / BORN_TICK_US)
 #define DUMP_WAIT_MAX_US (50 * SECOND_US)
 
 enum step {
@@ -92,12 +94,6 @@ static bool admit(struct lead *lead, const struct order *order, const struct row
     return false;
 }
 
-static uint64_t born_now(struct lead *lead)
-{
-    struct partition *partition = lead->partition;
-    return partition->born_clock = max_u64(partition->born_clock, lead->node->now_born);
-}
-
 static enum step run_offer(struct lead *lead, const struct order *order, const struct row *current)
 {
     struct partition *partition = lead->partition;
@@ -118,8 +114,8 @@ static enum step run_offer(struct lead *lead, const struct order *order, const s
     /* No later write, by any primary, may look older than this one: its twin would win again. */
     if (row.born > partition->accepted.born_ceiling) {
         struct state state = partition->accepted;
-        partition->born_clock = max_u64(partition->born_clock, row.born);
-        state.born_ceiling = born_now(lead);
+        state.born_ceiling =
+            max_u64(row.born, min_u64(lead->node->now_born, row.born + CEILING_HEADROOM));
         commit_state(lead, state, false, 0, (struct answer){0});
     }
     row.key = order->key.bytes;
@@ -149,7 +145,7 @@ static enum step run_command(struct lead *lead, const struct order *order, enum 
     evaluation.current = row_alive(current) && !expired ? current : NULL;
     evaluation.stamp = lead->last_stamp + 1;
     evaluation.actor = 0;
-    evaluation.born = born_now(lead);
+    evaluation.born = lead_born(lead);
     evaluation.now_s = node->now_s;
     evaluation.value_max_bytes = node->config->value_max_bytes;
     evaluation.scratch = &node->scratch;

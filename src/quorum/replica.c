@@ -174,7 +174,7 @@ static void attach(struct node *node, const struct delivery *delivery, uint64_t 
         route_lose(node, partition);
     partition->source = delivery->from;
     partition->attached = stamp;
-    if (stamp != stamp_first(partition->promised))
+    if (stamp != stamp_opening(partition->promised, partition->index))
         partition->gap = stamp;
 }
 

@@ -30,6 +30,12 @@ static inline uint64_t stamp_first(uint32_t epoch)
     return (uint64_t)epoch << STAMP_SEQUENCE_BITS;
 }
 
+/* The stamp of an epoch's first record. Partitions start apart, so that tokens seldom coincide. */
+static inline uint64_t stamp_opening(uint32_t epoch, uint32_t partition)
+{
+    return stamp_first(epoch) | (uint64_t)partition << 20;
+}
+
 /* A node keeps its slot for as long as it is listed. Sets of nodes are masks of slots. */
 #define STATE_SLOTS (2 * REPLICAS_MAX)
 #define NO_SLOT STATE_SLOTS /* its bit is in no mask */

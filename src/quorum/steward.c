@@ -111,11 +111,13 @@ static void collect_tombstones(struct lead *lead)
         if (lead->last_row_stamp >= state.tombstones &&
             store_summary(node->store, partition->index)->tombstones) {
             lead->collection.stamp = lead->last_stamp + 1;
-            lead->collection.born = max_u64(partition->born_clock, node->now_born);
+            lead->collection.born = lead_born(lead);
             lead->collection.ordinal = lead->last_ordinal;
         }
         return;
     }
+    /* The clock may have been wrong, and set back since. */
+    lead->collection.born = min_u64(lead->collection.born, lead_born(lead));
     if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= lead->collection.born ||
         (state.owners & ~durably_in_step(lead, lead->collection.ordinal)))
         return;
@@ -166,7 +168,8 @@ static void hand_over(struct lead *lead)
     unsigned slot = rightful_primary(lead);
     if (slot == NO_SLOT)
         return;
-    uint64_t at_us = lead->followers[slot].attached_us + HANDOVER_AFTER_US;
+    uint64_t at_us = max_u64(lead->followers[slot].attached_us + HANDOVER_AFTER_US,
+                             lead->partition->mediates_until_us);
     if (lead->node->now.steady_us >= at_us)
         lead_retire(lead, lead->followers[slot].contact->id);
     else

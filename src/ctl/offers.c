@@ -39,6 +39,7 @@ static bool tally(struct offers *offers, struct offer_batch *batch, enum status 
         offers->superseded++;
         return true;
     case STATUS_TOO_LARGE:
+    case STATUS_TOO_MANY_VERSIONS:
         offers->too_large++;
         return true;
     default:
@@ -139,6 +140,6 @@ void offers_print_exceptions(const struct offers *offers)
     if (offers->expired)
         printf("Expired: %" PRIu64 "\n", offers->expired);
     if (offers->too_large)
-        printf("NOT copied, being larger than the ring's --max-item-size: %" PRIu64 "\n",
+        printf("NOT copied, for too many siblings or a value over --max-item-size: %" PRIu64 "\n",
                offers->too_large);
 }

@@ -71,9 +71,9 @@ enum outcome run_restore(const struct invocation *invocation)
     if (!check(archive, &pass))
         fail("%s; nothing was restored", archive_error(archive));
     if (pass.largest_value > offers.value_max_bytes)
-        fail("the backup has a value of %" PRIu32 " bytes, and --max-item-size is %" PRIu64
+        fail("the backup has a value of %" PRIu32 " bytes, which --max-item-size does not allow"
              "; nothing was restored",
-             pass.largest_value, offers.value_max_bytes);
+             pass.largest_value);
 
     pass.offers = &offers;
     if (!read_all(archive, &pass, "Restoring"))

@@ -56,8 +56,9 @@ static json_t *call_hold(struct call *call)
         return NULL;
     }
     call->session->holds_tombstones = true;
+    uint64_t value_max_bytes = call->session->daemon->options->item_max_bytes - 1;
     return json_pack("{sI sI}", "born", (json_int_t)node_hold_tombstones(call->node),
-                     "value_max_bytes", (json_int_t)call->session->daemon->options->item_max_bytes);
+                     "value_max_bytes", (json_int_t)value_max_bytes);
 }
 
 static bool accepted(struct call *call, enum ring_verdict verdict)

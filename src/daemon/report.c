@@ -1,6 +1,7 @@
 #include "daemon/report.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "daemon/report_problems.h"
@@ -123,13 +124,32 @@ static json_t *metrics_report(const struct readings *readings)
     return report;
 }
 
+/* What a node tells its peers about itself is up to a second old. */
+static void refresh_own_report(struct situation *situation)
+{
+    const struct readings *now = &situation->readings;
+    for (size_t i = 0; i < situation->roster.count; i++) {
+        struct ring_report *report = &situation->roster.members[i].report;
+        if (!situation->roster.members[i].self)
+            continue;
+        report->partitions_owned = (uint32_t)now->node.partitions_owned;
+        report->partitions_led = (uint32_t)now->node.partitions_led;
+        report->partitions_unsettled =
+            (uint32_t)MAX(now->node.partitions_moving, now->node.partitions_behind);
+        report->items = now->store.curr_items;
+        report->bytes = now->store.bytes;
+        report->hints = now->node.hints_pending;
+    }
+}
+
 json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
     struct situation situation = {.options = daemon->options,
                                   .stopping = daemon->stopping,
                                   .roster = roster_of(node_ring(node), false)};
     readings_take(&situation.readings, daemon, node);
-    bool joined = report_joined(node);
+    refresh_own_report(&situation);
+    bool joined = situation.readings.node.joined;
     if (joined)
         situation.shape = ring_shape(node_ring(node));
 

@@ -43,7 +43,7 @@ uint32_t member_unsettled_partitions(const struct ring_member *member)
     uint32_t distance = report->partitions_owned > member->share
                             ? report->partitions_owned - member->share
                             : member->share - report->partitions_owned;
-    return distance ? distance : report->partitions_unsettled;
+    return distance > report->partitions_unsettled ? distance : report->partitions_unsettled;
 }
 
 /* ---- This node ---- */

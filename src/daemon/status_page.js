@@ -10,7 +10,7 @@ const COLOURS = ["#3f7fd9", "#2fa58a", "#9468d6", "#7fa82f", "#2bb0d6", "#c76bb8
 
 const samples = [];
 
-const colourOf = index => COLOURS[index % COLOURS.length];
+const colourOf = (index, up) => up ? COLOURS[index % COLOURS.length] : "var(--bad)";
 const count = value => value.toLocaleString("en");
 const milliseconds = us => `${(us / 1000).toFixed(us < 10000 ? 2 : 0)} ms`;
 
@@ -59,8 +59,8 @@ function drawShares(members) {
     const to = from + size(member) / total;
     if (to - from > 2 * gap) {
       const look = member.up ? {} : {"stroke-dasharray": "3 4"};
-      const shape = band(arc(160, from + gap, to - gap), member.up ? colourOf(index) : "var(--bad)",
-        26, {class: "share", ...look});
+      const shape = band(arc(160, from + gap, to - gap), colourOf(index, member.up), 26,
+        {class: "share", ...look});
       shape.append(svg("title", {}, `${member.id} ${member.address} ${member.condition}`));
       shapes.push(shape);
     }
@@ -80,7 +80,7 @@ function drawPartitions({primaries, moving}) {
   }
   return [
     ...[...paths].map(([index, path]) =>
-      band(path, index < 0 ? "var(--bad)" : colourOf(index), 34, {class: "partitions"})),
+      band(path, colourOf(index, index >= 0), 34, {class: "partitions"})),
     band(moving.map(each => slice(96, each, each + 1)).join(""), "var(--busy)", 10),
   ];
 }
@@ -136,7 +136,7 @@ function memberRow(member, index, status) {
   const offset = member.clock_offset_us;
   const cells = texts => texts.map(text => html("td", {}, text));
   return html("tr", {},
-    html("td", {style: `border-left-color: ${colourOf(index)}`}, index + 1),
+    html("td", {style: `border-left-color: ${colourOf(index, member.up)}`}, index + 1),
     ...cells([member.id + (member.self ? " (this)" : ""), member.address || "-",
       member.zone || "-"]),
     html("td", {class: member.condition}, member.condition),

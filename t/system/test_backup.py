@@ -41,7 +41,9 @@ def test_restore_into_a_ring_of_another_size(cluster, tmp_path):
     pair[1].wait_stats("", curr_items=len(items) + 1)
 
 
-def test_restore_replaces_older_contents_and_keeps_other_keys(node, tmp_path):
+@pytest.mark.parametrize("size", [1, 3])
+def test_restore_replaces_older_contents_and_keeps_other_keys(cluster, tmp_path, size):
+    node = cluster.ring(size)[-1]
     items = fill(node)
     succeed(node, "backup", tmp_path / "backup")
     with node.connect() as client:

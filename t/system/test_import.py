@@ -76,14 +76,15 @@ def test_import_loses_to_writes_and_deletes(request, size):
         answers = [b"EN\r\n" if key == b"vanished" else b"VA 3 f0 t-1\r\nold\r\n" for key in keys]
         with scripted(b"BUSY currently processing\r\n", meanwhile, *answers) as source:
             printed = succeed(first, "import", source)
-        assert client.get_many(keys) == {b"before": b"new", b"written": b"new", b"untouched": b"old"}
+        assert client.get_many(keys) == {
+            b"before": b"new", b"written": b"new", b"untouched": b"old"}
     assert "Imported 1 of 5" in printed and "key: 3" in printed and "listed: 1" in printed
 
 
 def test_items_that_are_too_large_are_counted(module_cluster, shared_node):
     with memcached(module_cluster, "-I", "4m") as source:
         assert "Imported 0 of 0" in succeed(shared_node, "import", "%s:%d" % source)
-        put(source, {b"huge": (bytes(2 << 20), 0, 0), b"small": (b"1", 0, 0)})
+        put(source, {b"huge": (bytes(1 << 20), 0, 0), b"fits": (bytes((1 << 20) - 1), 0, 0)})
         done = shared_node.ringctl("import", "%s:%d" % source)
     assert done.returncode == 1
     assert "Imported 1 of 2" in done.stdout and "--max-item-size: 1" in done.stdout

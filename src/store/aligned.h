@@ -1,12 +1,18 @@
+/* As must_malloc, with alignment. */
 #ifndef STORE_ALIGNED_H
 #define STORE_ALIGNED_H
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/check.h"
 
-/* As must_malloc. `size` is a multiple of `alignment`. */
+#define CACHE_LINE_BYTES 64
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+/* `size` is a multiple of `alignment`. */
 static inline void *aligned_new(size_t alignment, size_t size)
 {
     void *memory = aligned_alloc(alignment, size);
@@ -14,10 +20,28 @@ static inline void *aligned_new(size_t alignment, size_t size)
     return memory;
 }
 
-/* Zeroed, and aligned to a cache line. */
+/* Zeroed. */
 static inline void *cache_lines_new(size_t size)
 {
-    return memset(aligned_new(64, size), 0, size);
+    return memset(aligned_new(CACHE_LINE_BYTES, size), 0, size);
+}
+
+/* `size` is a multiple of HUGE_PAGE_BYTES. They are huge if the kernel has any. */
+static inline void *huge_pages_new(size_t size)
+{
+    void *memory = aligned_new(HUGE_PAGE_BYTES, size);
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+/* Gives them back to the system, whatever malloc would do. Accepts NULL. */
+static inline void huge_pages_free(void *memory, size_t size)
+{
+    if (memory) {
+        madvise(memory, size, MADV_NOHUGEPAGE);
+        madvise(memory, size, MADV_DONTNEED);
+    }
+    free(memory);
 }
 
 #endif

@@ -12,6 +12,7 @@
 #define SEGMENTS_WANTED 128
 /* Segments are allocated so many at a time; at the largest size that is one huge page. */
 #define CHUNK_SEGMENTS 8
+#define TYPICAL_MAX_BYTES 256
 #define SEARCH_SEGMENTS 32
 /* Freed blobs stay in malloc's heap; it is trimmed when they come to this much. */
 #define BLOB_SLACK_BYTES (8u << 20)
@@ -182,7 +183,7 @@ static void write_item(struct item *item, const struct row *row, uint8_t marks,
     item->marks = marks;
     item->value_size = blob ? ITEM_BLOB : (uint16_t)row->value_size;
     memcpy(item->stamp, &row->stamp, sizeof row->stamp);
-    item->born_low = (uint32_t)row->born;
+    memcpy(item->born_low, &(uint32_t){(uint32_t)row->born}, sizeof item->born_low);
     item->born_high = (uint16_t)(row->born >> 32);
     uint8_t *next = item->key + row->key_size;
     if (marks & ITEM_HAS_CAS)
@@ -200,6 +201,8 @@ uint64_t arena_add(struct arena *arena, enum arena_queue queue, const struct row
         blob = row->blob ? blob_retain(row->blob) : blob_copy(row->value, row->value_size);
     uint8_t marks = item_marks_for(row);
     uint32_t size = item_size_for(row->key_size, marks, blob ? ITEM_BLOB : row->value_size);
+    uint32_t typical = MIN(size, TYPICAL_MAX_BYTES);
+    arena->typical_bytes = MAX(typical, arena->typical_bytes - arena->typical_bytes / 16);
     uint64_t reference = allocate(arena, queue, size, blob);
     struct item *item = arena_item(arena, reference);
     memmove(item->key, row->key, row->key_size);

@@ -11,7 +11,7 @@
 
 #include "store/item.h"
 
-#define ARENA_OFFSET_BITS 16
+#define ARENA_OFFSET_BITS 17
 
 enum arena_queue {
     QUEUE_PROBATION,
@@ -26,6 +26,7 @@ struct arena {
     struct segment **segments;
     uint32_t segment_count, segment_bytes;
     uint32_t inline_max_bytes; /* larger values become blobs */
+    uint32_t typical_bytes;    /* of recent items, up to what is worth prefetching */
     uint32_t search_from;
     struct segment_queue queues[QUEUE_COUNT]; /* oldest first */
     struct segment_queue spare, unbacked;     /* free, with and without pages */

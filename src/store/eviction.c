@@ -189,10 +189,24 @@ static bool can_evict(const struct store *store)
            arena_weight(&store->space.arena) > store->dirty_bytes;
 }
 
+/* One page a turn. True if there was one. */
+static bool compact_indexes(struct store *store)
+{
+    const struct pool_page *page = pool_sparse_page(&store->space.pool);
+    for (uint32_t i = 0; page && i <= store->config.partitions; i++)
+        if (store->partitions[i].index.page == page)
+            index_move(&store->partitions[i].index, &store->space);
+    return page;
+}
+
 bool eviction_run(struct store *store)
 {
     struct arena *arena = &store->space.arena;
     int64_t allowance = TURN_ITEMS + ARRIVAL_ITEMS * (int64_t)store->arrivals;
+    if (!compact_indexes(store) && store->now.steady_us - store->arrived_us > SECOND_US / 10)
+        pool_trim(&store->space.pool);
+    if (store->arrivals)
+        store->arrived_us = store->now.steady_us;
     store->arrivals = 0;
     bool progress = false;
     struct segment *sparse;

@@ -1,9 +1,8 @@
 #include "store/index.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
-#include "store/aligned.h"
+#include "base/check.h"
 #include "store/row_list.h"
 
 #define ALL_SLOTS ((1u << BUCKET_SLOTS) - 1)
@@ -55,11 +54,30 @@ static struct slot place(struct index *index, uint64_t hash, uint64_t reference)
     return slot;
 }
 
-static void free_buckets(struct index *index, struct index_space *space)
+static size_t bytes_of(const struct index *index)
 {
-    space->index_bytes -= index->length * sizeof(struct bucket);
-    free(index->buckets);
+    return index->length * sizeof(struct bucket);
+}
+
+static void take_buckets(struct index *index, struct index_space *space)
+{
+    struct pool_block block = pool_take(&space->pool, bytes_of(index));
+    index->buckets = block.bytes;
+    index->page = block.page;
+}
+
+void index_free(struct index *index, struct index_space *space)
+{
+    pool_give(&space->pool, (struct pool_block){index->buckets, index->page}, bytes_of(index));
     *index = (struct index){0};
+}
+
+void index_move(struct index *index, struct index_space *space)
+{
+    struct index old = *index;
+    take_buckets(index, space);
+    memcpy(index->buckets, old.buckets, bytes_of(index));
+    index_free(&old, space);
 }
 
 static bool copy_items(struct index *to, const struct index *from, const struct index_space *space)
@@ -85,15 +103,14 @@ static void rebuild(struct index *index, struct index_space *space, uint32_t spi
     for (;; spill_buckets *= 2) {
         struct index rebuilt = {.homes = index->count / LOAD_REBUILT + 1};
         rebuilt.length = rebuilt.homes + spill_buckets;
-        size_t bytes = rebuilt.length * sizeof(struct bucket);
-        rebuilt.buckets = cache_lines_new(bytes);
-        space->index_bytes += bytes;
+        take_buckets(&rebuilt, space);
+        memset(rebuilt.buckets, 0, bytes_of(&rebuilt));
         if (copy_items(&rebuilt, index, space)) {
-            free_buckets(index, space);
+            index_free(index, space);
             *index = rebuilt;
             return;
         }
-        free_buckets(&rebuilt, space);
+        index_free(&rebuilt, space);
     }
 }
 
@@ -130,7 +147,7 @@ uint64_t index_clear(struct index *index, struct index_space *space)
             arena_remove(&space->arena, slot_reference(slot));
         }
     }
-    free_buckets(index, space);
+    index_free(index, space);
     return dirty_weight;
 }
 

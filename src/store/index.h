@@ -7,6 +7,7 @@
 #define STORE_INDEX_H
 
 #include "store/arena.h"
+#include "store/pool.h"
 
 #define BUCKET_SLOTS 10
 
@@ -24,13 +25,14 @@ struct index {
     uint32_t homes; /* buckets that positions map to; a few more follow for spills */
     uint32_t length;
     uint32_t count, dirty_count;
+    struct pool_page *page;
 };
 
 /* What all indexes of a store share. */
 struct index_space {
     struct arena arena;
     uint64_t hash_seed;
-    uint64_t index_bytes;
+    struct pool pool;
 };
 
 /* Valid until an item is inserted or removed. `bucket` is NULL for none. */
@@ -136,6 +138,11 @@ struct slot index_insert(struct index *index, struct index_space *space, uint64_
 void index_remove(struct index *index, struct index_space *space, uint64_t hash, struct slot slot);
 /* Removes the items from the arena too; returns the item_weight of those that were dirty. */
 uint64_t index_clear(struct index *index, struct index_space *space);
+
+/* Frees the buckets alone. */
+void index_free(struct index *index, struct index_space *space);
+/* Moves the buckets elsewhere in the pool. */
+void index_move(struct index *index, struct index_space *space);
 
 struct index_entry {
     uint64_t hash;

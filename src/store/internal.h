@@ -39,8 +39,9 @@ struct partition {
     /* A get reads no other cache line of this. */
     _Alignas(64) struct index index;
     struct stamps floors;
-    struct stamps recent; /* as `oldest`, of the rows put or seen since the last survey began */
     bool resident;
+
+    struct stamps recent; /* as `oldest`, of the rows put or seen since the last survey began */
 
     bool cold;           /* not surveyed since the store opened */
     bool record_dirty;   /* the table lacks its state, floors or `oldest` */
@@ -110,6 +111,7 @@ struct store {
     uint64_t filter_bytes;
     uint64_t changes, changes_seen, changed_us; /* to rows */
     uint64_t arrivals;                          /* items written in this turn */
+    uint64_t arrived_us;                        /* when there last were any */
     struct ghosts ghosts;
     struct limits limits;
     struct drain drain;
@@ -166,7 +168,7 @@ static inline void stamps_lower(struct stamps *stamps, const struct row *row)
 
 static inline uint64_t ram_overhead_bytes(const struct store *store)
 {
-    return store->space.index_bytes + store->filter_bytes +
+    return store->space.pool.live_bytes + store->filter_bytes +
            store->ghosts.count * sizeof *store->ghosts.marks;
 }
 

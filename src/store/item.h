@@ -1,10 +1,10 @@
 /*
- * A row as RAM keeps it, aligned to four bytes:
+ * A row as RAM keeps it, aligned to two bytes:
  *
  *   use:4 key_size:1 marks:1 value_size:2 stamp:8 born:6 key [cas:8] [flags:4] [expires_s:4] value
  *
  * A large value is a pointer to its blob. Readers under the shared lock rewrite `use`, and nothing
- * else; they may lose each other's updates, but all write the same ITEM_ flags back.
+ * else; they may lose or mix each other's updates, but all write the same ITEM_ flags back.
  */
 #ifndef STORE_ITEM_H
 #define STORE_ITEM_H
@@ -37,27 +37,29 @@ enum item_mark {
 };
 
 #define ITEM_BLOB UINT16_MAX /* as `value_size` */
-#define ITEM_ALIGNMENT 4
+#define ITEM_ALIGNMENT 2
 
 struct item {
-    _Atomic uint32_t use;
+    _Atomic uint16_t use[2];
     uint8_t key_size;
     uint8_t marks;
     uint16_t value_size;
     uint8_t stamp[8];
-    uint32_t born_low;
+    uint8_t born_low[4];
     uint16_t born_high;
     uint8_t key[];
 };
 
 static inline uint32_t item_use(const struct item *item)
 {
-    return atomic_load_explicit(&item->use, memory_order_relaxed);
+    return atomic_load_explicit(&item->use[0], memory_order_relaxed) |
+           (uint32_t)atomic_load_explicit(&item->use[1], memory_order_relaxed) << 16;
 }
 
 static inline void item_set_use(struct item *item, uint32_t use)
 {
-    atomic_store_explicit(&item->use, use, memory_order_relaxed);
+    atomic_store_explicit(&item->use[0], (uint16_t)use, memory_order_relaxed);
+    atomic_store_explicit(&item->use[1], (uint16_t)(use >> 16), memory_order_relaxed);
 }
 
 static inline uint8_t item_marks_for(const struct row *row)
@@ -111,7 +113,9 @@ static inline void item_read(const struct item *item, struct row *row)
     row->key_size = item->key_size;
     row->marks = item->marks & ITEM_ROW_MARKS;
     memcpy(&row->stamp, item->stamp, sizeof row->stamp);
-    row->born = (uint64_t)item->born_high << 32 | item->born_low;
+    uint32_t born_low;
+    memcpy(&born_low, item->born_low, sizeof born_low);
+    row->born = (uint64_t)item->born_high << 32 | born_low;
     row->cas = row->stamp;
     row->flags = row->expires_s = 0;
     const uint8_t *next = item->key + item->key_size;

@@ -12,6 +12,9 @@
 #include "store/journal_file.h"
 
 #define THREADS 2
+/* While syncs follow each other, the mark is written this often; the last one always writes it. */
+#define MARK_INTERVAL_US 10000
+#define ZEROES_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
 
@@ -34,7 +37,7 @@ struct journal {
     struct batch_queue queue;
     uint64_t appended, sync_wanted;
     bool writing, syncing, stopping;
-    uint64_t sync_began_us, last_sync_us;
+    uint64_t sync_began_us, last_sync_us, marked_us;
     struct histogram syncs;
     struct buffer starts; /* a uint64_t for each file, in order */
     uint64_t checkpoint;
@@ -43,7 +46,7 @@ struct journal {
     uint64_t rolls, rolls_wanted, rolls_synced; /* new files, whose names need a sync too */
 
     /* These belong to the thread that is `writing`. */
-    uint64_t offset;
+    uint64_t offset, length; /* of the current file */
     struct buffer headers, parts;
 };
 
@@ -94,10 +97,13 @@ static void roll(struct journal *journal, bool reuse)
                       journal_file_path(data_dir, start).text) != 0)
             await_space(journal, "rename", old);
     struct open_file next = open_file(journal, start, 0);
+    journal->length = (uint64_t)lseek(next.descriptor, 0, SEEK_END);
     /* Or every file would come to be as large as the largest batch. */
-    if (lseek(next.descriptor, 0, SEEK_END) > (off_t)(2 * journal->file_bytes) &&
-        ftruncate(next.descriptor, (off_t)journal->file_bytes) != 0)
-        fail(journal, "truncate", start);
+    if (journal->length > 2 * journal->file_bytes) {
+        journal->length = journal->file_bytes;
+        if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
+            fail(journal, "truncate", start);
+    }
     journal->offset = 0;
     pthread_mutex_lock(&journal->lock);
     buffer_put(&journal->starts, &start, sizeof start);
@@ -132,7 +138,19 @@ static void write_parts(struct journal *journal)
     }
 }
 
-static void write_batches(struct journal *journal, const struct batch_queue *batches)
+/* So that the next small syncs overwrite, as in a reused file. It does not matter if it fails. */
+static void write_zeroes(struct journal *journal)
+{
+    static uint8_t zeroes[ZEROES_BYTES];
+    if (journal->offset < journal->length || journal->offset >= journal->file_bytes)
+        return;
+    ssize_t done =
+        pwrite(journal->current.descriptor, zeroes,
+               MIN(sizeof zeroes, journal->file_bytes - journal->offset), (off_t)journal->offset);
+    journal->length = journal->offset + (uint64_t)MAX(done, 0);
+}
+
+static void write_batches(struct journal *journal, const struct batch_queue *batches, bool sync)
 {
     if (journal->offset >= journal->file_bytes)
         roll(journal, true);
@@ -151,6 +169,8 @@ static void write_batches(struct journal *journal, const struct batch_queue *bat
         position += batch->size;
     }
     write_parts(journal);
+    if (sync && position - journal_written(journal) < ZEROES_BYTES / 4)
+        write_zeroes(journal);
     atomic_store(&journal->written, position);
 }
 
@@ -182,11 +202,11 @@ static void write_queued(struct journal *journal)
     STAILQ_CONCAT(&batches, &journal->queue);
     journal->writing = true;
     atomic_store(&journal->deferred, false);
+    bool sync = journal->sync_wanted == journal->appended;
     /* Then one turn sees both the write and the sync; a sync that drags is noticed at a tick. */
-    bool quiet = journal->sync_wanted == journal->appended && !journal->syncing &&
-                 journal->last_sync_us < QUICK_SYNC_US;
+    bool quiet = sync && !journal->syncing && journal->last_sync_us < QUICK_SYNC_US;
     pthread_mutex_unlock(&journal->lock);
-    write_batches(journal, &batches);
+    write_batches(journal, &batches, sync);
     if (!quiet)
         volume_wake(journal->volume);
     batch_free_all(&batches);
@@ -221,6 +241,18 @@ static void close_retired(struct journal *journal, struct buffer *retired)
     sync_directory(journal);
 }
 
+/* If this fails, damage to the last frames would pass for a torn tail; no worse. */
+static void mark_synced(struct journal *journal, uint64_t position, uint64_t now_us)
+{
+    pthread_mutex_lock(&journal->lock);
+    bool due = journal->sync_wanted <= position || now_us - journal->marked_us > MARK_INTERVAL_US;
+    if (due)
+        journal->marked_us = now_us;
+    pthread_mutex_unlock(&journal->lock);
+    if (due)
+        journal_mark_write(journal->mark, position);
+}
+
 static void sync_written(struct journal *journal)
 {
     uint64_t position = journal_written(journal), rolls = journal->rolls;
@@ -235,9 +267,8 @@ static void sync_written(struct journal *journal)
     if (retired.size)
         close_retired(journal, &retired);
     sync_file(journal, current);
-    /* If this fails, damage to the last frames would pass for a torn tail; no worse. */
-    journal_mark_write(journal->mark, position);
     uint64_t duration_us = steady_now_us() - began_us;
+    mark_synced(journal, position, began_us);
     atomic_store(&journal->synced, position);
     volume_wake(journal->volume);
     pthread_mutex_lock(&journal->lock);

@@ -1,4 +1,5 @@
 /* Gets and puts on the RAM table, and the bookkeeping that each change owes. */
+#include "store/aligned.h"
 #include "store/internal.h"
 
 #define TIME_MASK (UINT32_MAX >> ITEM_TIME_SHIFT)
@@ -21,9 +22,10 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
         bits = bucket_match(++bucket, hash_tag(hash));
     if (bits) {
         const uint8_t *item = (const uint8_t *)slot_item(&store->space, slot_first(bucket, bits));
-        __builtin_prefetch(item);
-        __builtin_prefetch(item + 64);
-        __builtin_prefetch(item + 128);
+        uint32_t size = store->space.arena.typical_bytes;
+        for (uint32_t at = 0; at < size; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(item + at);
+        __builtin_prefetch(item + size - 1);
     }
 }
 

@@ -39,6 +39,15 @@ static void recover(struct store *store)
     limits_calibrate(store);
 }
 
+/* Every get and put touches one at random, so many are worth a huge page. */
+static struct partition *new_partitions(uint32_t count)
+{
+    size_t bytes = count * sizeof(struct partition);
+    if (bytes < HUGE_PAGE_BYTES / 4)
+        return cache_lines_new(bytes);
+    return memset(huge_pages_new(roundup(bytes, HUGE_PAGE_BYTES)), 0, bytes);
+}
+
 struct store *store_open(const struct store_config *config, struct disk *disk)
 {
     CHECK(config->partitions && config->partitions <= PARTITIONS_MAX);
@@ -51,8 +60,7 @@ struct store *store_open(const struct store_config *config, struct disk *disk)
     STAILQ_INIT(&store->outbox);
     STAILQ_INIT(&store->finished);
     TAILQ_INIT(&store->surveys);
-    size_t bytes = (config->partitions + 1) * sizeof(struct partition);
-    store->partitions = cache_lines_new(bytes);
+    store->partitions = new_partitions(config->partitions + 1);
     for (uint32_t i = 0; i <= config->partitions; i++)
         survey_reset(store, &store->partitions[i]);
     store_set_memory(store, config->memory_bytes);
@@ -69,7 +77,7 @@ void store_close(struct store *store)
     for (uint32_t i = 0; i <= store->config.partitions; i++) {
         struct partition *partition = &store->partitions[i];
         survey_reset(store, partition);
-        free(partition->index.buckets);
+        index_free(&partition->index, &store->space);
         buffer_free(&partition->state);
     }
     load_abandon_all(store);
@@ -77,6 +85,7 @@ void store_close(struct store *store)
     job_free_all(&store->finished);
     batch_free(store->batch);
     arena_free(&store->space.arena);
+    pool_trim(&store->space.pool);
     free(store->ghosts.marks);
     free(store->partitions);
     free(store);
@@ -246,7 +255,7 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->dirty_bytes = store->dirty_bytes;
     metrics->ram_bytes = ram_bytes(store);
     metrics->ram_limit_bytes = store->limits.ram_bytes;
-    metrics->index_bytes = store->space.index_bytes;
+    metrics->index_bytes = store->space.pool.live_bytes;
     metrics->filter_bytes = store->filter_bytes;
     metrics->journal_syncs = store->latencies.sync.count;
     metrics->disk_bytes = store->status.space.total_bytes;

@@ -9,11 +9,11 @@
 #include <sys/param.h>
 
 /* No file is ever closed for being idle, as that would checkpoint it alone. */
-#define CONNECTION_CONFIG                                                      \
-    TIGER_FILES_CONFIG                                                         \
-        ",create,config_base=false,use_environment=false,log=(enabled=false)," \
-        "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"   \
-        "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,cache_size=%" PRIu64
+#define CONNECTION_CONFIG                                                  \
+    TIGER_FILES_CONFIG                                                     \
+    ",create,config_base=false,use_environment=false,log=(enabled=false)," \
+    "session_max=32,statistics=(fast),file_manager=(close_idle_time=0),"   \
+    "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,cache_size=%" PRIu64
 
 /* No record may be an overflow item, since compaction does not move those. */
 #define FILE_CONFIG                                                                     \

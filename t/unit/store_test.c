@@ -55,10 +55,13 @@ static void an_item_costs_under_38_bytes(void **state)
 {
     (void)state;
     struct rig rig;
-    rig_open_diskless(&rig, config_of(64 * MEGABYTE, true));
-    fill(&rig, 0, 200000, 100);
+    struct store_config config = config_of(64 * MEGABYTE, true);
+    config.partitions = 512;
+    rig_open_diskless(&rig, config);
+    fill(&rig, 0, 400000, 100);
+    assert_int_equal(count_answers(&rig, 0, 400000, STORE_FOUND), 400000);
     struct store_metrics metrics = rig_metrics(&rig);
-    assert_int_equal(metrics.curr_items, 200000);
+    assert_int_equal(metrics.curr_items, 400000);
     assert_in_range((metrics.ram_bytes - metrics.bytes) / metrics.curr_items, 22, 37);
     rig_close(&rig);
 }

@@ -23,13 +23,14 @@ AC_ARG_ENABLE([sanitizer],
               [], [enable_sanitizer=no])
 
 # Sanitizers replace the hardening, whose fortified calls would go around their interceptors.
+# The fuzzer does without clang's pointer check, which unlike gcc's objects to NULL + 0.
 memory_checks="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
 AS_CASE([$enable_sanitizer],
         [no], [MODE_CFLAGS="-D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection"
                MODE_LDFLAGS="-Wl,-z,relro,-z,now"],
         [address], [MODE_CFLAGS=$memory_checks],
         [thread], [MODE_CFLAGS=-fsanitize=thread],
-        [fuzzer], [MODE_CFLAGS="$memory_checks -fsanitize=fuzzer-no-link"],
+        [fuzzer], [MODE_CFLAGS="$memory_checks -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow"],
         [AC_MSG_ERROR([--enable-sanitizer takes address, thread or fuzzer])])
 AS_IF([test "$enable_lto" = yes], [MODE_CFLAGS="$MODE_CFLAGS -flto=auto"])
 AS_IF([test "$enable_werror" = yes], [MODE_CFLAGS="$MODE_CFLAGS -Werror"])

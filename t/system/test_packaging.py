@@ -2,12 +2,13 @@
 import os
 import re
 import subprocess
-import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 import yaml
 
-from harness import BUILD, RINGCACHED, SOURCE, run
+from harness import BUILD, PATIENCE_S, RINGCACHED, SOURCE, run
 
 PACKAGING = SOURCE / "packaging"
 
@@ -18,9 +19,9 @@ def test_alerts_are_valid_and_name_metrics_that_exist(cluster):
 
     address = f"127.0.0.1:{cluster.free_port()}"
     cluster.lone("--http-listen", address)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://{address}/metrics") as page:
-        served = set(re.findall(r"^\w+", page.read().decode(), re.MULTILINE))
+    with closing(HTTPConnection(address, timeout=PATIENCE_S)) as connection:
+        connection.request("GET", "/metrics")
+        served = set(re.findall(r"^\w+", connection.getresponse().read().decode(), re.MULTILINE))
     used = set(re.findall(r"ringcached_\w+", (PACKAGING / "alerts.yml").read_text()))
     assert used and not used - served
 

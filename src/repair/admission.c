@@ -27,6 +27,7 @@
 #define SLOWDOWN_NOISE_US 10
 #define BUSY_PACE 100.0 /* where a busy node starts */
 
+#define SLICE_OVERHEAD (1.0 / 16) /* what a slice costs that finds nothing to do */
 #define BURST_US (50 * MILLISECOND_US)
 #define WAITING_LAPSE_US (100 * MILLISECOND_US)
 
@@ -50,7 +51,8 @@ struct task {
 
 struct admission {
     struct admission_metrics metrics;
-    double ceiling, pace, quiet_us;
+    double ceiling, pace;
+    double quiet_us, quiet_spread_us; /* mean and mean deviation of quiet samples' p99 */
     bool busy;
 
     double tokens;
@@ -60,7 +62,8 @@ struct admission {
     uint64_t period_us;
     struct totals at_period;
 
-    uint64_t sample_us, granted_at_sample;
+    uint64_t sample_us;
+    double used_in_sample; /* slices */
     bool refused_in_sample;
     struct histogram at_sample;
 
@@ -142,20 +145,28 @@ static double rate(const struct admission *admission)
     return fmin(admission->pace, admission->ceiling);
 }
 
+static void learn_quiet(struct admission *admission, double p99_us)
+{
+    double error_us = admission->quiet_us ? p99_us - admission->quiet_us : 0;
+    admission->quiet_us = admission->quiet_us ? admission->quiet_us + error_us / 8 : p99_us + 1;
+    admission->quiet_spread_us += (fmax(error_us, -error_us) - admission->quiet_spread_us) / 8;
+}
+
 static void judge_reads(struct admission *admission, double p99_us, double seconds)
 {
-    uint64_t granted = admission->metrics.slices_granted - admission->granted_at_sample;
-    bool quiet = (double)granted <= ADMISSION_SLICES_MIN * seconds + 2;
+    double used = admission->used_in_sample;
     /* At the floor every sample is quiet, so a foreground that slowed by itself is learned anew. */
-    if (quiet && admission->quiet_us)
-        admission->quiet_us += (p99_us - admission->quiet_us) / 8;
-    else if (quiet)
-        admission->quiet_us = fmax(p99_us, 1);
+    bool quiet = used <= ADMISSION_SLICES_MIN * seconds + 2;
+    if (quiet)
+        learn_quiet(admission, p99_us);
+    /* What happens often enough without background work is not blamed on it. */
+    double limit_us = fmax(admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US,
+                           admission->quiet_us + admission->quiet_spread_us * 1.5);
 
     if (!admission->quiet_us)
         set_pace(admission, ADMISSION_SLICES_MIN);
-    else if (granted && p99_us > admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US)
-        set_pace(admission, fmin(rate(admission), (double)granted / seconds) * 0.6);
+    else if (used > 0 && p99_us > limit_us)
+        set_pace(admission, fmin(rate(admission), used / seconds) * 0.6);
     else if (admission->refused_in_sample)
         set_pace(admission, rate(admission) * 1.1 + 2);
     else if (quiet)
@@ -178,7 +189,7 @@ static void sample_reads(struct admission *admission, const struct histogram *re
                     (double)elapsed_us / SECOND_US);
     admission->at_sample = *reads;
     admission->sample_us = now_us;
-    admission->granted_at_sample = admission->metrics.slices_granted;
+    admission->used_in_sample = 0;
     admission->refused_in_sample = false;
 }
 
@@ -247,8 +258,16 @@ bool admission_reserve(struct admission *admission, enum admission_task task, ui
         }
         admission->tokens--;
     }
+    admission->used_in_sample++;
     *asker = (struct task){.served = ++admission->metrics.slices_granted};
     return true;
+}
+
+void admission_refund(struct admission *admission, uint64_t used_bytes)
+{
+    double unused = 1 - fmin(SLICE_OVERHEAD + (double)used_bytes / ADMISSION_SLICE_BYTES, 1);
+    admission->tokens += unused;
+    admission->used_in_sample -= unused;
 }
 
 void admission_metrics(const struct admission *admission, struct admission_metrics *metrics)

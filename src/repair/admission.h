@@ -62,6 +62,8 @@ void admission_observe(struct admission *admission, const struct admission_signa
                        uint64_t now_us);
 /* Takes one slice if there is one. A task that keeps asking is not starved by the others. */
 bool admission_reserve(struct admission *admission, enum admission_task task, uint64_t now_us);
+/* After a slice that found only so many bytes of work: gives most of the rest back. */
+void admission_refund(struct admission *admission, uint64_t used_bytes);
 void admission_metrics(const struct admission *admission, struct admission_metrics *metrics);
 
 #endif

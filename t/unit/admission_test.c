@@ -19,6 +19,7 @@ struct bench {
     uint64_t conflicts;
 
     unsigned tasks;
+    uint64_t unused_bytes; /* of each slice */
     unsigned reads_per_ms;
     uint64_t read_us, disk_read_us, queue_wait_us, sync_us, conflicts_per_ms;
     double slowdown_per_slice; /* of reads, for each slice a second */
@@ -62,6 +63,7 @@ static void run_millisecond(struct bench *bench)
     bench->recent_slices *= 0.98;
     for (unsigned task = 0; task < bench->tasks; task++) {
         while (admission_reserve(bench->admission, task, bench->now_us)) {
+            admission_refund(bench->admission, ADMISSION_SLICE_BYTES - bench->unused_bytes);
             bench->granted[task]++;
             bench->recent_slices += 20;
         }
@@ -162,6 +164,15 @@ static void busy_reads_stay_near_their_quiet_level(void **state)
     assert_in_range(run(bench, 10000), 100, 600);
 }
 
+static void small_jobs_pay_for_what_they_use(void **state)
+{
+    struct bench *bench = *state;
+    bench->sync_us = SECOND_US;
+    run(bench, 1000);
+    bench->unused_bytes = ADMISSION_SLICE_BYTES;
+    assert_in_range(run(bench, 10000), 15 * ADMISSION_SLICES_MIN, 17 * ADMISSION_SLICES_MIN);
+}
+
 static void greedy_tasks_share_alike(void **state)
 {
     struct bench *bench = *state;
@@ -186,6 +197,7 @@ int main(void)
         TEST(slices_shrink_as_the_threshold_nears),
         TEST(brake_catches_a_spike_that_the_window_misses),
         TEST(busy_reads_stay_near_their_quiet_level),
+        TEST(small_jobs_pay_for_what_they_use),
         TEST(greedy_tasks_share_alike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

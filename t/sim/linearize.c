@@ -59,7 +59,7 @@ struct search {
     const struct operation *optional[LINEARIZE_OPTIONAL_MAX];
     unsigned optional_count;
     unsigned rollback_count; /* they come first in `optional` */
-    uint64_t rollbacks_due;
+    uint64_t rollbacks_due, fewest_rollbacks;
     struct cases memories;    /* what each may bring back; `done` holds their `until_us` */
     struct cases rolled_back; /* in this answer, without their items */
     unsigned allowance;
@@ -149,14 +149,22 @@ static void take_idle_operations(struct search *search, struct possibility *one)
     }
 }
 
-/* Rollbacks that end together share their memories, and so can stand for each other. */
-static void remember(struct search *search, const struct item *item, uint64_t caused_us)
+static uint64_t rollbacks_spent(const struct search *search, const struct possibility *one)
 {
+    return one->spent & (BIT(search->rollback_count) - 1);
+}
+
+/* Rollbacks that end together share their memories, and so can stand for each other. */
+static void remember(struct search *search, const struct possibility *one, uint64_t caused_us)
+{
+    /* Memories of what only a needless rollback leads to would double with every append. */
+    if (search->narrow && rollbacks_spent(search, one) > search->fewest_rollbacks)
+        return;
     for (unsigned i = 0; i < search->rollback_count; i++) {
         const struct operation *rollback = search->optional[i];
         if (caused_us <= rollback->from_us && search->now_us >= rollback->amount)
             cases_add(&search->memories,
-                      &(struct possibility){.item = *item, .done = rollback->until_us});
+                      &(struct possibility){.item = one->item, .done = rollback->until_us});
     }
 }
 
@@ -169,7 +177,7 @@ static void reach(struct search *search, struct possibility one)
 /* What was spent may be spent again afterwards: its effect is lost, and a copy may remain. */
 static void roll_back(struct search *search, const struct possibility *from)
 {
-    uint64_t spent = from->spent & (BIT(search->rollback_count) - 1);
+    uint64_t spent = rollbacks_spent(search, from);
     uint64_t left = search->rollbacks_due & ~spent;
     if (!left || !from->allowance ||
         !cases_add(&search->rolled_back, &(struct possibility){.done = from->done, .spent = spent}))
@@ -210,7 +218,7 @@ static void extend(struct search *search, const struct possibility from)
         const struct operation *operation = search->open[slot].operation;
         one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
         if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item)) {
-            remember(search, &one.item, operation->from_us);
+            remember(search, &one, operation->from_us);
             reach(search, one);
         }
     }
@@ -232,7 +240,7 @@ static bool find_next(struct search *search, uint64_t slot, unsigned allowance, 
     cases_clear(&search->rolled_back);
     for (size_t i = 0; i < search->current.count; i++) {
         search->current.members[i].allowance = allowance;
-        remember(search, &search->current.members[i].item, search->previous_us);
+        remember(search, &search->current.members[i], search->previous_us);
         reach(search, search->current.members[i]);
     }
     for (size_t i = 0; i < search->reached.count; i++) {
@@ -277,6 +285,10 @@ static bool answer(struct search *search, uint64_t slot)
     struct cases spare = search->current;
     search->current = search->next;
     search->next = spare;
+    search->fewest_rollbacks = UINT64_MAX;
+    for (size_t i = 0; i < search->current.count; i++)
+        if (rollbacks_spent(search, &search->current.members[i]) < search->fewest_rollbacks)
+            search->fewest_rollbacks = rollbacks_spent(search, &search->current.members[i]);
     search->open_slots &= ~BIT(slot);
     FOR_EACH_BIT (other, search->open_slots)
         search->open[other].after &= ~BIT(slot);

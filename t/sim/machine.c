@@ -93,7 +93,7 @@ static void wake_in(struct machine *machine, uint64_t delay_us)
 
 void machine_wake(struct machine *machine)
 {
-    wake_in(machine, 1);
+    wake_in(machine, machine->world->settings.batch_us);
 }
 
 static void save(void *context, const uint8_t *bytes, size_t size)
@@ -338,7 +338,7 @@ static void plan_next_turn(struct machine *machine, struct instant now, bool hur
         delay_us = disk_us > now.steady_us ? disk_us - now.steady_us : 1;
     if (machine->saved_us && machine->saved_us < world->now_us + delay_us)
         delay_us = machine->saved_us - world->now_us;
-    wake_in(machine, delay_us);
+    wake_in(machine, delay_us > world->settings.batch_us ? delay_us : world->settings.batch_us);
     machine->hurried_turns = hurried ? machine->hurried_turns + 1 : 0;
     if (machine->hurried_turns > HURRIED_TURNS_MAX)
         world_fail(world, "%s spins: node_end always asks for another turn", machine->name);

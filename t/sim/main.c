@@ -151,7 +151,7 @@ int main(int count, char **words)
         return EXIT_USAGE;
     }
     /* A trace must be complete up to an abort, while reports of workers must not mingle. */
-    setvbuf(stdout, NULL, options.verbosity ? _IOLBF : _IOFBF, 0);
+    setvbuf(stdout, NULL, options.count == 1 ? _IOLBF : _IOFBF, 0);
     struct progress *progress =
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(progress != MAP_FAILED);

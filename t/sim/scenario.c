@@ -15,7 +15,7 @@
 #define FREEZE_FAILOVER_US SECOND_US
 #define LEASE_FAILOVER_US SECOND_US
 #define OUTAGE_US (2 * SECOND_US)
-#define QUIET_US (10 * SECOND_US)
+#define QUIET_US (4 * SECOND_US)
 /* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
 #define RING_TIME_ERROR_US (300 * MILLISECOND_US)
 
@@ -116,14 +116,17 @@ static void measure_large_ring(struct world *world)
 {
     uint64_t count = world->machine_count;
     uint64_t gossip_bytes = RING_TOTAL(gossip_bytes);
-    uint64_t sent_bytes = RING_TOTAL(peer_bytes_sent);
     world_trace(world, 0, "%" PRIu64 " nodes converged on %" PRIu64 " bytes of gossip each", count,
                 gossip_bytes / count);
     report_balance(world);
+    clients_stop(world);
+    world_run(world, QUIET_US);
+    uint64_t sent_bytes = RING_TOTAL(peer_bytes_sent);
     world_run(world, QUIET_US);
     world_trace(world, 0, "at rest each sends %" PRIu64 " bytes a second",
                 (RING_TOTAL(peer_bytes_sent) - sent_bytes) * SECOND_US / QUIET_US / count);
     gossip_bytes = RING_TOTAL(gossip_bytes);
+    clients_start(world);
     machine_start(machine_new(world, false));
     world_await(world, health_diverged, "one more has joined");
     world_trace(world, 0, "one more joined on %" PRIu64 " bytes of gossip each",

@@ -103,6 +103,10 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
     SET(sync_us, 100, 1000, 5000, 20000);
     SET(latency_us, 50, 200, 1000, 5000);
     SET(window_bytes, 512, 65536, 65536);
+    if (settings->scenario == SCENARIO_LARGE_RING)
+        SET(batch_us, 20000);
+    else
+        SET(batch_us, 1, 1, 1, 1, 100, 2000);
     SET_IN_CHAOS(skew_ms, 0, 0, 0, 5, 100);
     SET(drift_ppm, 0, 100, 1000);
 }

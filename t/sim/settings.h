@@ -59,6 +59,7 @@ struct settings {
     unsigned prefixed, carts;
     unsigned memory_only, memory_kb, disk_limit_kb, flush_interval_ms, sync_us;
     unsigned latency_us, window_bytes;
+    unsigned batch_us; /* input waits this long for a turn, as on a busy machine */
     unsigned skew_ms, drift_ppm;
     unsigned clients, depth, hot_keys, cold_keys, padding_bytes, operations, duration_ms;
     unsigned expiry, flushes;

@@ -194,6 +194,10 @@ static const char *disappointment(const struct world *world, const struct slot *
     const struct operation *operation = &slot->call.operation;
     bool plain = !operation->compare && (operation->verb == OP_GET || operation->verb == OP_SET ||
                                          operation->verb == OP_DELETE);
+    if (operation->fate == FATE_DEGRADED &&
+        !settings_may_degrade(&world->settings,
+                              settings_policy(&world->settings, slot->key->class)))
+        return "an answer was degraded on a ring of no more than N nodes";
     if (slot->client->machine == expectation->except ||
         !(expectation->all_succeed || (plain && expectation->plain_succeed)))
         return NULL;

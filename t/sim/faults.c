@@ -91,7 +91,9 @@ static bool separate(struct machine *one, struct machine *other, uint64_t span_u
 
 static bool cut_pair(struct machine *victim, uint64_t span_us)
 {
-    return separate(victim, any_machine(victim->world), span_us);
+    struct world *world = victim->world;
+    bool chaos = world->settings.scenario == SCENARIO_CHAOS;
+    return separate(victim, chaos ? any_machine(world) : faults_victim(world), span_us);
 }
 
 static bool isolate(struct machine *victim, uint64_t span_us)
@@ -291,6 +293,14 @@ static bool lose_disk(struct machine *victim, uint64_t span_us)
         return false;
     machine_cut_power(victim);
     damage_note(victim, DAMAGE_WIPE);
+    struct machine *heir = faults_victim(world);
+    if (heir != victim && !heir->lost_id && !heir->leaving &&
+        count_staying(world) > world->settings.replicas) {
+        victim->retired = true;
+        heir->errand = remove_lost_node;
+        heir->lost_id = victim->id;
+        return true;
+    }
     victim->errand = world_one_in(world, 2) ? replace_lost_node : remove_lost_node;
     victim->lost_id = victim->id;
     machine_replace_disk(victim);

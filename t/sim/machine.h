@@ -19,7 +19,7 @@ struct machine {
     uint64_t boot_id, boot_us;
     int64_t drift_ppm, wall_offset_us;
     uint64_t id;      /* of its node; 0 until that has joined */
-    uint64_t lost_id; /* of the node whose disk it lost */
+    uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
     bool powered;
     bool retired;     /* it has left, or was removed */
     bool loses_hints; /* at its next start */

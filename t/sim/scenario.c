@@ -14,6 +14,7 @@
 #define KILL_FAILOVER_US (500 * MILLISECOND_US)
 #define FREEZE_FAILOVER_US SECOND_US
 #define LEASE_FAILOVER_US SECOND_US
+#define DETOUR_US (2 * SECOND_US)
 #define OUTAGE_US (2 * SECOND_US)
 #define QUIET_US (4 * SECOND_US)
 /* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
@@ -64,6 +65,13 @@ static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_
                               .plain_succeed = true, .within_us = within_us, .except = victim});
     strike_under_load(victim, kind,
                       world_one_in(world, 2) ? OUTAGE_US : world_span(world, OUTAGE_US));
+    await_recovery(world);
+}
+
+static void cut_link(struct world *world)
+{
+    clients_expect(world, (struct expectation){.plain_succeed = true, .within_us = DETOUR_US});
+    strike_under_load(faults_victim(world), FAULT_cut_pair, 2 * DETOUR_US);
     await_recovery(world);
 }
 
@@ -158,6 +166,9 @@ static void trouble(struct world *world)
         break;
     case SCENARIO_WRONG_CLOCK:
         strike_under_load(faults_victim(world), FAULT_clock_jump, OUTAGE_US);
+        break;
+    case SCENARIO_CUT_LINK:
+        cut_link(world);
         break;
     default:
         measure_large_ring(world);

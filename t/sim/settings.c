@@ -145,7 +145,7 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
         SET(scenario, SCENARIO_CHAOS);
     else
         SET(scenario, SCENARIO_KILL_ONE, SCENARIO_FREEZE_ONE, SCENARIO_ROLLING_RESTART,
-            SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK);
+            SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK);
     choose_ring(chooser, settings);
     choose_machines(chooser, settings);
     choose_load(chooser, settings);
@@ -158,6 +158,29 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
 struct policy settings_policy(const struct settings *settings, enum key_class class)
 {
     return class == KEY_DEFAULT ? settings->policy : settings->rules[class - 1].policy;
+}
+
+static bool below_majority(const struct settings *settings, unsigned quorum)
+{
+    return quorum != QUORUM_MAJORITY && 2 * quorum <= settings->replicas;
+}
+
+bool settings_weak_reads(const struct settings *settings, struct policy policy)
+{
+    return below_majority(settings, policy.read_quorum) && !policy_reads_by_lease(policy);
+}
+
+bool settings_weak_writes(const struct settings *settings, struct policy policy)
+{
+    return below_majority(settings, policy.write_quorum);
+}
+
+bool settings_may_degrade(const struct settings *settings, struct policy policy)
+{
+    return settings->nodes > settings->replicas || settings->nodes == 1 || settings->early ||
+           settings->faults[FAULT_join] || settings->faults[FAULT_leave] ||
+           settings->faults[FAULT_lose_disk] || settings_weak_reads(settings, policy) ||
+           settings_weak_writes(settings, policy);
 }
 
 const char *settings_fault_name(enum fault_kind kind)

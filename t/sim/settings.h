@@ -14,6 +14,7 @@ enum scenario {
     SCENARIO_ROLLING_RESTART,
     SCENARIO_RESIZE,
     SCENARIO_WRONG_CLOCK,
+    SCENARIO_CUT_LINK,
     SCENARIO_LARGE_RING, /* only when pinned */
 };
 
@@ -77,6 +78,11 @@ struct pins {
 /* Prints the choices to `trace` unless that is NULL. False if a pin names no choice. */
 bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins, FILE *trace);
 struct policy settings_policy(const struct settings *settings, enum key_class class);
+/* Whether the quorum is below a majority, with no lease to back it. */
+bool settings_weak_reads(const struct settings *settings, struct policy policy);
+bool settings_weak_writes(const struct settings *settings, struct policy policy);
+/* False where every member always owns every key, and the quorums are majorities. */
+bool settings_may_degrade(const struct settings *settings, struct policy policy);
 const char *settings_fault_name(enum fault_kind kind);
 
 static inline char key_class_letter(enum key_class class)

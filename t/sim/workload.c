@@ -107,12 +107,11 @@ void workload_fill(struct world *world, struct workload *workload, struct call *
 }
 
 /* Quorums below a majority give up the order of plain reads, or of plain writes as well. */
-static void weaken(struct operation *operation, struct policy policy, unsigned replicas)
+static void weaken(struct operation *operation, const struct settings *settings,
+                   struct policy policy)
 {
-    unsigned majority = replicas / 2 + 1;
-    bool weak_writes = policy.write_quorum != QUORUM_MAJORITY && policy.write_quorum < majority;
-    bool weak_reads = policy.read_quorum != QUORUM_MAJORITY && policy.read_quorum < majority &&
-                      !policy_reads_by_lease(policy);
+    bool weak_writes = settings_weak_writes(settings, policy);
+    bool weak_reads = settings_weak_reads(settings, policy);
     bool reads = operation->verb == OP_GET || (operation->verb == OP_CLAIM && !operation->won);
     if (operation->fate != FATE_ANSWERED || operation->final)
         return;
@@ -127,7 +126,7 @@ void workload_record(struct world *world, struct operation *operation, struct ke
     world->coverage->fates[operation->fate]++;
     world->coverage->succeeded[operation->verb] += operation->reply == REPLY_OK;
     if (key) {
-        weaken(operation, settings_policy(&world->settings, key->class), world->settings.replicas);
+        weaken(operation, &world->settings, settings_policy(&world->settings, key->class));
         bool certain = operation->fate == FATE_ANSWERED || operation->fate == FATE_REFUSED;
         if (certain && operation->verb != OP_CART_ADD)
             key->burden -= burden_of(operation);

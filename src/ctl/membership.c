@@ -7,6 +7,7 @@
 
 #define POLL_MS 100
 #define STALL_S 30
+#define SECOND_LOOK_MS 1500
 
 /* ---- Watching partitions move ---- */
 
@@ -143,6 +144,16 @@ static void print_losses(const json_t *losses)
            field_number(losses, "with_minority"));
 }
 
+/* An election, or a node that has only just started, looks like a lost majority for a moment. */
+static void require_unchanged(struct stream *session, const json_t *losses)
+{
+    pause_ms(SECOND_LOOK_MS);
+    json_t *now = session_call(session, "losses", NULL);
+    if (!json_equal(now, losses))
+        fail("the ring has changed meanwhile, so nothing was written off; see ringctl status");
+    json_decref(now);
+}
+
 static enum outcome write_off(const struct invocation *invocation, const json_t *losses)
 {
     print_losses(losses);
@@ -150,6 +161,7 @@ static enum outcome write_off(const struct invocation *invocation, const json_t 
         puts("Nothing was changed");
         return OUTCOME_NO;
     }
+    require_unchanged(invocation->session, losses);
     size_t i;
     const json_t *node;
     json_array_foreach (json_object_get(losses, "nodes"), i, node) {

@@ -7,7 +7,7 @@
 
 #include "ctl/session.h"
 
-#define OFFER_BATCHES 16
+#define OFFER_BATCHES 32
 
 struct offer_batch {
     struct buffer body; /* empty while the batch is free */

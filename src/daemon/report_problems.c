@@ -176,9 +176,11 @@ static void examine_members(struct findings *findings)
 /* Returns the partitions that the member with the most has still to settle. */
 static uint32_t examine_movement(struct findings *findings)
 {
-    static const char remedy[] = "This ends by itself; ringctl wait shows the progress.";
     const struct roster *roster = &findings->situation->roster;
     const struct node_metrics *node = &findings->situation->readings.node;
+    bool all_up = node->members_up == node->members;
+    const char *remedy = all_up ? "This ends by itself; ringctl wait shows the progress."
+                                : "This may have to wait for the nodes that are down.";
     uint32_t most = 0;
     uint64_t hints = 0;
     bool leaving = false;
@@ -198,7 +200,7 @@ static uint32_t examine_movement(struct findings *findings)
         find(findings, SEVERITY_SETTLING, "moving", remedy,
              "Partitions are moving or catching up: %" PRIu32 " on the node with the most.", most);
     /* While a member is down, writes owed to it are no news and cannot be waited out. */
-    if (hints && node->members_up == node->members)
+    if (hints && all_up)
         find(findings, SEVERITY_SETTLING, "hints", remedy,
              "%" PRIu64 " writes have still to reach an owner.", hints);
     return most;

@@ -213,6 +213,17 @@ def test_recover_asks_first(ring):
         assert declined.returncode == 1 and "64 would go on from a minority" in declined.stdout
     assert status(ring[0])["metrics"]["members"] == 3
 
+    # The answer comes too late: a majority is back.
+    with subprocess.Popen([RINGCTL, "--data-dir", ring[0].data_dir, "recover"], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as recover:
+        assert "written off" in recover.stdout.readline()
+        ring[1].start()
+        ring[0].wait_stats(members_up=2, ready=1)
+        assert "nothing was written off" in recover.communicate("yes\n")[1]
+    ring[1].kill()
+    ring[0].wait_stats(members=3, members_up=1)
+
     assert succeed(ring[0], "recover", input="yes\n").count("Wrote off") == 2
     wait_settled(ring[:1])
     assert holds(ring[0], items)

@@ -21,6 +21,8 @@
 #define JOURNAL_FILE_MAX_BYTES (16 * MEGABYTE)
 /* A drain waits until its rows and this much more would fit. */
 #define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
+/* A drain job that has so many more behind it is not worth a turn of its own. */
+#define DRAINS_IN_HAND 3
 #define REWRITE_MIN_BYTES (32 * MEGABYTE)
 #define MEASURE_BUSY_US (50 * MILLISECOND_US)
 #define MEASURE_IDLE_US (250 * MILLISECOND_US)
@@ -172,13 +174,24 @@ static struct job *take_job(struct real_disk *disk, struct job_queue *queue, pth
     return job;
 }
 
+static bool drains_follow(const struct real_disk *disk)
+{
+    const struct job *job = STAILQ_FIRST(&disk->ordered);
+    for (int i = 0; i < DRAINS_IN_HAND; i++, job = STAILQ_NEXT(job, link))
+        if (!job || job->kind != JOB_DRAIN)
+            return false;
+    return true;
+}
+
 static void finish(struct real_disk *disk, struct job *job)
 {
     pthread_mutex_lock(&disk->lock);
+    bool can_wait = job->kind == JOB_DRAIN && drains_follow(disk);
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
     atomic_store(&disk->news, true);
     pthread_mutex_unlock(&disk->lock);
-    volume_wake(&disk->volume);
+    if (!can_wait)
+        volume_wake(&disk->volume);
 }
 
 static void *write_table(void *context)

@@ -83,7 +83,8 @@ def test_history_through_partitions(network, quorums):
             wait_until(lambda: doubter.stats("ring")["members_up"] < 3, "the cut to be noticed")
             recorder.wait_answers(200)
             network.heal()
-            wait_settled(nodes)
+            for node in nodes:
+                node.wait_stats(members_up=3, ready=1)
     assert sum(node.stats("ring")["peer_suspicions"] for node in nodes) >= 3
     recorder.verify()
 

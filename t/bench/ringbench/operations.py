@@ -6,7 +6,7 @@ import time
 from functools import partial
 from typing import Callable
 
-from .lab import LOAD_CORE, Failure, Lab, wait_for
+from .lab import Failure, Lab, wait_for
 from .load import Data, Generator, Load, Report, apply, checked, fill, sweep
 from .results import Finding, Outcome, Row, amount, duration, found, megabytes
 from .services import READ_ENGINE, Memcached, Node, Ring, metric, run_tool
@@ -117,10 +117,7 @@ def anti_entropy(lab: Lab) -> Outcome:
 
 
 def join(ring: Ring) -> None:
-    """The new node has the other core, as it would have a machine of its own."""
-    node = ring.place_member()
-    node.cores = [LOAD_CORE]
-    ring.fronts.append(ring.run(node))
+    ring.add_node()
     ring.await_settled()
 
 

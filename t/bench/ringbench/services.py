@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Optional, Sequence, TypeVar
 
-from .lab import CORES, PATIENCE_S, Failure, Lab, wait_for
+from .lab import CORES, LOAD_CORE, PATIENCE_S, Failure, Lab, wait_for
 from .process import Process, free_port
 
 AMPLE = ("-m", "4096")
@@ -212,6 +212,12 @@ class Ring(Node):
                                "--secret-file", str(self.directory / "secret"), *flags)
         node.environment = self.environment
         return node
+
+    def add_node(self) -> None:
+        """It gets the other core, as it would have a machine of its own."""
+        node = self.place_member()
+        node.cores = [LOAD_CORE]
+        self.fronts.append(self.run(node))
 
 
 class Router(Ring):

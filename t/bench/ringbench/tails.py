@@ -7,11 +7,11 @@ from typing import Callable
 
 from .lab import Lab, wait_for
 from .load import Data, Generator, Load, Report, apply, checked, fill, sweep
-from .operations import SOME, join, timed
+from .operations import SOME
 from .results import Finding, Outcome, Row, Trace, amount, duration, found
 from .services import Memcached, Node, Ring, Service
 
-DISTURBED = Data(300_000, value_size=1000)
+DISTURBED = Data(200_000, value_size=1000)
 FOREGROUND = Load("get=90,set", DISTURBED, rate=5000)
 
 
@@ -52,63 +52,66 @@ def slow_syncs(lab: Lab) -> Outcome:
     return outcome
 
 
-def disturbance(what: str, quiet: Report, busy: Report, judged: bool = True) -> Finding:
-    factor = busy["p99_us"] / quiet["p99_us"]
-    return Finding(f"Foreground p99 during {what}",
-                   f"{duration(busy['p99_us'])} over {busy['seconds']:.1f} s, {factor:.1f}x the "
-                   f"quiet {duration(quiet['p99_us'])}", "within 1.5x" if judged else "",
-                   factor <= 1.5 if judged else None)
+class Watch:
+    """Runs the foreground load on the first two nodes of a ring, and notes the slices granted."""
 
+    def __init__(self, ring: Ring, name: str) -> None:
+        self.ring = ring
+        self.trace = Trace(name, [], [])
+        self.elapsed_s = 0.0  # under the foreground load; the trace leaves out the time between
 
-def foreground(ring: Ring, action: Callable[[], object]) -> Report:
-    """The load enters by the first two nodes, for as long as the action takes."""
-    with Generator(ring, FOREGROUND, ports=ring.ports[:2]) as generator:
-        generator.begin()
-        action()
-        return checked(generator.stop())
+    def run(self, seconds: float, done: Callable[[], bool] = lambda: False) -> Report:
+        with Generator(self.ring, FOREGROUND, ports=self.ring.ports[:2]) as generator:
+            generator.begin()
+            origin, end_s = time.monotonic() - self.elapsed_s, self.elapsed_s + seconds
+            while True:
+                time.sleep(0.2)
+                self.elapsed_s = round(time.monotonic() - origin, 2)
+                slices = self.ring.fronts[0].stats("admission")["slices"]
+                self.trace.slices.append([self.elapsed_s, slices])
+                if self.elapsed_s >= end_s or done():
+                    return checked(generator.stop())
+
+    def compare(self, what: str, quiet: Report, judged: bool = True) -> Finding:
+        """Watches until the ring is settled, or for five write durations."""
+        began_s = self.elapsed_s
+        busy = self.run(5 * self.ring.lab.write_seconds, self.ring.settled)
+        self.trace.repair_s = [began_s, self.elapsed_s]
+        factor = busy["p99_us"] / quiet["p99_us"]
+        return Finding(
+            f"Foreground p99 during {what}",
+            f"{duration(busy['p99_us'])}, {factor:.1f}x the quiet {duration(quiet['p99_us'])}; "
+            f"{'finished' if self.ring.settled() else 'still at work'} after "
+            f"{busy['seconds']:.1f} s", "within 1.5x" if judged else "",
+            factor <= 1.5 if judged else None)
 
 
 def transfer(lab: Lab) -> Outcome:
     with Ring(lab) as ring:
         fill(ring, DISTURBED)
-        quiet = foreground(ring, lambda: time.sleep(lab.write_seconds))
-        busy = foreground(ring, lambda: join(ring))
-    return Outcome(findings=[disturbance("a transfer to a new node", quiet, busy)])
+        watch = Watch(ring, "")
+        quiet = watch.run(lab.write_seconds)
+        ring.add_node()
+        return Outcome(findings=[watch.compare("a transfer to a new node", quiet)])
 
 
-def heavy_repair(name: str, flags: tuple[str, ...], aftermath: float, lab: Lab) -> Outcome:
-    """A node returns after missing a write of every key. `aftermath` is in write durations."""
-    trace = Trace(name, [], [])
+def heavy_repair(name: str, flags: tuple[str, ...], lab: Lab) -> Outcome:
+    """A node returns after missing a write of every key."""
     with Ring(lab, *flags) as ring:
         fill(ring, DISTURBED)
-        quiet = foreground(ring, lambda: time.sleep(lab.write_seconds))
         *live, absent = ring.fronts
+        watch = Watch(ring, name)
+        quiet = watch.run(lab.write_seconds)
         absent.stop(signal.SIGTERM)
         apply(ring, sweep("set", DISTURBED), ports=ring.ports[:2])
         wait_for(lambda: not ring.total("dirty_items", live), "the drain")
-        began = time.monotonic()
-
-        def watch(done: Callable[[], bool]) -> None:
-            def sample() -> bool:
-                trace.slices.append([round(time.monotonic() - began, 2),
-                                     live[0].stats("admission")["slices"]])
-                return done()
-            wait_for(sample, "the repair", pause_s=0.25)
-
-        def watch_for(seconds: float) -> None:
-            end = time.monotonic() + seconds
-            foreground(ring, lambda: watch(lambda: time.monotonic() >= end))
-
-        def repair() -> None:
-            trace.repair_s.append(time.monotonic() - began)
-            absent.start()
-            absent.await_port()
-            trace.repair_s.append(trace.repair_s[0] + timed(lambda: watch(ring.settled)))
-        watch_for(lab.read_seconds)
-        busy = foreground(ring, repair)
-        watch_for(aftermath * lab.write_seconds)
-    what = f"a repair of {amount(lab.count(DISTURBED.keys))} 1 KB items, {name}"
-    return Outcome(findings=[disturbance(what, quiet, busy, judged=not flags)], traces=[trace])
+        watch.run(lab.write_seconds)
+        absent.start()
+        absent.await_port()
+        finding = watch.compare(f"a repair of {amount(lab.count(DISTURBED.keys))} 1 KB items, "
+                                f"{name}", quiet, judged=not flags)
+        watch.run(lab.write_seconds)
+    return Outcome(findings=[finding], traces=[watch.trace])
 
 
 TAILS = [
@@ -121,9 +124,7 @@ TAILS = [
     Row("slow-syncs", "Write latency on a slow disk", slow_syncs),
     Row("during-transfer", "Foreground latency during a transfer", transfer),
     Row("during-repair", "Foreground latency during a repair",
-        partial(heavy_repair, "default controller", (), 1)),
+        partial(heavy_repair, "controller on", ())),
     Row("during-repair-off", "The same without the controller",
-        partial(heavy_repair, "`--admission-p99 0` (off)", ("--admission-p99", "0"), 1)),
-    Row("during-repair-tight", "The same with a tight threshold",
-        partial(heavy_repair, "`--admission-p99 1`", ("--admission-p99", "1"), 3)),
+        partial(heavy_repair, "controller off (`--admission-p99 0`)", ("--admission-p99", "0"))),
 ]

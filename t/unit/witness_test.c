@@ -1,0 +1,134 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "base/random.h"
+#include "quorum/witness.h"
+
+#define LONG_SILENCE_US (3600 * SECOND_US)
+
+static struct ticket ticket_at(uint64_t origin, uint64_t serial, uint32_t slot)
+{
+    return (struct ticket){origin, serial << TAG_SLOT_BITS | slot, STATUS_NOT_STORED};
+}
+
+static void assert_testimony(const struct node *node, struct ticket ticket, uint64_t stamp,
+                             bool unsure)
+{
+    struct testimony testimony = witness_ask(node, &ticket);
+    assert_int_equal(testimony.stamp, stamp);
+    assert_int_equal(testimony.unsure, unsure);
+    if (stamp)
+        assert_int_equal(testimony.status, ticket.status);
+}
+
+static void record(struct node *node, struct ticket ticket, uint64_t stamp)
+{
+    witness_record(node, &ticket, stamp);
+}
+
+static void only_the_recorded_request_was_seen(void **state)
+{
+    (void)state;
+    struct node node = {0};
+    record(&node, ticket_at(1, 5, 3), 100);
+    record(&node, ticket_at(1, 6, NODE_REQUESTS_MAX - 1), 101);
+    record(&node, ticket_at(0, 5, 3), 102);
+    assert_testimony(&node, ticket_at(1, 5, 3), 100, false);
+    assert_testimony(&node, ticket_at(1, 6, NODE_REQUESTS_MAX - 1), 101, false);
+    assert_testimony(&node, ticket_at(1, 7, 3), 0, false);
+    assert_testimony(&node, ticket_at(1, 4, 2), 0, false);
+    assert_testimony(&node, ticket_at(2, 5, 3), 0, false);
+    assert_testimony(&node, ticket_at(0, 5, 3), 0, false);
+    witness_close(&node);
+}
+
+static void a_late_ticket_does_not_displace_its_successor(void **state)
+{
+    (void)state;
+    struct node node = {0};
+    record(&node, ticket_at(1, 6, 0), 100);
+    record(&node, ticket_at(1, 5, 0), 101);
+    assert_testimony(&node, ticket_at(1, 6, 0), 100, false);
+    assert_testimony(&node, ticket_at(1, 5, 0), 0, true);
+    witness_close(&node);
+}
+
+static void only_a_silent_origin_is_forgotten(void **state)
+{
+    (void)state;
+    struct node node = {0};
+    record(&node, ticket_at(1, 5, 0), 100);
+    node.now.steady_us += LONG_SILENCE_US;
+    record(&node, ticket_at(2, 5, 0), 101);
+    node.now.steady_us += 10 * SECOND_US; /* as long as a request lives */
+    witness_tidy(&node);
+    assert_testimony(&node, ticket_at(1, 5, 0), 0, true);
+    assert_testimony(&node, ticket_at(2, 5, 0), 101, false);
+    record(&node, ticket_at(1, 6, 0), 102);
+    assert_testimony(&node, ticket_at(1, 6, 0), 102, false);
+    witness_close(&node);
+}
+
+/* A wrong denial would apply a write twice, and a wrong sighting would lose one. */
+static void a_witness_never_lies(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0; round < 20; round++) {
+        struct node node = {0};
+        struct ticket tickets[200];
+        uint64_t stamps[COUNT_OF(tickets)], seed = round;
+        for (size_t i = 0; i < COUNT_OF(tickets); i++) {
+            uint64_t origin = 1 + random_below(&seed, 3);
+            tickets[i] = ticket_at(origin, i + 1, (uint32_t)random_below(&seed, 40));
+            stamps[i] = random_below(&seed, 3) ? 1000 + i : 0;
+            if (stamps[i]) {
+                record(&node, tickets[i], stamps[i]);
+                assert_testimony(&node, tickets[i], stamps[i], false);
+            }
+            node.now.steady_us += random_below(&seed, 50) ? SECOND_US : LONG_SILENCE_US;
+            witness_tidy(&node);
+            for (size_t j = 0; j <= i; j++) {
+                struct testimony testimony = witness_ask(&node, &tickets[j]);
+                assert_int_equal(testimony.stamp, testimony.unsure ? 0 : stamps[j]);
+            }
+        }
+        witness_close(&node);
+    }
+}
+
+static void a_ticket_is_whole_or_absent(void **state)
+{
+    (void)state;
+    struct ticket ticket = ticket_at(9, 8, 7), read;
+    struct buffer out = {0};
+    ticket_encode(&out, &(struct ticket){0});
+    assert_int_equal(out.size, 0);
+    ticket_encode(&out, &ticket);
+    for (size_t size = 0; size <= out.size; size++) {
+        struct reader part = reader_of(out.bytes, size);
+        assert_int_equal(ticket_decode(&part, &read), size == 0 || size == out.size);
+    }
+    assert_int_equal(read.origin, ticket.origin);
+    assert_int_equal(read.tag, ticket.tag);
+    assert_int_equal(read.status, ticket.status);
+
+    out.bytes[out.size - 1] = STATUS_COUNT;
+    struct reader in = reader_of(out.bytes, out.size);
+    assert_false(ticket_decode(&in, &read));
+    buffer_free(&out);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_recorded_request_was_seen),
+        cmocka_unit_test(a_late_ticket_does_not_displace_its_successor),
+        cmocka_unit_test(only_a_silent_origin_is_forgotten),
+        cmocka_unit_test(a_witness_never_lies),
+        cmocka_unit_test(a_ticket_is_whole_or_absent),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

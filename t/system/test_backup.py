@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import RINGCTL, SOURCE, run
+from harness import RINGCTL, SOURCE, run, wait_until
 from operating import FAR_FUTURE, contents, fill, holds, put, refusal, succeed, varied_items
 from test_siblings import POLICY, vget, vset
 
@@ -80,6 +80,19 @@ def test_restore_loses_to_what_happens_meanwhile(cluster, node, tmp_path):
         assert client.get_many(list(items)[:300]) == {
             **dict.fromkeys(list(items)[:100], b"newer"), **dict(list(items.items())[200:300])}
     assert restore.returncode == 0
+
+
+def test_restore_and_backup_wait_out_a_lost_quorum(ring, backups, tmp_path):
+    for node in ring[1:]:
+        node.kill()
+    ring[0].wait_stats(members_up=1, ready=0)
+    commands = [subprocess.Popen([RINGCTL, "--data-dir", ring[0].data_dir, *args])
+                for args in (["restore", backups[0]], ["backup", tmp_path / "backup"])]
+    wait_until(lambda: ring[0].stats("ring")["quorum_errors"] > 600, "every row to be refused")
+    ring[1].start()
+    assert [command.wait() for command in commands] == [0, 0]
+    assert holds(ring[1], {b"key:%d" % i: b"value %d" % i for i in range(500)})
+    assert run(RINGCTL, "verify", tmp_path / "backup").returncode == 0
 
 
 @pytest.fixture(scope="module")

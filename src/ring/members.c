@@ -71,8 +71,8 @@ const char *ring_verdict_text(enum ring_verdict verdict)
         [RING_NODE_IS_SELF] = "that is this node; use `ringctl leave` to take it out",
         [RING_NODE_IS_UP] = "that node is up; use `ringctl leave` on it, or stop it first",
         [RING_NODE_IS_GONE] = "that node has already left or been removed",
-        [RING_BELOW_REPLICAS] = "the ring would have fewer members than replicas; add a node "
-                                "first, or give --force to keep fewer copies",
+        [RING_BELOW_REPLICAS] =
+            "that leaves fewer members than replicas; add a node first, or give --force",
         [RING_LAST_MEMBER] = "the last active member cannot be taken out of its ring",
     };
     return texts[verdict];

@@ -165,6 +165,7 @@ static uint32_t best_partner(const struct search *search)
 {
     struct placement *placement = search->placement;
     uint32_t best = search->origin, count = placement->holder_count;
+    CHECK(count);
     uint32_t holder = (uint32_t)random_below(&placement->random, count);
     int64_t best_need = 0;
     for (uint32_t i = 0; i < count; i++, holder = holder + 1 < count ? holder + 1 : 0) {

@@ -1,7 +1,9 @@
 /* Seeded runs with faults, and a large ring. Usage: ring_model_test [NODES [SEEDS]] */
 #include <stdio.h>
 
+#include "base/check.h"
 #include "base/random.h"
+#include "ring/roster.h"
 #include "unit/ring_rig.h"
 
 static unsigned large_ring_nodes = 40, seed_count = 60;
@@ -121,9 +123,69 @@ static int name_failed_seed(void **state)
     return 0;
 }
 
+static struct buffer random_fact(uint64_t *random)
+{
+    struct buffer fact = {0};
+    struct change change = {.order = random_below(random, 30)};
+    change.subject = 1 + random_below(random, 12);
+    change.zone = random_below(random, 3);
+    change.weight = 1 + (uint32_t)random_below(random, 3);
+    change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, 7);
+    change.other = change.kind == CHANGE_REPLACE ? change.subject % 12 + 1 : 0;
+    struct card card = {change.weight, change.zone ? "here" : "there", "", ""};
+    if (change.order % 4)
+        roster_put_change(&fact, &change);
+    else
+        roster_put_card(&fact, change.subject, &card);
+    if (!random_below(random, 8)) {
+        size_t at = random_below(random, fact.size);
+        fact.bytes[at] = (uint8_t)random_next(random);
+    }
+    return fact;
+}
+
+static void assert_same_roster(const struct roster *a, const struct roster *b, uint32_t partitions)
+{
+    assert_int_equal(a->digest, b->digest);
+    assert_int_equal(a->version, b->version);
+    assert_int_equal(a->leaving, b->leaving);
+    for (uint32_t partition = 0; partition < partitions; partition++) {
+        uint64_t ids[2][40] = {{0}};
+        assert_int_equal(placement_preference(a->placement, partition, ids[0], 40), a->active);
+        assert_int_equal(placement_preference(b->placement, partition, ids[1], 40), a->active);
+        assert_memory_equal(ids[0], ids[1], sizeof *ids);
+    }
+}
+
+/* Senseless and damaged facts too: one roster replays after each, the other once, backwards. */
+static void any_facts_in_any_order_give_one_roster(void **state)
+{
+    (void)state;
+    const struct ring_shape shape = {.partitions = 16, .replicas = 3};
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        uint64_t random = seed;
+        struct buffer facts[40];
+        struct roster stepwise = {0}, at_once = {0};
+        for (size_t i = 0; i < COUNT_OF(facts); i++) {
+            facts[i] = random_fact(&random);
+            roster_merge(&stepwise, reader_of(facts[i].bytes, facts[i].size));
+            roster_replay(&stepwise, &shape);
+        }
+        for (size_t i = COUNT_OF(facts); i--;) {
+            roster_merge(&at_once, reader_of(facts[i].bytes, facts[i].size));
+            buffer_free(&facts[i]);
+        }
+        roster_replay(&at_once, &shape);
+        assert_same_roster(&stepwise, &at_once, shape.partitions);
+        roster_free(&stepwise);
+        roster_free(&at_once);
+    }
+}
+
 /* For each node, on average. */
 static struct ring_metrics traffic(const struct rig *rig)
 {
+    CHECK(rig->count);
     struct ring_metrics sum = {0};
     for (unsigned i = 0; i < rig->count; i++) {
         struct ring_metrics metrics = rig_metrics(&rig->nodes[i]);
@@ -203,6 +265,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(rings_converge_after_any_faults, name_failed_seed),
+        cmocka_unit_test(any_facts_in_any_order_give_one_roster),
         RIG_TEST(a_large_ring_converges_cheaply),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

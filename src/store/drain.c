@@ -51,7 +51,7 @@ static bool is_due(const struct store *store)
     uint64_t rested_us = store->now.steady_us - drain->ended_us;
     uint64_t journal_bytes = store->progress.appended - drain->checkpointed;
     if (store->dirty_bytes > store->limits.dirty_bytes / 2 ||
-        journal_bytes > store->limits.journal_bytes / 2)
+        journal_bytes > store->limits.journal_bytes / 2 || replay_keys(store) > REPLAY_KEYS_MAX / 2)
         return true;
     if (store->settling || rested_us > AGE_MAX_US)
         return has_changes(store) || drain->untidy;
@@ -150,6 +150,7 @@ bool drain_run(struct store *store)
     if (drain->stage == DRAIN_IDLE && is_due(store)) {
         drain->stage = DRAIN_ROWS;
         drain->position = store->progress.appended;
+        drain->dirtied = store->dirtied;
         drain->partition = 0;
         drain->cleared = false;
     }
@@ -204,6 +205,7 @@ static void finish_checkpoint(struct store *store)
     struct drain *drain = &store->drain;
     drain->stage = DRAIN_IDLE;
     drain->checkpointed = drain->position;
+    drain->dirtied_checkpointed = drain->dirtied;
     drain->ended_us = store->now.steady_us;
     drain->rows = 0;
     store->counters.checkpoints++;

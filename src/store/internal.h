@@ -23,6 +23,8 @@
 
 #define MEGABYTE (UINT64_C(1) << 20)
 #define LOAD_BUCKETS 1024
+/* Replaying a key costs most the first time. Writers wait above so many; a drain starts at half. */
+#define REPLAY_KEYS_MAX 4000000
 
 /* One pass over a partition's rows: see survey.c. */
 struct survey {
@@ -72,8 +74,9 @@ struct drain {
     } stage;
     uint32_t partition;
     uint64_t from;
-    uint64_t position;     /* of the journal when it began */
-    uint64_t checkpointed; /* that of the last one to end */
+    uint64_t position;                      /* of the journal when it began */
+    uint64_t checkpointed;                  /* that of the last one to end */
+    uint64_t dirtied, dirtied_checkpointed; /* the store's `dirtied` at those two moments */
     uint64_t ended_us;
     uint64_t flight_bytes;
     uint64_t rows; /* taken and not yet checkpointed */
@@ -108,6 +111,7 @@ struct store {
 
     uint64_t weight;      /* the summary_weight of all partitions */
     uint64_t dirty_bytes; /* the item_weight of dirty items */
+    uint64_t dirtied;     /* times that a clean or new item became dirty */
     uint64_t filter_bytes;
     uint64_t changes, changes_seen, changed_us; /* to rows */
     uint64_t arrivals;                          /* items written in this turn */
@@ -175,6 +179,12 @@ static inline uint64_t ram_overhead_bytes(const struct store *store)
 static inline uint64_t ram_bytes(const struct store *store)
 {
     return arena_footprint(&store->space.arena) + ram_overhead_bytes(store);
+}
+
+/* About how many different keys the journal has since the checkpoint. */
+static inline uint64_t replay_keys(const struct store *store)
+{
+    return store->dirtied - store->drain.dirtied_checkpointed;
 }
 
 static inline bool evicts_by_itself(const struct store *store)

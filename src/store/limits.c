@@ -210,5 +210,6 @@ enum store_room store_room(const struct store *store)
         buffer_room(progress->appended - progress->written, limits->queue_bytes);
     enum store_room journal =
         buffer_room(progress->appended - store->drain.checkpointed, limits->journal_bytes);
-    return MAX(MAX(limits->room, dirty), MAX(queue, journal));
+    enum store_room keys = buffer_room(replay_keys(store), REPLAY_KEYS_MAX);
+    return MAX(MAX(MAX(limits->room, dirty), MAX(queue, journal)), keys);
 }

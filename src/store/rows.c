@@ -115,6 +115,7 @@ static inline void overwrite(struct store *store, struct partition *partition, u
 
 static inline void mark_dirty(struct store *store, struct partition *partition, struct slot slot)
 {
+    store->dirtied += !slot_dirty(slot);
     index_set_dirty(&partition->index, slot, true);
     store->dirty_bytes += item_weight(slot_item(&store->space, slot));
     store->changes++;

@@ -48,6 +48,7 @@ enum command_option {
     OPTION_TTL_BEFORE_TOUCH = 1 << 12,
     OPTION_TTL_BEFORE_CREATE = 1 << 13,
     OPTION_TOUCH_BEFORE_RECACHE = 1 << 14,
+    OPTION_HINT = OPTION_CLAIM, /* of VERB_OFFER, which claims nothing: it may come twice */
     OPTION_CREATE_BEFORE_TOUCH = 1 << 15,
 };
 

@@ -5,13 +5,16 @@
 #include "quorum/replica.h"
 #include "quorum/route.h"
 
+/* How far writes that were answered early may run ahead of their commit. */
+#define EARLY_MAX 1024
+
 struct pending {
     STAILQ_ENTRY(pending) next;
     uint64_t ordinal;     /* 0 if it needs no acknowledgement */
     uint64_t stamp;       /* the last that was given out, up to and including this entry */
     struct voters voters; /* as they were when it was made */
     uint8_t write_quorum, durability;
-    bool early;
+    bool early, awaits_holders;
     struct state *state;
     struct asker asker; /* no contact: nobody waits */
     struct result result;
@@ -48,7 +51,7 @@ static struct pending *push(struct lead *lead, struct answer answer)
     pending->voters = state_voters(&lead->partition->accepted);
     pending->write_quorum = QUORUM_MAJORITY;
     pending->durability = DURABILITY_BUFFERED;
-    pending->early = false;
+    pending->early = pending->awaits_holders = false;
     pending->state = NULL;
     pending->asker.contact = NULL;
     pending->result.blob = NULL;
@@ -131,7 +134,12 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
     struct pending *pending = push(lead, answer);
     pending->write_quorum = policy.write_quorum;
     pending->durability = policy.durability;
-    pending->early = may_be_early && policy.write_quorum != QUORUM_MAJORITY &&
+    /* The holders' settings may differ from those of the node that the write entered by. */
+    pending->awaits_holders = policy.write_quorum == QUORUM_ALL ||
+                              !lead->node->config->rule_count ||
+                              policy_reads_by_lease(core_policy(lead->node, key->bytes, key->size));
+    pending->early = may_be_early && row->stamp - lead->partition->committed < EARLY_MAX &&
+                     policy.write_quorum != QUORUM_MAJORITY &&
                      policy.write_quorum * 2u <= mask_count(pending->voters.first);
     lead->early += pending->early;
     struct ticket ticket = ticket_of(answer);
@@ -148,7 +156,7 @@ void commit_rewrite(struct lead *lead, const struct store_key *key, const struct
     if (fresh.marks & ROW_TOMBSTONE)
         fresh.cas = fresh.stamp;
     struct pending *pending = push(lead, answer);
-    pending->write_quorum = QUORUM_ALL;
+    pending->awaits_holders = true;
     pending->durability = core_policy(lead->node, key->bytes, key->size).durability;
     write_row(lead, key, &fresh, pending, &(struct ticket){0});
 }
@@ -181,7 +189,7 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
     struct voters voters = state_voters(concludes ? &partition->accepted : &state);
     struct pending *pending = push(lead, answer);
     pending->voters = voters;
-    pending->write_quorum = changes_reads ? QUORUM_ALL : QUORUM_MAJORITY;
+    pending->awaits_holders = changes_reads;
     pending->durability = DURABILITY_QUORUM;
     pending->state = must_malloc(sizeof state);
     *pending->state = state;
@@ -255,12 +263,11 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
         return true;
     struct acks acks = acks_of(lead, pending->ordinal);
     unsigned have = counted(pending, acks);
-    if (!voters_agree(pending->voters, have))
+    if (!voters_agree(pending->voters, have) ||
+        (pending->awaits_holders && lease_holder_lacks(lead, acks.written)))
         return false;
-    if (pending->write_quorum == QUORUM_MAJORITY)
+    if (pending->write_quorum == QUORUM_MAJORITY || pending->write_quorum == QUORUM_ALL)
         return true;
-    if (pending->write_quorum == QUORUM_ALL)
-        return !lease_holder_lacks(lead, acks.written);
 
     unsigned needed = (unsigned)min_u64(pending->write_quorum, mask_count(pending->voters.first));
     if (mask_count(have) >= needed)

@@ -211,12 +211,12 @@ static void forward(struct node *node, struct request *request, const struct par
         send_order(partition->primary, &order);
 }
 
-static bool primary_despaired_of(const struct node *node, const struct partition *partition)
+static bool primary_despaired_of(struct node *node, const struct partition *partition)
 {
     if (!partition->leaderless_since_us || contact_up(partition->primary) ||
         node->now.steady_us - node->started_us < STARTUP_PATIENCE_US)
         return false;
-    bool majority = voters_agree(state_voters(&partition->known), route_up(partition));
+    bool majority = route_majority_up(node, partition);
     return node->now.steady_us - partition->leaderless_since_us >
            (majority ? ELECTION_PATIENCE_US : MINORITY_PATIENCE_US);
 }
@@ -344,7 +344,7 @@ bool coordinator_on_result(struct node *node, const struct delivery *delivery)
 }
 
 /* A primary that still answers will say what became of the attempt, even if it is deposed. */
-static bool attempt_lost(const struct node *node, const struct request_progress *progress)
+static bool attempt_lost(struct node *node, const struct request_progress *progress)
 {
     const struct partition *partition = &node->partitions[progress->partition];
     if (progress->primary->session != progress->session)

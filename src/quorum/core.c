@@ -10,14 +10,18 @@ struct contact *core_contact(struct node *node, uint64_t id)
     if (peer && peer->user)
         return peer->user;
 
+    /* A link that is ending is no longer the ring's, while its contact is still listed. */
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)
+        if (contact->id == id)
+            return contact;
+    LIST_FOREACH (contact, &node->absent_contacts, link)
         if (contact->id == id)
             return contact;
     contact = must_calloc(1, sizeof *contact);
     contact->id = id;
     contact->room = ROOM_NONE;
-    LIST_INSERT_HEAD(&node->contacts, contact, link);
+    LIST_INSERT_HEAD(&node->absent_contacts, contact, link);
     return contact;
 }
 

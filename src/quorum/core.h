@@ -16,7 +16,8 @@
 #include "quorum/node.h"
 #include "quorum/state.h"
 
-#define NEVER UINT64_MAX
+#define OPERATION_BUCKETS 1024
+#define WITNESS_BUCKETS 256
 
 /* What a node's store can take, from best to worst. */
 enum room {
@@ -26,6 +27,12 @@ enum room {
     ROOM_BEHIND,   /* writers should wait for its disk */
     ROOM_NONE,     /* it refuses every row */
 };
+
+/* Writers wait for voters, or are refused. A future owner that is out of space just drops out. */
+static inline bool room_follows(enum room room, bool voter)
+{
+    return room != ROOM_NONE && (voter || (room != ROOM_FULL && room != ROOM_EVICTING));
+}
 
 /* Another node, or this one. Contacts outlive their links, so pointers to them stay good. */
 struct contact {
@@ -107,14 +114,14 @@ struct node {
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;
 
-    LIST_HEAD(, contact) contacts;
+    LIST_HEAD(, contact) contacts, absent_contacts; /* connected, and not */
     struct contact self;
     struct peer loopback;
     LIST_HEAD(, errand) errands;
     struct buffer scratch;
 
     struct coordinator *coordinator;
-    LIST_HEAD(, witness) witnesses;
+    struct witness *witnesses[WITNESS_BUCKETS];
     LIST_HEAD(, locate) locates;
     struct hints *hints;
 
@@ -122,6 +129,7 @@ struct node {
     uint64_t ordinal;
     LIST_HEAD(, lead) committing; /* leads with entries pending */
     STAILQ_HEAD(, pending) spare_pendings;
+    LIST_HEAD(, operation) operations[OPERATION_BUCKETS]; /* waiting, by hash, newest first */
     bool commit_due;
     uint64_t *review_at_us; /* for each partition */
     bool review_due;
@@ -190,6 +198,12 @@ static inline void core_scan(struct node *node, uint32_t partition, uint64_t fro
 {
     store_scan(node->store, &(struct store_scan){partition, from, until, ADMISSION_SLICE_BYTES,
                                                  values, done, context});
+}
+
+/* Gives back what a scan of `count` rows, of which `bytes` were passed on, left of its slice. */
+static inline void core_refund(struct node *node, size_t count, size_t bytes)
+{
+    admission_refund(node->admission, bytes + count * 128);
 }
 
 static inline struct store_key scanned_key(const struct scanned_row *scanned, uint32_t partition)

@@ -107,8 +107,8 @@ void degraded_start(struct node *node, struct request *request)
     /* Owners that answer in a majority may have a primary that only this node cannot reach. */
     const struct partition *partition = &node->partitions[progress->partition];
     bool strict = needed * 2 > min_u64(node->shape.replicas, members) &&
-                  voters_agree(state_voters(&partition->known), route_up(partition)) &&
-                  (members <= node->shape.replicas || !partition->voter || partition->filled);
+                  (members <= node->shape.replicas || (route_majority_up(node, partition) &&
+                                                       (!partition->voter || partition->filled)));
     if (!count || count < needed || strict) {
         coordinator_fail(node, request, STATUS_NO_QUORUM);
         return;

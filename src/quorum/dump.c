@@ -1,8 +1,5 @@
 #include "quorum/dump.h"
 
-/* A partition this small costs less to scan than to schedule. */
-#define FREE_SCAN_BYTES 4096
-
 struct dump {
     struct errand errand;
     struct partition *partition;
@@ -28,6 +25,8 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         }
         row_encode(out, &row);
     }
+    if (count)
+        core_refund(node, count, out->size);
     struct result result = {.value = out->bytes, .value_size = (uint32_t)out->size, .number = next};
     if (lead)
         commit_wait(lead, dump->partition->sole, (struct answer){&dump->asker, &result});
@@ -40,7 +39,7 @@ bool dump_start(struct lead *lead, const struct order *order)
 {
     struct node *node = lead->node;
     uint32_t index = lead->partition->index;
-    if (lead->unsettled || (store_summary(node->store, index)->bytes > FREE_SCAN_BYTES &&
+    if (lead->unsettled || (store_summary(node->store, index)->items &&
                             !admission_reserve(node->admission, TASK_BACKUP, node->now.steady_us)))
         return false;
     struct dump *dump = errand_new(node, sizeof *dump);

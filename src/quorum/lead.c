@@ -132,7 +132,7 @@ enum room lead_room(const struct lead *lead)
         return own == ROOM_FULL ? ROOM_FULL : ROOM_BEHIND;
     struct voters voters = state_voters(&lead->partition->accepted);
     unsigned behind = 0;
-    FOR_EACH_BIT (slot, lead->remote) {
+    FOR_EACH_BIT (slot, lead->remote & voters_all(voters)) {
         const struct contact *contact = lead->followers[slot].contact;
         if (contact->room == ROOM_FULL && contact->peer->up)
             return ROOM_FULL;

@@ -36,7 +36,7 @@ struct lead {
     uint64_t last_ordinal, state_ordinal;
     STAILQ_HEAD(, pending) pendings;
     LIST_ENTRY(lead) committing;
-    TAILQ_HEAD(operations, operation) waiting;
+    TAILQ_HEAD(, operation) waiting;
     uint32_t epoch, previous_epoch;
     uint32_t next_expiry_s; /* no row expires before this */
     unsigned self;          /* slot */

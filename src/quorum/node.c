@@ -69,6 +69,8 @@ static void on_connected(void *context, struct peer *peer)
     struct contact *contact = core_contact(node, peer->id);
     peer->user = contact;
     contact->peer = peer;
+    LIST_REMOVE(contact, link);
+    LIST_INSERT_HEAD(&node->contacts, contact, link);
     route_greet(node, contact);
 }
 
@@ -86,12 +88,19 @@ static void reset_contact(struct contact *contact)
     contact->session++;
 }
 
+static void part_with(struct node *node, struct contact *contact)
+{
+    reset_contact(contact);
+    LIST_REMOVE(contact, link);
+    LIST_INSERT_HEAD(&node->absent_contacts, contact, link);
+}
+
 static void on_disconnected(void *context, struct peer *peer)
 {
     struct node *node = context;
     struct contact *contact = peer->user;
     peer->user = NULL;
-    reset_contact(contact);
+    part_with(node, contact);
     for (uint32_t i = 0; i < node->shape.partitions; i++) {
         struct partition *partition = &node->partitions[i];
         if (partition->source == contact)
@@ -150,9 +159,11 @@ void node_close(struct node *node)
         next = LIST_NEXT(errand, link);
         errand_free(errand);
     }
-    for (struct contact *contact = LIST_FIRST(&node->contacts), *next; contact; contact = next) {
+    while (!LIST_EMPTY(&node->contacts))
+        part_with(node, LIST_FIRST(&node->contacts));
+    for (struct contact *contact = LIST_FIRST(&node->absent_contacts), *next; contact;
+         contact = next) {
         next = LIST_NEXT(contact, link);
-        reset_contact(contact);
         free(contact);
     }
     reset_contact(&node->self);

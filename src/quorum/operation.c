@@ -35,6 +35,7 @@ struct findings {
 struct operation {
     struct errand errand; /* blobs: the value, and `best` */
     TAILQ_ENTRY(operation) link;
+    LIST_ENTRY(operation) in_bucket;
     struct lead *lead; /* NULL once abandoned */
     struct operation *next_on_key;
     struct order order;
@@ -100,9 +101,11 @@ static enum step run_offer(struct lead *lead, const struct order *order, const s
     struct reader in = reader_of(order->command.value, order->command.value_size);
     struct row offered, row;
     struct result result = {.status = STATUS_NOT_STORED};
+    /* An import's rows share one birth, and the eviction of some must not shut out the rest. */
+    unsigned grace = !(order->command.options & OPTION_HINT);
     if (!row_decode(&in, &offered) ||
         (current->stamp ? order->command.options & OPTION_COMPARE
-                        : offered.born < partition->accepted.born_floor) ||
+                        : offered.born + grace < partition->accepted.born_floor) ||
         !hints_supersede(lead->node, current, &offered, &row))
         return answer_unwritten(lead, order, current->stamp, &result);
     if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))
@@ -251,6 +254,10 @@ static enum step run_keyless(struct lead *lead, const struct order *order)
 
 static enum step run(struct lead *lead, const struct order *order, struct findings *findings)
 {
+    /* Its ticket would be made out to the asker's next incarnation, and nobody awaits the answer.
+     */
+    if (order->asker.contact && order->asker.contact->session != order->asker.session)
+        return STEP_DONE;
     steward_flush_if_due(lead);
     struct testimony earlier = {0};
     bool needs_electors = false;
@@ -301,6 +308,7 @@ static void unlist(struct operation *operation)
 {
     struct lead *lead = operation->lead;
     TAILQ_REMOVE(&lead->waiting, operation, link);
+    LIST_REMOVE(operation, in_bucket);
     lead->chores -= !operation->order.asker.contact;
     operation->lead = NULL;
     if (operation->next_on_key)
@@ -334,7 +342,7 @@ static void ask_electors(struct operation *operation)
     struct lead *lead = operation->lead;
     const struct order *order = &operation->order;
     struct inquiry inquiry = order->first_epoch ? inquiry_of(order) : (struct inquiry){0};
-    operation->tag = ++lead->node->serial << TAG_SLOT_BITS | lead->partition->index;
+    operation->tag = ++lead->node->serial << TAG_SLOT_BITS | order->key.hash % OPERATION_BUCKETS;
     operation->findings.lowest = UINT64_MAX;
     operation->awaited = lead->elector_count;
     for (unsigned i = 0; i < lead->elector_count; i++)
@@ -390,19 +398,37 @@ static struct operation *enlist(struct lead *lead, const struct order *order,
     }
     lead->chores += !order->asker.contact;
     TAILQ_INSERT_TAIL(&lead->waiting, operation, link);
+    LIST_INSERT_HEAD(&lead->node->operations[order->key.hash % OPERATION_BUCKETS], operation,
+                     in_bucket);
+    return operation;
+}
+
+/* A chore keeps no order with commands: one of those may be waiting for what the chore is part of.
+ */
+static bool keeps_order(const struct order *order)
+{
+    return order->asker.contact && order->key.size;
+}
+
+static struct operation *last_on_key(const struct lead *lead, const struct order *order)
+{
+    if (!keeps_order(order))
+        return NULL;
+    struct operation *operation;
+    LIST_FOREACH (operation, &lead->node->operations[order->key.hash % OPERATION_BUCKETS],
+                  in_bucket)
+        if (operation->order.key.hash == order->key.hash && keeps_order(&operation->order))
+            break;
     return operation;
 }
 
 static void start(struct lead *lead, const struct order *order, uint64_t rewrite_below)
 {
     struct findings findings = {.rewrite_below = rewrite_below};
-    struct operation *earlier;
-    TAILQ_FOREACH_REVERSE(earlier, &lead->waiting, operations, link)
-    {
-        if (order->key.size && earlier->order.key.hash == order->key.hash) {
-            earlier->next_on_key = enlist(lead, order, &findings);
-            return;
-        }
+    struct operation *earlier = TAILQ_EMPTY(&lead->waiting) ? NULL : last_on_key(lead, order);
+    if (earlier) {
+        earlier->next_on_key = enlist(lead, order, &findings);
+        return;
     }
     enum step step = run(lead, order, &findings);
     if (step != STEP_DONE) {
@@ -486,13 +512,13 @@ static void note_peeked(struct operation *operation, const struct peeked *peeked
 
 void operation_on_peeked(struct node *node, const struct peeked *peeked)
 {
-    uint32_t index = tag_slot(peeked->tag);
-    struct lead *lead = index < node->shape.partitions ? node->partitions[index].lead : NULL;
-    struct operation *operation = lead ? TAILQ_FIRST(&lead->waiting) : NULL;
-    while (operation && !(operation->awaited && operation->tag == peeked->tag))
-        operation = TAILQ_NEXT(operation, link);
+    struct operation *operation;
+    LIST_FOREACH (operation, &node->operations[peeked->tag % OPERATION_BUCKETS], in_bucket)
+        if (operation->awaited && operation->tag == peeked->tag)
+            break;
     if (!operation)
         return;
+    struct lead *lead = operation->lead;
     if (stamp_epoch(max_u64(peeked->row.stamp, peeked->testimony.stamp)) > lead->epoch) {
         lead_step_down(node, lead->partition);
         return;

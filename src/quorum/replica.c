@@ -148,7 +148,7 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
         return false;
     if (!follows(delivery, row.stamp))
         return true;
-    if (node->self.room == ROOM_NONE) {
+    if (!room_follows(node->self.room, delivery->partition->voter)) {
         replica_detach(node, delivery->partition);
         return true;
     }

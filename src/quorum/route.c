@@ -20,6 +20,19 @@ void route_lose(struct node *node, struct partition *partition)
     coordinator_reconsider(node);
 }
 
+bool route_majority_up(struct node *node, const struct partition *partition)
+{
+    if (partition->epoch || (partition->voter && partition->known.stamp))
+        return voters_agree(state_voters(&partition->known), route_up(partition));
+    /* No primary has been heard since the start, so the placement is the best guess. */
+    uint64_t ids[REPLICAS_MAX];
+    unsigned count = ring_preference(node->ring, partition->index, ids, node->shape.replicas);
+    unsigned up = 0;
+    for (unsigned i = 0; i < count; i++)
+        up += contact_up(core_contact(node, ids[i]));
+    return up * 2 > count;
+}
+
 static void learn(struct node *node, struct partition *partition, struct contact *primary,
                   const struct state *state, uint64_t committed)
 {
@@ -50,8 +63,7 @@ void route_announce(struct node *node, struct partition *partition, const struct
     learn(node, partition, &node->self, state, state->stamp);
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)
-        if (contact->peer)
-            send_route(contact, partition);
+        send_route(contact, partition);
 }
 
 bool route_on_route(struct node *node, const struct delivery *delivery)
@@ -80,8 +92,7 @@ void route_resign(struct node *node, struct partition *partition, uint32_t epoch
         route_lose(node, partition);
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link) {
-        if (!contact->peer)
-            continue;
+
         size_t start = message_begin(contact, MESSAGE_RESIGN, partition);
         buffer_put_u32(&contact->peer->out, epoch);
         buffer_put_u64(&contact->peer->out, successor);
@@ -146,8 +157,7 @@ void route_update_status(struct node *node, bool force)
     node->self.room = room;
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)
-        if (contact->peer)
-            send_status(node, contact);
+        send_status(node, contact);
 }
 
 bool route_on_status(struct node *node, const struct delivery *delivery)

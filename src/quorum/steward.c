@@ -9,23 +9,31 @@
 /* Stamps left in the epoch when the primary has itself elected again. */
 #define STAMP_RESERVE (UINT64_C(1) << 30)
 
+/* Kills every row, and every degraded write born before `born`. */
+static void flush_now(struct lead *lead, uint64_t born, struct answer answer)
+{
+    struct state state = lead->partition->accepted;
+    state.flush_at_s = 0;
+    state.horizon = lead->last_stamp + 1;
+    state.born_floor = max_u64(state.born_floor, max_u64(born, state.born_ceiling + 1));
+    commit_state(lead, state, true, 0, answer);
+}
+
 void steward_flush(struct lead *lead, uint32_t at_s, struct answer answer)
 {
-    struct partition *partition = lead->partition;
-    struct state state = partition->accepted;
-    state.flush_at_s = at_s > lead->node->now_s ? at_s : 0;
-    if (!state.flush_at_s) {
-        state.horizon = lead->last_stamp + 1;
-        state.born_floor = max_u64(state.born_floor, lead->node->now_born);
-        state.born_floor = max_u64(state.born_floor, state.born_ceiling + 1);
-    }
-    commit_state(lead, state, true, 0, answer);
+    struct state state = lead->partition->accepted;
+    state.flush_at_s = at_s;
+    if (at_s > lead->node->now_s)
+        commit_state(lead, state, true, 0, answer);
+    else
+        flush_now(lead, lead->node->now_born, answer);
 }
 
 void steward_flush_if_due(struct lead *lead)
 {
-    if (state_flush_due(&lead->partition->accepted, lead->node->now_s))
-        steward_flush(lead, 0, (struct answer){0});
+    const struct state *state = &lead->partition->accepted;
+    if (state_flush_due(state, lead->node->now_s))
+        flush_now(lead, state->flush_at_s * SECOND_US / BORN_TICK_US, (struct answer){0});
 }
 
 static unsigned attachable(struct node *node, const struct state *state, unsigned slots)
@@ -33,7 +41,9 @@ static unsigned attachable(struct node *node, const struct state *state, unsigne
     unsigned mask = 0;
     FOR_EACH_BIT (slot, slots) {
         const struct contact *contact = core_contact(node, state->ids[slot]);
-        mask |= (unsigned)(contact_up(contact) && contact->room != ROOM_NONE && !contact->stopping)
+        bool voter = voters_all(state_voters(state)) & (1u << slot);
+        mask |= (unsigned)(contact_up(contact) && room_follows(contact->room, voter) &&
+                           !contact->stopping)
                 << slot;
     }
     return mask;

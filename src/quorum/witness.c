@@ -10,7 +10,7 @@ struct sighting {
 };
 
 struct witness {
-    LIST_ENTRY(witness) link;
+    struct witness *next;
     uint64_t origin;
     uint64_t used_us;
     uint64_t forgotten; /* the highest tag among the entries that were freed */
@@ -18,12 +18,16 @@ struct witness {
     size_t count;
 };
 
+static size_t bucket_of(uint64_t origin)
+{
+    return (origin >> 1) % WITNESS_BUCKETS; /* incarnations are odd */
+}
+
 static struct witness *find(const struct node *node, uint64_t origin)
 {
-    struct witness *witness;
-    LIST_FOREACH (witness, &node->witnesses, link)
-        if (witness->origin == origin)
-            break;
+    struct witness *witness = node->witnesses[bucket_of(origin)];
+    while (witness && witness->origin != origin)
+        witness = witness->next;
     return witness;
 }
 
@@ -35,7 +39,8 @@ void witness_record(struct node *node, const struct ticket *ticket, uint64_t sta
     if (!witness) {
         witness = must_calloc(1, sizeof *witness);
         witness->origin = ticket->origin;
-        LIST_INSERT_HEAD(&node->witnesses, witness, link);
+        witness->next = node->witnesses[bucket_of(ticket->origin)];
+        node->witnesses[bucket_of(ticket->origin)] = witness;
     }
     size_t slot = tag_slot(ticket->tag);
     if (slot >= witness->count) {
@@ -63,25 +68,29 @@ struct testimony witness_ask(const struct node *node, const struct ticket *ticke
     return (struct testimony){.unsure = max_u64(sighting.tag, witness->forgotten) >= ticket->tag};
 }
 
+static void forget(struct witness *witness)
+{
+    for (size_t slot = 0; slot < witness->count; slot++)
+        witness->forgotten = max_u64(witness->forgotten, witness->slots[slot].tag);
+    free(witness->slots);
+    witness->slots = NULL;
+    witness->count = 0;
+}
+
 void witness_tidy(struct node *node)
 {
-    struct witness *witness;
-    LIST_FOREACH (witness, &node->witnesses, link) {
-        if (node->now.steady_us - witness->used_us < WITNESS_IDLE_US)
-            continue;
-        for (size_t slot = 0; slot < witness->count; slot++)
-            witness->forgotten = max_u64(witness->forgotten, witness->slots[slot].tag);
-        free(witness->slots);
-        witness->slots = NULL;
-        witness->count = 0;
-    }
+    for (size_t i = 0; i < WITNESS_BUCKETS; i++)
+        for (struct witness *witness = node->witnesses[i]; witness; witness = witness->next)
+            if (witness->count && node->now.steady_us - witness->used_us >= WITNESS_IDLE_US)
+                forget(witness);
 }
 
 void witness_close(struct node *node)
 {
-    for (struct witness *witness = LIST_FIRST(&node->witnesses), *next; witness; witness = next) {
-        next = LIST_NEXT(witness, link);
-        free(witness->slots);
-        free(witness);
+    for (size_t i = 0; i < WITNESS_BUCKETS; i++) {
+        for (struct witness *witness; (witness = node->witnesses[i]); free(witness)) {
+            node->witnesses[i] = witness->next;
+            free(witness->slots);
+        }
     }
 }

@@ -343,6 +343,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     }
     struct buffer copies = {0};
     merge(comparison, rows, count, next, &copies);
+    core_refund(comparison->lead->node, count, copies.size);
     if (copies.size)
         send_copies(comparison, &copies);
     buffer_free(&copies);
@@ -392,8 +393,9 @@ static bool stalled(const struct comparison *comparison)
 static void activate(struct node *node)
 {
     struct comparison *comparison;
-    while (node->comparisons < ACTIVE_COMPARISONS_MAX &&
-           (comparison = TAILQ_FIRST(&node->queued_comparisons))) {
+    /* Settling heads the queue, and has places of its own: much waits for it. */
+    while ((comparison = TAILQ_FIRST(&node->queued_comparisons)) &&
+           node->comparisons < ACTIVE_COMPARISONS_MAX * (comparison->settling ? 2u : 1u)) {
         TAILQ_REMOVE(&node->queued_comparisons, comparison, link);
         TAILQ_INSERT_TAIL(&node->active_comparisons, comparison, link);
         node->comparisons++;
@@ -464,12 +466,6 @@ bool compare_on_compare_all(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-static void ask_to_compare_all(struct contact *to)
-{
-    if (to->peer)
-        peer_end(to->peer, peer_begin(to->peer, MESSAGE_COMPARE_ALL));
-}
-
 void node_repair(struct node *node)
 {
     if (!node->partitions)
@@ -477,5 +473,5 @@ void node_repair(struct node *node)
     compare_on_compare_all(node, NULL);
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)
-        ask_to_compare_all(contact);
+        peer_end(contact->peer, peer_begin(contact->peer, MESSAGE_COMPARE_ALL));
 }

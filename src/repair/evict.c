@@ -5,8 +5,9 @@
 /* An eviction frees this part of a partition: less would scan it too often. */
 #define EVICT_DIVISOR 5
 #define ASKS_MAX 64
+#define RENEW_BYTES (1u << 20) /* by one eviction in one tick */
 #define ASK_TIMEOUT_US SECOND_US
-#define USED_TIMEOUT_US (200 * MILLISECOND_US)
+#define USED_TIMEOUT_US (400 * MILLISECOND_US) /* of a follower's silence */
 
 /* ---- The owner that is short of space ---- */
 
@@ -111,7 +112,8 @@ struct eviction {
     uint64_t tag, deadline_us;
     uint64_t cut; /* rows stamped after this may not have been seen */
     uint64_t horizon, born_floor;
-    unsigned awaited; /* slots */
+    size_t passed, renewed; /* candidates: below the oldest that stays unused, and dealt with */
+    unsigned awaited;       /* slots */
     bool scanning;
 };
 
@@ -150,6 +152,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         buffer_put(&eviction->errand.buffers[0], &candidate, sizeof candidate);
         buffer_put(keys, row->key, row->key_size);
     }
+    eviction->deadline_us = lead->node->now.steady_us + USED_TIMEOUT_US;
     eviction->scanning = next != SCAN_END;
     if (eviction->scanning)
         core_scan(lead->node, lead->partition->index, next, SCAN_END, false, scanned, eviction);
@@ -169,7 +172,7 @@ bool evict_on_evict(struct node *node, const struct delivery *delivery)
     struct eviction *eviction = lead->eviction = errand_new(node, sizeof *eviction);
     eviction->lead = lead;
     eviction->tag = ++node->serial;
-    eviction->deadline_us = node->now.steady_us + USED_TIMEOUT_US;
+
     eviction->cut = lead->last_stamp;
     eviction->awaited = lead->remote & lead_up(lead) & partition->accepted.owners;
     FOR_EACH_BIT (slot, eviction->awaited) {
@@ -193,6 +196,7 @@ bool evict_on_used(struct node *node, const struct delivery *delivery)
         return false;
     if (!lead || !lead->eviction || lead->eviction->tag != tag)
         return true;
+    lead->eviction->deadline_us = node->now.steady_us + USED_TIMEOUT_US;
     while (in->left) {
         uint32_t position = reader_u32(in);
         buffer_put(&lead->eviction->errand.buffers[2], &position, sizeof position);
@@ -234,7 +238,6 @@ static uint64_t mark_used(struct eviction *eviction, struct candidate *candidate
     return bytes;
 }
 
-/* Picks the horizon, and renews the rows below it that are to stay. */
 static void choose(struct eviction *eviction)
 {
     struct lead *lead = eviction->lead;
@@ -254,13 +257,30 @@ static void choose(struct eviction *eviction)
     if (state_listed(&lead->partition->accepted) & ~lead->in_step)
         eviction->horizon = max_u64(eviction->horizon, stamp_first(lead->epoch));
 
-    for (size_t i = 0; i < count && candidates[i].stamp < eviction->horizon; i++) {
-        const uint8_t *bytes = eviction->errand.buffers[1].bytes + candidates[i].key_offset;
+    eviction->passed = passed;
+}
+
+/* Renews a slice of the rows below the horizon that are to stay. True when none is left. */
+static bool renew(struct eviction *eviction)
+{
+    const struct buffer *buffers = eviction->errand.buffers;
+    const struct candidate *candidates = (const struct candidate *)(void *)buffers[0].bytes;
+    size_t count = buffers[0].size / sizeof *candidates;
+    for (uint64_t bytes = 0; eviction->renewed < count; eviction->renewed++) {
+        const struct candidate *candidate = &candidates[eviction->renewed];
+        if (candidate->stamp >= eviction->horizon)
+            break;
+        if (bytes >= RENEW_BYTES)
+            return false;
+        if (!candidate->used && eviction->renewed < eviction->passed)
+            continue;
         struct store_key key =
-            core_key(lead->node, bytes, candidates[i].key_size, candidates[i].hash);
-        if (candidates[i].used || i >= passed)
-            operation_chore(lead, &key, eviction->horizon);
+            core_key(eviction->lead->node, buffers[1].bytes + candidate->key_offset,
+                     candidate->key_size, candidate->hash);
+        operation_chore(eviction->lead, &key, eviction->horizon);
+        bytes += candidate->bytes;
     }
+    return true;
 }
 
 void evict_review(struct lead *lead)
@@ -279,7 +299,7 @@ void evict_review(struct lead *lead)
             return;
         choose(eviction);
     }
-    if (lead->chores)
+    if (lead->chores || node->self.room > ROOM_EVICTING || !renew(eviction) || lead->chores)
         return;
     /* The renewals come before the horizon in the stream, so no replica has the one alone. */
     struct state state = lead->partition->accepted;

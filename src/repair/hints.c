@@ -167,6 +167,7 @@ static void offer_hint(struct node *node, const struct scanned_row *hint)
     offer->stamp = hint->row.stamp;
     offer->request.hash = hint->hash;
     offer->request.command = (struct command){.verb = VERB_OFFER,
+                                              .options = OPTION_HINT,
                                               .key = encoded->bytes + 1,
                                               .key_size = hint->row.key_size,
                                               .value = encoded->bytes,

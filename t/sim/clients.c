@@ -198,11 +198,14 @@ static const char *disappointment(const struct world *world, const struct slot *
         !settings_may_degrade(&world->settings,
                               settings_policy(&world->settings, slot->key->class)))
         return "an answer was degraded on a ring of no more than N nodes";
-    if (slot->client->machine == expectation->except ||
+    if ((expectation->exempt && (expectation->exempt >> slot->client->machine->index & 1)) ||
         !(expectation->all_succeed || (plain && expectation->plain_succeed)))
         return NULL;
     /* A store that evicts may have to refuse until it has. */
     if (status == STATUS_NO_SPACE && settings_evict(&world->settings))
+        return NULL;
+    if (status == STATUS_NO_SPACE && expectation->disks_full && operation->verb != OP_GET &&
+        operation->verb != OP_DELETE)
         return NULL;
     if (operation->fate != FATE_ANSWERED)
         return "a command failed or was degraded where none may";

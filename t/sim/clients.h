@@ -9,7 +9,8 @@ struct expectation {
     bool plain_succeed; /* get, set and delete give no error, and are not degraded */
     bool all_succeed;
     uint64_t within_us;
-    const struct machine *except; /* what enters by this one is exempt */
+    uint64_t exempt; /* a bit for each machine whose clients expect nothing */
+    bool disks_full; /* all but reads and deletes may be refused for that */
 };
 
 struct load *clients_new(void);

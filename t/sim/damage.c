@@ -8,13 +8,11 @@
 
 #define LOSSES_MAX 256
 #define POLL_US (100 * MILLISECOND_US)
-/* From a reply to the end of the sync that the flush interval starts, on a well machine. */
-#define SYNC_SLACK_US (150 * MILLISECOND_US)
 
 /* The ring's wounds just after a fault. */
 struct loss {
     uint64_t time_us, healed_us;
-    uint64_t synced_us; /* what was acknowledged before this was synced */
+    uint64_t stalled_us; /* until then, the wounded synced on time */
     unsigned reboots, wipes, copies;
 };
 
@@ -26,7 +24,7 @@ struct damage {
     struct loss losses[LOSSES_MAX];
     unsigned loss_count;
     unsigned fewest_members;
-    uint64_t synced_us; /* the least over the open wounds */
+    uint64_t stalled_us; /* the least over the open wounds */
     bool wounded, hints_lost;
 };
 
@@ -37,9 +35,15 @@ struct damage *damage_new(void)
     return damage;
 }
 
-static uint64_t flush_span_us(const struct world *world)
+/* From a write's reply until it is synced at the latest, on a well machine. */
+static uint64_t unsynced_span_us(const struct settings *settings, enum durability durability)
 {
-    return world->settings.flush_interval_ms * MILLISECOND_US + SYNC_SLACK_US;
+    /* It may have to wait for a turn and for the sync before its own, and a reply travels. */
+    uint64_t span_us = NODE_TICK_MS * MILLISECOND_US +
+                       3 * (settings->sync_us + settings->batch_us + settings->latency_us);
+    return durability == DURABILITY_ONE_ASYNC
+               ? span_us
+               : span_us + settings->flush_interval_ms * MILLISECOND_US;
 }
 
 static unsigned fewest_owners(const struct world *world)
@@ -83,7 +87,8 @@ void damage_note_stall(struct machine *machine, uint64_t span_us)
     uint64_t now_us = world_time_us(machine->world);
     if (now_us > wound->recovered_us)
         wound->stalled_us = now_us;
-    uint64_t recovered_us = now_us + span_us + flush_span_us(machine->world);
+    uint64_t recovered_us =
+        now_us + span_us + unsynced_span_us(&machine->world->settings, DURABILITY_BUFFERED);
     if (recovered_us > wound->recovered_us)
         wound->recovered_us = recovered_us;
 }
@@ -98,7 +103,7 @@ static void record_loss(struct world *world)
     damage->losses[damage->loss_count - 1] = (struct loss){
         .time_us = now_us,
         .healed_us = HISTORY_NEVER,
-        .synced_us = damage->synced_us,
+        .stalled_us = damage->stalled_us,
         .reboots = count_wounds(world, DAMAGE_REBOOT),
         .wipes = count_wounds(world, DAMAGE_WIPE),
         .copies = copies(world),
@@ -116,16 +121,14 @@ void damage_note(struct machine *machine, enum damage_kind kind)
         return;
     if (!damage->wounded) {
         damage->wounded = true;
-        damage->synced_us = UINT64_MAX;
+        damage->stalled_us = UINT64_MAX;
         world_schedule(world, POLL_US, poll_wounds, damage, 0);
     }
     if (kind > wound->kind)
         wound->kind = kind;
     damage_note_stall(machine, 0);
-    uint64_t span_us = flush_span_us(world);
-    uint64_t synced_us = wound->stalled_us > span_us ? wound->stalled_us - span_us : 0;
-    if (synced_us < damage->synced_us)
-        damage->synced_us = synced_us;
+    if (wound->stalled_us < damage->stalled_us)
+        damage->stalled_us = wound->stalled_us;
     record_loss(world);
 }
 
@@ -174,7 +177,11 @@ void damage_permit_losses(struct world *world, char *key, struct policy policy)
         operation.verb = OP_ROLLBACK;
         operation.from_us = loss->time_us;
         operation.until_us = loss->healed_us;
-        operation.amount = loss->wipes >= loss->copies ? 0 : loss->synced_us;
+        /* The one replica that syncs at once may be the one that was wiped. */
+        uint64_t span_us = unsynced_span_us(&world->settings,
+                                            loss->wipes ? DURABILITY_BUFFERED : policy.durability);
+        bool total = loss->wipes >= loss->copies || loss->stalled_us < span_us;
+        operation.amount = total ? 0 : loss->stalled_us - span_us;
         history_add(&world->history, &operation);
         world->coverage->rollbacks++;
     }

@@ -11,6 +11,7 @@
 #define MONTH_US (30 * 24 * 3600 * SECOND_US)
 #define ABSENCE_US (8 * SECOND_US) /* of the month, this much is lived through */
 #define RESTART_POLL_US (5 * MILLISECOND_US)
+#define NOTICE_US (200 * MILLISECOND_US) /* until all nodes know that a disk has room again */
 #define JOINS_MAX 4
 
 static struct machine *any_machine(struct world *world)
@@ -221,6 +222,12 @@ static bool month_away(struct machine *victim, uint64_t span_us)
 
 /* ---- Disks ---- */
 
+static void end_fault(struct world *world, void *subject, uint64_t detail)
+{
+    (void)subject, (void)detail;
+    world->faults_active--;
+}
+
 static void mend_disk(struct world *world, void *subject, uint64_t detail)
 {
     (void)detail;
@@ -228,7 +235,7 @@ static void mend_disk(struct world *world, void *subject, uint64_t detail)
     world_trace(world, TRACE_EVENTS, "%s's disk is well", machine->name);
     machine_slow_disk(machine, 1);
     sim_disk_set_full(machine->disk, false);
-    world->faults_active--;
+    world_schedule(world, NOTICE_US, end_fault, NULL, 0);
 }
 
 static bool slow_disk(struct machine *victim, uint64_t span_us)

@@ -1,5 +1,5 @@
 /*
- * Just-in-time linearization (Lowe, "Testing for linearizability", 2017). The search walks through
+ * The search walks through
  * the history and keeps every case that is still possible: what the key holds, which operations in
  * flight have taken effect, and which optional ones (doubtful, degraded) are spent. When an answer
  * arrives, each case is extended in every way until that operation has taken effect.

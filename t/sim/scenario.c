@@ -55,16 +55,40 @@ static void strike_under_load(struct machine *victim, enum fault_kind kind, uint
     faults_strike(victim, kind, span_us);
 }
 
-static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
+static void expect_failover(struct world *world, uint64_t victims, uint64_t within_us)
 {
-    struct machine *victim = faults_victim(world);
     for (unsigned class = 0; class < KEY_CLASS_COUNT; class ++)
         if (policy_reads_by_lease(settings_policy(&world->settings, class)))
             within_us = LEASE_FAILOVER_US;
     clients_expect(world, (struct expectation){
-                              .plain_succeed = true, .within_us = within_us, .except = victim});
+                              .plain_succeed = true, .within_us = within_us, .exempt = victims});
+}
+
+static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
+{
+    struct machine *victim = faults_victim(world);
+    expect_failover(world, UINT64_C(1) << victim->index, within_us);
     strike_under_load(victim, kind,
                       world_one_in(world, 2) ? OUTAGE_US : world_span(world, OUTAGE_US));
+    await_recovery(world);
+}
+
+/* Six nodes take turns in three zones. */
+static void lose_zone(struct world *world)
+{
+    unsigned first = (unsigned)world_between(world, 0, 2);
+    unsigned second = (first + 3) % world->settings.nodes;
+    expect_failover(world, 1u << first | 1u << second, FREEZE_FAILOVER_US);
+    strike_under_load(world->machines[first], FAULT_power_cut, OUTAGE_US);
+    faults_strike(world->machines[second], FAULT_power_cut, OUTAGE_US);
+    await_recovery(world);
+}
+
+static void fill_disks(struct world *world)
+{
+    clients_expect(world, (struct expectation){.all_succeed = true, .disks_full = true});
+    for (unsigned i = 0; i < world->settings.nodes; i++)
+        strike_under_load(faults_victim(world), FAULT_full_disk, OUTAGE_US);
     await_recovery(world);
 }
 
@@ -169,6 +193,12 @@ static void trouble(struct world *world)
         break;
     case SCENARIO_CUT_LINK:
         cut_link(world);
+        break;
+    case SCENARIO_LOSE_ZONE:
+        lose_zone(world);
+        break;
+    case SCENARIO_FULL_DISK:
+        fill_disks(world);
         break;
     default:
         measure_large_ring(world);

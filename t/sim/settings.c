@@ -70,14 +70,19 @@ static struct policy choose_policy(struct chooser *chooser, const struct setting
 static void choose_ring(struct chooser *chooser, struct settings *settings)
 {
     bool large = settings->scenario == SCENARIO_LARGE_RING;
-    SET_IN_CHAOS(nodes, large ? 300 : 3, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+    bool zoned = settings->scenario == SCENARIO_LOSE_ZONE;
+    SET_IN_CHAOS(nodes, large ? 300 : zoned ? 6 : 3, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
     SET_IN_CHAOS(replicas, 3, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5);
     if (large)
         SET(partitions, 1024);
     else
         SET(partitions, 1, 1, 2, 2, 3, 4, 8);
-    SET(routers, 0, 0, 0, 1);
-    SET(zones, 1, 1, 2, 3);
+    /* A router is slow to notice that a machine which lost power is back; its commands wait. */
+    SET(routers, 0, 0, 0, !zoned);
+    if (zoned)
+        SET(zones, 3);
+    else
+        SET(zones, 1, 1, 2, 3);
     SET_IN_CHAOS(expect, 0, 0, 0, 0, 1);
     settings->policy = choose_policy(chooser, settings, "quorums", "durability");
     for (unsigned class = KEY_PREFIXED; class < KEY_CLASS_COUNT; class ++)
@@ -145,7 +150,8 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
         SET(scenario, SCENARIO_CHAOS);
     else
         SET(scenario, SCENARIO_KILL_ONE, SCENARIO_FREEZE_ONE, SCENARIO_ROLLING_RESTART,
-            SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK);
+            SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK, SCENARIO_LOSE_ZONE,
+            SCENARIO_FULL_DISK);
     choose_ring(chooser, settings);
     choose_machines(chooser, settings);
     choose_load(chooser, settings);

@@ -15,6 +15,8 @@ enum scenario {
     SCENARIO_RESIZE,
     SCENARIO_WRONG_CLOCK,
     SCENARIO_CUT_LINK,
+    SCENARIO_LOSE_ZONE,
+    SCENARIO_FULL_DISK,
     SCENARIO_LARGE_RING, /* only when pinned */
 };
 

@@ -110,7 +110,8 @@ def test_one_to_three_to_five_to_three_under_load(cluster):
 
 @pytest.mark.parametrize("victim", ["receiver", "sender"])
 def test_a_crash_in_mid_transfer_loses_nothing(cluster, victim):
-    ring = cluster.ring(3)
+    # Reading everything at once is slow, and would hold the transfer back for a minute.
+    ring = cluster.ring(3, "--admission-p99", 5000)
     rng = random.Random(1)
     items = {b"key:%d" % i: rng.randbytes(4000) for i in range(3000)}
     with ring[0].connect() as client:

@@ -53,6 +53,7 @@ static const struct handler {
     HANDLER(LIST) = {compare_on_list, OF_PARTITION},
     HANDLER(LISTING) = {compare_on_listing, OF_PARTITION},
     HANDLER(COPIES) = {compare_on_copies, OF_PARTITION},
+    HANDLER(COPIES_TAKEN) = {compare_on_copies_taken, OF_PARTITION},
     HANDLER(FINISH) = {compare_on_finish, OF_PARTITION},
     HANDLER(FINISH_REPLY) = {compare_on_finish_reply, OF_PARTITION},
     HANDLER(COMPARE_ALL) = {compare_on_compare_all, 0},

@@ -42,7 +42,8 @@ enum message_type {
     MESSAGE_LEAVES,       /* p tag verdict:1 [unsure:8 leaf:8*64] */
     MESSAGE_LIST,         /* p tag from:8 until:8 */
     MESSAGE_LISTING,      /* p tag next:8 (key stamp:8 tombstone:1)* */
-    MESSAGE_COPIES,       /* p size:4, then rows, LZ4-compressed if shorter than that */
+    MESSAGE_COPIES,       /* p tag size:4, then rows, LZ4-compressed if shorter than that */
+    MESSAGE_COPIES_TAKEN, /* p tag */
     MESSAGE_FINISH,       /* p tag */
     MESSAGE_FINISH_REPLY, /* p tag finished:1 */
     MESSAGE_COMPARE_ALL,

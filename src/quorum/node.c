@@ -171,6 +171,7 @@ void node_close(struct node *node)
     witness_close(node);
     free(node->hints);
     fifo_free(&node->evict_asks);
+    fifo_free(&node->copies_taken);
     buffer_free(&node->loopback.out);
     buffer_free(&node->scratch);
     admission_free(node->admission);
@@ -341,6 +342,7 @@ static void work(struct node *node)
     coordinator_run(node);
     if (node->store) {
         compare_run(node);
+        refill_run(node);
         evict_run(node);
         struct contact *contact;
         LIST_FOREACH (contact, &node->contacts, link)

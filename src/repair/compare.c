@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "quorum/replica.h"
 
 #define ACTIVE_COMPARISONS_MAX 8 /* each has at most one slice's rows on the wire */
 #define CHECK_EVERY_US (60 * SECOND_US)
@@ -35,9 +34,9 @@ struct comparison {
     struct contact *contact;
     unsigned slot;
     enum comparison_stage stage;
-    bool settling, active;
+    bool settling, active, copying;
     uint64_t tag;
-    uint64_t cut, await_stamp, await_ordinal;
+    uint64_t cut, await_stamp;
     uint64_t differing;       /* leaves */
     uint64_t position, until; /* done up to the one, listed up to the other */
     size_t listed;            /* the first listed row at or after `position` */
@@ -155,14 +154,20 @@ static void finish(struct comparison *comparison)
     }
 }
 
-/* The comparison that a reply belongs to, if it is still waiting for that. */
-static struct comparison *answered(const struct delivery *delivery, enum comparison_stage stage)
+/* The comparison that a reply belongs to, if it is still on. */
+static struct comparison *asked_by(const struct delivery *delivery)
 {
     uint64_t tag = reader_u64(delivery->in);
     struct lead *lead = delivery->partition->lead;
     unsigned slot = lead ? lead_slot(lead, delivery->from) : NO_SLOT;
     struct comparison *comparison = slot == NO_SLOT ? NULL : lead->followers[slot].comparison;
-    return comparison && comparison->tag == tag && comparison->stage == stage ? comparison : NULL;
+    return comparison && comparison->tag == tag ? comparison : NULL;
+}
+
+static struct comparison *answered(const struct delivery *delivery, enum comparison_stage stage)
+{
+    struct comparison *comparison = asked_by(delivery);
+    return comparison && comparison->stage == stage ? comparison : NULL;
 }
 
 bool compare_on_leaves(struct node *node, const struct delivery *delivery)
@@ -261,7 +266,7 @@ static void send_copies(struct comparison *comparison, const struct buffer *rows
 {
     struct node *node = comparison->errand.node;
     struct contact *to = comparison->contact;
-    size_t start = message_begin(to, MESSAGE_COPIES, comparison->lead->partition);
+    size_t start = begin_question(comparison, MESSAGE_COPIES);
     buffer_put_u32(&to->peer->out, (uint32_t)rows->size);
     int size = LZ4_compress_default((const char *)rows->bytes,
                                     (char *)buffer_reserve(&to->peer->out, rows->size),
@@ -276,8 +281,16 @@ static void send_copies(struct comparison *comparison, const struct buffer *rows
     } else {
         compare_end_message(node, to, start);
     }
-    comparison->await_ordinal = ++node->ordinal;
-    to->mark_flags |= MARK_DUE;
+    comparison->copying = true;
+}
+
+bool compare_on_copies_taken(struct node *node, const struct delivery *delivery)
+{
+    (void)node;
+    struct comparison *comparison = asked_by(delivery);
+    if (comparison)
+        comparison->copying = false;
+    return !delivery->in->failed;
 }
 
 /* `own` is NULL, or `theirs` 0, where that side has no row. */
@@ -360,8 +373,7 @@ static bool caught_up(struct comparison *comparison)
         return false;
     if (!comparison->await_stamp)
         comparison->await_stamp = lead->last_stamp;
-    return lead->partition->committed >= comparison->await_stamp &&
-           comparison->contact->written >= comparison->await_ordinal &&
+    return lead->partition->committed >= comparison->await_stamp && !comparison->copying &&
            lead->node->self.room <= ROOM_EVICTING &&
            comparison->contact->room <= (comparison->settling ? ROOM_EVICTING : ROOM_AMPLE);
 }

@@ -8,6 +8,7 @@
  *   LIST (a run of leaves)      ->
  *                               <-  LISTING (keys and stamps)
  *   COPIES of what it lacks     ->
+ *                               <-  COPIES_TAKEN, when it has a time slice for more
  *   FINISH                      ->
  *                               <-  FINISH_REPLY, once all that is synced
  *
@@ -41,12 +42,15 @@ uint64_t compare_root(const struct store_summary *summary);
 
 bool compare_on_leaves(struct node *node, const struct delivery *delivery);
 bool compare_on_listing(struct node *node, const struct delivery *delivery);
+bool compare_on_copies_taken(struct node *node, const struct delivery *delivery);
 bool compare_on_finish_reply(struct node *node, const struct delivery *delivery);
 bool compare_on_mend(struct node *node, const struct delivery *delivery);
 bool compare_on_compare_all(struct node *node, const struct delivery *delivery);
 
 /* ---- The follower's side: refill.c ---- */
 
+/* Asks for more copies, as far as this node's own admission controller allows. */
+void refill_run(struct node *node);
 bool compare_on_compare(struct node *node, const struct delivery *delivery);
 bool compare_on_list(struct node *node, const struct delivery *delivery);
 bool compare_on_copies(struct node *node, const struct delivery *delivery);

@@ -123,10 +123,14 @@ static bool take_copies(struct node *node, struct contact *from, struct reader i
 bool compare_on_copies(struct node *node, const struct delivery *delivery)
 {
     struct reader *in = delivery->in;
+    uint64_t tag = reader_u64(in);
     size_t size = reader_u32(in);
     /* LZ4 expands by at most 255 times, which bounds what a false size can make us allocate. */
     if (in->failed || size > RING_FRAME_MAX_BYTES || size < in->left || size / 256 > in->left)
         return false;
+    if (!from_source(delivery))
+        return true;
+    fifo_push(&node->copies_taken, (uint64_t)size << 32 | delivery->partition->index, tag);
     node->counters.transfer_bytes += delivery->partition->voter ? 0 : size;
     if (size == in->left)
         return take_copies(node, delivery->from, *in);
@@ -138,6 +142,20 @@ bool compare_on_copies(struct node *node, const struct delivery *delivery)
         take_copies(node, delivery->from, reader_of(bytes, size));
     buffer_free(&rows);
     return valid;
+}
+
+void refill_run(struct node *node)
+{
+    while (node->copies_taken.count &&
+           admission_reserve(node->admission, TASK_TRANSFER, node->now.steady_us)) {
+        struct fifo_entry taken = fifo_pop(&node->copies_taken);
+        const struct partition *partition = &node->partitions[(uint32_t)taken.key];
+        admission_refund(node->admission, taken.key >> 32);
+        if (partition->source)
+            compare_end_message(
+                node, partition->source,
+                begin_reply(partition->source, MESSAGE_COPIES_TAKEN, partition, taken.value));
+    }
 }
 
 bool compare_on_finish(struct node *node, const struct delivery *delivery)

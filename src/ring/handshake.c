@@ -86,6 +86,13 @@ static void stop_as_clone(struct ring *ring, const struct link *link)
                link->address, ring->shape.self);
 }
 
+/* Only such a node will pass on what it has heard: a router or another leaver may not. */
+static bool stays(const struct ring *ring, const struct link *link)
+{
+    const struct member *member = roster_find(&ring->roster, link->peer.id);
+    return member && member->state == MEMBER_ACTIVE;
+}
+
 bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in)
 {
     uint8_t refusal = reader_u8(in);
@@ -97,7 +104,7 @@ bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in
     if (refusal == REFUSAL_CLONE)
         stop_as_clone(ring, link);
     else if (member_gone(ring_self(ring)))
-        ring->left_acknowledged = true;
+        ring->left_acknowledged |= stays(ring, link);
     else if (refusal == REFUSAL_REMOVED || refusal == REFUSAL_LEFT)
         ring_fatal(ring,
                    "node " RING_ID_FORMAT " was removed from the ring, says %s; to join again, "

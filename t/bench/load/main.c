@@ -6,6 +6,7 @@
 #include <err.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -155,7 +156,6 @@ static double drive(struct run *run)
 {
     run->start_ns = run->heard_ns = clock_ns();
     uint64_t end_ns = run->start_ns + run->plan.duration_ms * (SECOND_NS / 1000);
-    uint64_t second_ns = run->start_ns + SECOND_NS;
     for (uint64_t i = 0; i < run->plan.connections; i++) {
         if (!run->plan.rate)
             ask_batch(run, &run->clients[i], clock_ns());
@@ -163,8 +163,6 @@ static double drive(struct run *run)
     }
     for (;;) {
         uint64_t now_ns = clock_ns();
-        for (; now_ns >= second_ns; second_ns += SECOND_NS)
-            tally_end_second(&run->script.tally);
         if (now_ns - run->heard_ns > WIRE_PATIENCE_S * SECOND_NS)
             lose_the_silent(run);
         if (now_ns >= end_ns || interrupted || run->lost_count)
@@ -185,7 +183,6 @@ static void open_run(struct run *run)
     if (plan->order == ORDER_SEQUENTIAL)
         run->script.keys_left = MIN(run->script.keys_left, plan->keys);
     workload_open(&run->script.workload, plan);
-    tally_open(&run->script.tally);
     run->tls = plan->tls ? wire_tls_context() : NULL;
     run->epoll = epoll_create1(0);
     run->clients = must_calloc(plan->connections, sizeof *run->clients);
@@ -203,7 +200,6 @@ static void close_run(struct run *run)
     }
     free(run->clients);
     SSL_CTX_free(run->tls);
-    tally_close(&run->script.tally);
     workload_close(&run->script.workload);
 }
 

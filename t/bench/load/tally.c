@@ -1,29 +1,15 @@
 #include "tally.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-void tally_open(struct tally *tally)
-{
-    *tally = (struct tally){.timeline = json_array()};
-}
-
-void tally_close(struct tally *tally)
-{
-    json_decref(tally->timeline);
-}
-
-static void record(struct latencies *latencies, uint64_t duration_us)
-{
-    histogram_record(&latencies->histogram, duration_us, 1);
-    latencies->max_us = MAX(latencies->max_us, duration_us);
-}
-
 void tally_latency(struct tally *tally, bool read, uint64_t duration_us)
 {
-    record(read ? &tally->reads : &tally->writes, duration_us);
-    record(&tally->this_second, duration_us);
+    struct latencies *latencies = read ? &tally->reads : &tally->writes;
+    histogram_record(&latencies->histogram, duration_us, 1);
+    latencies->max_us = MAX(latencies->max_us, duration_us);
 }
 
 void tally_explain(struct tally *tally, const void *reason, size_t size)
@@ -49,12 +35,6 @@ static json_t *describe(const struct latencies *latencies)
                      (json_int_t)latencies->max_us);
 }
 
-void tally_end_second(struct tally *tally)
-{
-    json_array_append_new(tally->timeline, describe(&tally->this_second));
-    tally->this_second = (struct latencies){0};
-}
-
 static void add_count(json_t *report, const char *name, uint64_t count)
 {
     json_object_set_new(report, name, json_integer((json_int_t)count));
@@ -77,9 +57,8 @@ void tally_print(const struct tally *tally, double seconds)
     add_count(report, "wrong", tally->wrong);
     json_object_update_new(report, describe(&all));
     json_object_update_new(report,
-                           json_pack("{ss so so sO}", "first_error", tally->first_error, "reads",
-                                     describe(&tally->reads), "writes", describe(&tally->writes),
-                                     "timeline", tally->timeline));
+                           json_pack("{ss so so}", "first_error", tally->first_error, "reads",
+                                     describe(&tally->reads), "writes", describe(&tally->writes)));
     json_dumpf(report, stdout, JSON_REAL_PRECISION(9));
     json_decref(report);
     printf("\n");

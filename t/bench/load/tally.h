@@ -1,9 +1,9 @@
-/* What a run saw, and its report. */
+/* What a run saw, and its report. All zeroes is empty. */
 #ifndef LOAD_TALLY_H
 #define LOAD_TALLY_H
 
-#include <jansson.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/histogram.h"
 
@@ -16,16 +16,12 @@ struct tally {
     /* Counts of keys. A request that gets an error reply or none counts each key as an error. */
     uint64_t hits, misses, done, refused, errors, wrong;
     char first_error[100];
-    struct latencies reads, writes, this_second; /* of whole requests */
-    json_t *timeline;
+    struct latencies reads, writes; /* of whole requests */
 };
 
-void tally_open(struct tally *tally);
-void tally_close(struct tally *tally);
 void tally_latency(struct tally *tally, bool read, uint64_t duration_us);
 /* Keeps the first reason that it is given. */
 void tally_explain(struct tally *tally, const void *reason, size_t size);
-void tally_end_second(struct tally *tally);
 /* One line of JSON on standard output. */
 void tally_print(const struct tally *tally, double seconds);
 

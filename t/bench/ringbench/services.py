@@ -195,7 +195,7 @@ class Ring(Node):
     def __init__(self, lab: Lab, *flags: str, environment: Optional[dict[str, str]] = None) -> None:
         super().__init__(lab, *flags)
         self.environment = environment or {}
-        self.peer_addresses: list[str] = []
+        self.seed = ""
 
     def launch(self) -> None:
         secret = self.directory / "secret"
@@ -205,12 +205,16 @@ class Ring(Node):
             self.fronts.append(self.run(self.place_member()))
         self.await_settled()
 
-    def place_member(self, *flags: str) -> Process:
-        seeds = ["--join", self.peer_addresses[0]] if self.peer_addresses else []
-        self.peer_addresses.append(f"127.0.0.1:{free_port()}")
-        node = self.place_node("--peer-listen", self.peer_addresses[-1], *seeds,
-                               "--secret-file", str(self.directory / "secret"), *flags)
+    def place_peer(self, *flags: str) -> Process:
+        seeds = ["--join", self.seed] if self.seed else []
+        node = self.place_node("--secret-file", str(self.directory / "secret"), *seeds, *flags)
         node.environment = self.environment
+        return node
+
+    def place_member(self) -> Process:
+        address = f"127.0.0.1:{free_port()}"
+        node = self.place_peer("--peer-listen", address)
+        self.seed = self.seed or address
         return node
 
     def add_node(self) -> None:
@@ -225,6 +229,6 @@ class Router(Ring):
 
     def launch(self) -> None:
         super().launch()
-        router = self.run(self.place_member("--router"))
+        router = self.run(self.place_peer("--router"))
         wait_for(lambda: metric(router, "ready"), "the router")
         self.fronts = [router]

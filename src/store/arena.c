@@ -26,6 +26,15 @@ struct segment {
     enum arena_queue queue;
 };
 
+/*
+ * Blobs and the disk's cache are allocated on one thread after another. With a heap for each
+ * thread, each would keep its peak, and together they pass -m by half. This must precede them all.
+ */
+__attribute__((constructor)) static void share_one_heap(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+}
+
 void arena_init(struct arena *arena, uint64_t memory_bytes)
 {
     *arena = (struct arena){.segment_bytes = (uint32_t)MIN(getpagesize(), SEGMENT_MAX_BYTES)};

@@ -4,15 +4,17 @@
  *
  *   seed:2 (type:1 skip:1 how:1 offset:1 value:4)*
  *
- * Each edit hits the first frame of its type after `skip` others.
+ * An edit hits the first frame of its type after `skip` others. With the top bit of `how` it then
+ * starts over at the next offset, since a run costs far more than a frame.
  */
 #include "base/check.h"
 #include "base/random.h"
 #include "fuzz/fuzz.h"
-#include "ring/ring.h"
+#include "quorum/message.h"
 #include "sim/scenario.h"
 
 #define EDITS_MAX 32
+#define HOW_AGAIN 0x80
 #define RUN_US (4 * SECOND_US)
 
 enum how {
@@ -29,8 +31,8 @@ enum how {
 };
 
 struct edit {
-    uint8_t type, how, offset;
-    int skip;
+    uint8_t type, skip, how, offset;
+    unsigned seen;
     uint32_t value;
 };
 
@@ -88,9 +90,14 @@ static void tamper(struct world *world, struct buffer *frames)
         uint8_t type = reader_u8(&in);
         struct frame frame = {.type = type, .copies = 1};
         buffer_put(&frame.body, reader_bytes(&in, size), size);
-        for (struct edit *edit = attack->edits; edit < attack->edits + attack->count; edit++)
-            if (edit->type == type && edit->skip-- == 0)
-                apply_edit(edit, &frame);
+        for (struct edit *edit = attack->edits; edit < attack->edits + attack->count; edit++) {
+            if (edit->type != type || edit->seen++ != edit->skip)
+                continue;
+            apply_edit(edit, &frame);
+            edit->offset++;
+            if (edit->how & HOW_AGAIN)
+                edit->seen = 0;
+        }
         while (frame.copies--) {
             buffer_put_u32(&out, (uint32_t)frame.body.size);
             buffer_put_u8(&out, frame.type);
@@ -114,8 +121,8 @@ void fuzz_peers(const uint8_t *bytes, size_t size)
     settings_choose(&attack.world.settings, seed, (struct pins){pins, COUNT_OF(pins)}, NULL);
     while (in.left && attack.count < EDITS_MAX) {
         struct edit *edit = &attack.edits[attack.count++];
-        edit->type = reader_u8(&in) % (3 * RING_FIRST_USER_MESSAGE);
-        edit->skip = reader_u8(&in) % 32;
+        edit->type = reader_u8(&in) % MESSAGE_END;
+        edit->skip = reader_u8(&in) % 16;
         edit->how = reader_u8(&in);
         edit->offset = reader_u8(&in);
         edit->value = reader_u32(&in);

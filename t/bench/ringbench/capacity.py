@@ -80,7 +80,7 @@ def ten_times(lab: Lab, value_size: int) -> Outcome:
 def cache_hits(service: Service) -> tuple[float, int]:
     """The hit rate of a look-aside cache once it is warm, and its peak resident size."""
     load = Load(data=Data(4_000_000), order="zipf", scan_percent=20, refill=True, depth=16,
-                operations=6_000_000)
+                operations=4_000_000)
     with service:
         apply(service, replace(load, scan_percent=0, seed=0), may_miss=True)
         report = apply(service, load, may_miss=True)

@@ -103,6 +103,14 @@ static struct ticket ticket_of(struct answer answer)
                            answer.result->status};
 }
 
+static void keep_row(struct lead *lead, const struct store_key *key, const struct row *row)
+{
+    lead->last_row_stamp = row->stamp;
+    if (row->expires_s && row->expires_s < lead->next_expiry_s)
+        lead->next_expiry_s = row->expires_s;
+    store_put(lead->node->store, key, row);
+}
+
 static void write_row(struct lead *lead, const struct store_key *key, const struct row *row,
                       struct pending *pending, const struct ticket *ticket)
 {
@@ -110,9 +118,6 @@ static void write_row(struct lead *lead, const struct store_key *key, const stru
     unsigned flags = pending->durability == DURABILITY_QUORUM ? MARK_SYNC : MARK_LOOSE;
     await_acks(lead, pending,
                pending->durability == DURABILITY_BUFFERED ? flags : flags | MARK_SYNC, flags);
-    lead->last_row_stamp = row->stamp;
-    if (row->expires_s && row->expires_s < lead->next_expiry_s)
-        lead->next_expiry_s = row->expires_s;
 
     FOR_EACH_BIT (slot, lead->remote) {
         struct peer *peer = lead->followers[slot].contact->peer;
@@ -124,13 +129,23 @@ static void write_row(struct lead *lead, const struct store_key *key, const stru
     FOR_EACH_BIT (slot, lead->partition->accepted.owners & ~lead_up(lead))
         lead->followers[slot].missed++;
     witness_record(lead->node, ticket, row->stamp);
-    store_put(lead->node->store, key, row);
+    keep_row(lead, key, row);
 }
 
 void commit_row(struct lead *lead, const struct store_key *key, const struct row *row,
                 struct policy policy, bool may_be_early, struct answer answer)
 {
     CHECK(row->stamp == ++lead->last_stamp);
+    /* With no journal, no follower and no link that could lose the answer, a write is its commit.
+     */
+    if (lead->node->config->memory_only && lead->partition->sole && !lead->remote &&
+        STAILQ_EMPTY(&lead->pendings) && answer.asker->contact == &lead->node->self &&
+        !answer.result->value_size) {
+        keep_row(lead, key, row);
+        lead->partition->committed = row->stamp;
+        asker_answer(lead->node, answer.asker, OUTCOME_ANSWERED, answer.result);
+        return;
+    }
     struct pending *pending = push(lead, answer);
     pending->write_quorum = policy.write_quorum;
     pending->durability = policy.durability;

@@ -10,12 +10,15 @@
 #ifndef QUORUM_CORE_H
 #define QUORUM_CORE_H
 
+#include <stdalign.h>
+
 #include "base/check.h"
 #include "base/fifo.h"
 #include "quorum/message.h"
 #include "quorum/node.h"
 #include "quorum/state.h"
 
+#define CACHE_LINE_BYTES 64
 #define OPERATION_BUCKETS 1024
 #define WITNESS_BUCKETS 256
 
@@ -57,24 +60,26 @@ struct contact {
     struct buffer held; /* frames that wait for the journal, each after its position */
 };
 
+/* A request reads the first line, and the heads of the aligned fields: see core_prefetch. */
 struct partition {
     uint64_t committed; /* rows up to this stamp are firm, if a majority has them */
     uint64_t lease_until_us;
-    struct lead *lead;      /* while this node is, or is becoming, the primary */
-    struct contact *source; /* the primary whose stream this replica follows */
+    struct lead *lead;       /* while this node is, or is becoming, the primary */
+    struct contact *source;  /* the primary whose stream this replica follows */
+    struct contact *primary; /* of the route */
+    uint32_t epoch;          /* likewise */
     uint32_t index;
     uint32_t promised;
-    bool sole;    /* this node leads it, and is its only voter */
-    bool filled;  /* this replica has lost no write that it acknowledged */
-    bool in_step; /* it has been compared with `source`, and has missed nothing since */
-    bool voter;   /* by `accepted` */
-    struct state accepted;
+    uint8_t own_slot; /* in `known` */
+    bool sole;        /* this node leads it, and is its only voter */
+    bool filled;      /* this replica has lost no write that it acknowledged */
+    bool in_step;     /* it has been compared with `source`, and has missed nothing since */
+    bool voter;       /* by `accepted` */
+    alignas(CACHE_LINE_BYTES) struct state accepted;
 
     /* The route: the last committed state that a primary announced. */
-    struct contact *primary;
-    uint32_t epoch;
-    struct state known;
-    struct contact *listed[STATE_SLOTS]; /* of `known` */
+    alignas(CACHE_LINE_BYTES) struct state known;
+    alignas(CACHE_LINE_BYTES) struct contact *listed[STATE_SLOTS]; /* of `known` */
     uint64_t leaderless_since_us;
 
     uint64_t attached;         /* the stamp at which `source` attached this replica */
@@ -177,6 +182,15 @@ static inline struct store_key core_hash_key(const struct node *node, const uint
                                              uint8_t size)
 {
     return core_key(node, bytes, size, key_hash(node->shape.ring_id, bytes, size));
+}
+
+/* The first step of prefetching all that a command on this hash will touch. */
+static inline void core_prefetch(const struct node *node, uint32_t index, uint64_t hash)
+{
+    __builtin_prefetch(&node->partitions[index]);
+    __builtin_prefetch(&node->partitions[index].accepted);
+    if (node->store)
+        store_prefetch_bucket(node->store, index, hash);
 }
 
 /* store_get, less the rows that the accepted state has killed. An absent row has stamp 0. */

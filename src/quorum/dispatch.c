@@ -72,9 +72,20 @@ static bool find_key(struct node *node, struct delivery *delivery)
         return false;
     delivery->key = core_hash_key(node, bytes, size);
     delivery->partition = &node->partitions[delivery->key.partition];
-    __builtin_prefetch(delivery->partition);
-    store_prefetch_bucket(node->store, delivery->key.partition, delivery->key.hash);
+    core_prefetch(node, delivery->key.partition, delivery->key.hash);
     return true;
+}
+
+/* A read's own row is looked up again when its partner has answered, long after it was in cache. */
+static void find_read(struct node *node, struct delivery *delivery)
+{
+    struct reader in = delivery->whole;
+    const struct request *request = coordinator_find(node, reader_u64(&in));
+    if (request && request->progress.local) {
+        delivery->key = request_key(request);
+        delivery->partition = &node->partitions[delivery->key.partition];
+        core_prefetch(node, delivery->key.partition, delivery->key.hash);
+    }
 }
 
 static bool prepare(struct node *node, struct delivery *delivery)
@@ -86,6 +97,8 @@ static bool prepare(struct node *node, struct delivery *delivery)
         return false;
     if (delivery->type <= MESSAGE_LAST_KEYED)
         return find_key(node, delivery);
+    if (delivery->type == MESSAGE_READ_REPLY)
+        find_read(node, delivery);
     if (traits & STARTS_WITH_PARTITION) {
         unsigned index = reader_u16(delivery->in);
         if (delivery->in->failed || index >= node->shape.partitions)
@@ -104,12 +117,13 @@ static bool dispatch_batch(struct node *node, struct contact *from, struct messa
         deliveries[i].in = &messages[i].body;
         deliveries[i].whole = messages[i].body;
         deliveries[i].type = messages[i].type;
+        deliveries[i].key.size = 0;
         if (!prepare(node, &deliveries[i]))
             return false;
     }
     for (size_t i = 0; i < count; i++)
-        if (deliveries[i].type <= MESSAGE_LAST_KEYED)
-            store_prefetch_item(node->store, deliveries[i].key.partition, deliveries[i].key.hash);
+        if (deliveries[i].key.size)
+            node_prefetch(node, deliveries[i].key.hash);
     for (size_t i = 0; i < count; i++)
         if (!handlers[deliveries[i].type - RING_FIRST_USER_MESSAGE].handle(node, &deliveries[i]))
             return false;

@@ -71,6 +71,14 @@ static inline uint64_t lead_born(const struct lead *lead)
     return max_u64(lead->partition->accepted.born_ceiling, lead->node->now_born);
 }
 
+static inline void lead_prefetch(const struct lead *lead)
+{
+    if (lead) {
+        __builtin_prefetch(lead);
+        __builtin_prefetch(&lead->epoch);
+    }
+}
+
 /* ---- lead.c ---- */
 
 struct victory {

@@ -36,11 +36,13 @@ static void on_joined(void *context)
     node->self.id = node->loopback.id = node->shape.self;
     node->started_us = node->now.steady_us;
     set_time(node);
-    node->partitions = must_calloc(node->shape.partitions, sizeof *node->partitions);
+    node->partitions =
+        aligned_alloc(CACHE_LINE_BYTES, node->shape.partitions * sizeof *node->partitions);
+    CHECK(node->partitions);
     node->review_at_us = must_calloc(node->shape.partitions, sizeof *node->review_at_us);
     for (uint32_t i = 0; i < node->shape.partitions; i++) {
-        node->partitions[i].index = i;
-        node->partitions[i].accepted = state_initial(node->shape.founder);
+        node->partitions[i] =
+            (struct partition){.index = i, .accepted = state_initial(node->shape.founder)};
     }
     if (!node->config->ring.router)
         node->store = node->host.open_store(node->host.context, &node->shape);
@@ -377,17 +379,23 @@ uint64_t node_hash(const struct node *node, const uint8_t *key, size_t size)
     if (!node->partitions)
         return 0;
     uint64_t hash = key_hash(node->shape.ring_id, key, size);
-    uint32_t index = hash_partition(hash, node->shape.partitions);
-    __builtin_prefetch(&node->partitions[index]);
-    if (node->store)
-        store_prefetch_bucket(node->store, index, hash);
+    core_prefetch(node, hash_partition(hash, node->shape.partitions), hash);
     return hash;
 }
 
 void node_prefetch(const struct node *node, uint64_t hash)
 {
+    if (!node->partitions)
+        return;
+    const struct partition *partition =
+        &node->partitions[hash_partition(hash, node->shape.partitions)];
+    if (!partition->sole) {
+        __builtin_prefetch(&partition->known);
+        __builtin_prefetch(partition->listed);
+    }
+    lead_prefetch(partition->lead);
     if (node->store)
-        store_prefetch_item(node->store, hash_partition(hash, node->shape.partitions), hash);
+        store_prefetch_item(node->store, partition->index, hash);
 }
 
 bool node_reads_locally(const struct node *node)

@@ -23,8 +23,7 @@ static bool as_placed(const struct node *node, const struct partition *partition
 
 static bool at_risk(const struct node *node, const struct partition *partition)
 {
-    unsigned others =
-        route_up(partition) & ~(1u << state_slot(&partition->known, node->shape.self));
+    unsigned others = route_up(partition) & ~(1u << partition->own_slot);
     if (partition->lead)
         others &= partition->lead->in_step;
     return !voters_agree(state_voters(&partition->known), others);

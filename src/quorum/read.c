@@ -173,7 +173,7 @@ static bool count_own_row(struct node *node, struct request *request, unsigned *
 {
     struct request_progress *progress = &request->progress;
     const struct partition *partition = &node->partitions[progress->partition];
-    unsigned own = (1u << state_slot(&partition->known, node->shape.self)) & *candidates;
+    unsigned own = (1u << partition->own_slot) & *candidates;
     if (!own)
         return false;
     struct store_key key = request_key(request);
@@ -298,8 +298,8 @@ bool read_on_reply(struct node *node, const struct delivery *delivery)
     }
     progress->stamp = stamp;
     progress->firm |= (flags & REPLY_FIRM) != 0;
-    progress->answered |=
-        (1u << state_slot(&partition->known, delivery->from->id)) & progress->asked;
+    FOR_EACH_BIT (slot, progress->asked)
+        progress->answered |= (unsigned)(partition->listed[slot] == delivery->from) << slot;
 
     bool enough = mask_count(progress->answered) >= progress->needed;
     if (!enough && (flags & REPLY_ROW) && !progress->row)

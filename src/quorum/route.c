@@ -11,6 +11,7 @@ void route_know(struct node *node, struct partition *partition, const struct sta
         if (!partition->listed[slot] || partition->listed[slot]->id != state->ids[slot])
             partition->listed[slot] = core_contact(node, state->ids[slot]);
     partition->known = *state;
+    partition->own_slot = (uint8_t)state_slot(state, node->shape.self);
 }
 
 void route_lose(struct node *node, struct partition *partition)

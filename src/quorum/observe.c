@@ -21,7 +21,7 @@ static bool as_placed(const struct node *node, const struct partition *partition
            (first != &node->self || partition->primary == first);
 }
 
-static bool at_risk(const struct node *node, const struct partition *partition)
+static bool at_risk(const struct partition *partition)
 {
     unsigned others = route_up(partition) & ~(1u << partition->own_slot);
     if (partition->lead)
@@ -42,7 +42,7 @@ static void count_partition(const struct node *node, const struct partition *par
     metrics->partitions_led += lead != NULL;
     metrics->partitions_behind += !partition->in_step;
     metrics->partitions_moving += !as_placed(node, partition) || (lead && !steward_at_rest(lead));
-    metrics->partitions_at_risk += partition->voter && at_risk(node, partition);
+    metrics->partitions_at_risk += partition->voter && at_risk(partition);
     metrics->partitions_leased +=
         partition->sole || partition->lease_until_us > node->now.steady_us;
     FOR_EACH_BIT (slot, lead ? partition->accepted.owners : 0)

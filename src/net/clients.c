@@ -36,15 +36,6 @@ _Thread_local struct worker *this_worker;
 
 /* ---- Workers ---- */
 
-uint64_t worker_woke_us(struct worker *worker)
-{
-    if (worker->woke_iteration != worker->loop->iteration || !worker->woke_us) {
-        worker->woke_iteration = worker->loop->iteration;
-        worker->woke_us = instant_steady_us();
-    }
-    return worker->woke_us;
-}
-
 void worker_wake_later(const struct worker *other)
 {
     this_worker->to_wake |= UINT64_C(1) << other->index;
@@ -127,6 +118,7 @@ static struct worker *worker_new(struct clients *clients, unsigned index, struct
     worker->uncork = loop_event(worker->loop, on_uncork, worker);
     worker->sweep = loop_every(worker->loop, SWEEP_MS, on_sweep, worker);
     worker->submit.run = pipelines_submit;
+    worker->read_gathered.run = pipelines_read_gathered;
     worker->wake_others.run = wake_others;
     pthread_mutex_init(&worker->mutex, NULL);
     return worker;
@@ -145,6 +137,7 @@ static void worker_free(struct worker *worker)
     spare_buffers_free(&worker->spares);
     buffer_free(&worker->starting);
     chore_cancel(&worker->submit);
+    chore_cancel(&worker->read_gathered);
     chore_cancel(&worker->wake_others);
     event_free(worker->wake);
     event_free(worker->uncork);

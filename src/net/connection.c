@@ -24,7 +24,7 @@ static void uncork(struct connection *connection)
 
 static void touch(struct connection *connection)
 {
-    atomic_store_explicit(&connection->active_us, worker_woke_us(connection->worker),
+    atomic_store_explicit(&connection->active_us, loop_woke_us(connection->worker->loop),
                           memory_order_relaxed);
 }
 
@@ -274,7 +274,7 @@ static void on_ready(struct stream *stream, bool readable)
         counter_add(&connection->worker->counters.conn_yields, 1);
     }
     /* What goes into this iteration's turn may come out of it too, and share the write. */
-    if (connection->submitted && connection->worker->loop->wants_turn)
+    if (connection->gathered || (connection->submitted && connection->worker->loop->wants_turn))
         loop_after_turn(connection->worker->loop, &connection->resume);
     else
         settle(connection);

@@ -89,6 +89,7 @@ void loop_run(struct loop *loop)
     while (!loop->done) {
         bool busy = loop->wants_turn || !TAILQ_EMPTY(&loop->after_turn);
         int flags = EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY | (busy ? EVLOOP_NONBLOCK : 0);
+        loop->woke_us = 0;
         CHECK(event_base_loop(loop->base, flags) == 0);
         if (loop->wants_turn) {
             loop->wants_turn = false;

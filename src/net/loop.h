@@ -28,6 +28,7 @@ struct loop {
     struct turns *turns;
     struct chore_queue in_turn, after_turn;
     uint64_t iteration;
+    uint64_t woke_us; /* 0 until asked for */
     bool wants_turn;
     bool done; /* set it to make loop_run return */
 };
@@ -37,6 +38,14 @@ void loop_destroy(struct loop *loop);
 void loop_run(struct loop *loop);
 /* Whether the calling thread is inside loop_run of this loop. Any thread may ask. */
 bool loop_is_mine(const struct loop *loop);
+
+/* The steady time at which this iteration first asked: what counts as its input's arrival. */
+static inline uint64_t loop_woke_us(struct loop *loop)
+{
+    if (!loop->woke_us)
+        loop->woke_us = instant_steady_us();
+    return loop->woke_us;
+}
 
 /* An event that fires only by event_active or event_add. Free it with event_free. */
 struct event *loop_event(struct loop *loop, event_callback_fn callback, void *context);

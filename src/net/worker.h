@@ -66,7 +66,8 @@ struct connection {
     bool unparsed; /* `input` may hold whole requests */
     bool ending;   /* nothing more is read */
     bool due;      /* all of some input has been answered, so the output should leave */
-    bool corked;
+    bool corked, gathered;
+    LIST_ENTRY(connection) in_gathered;
     LIST_ENTRY(connection) in_corked;
 
     /* Any thread may read these, under the worker's mutex. */
@@ -91,7 +92,6 @@ struct worker {
     unsigned index;
     pthread_t thread;
     struct event *wake, *sweep, *uncork;
-    uint64_t woke_us, woke_iteration;
     bool draining;
 
     struct buffer starting; /* of struct pending *: for the next turn to submit */
@@ -101,6 +101,11 @@ struct worker {
     unsigned pool_count;
     struct spare_buffers spares;
     LIST_HEAD(, connection) corked;
+
+    /* Connections with too few reads to hide the latency of memory; they are served together. */
+    LIST_HEAD(, connection) gathered;
+    struct chore read_gathered;
+    bool reads_locally; /* as the node last said */
 
     /* Requests that completed on other threads, and the workers for which this one did that. */
     _Atomic(struct pending *) finished;
@@ -119,6 +124,7 @@ struct worker {
 
     /* Written by this worker while it shares the lock, or by any turn. */
     struct client_latencies fresh;
+    uint64_t local_reads; /* not yet in `fresh` */
     uint64_t random;
     unsigned until_sample, next_sample;
     struct key_sample samples[KEY_SAMPLES_KEPT];
@@ -144,8 +150,6 @@ static inline struct proto_writer *connection_writer(struct connection *connecti
 /* The calling thread's worker. Every turn after clients_open is taken by one. */
 extern _Thread_local struct worker *this_worker;
 
-/* When this iteration of the loop began to read: what counts as a request's arrival. */
-uint64_t worker_woke_us(struct worker *worker);
 /* Makes `other` look at its `finished` once this thread's turn is over. */
 void worker_wake_later(const struct worker *other);
 void worker_lost_connection(struct worker *worker);
@@ -172,8 +176,9 @@ void pipeline_advance(struct connection *connection);
 /* Only while none is submitted, or the node is closed. */
 void pipeline_clear(struct connection *connection);
 
-/* The worker's `submit` chore. */
+/* The worker's two chores. */
 void pipelines_submit(struct chore *chore);
+void pipelines_read_gathered(struct chore *chore);
 /* Takes in the worker's `finished`. */
 void pipelines_collect(struct worker *worker);
 void pipelines_free_pool(struct worker *worker);

@@ -1,4 +1,4 @@
-/* Addresses, edited files, and output that a socket takes in pieces. */
+/* Addresses, edited files, output that a socket takes in pieces, and the loop's clock. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -114,12 +114,48 @@ static void output_survives_partial_writes(void **state)
     close(ends[1]);
 }
 
+struct sleeper {
+    struct loop loop;
+    struct chore fall_asleep;
+    struct event *alarm;
+    uint64_t asleep_us, woke_us;
+};
+
+static void fall_asleep(struct chore *chore)
+{
+    struct sleeper *sleeper = CONTAINER_OF(chore, struct sleeper, fall_asleep);
+    sleeper->asleep_us = loop_woke_us(&sleeper->loop);
+    event_add_ms(sleeper->alarm, 10);
+}
+
+static void wake_up(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct sleeper *sleeper = context;
+    sleeper->woke_us = loop_woke_us(&sleeper->loop);
+    sleeper->loop.done = true;
+}
+
+static void time_asleep_does_not_count_as_latency(void **state)
+{
+    (void)state;
+    struct sleeper sleeper = {.fall_asleep.run = fall_asleep};
+    loop_init(&sleeper.loop, NULL);
+    sleeper.alarm = loop_event(&sleeper.loop, wake_up, &sleeper);
+    loop_after_turn(&sleeper.loop, &sleeper.fall_asleep);
+    loop_run(&sleeper.loop);
+    assert_true(sleeper.asleep_us && sleeper.woke_us > sleeper.asleep_us);
+    event_free(sleeper.alarm);
+    loop_destroy(&sleeper.loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_parse_and_print),
         cmocka_unit_test(files_read_alike_however_they_were_saved),
         cmocka_unit_test(output_survives_partial_writes),
+        cmocka_unit_test(time_asleep_does_not_count_as_latency),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,6 +12,12 @@
  */
 #define CORK_BYTES (32u << 10)
 #define CORK_MS 2
+/*
+ * A client that sends large values is read in three steps: a little, for the command; the value,
+ * straight to where it will stay; and its end.
+ */
+#define HEADER_READ_BYTES 4096
+#define READS_PER_VISIT 3
 /* The most input that a closing connection throws away. */
 #define UNREAD_MAX_BYTES (16u << 20)
 
@@ -143,43 +149,61 @@ static void parse_kept(struct connection *connection)
         buffer_free(input);
 }
 
-/* False if the connection is gone. */
-static bool receive(struct connection *connection)
+static bool wants_input(const struct connection *connection)
+{
+    return !connection->ending && !connection->unparsed && pipeline_room(connection);
+}
+
+/* Returns as stream_read does. Sets `more` if it took less than it might have. */
+static ssize_t read_and_parse(struct connection *connection, bool *more)
 {
     struct worker *worker = connection->worker;
     size_t kept = connection->input.size;
-    uint8_t *body = NULL;
-    size_t missing = kept ? 0 : proto_body_room(&connection->parser, &body);
-    ssize_t got = missing ? stream_read(&connection->stream, body, missing)
-                          : stream_read(&connection->stream, worker->input + kept,
-                                        sizeof worker->input - kept);
+    uint8_t *room = NULL;
+    size_t size = kept ? 0 : proto_body_room(&connection->parser, &room);
+    bool into_value = size != 0;
+    if (!into_value) {
+        room = worker->input + kept;
+        size = connection->sends_large ? HEADER_READ_BYTES : sizeof worker->input - kept;
+    }
+    ssize_t got = stream_read(&connection->stream, room, size);
+    if (got <= 0)
+        return got;
+
+    touch(connection);
+    counter_add(&worker->counters.bytes_read, (size_t)got);
+    if (into_value)
+        proto_body_filled(&connection->parser, (size_t)got);
+    else if (kept)
+        memcpy(worker->input, connection->input.bytes, kept);
+    parse_and_keep(connection, into_value ? 0 : kept + (size_t)got);
+
+    bool filled = (size_t)got == size;
+    *more = filled && (into_value || connection->sends_large);
+    if (filled)
+        connection->sends_large = into_value || proto_body_room(&connection->parser, &room);
+    return got;
+}
+
+/* False if the connection is gone. */
+static bool receive(struct connection *connection)
+{
+    ssize_t got = 0;
+    bool more = true;
+    for (int i = 0; i < READS_PER_VISIT && more && wants_input(connection); i++) {
+        more = false;
+        got = read_and_parse(connection, &more);
+    }
     if (got == STREAM_FAILED) {
         close_failed(connection);
         return false;
     }
-    if (got == STREAM_ENDED) {
-        connection->ending = true;
-        if (!connection->head && output_empty(&connection->output)) {
-            close_now(connection);
-            return false;
-        }
+    connection->ending |= got == STREAM_ENDED;
+    if (got == STREAM_ENDED && !connection->head && output_empty(&connection->output)) {
+        close_now(connection);
+        return false;
     }
-    if (got <= 0)
-        return true;
-
-    touch(connection);
-    counter_add(&worker->counters.bytes_read, (size_t)got);
-    if (missing)
-        proto_body_filled(&connection->parser, (size_t)got);
-    else if (kept)
-        memcpy(worker->input, connection->input.bytes, kept);
-    parse_and_keep(connection, missing ? 0 : kept + (size_t)got);
     return true;
-}
-
-static bool wants_input(const struct connection *connection)
-{
-    return !connection->ending && !connection->unparsed && pipeline_room(connection);
 }
 
 /* ---- Output ---- */

@@ -66,6 +66,7 @@ struct connection {
     bool unparsed; /* `input` may hold whole requests */
     bool ending;   /* nothing more is read */
     bool due;      /* all of some input has been answered, so the output should leave */
+    bool sends_large;
     bool corked, gathered;
     LIST_ENTRY(connection) in_gathered;
     LIST_ENTRY(connection) in_corked;

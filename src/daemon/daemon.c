@@ -23,8 +23,8 @@
 #include "proto/admin.h"
 #include "ring/members.h"
 
-/* How long a stop waits for the node to hand over and drain, and for clients to take replies. */
-#define STOP_NODE_US (20 * SECOND_US)
+/* How long a stop may take in all, and how much of that clients get to take their replies. */
+#define STOP_US (20 * SECOND_US)
 #define STOP_CLIENTS_US (3 * SECOND_US)
 /* A lone node that is not ready by then needs its operator, and clients had better hear so. */
 #define UNREADY_TICKS_MAX (5000 / NODE_TICK_MS)
@@ -45,7 +45,7 @@ struct server {
     struct chore look_around, start_serving;
     uint64_t stopping_since_us;
     unsigned unready_ticks;
-    bool serving;
+    bool serving, node_stopping;
 };
 
 /* ---- Commands to the server itself ---- */
@@ -112,16 +112,20 @@ static void on_stop(evutil_socket_t descriptor, short what, void *context)
     log_line(LOG_LEVEL_INFO, "stopping");
     process_stopping();
     clients_drain(server->daemon.clients);
-    node_stop(turns_begin(&server->turns));
-    turns_end(&server->turns);
 }
 
-static void end_if_stopped(struct server *server)
+/* Clients come first: a request that was read but reached a stopped node would only time out. */
+static void advance_stop(struct server *server)
 {
     uint64_t waited_us = server->turns.now.steady_us - server->stopping_since_us;
-    if (node_stopped(server->turns.node)) {
-        server->loop.done = clients_drained(server->daemon.clients) || waited_us > STOP_CLIENTS_US;
-    } else if (waited_us > STOP_NODE_US) {
+    if (!clients_drained(server->daemon.clients) && waited_us < STOP_CLIENTS_US)
+        return;
+    if (!server->node_stopping) {
+        server->node_stopping = true;
+        node_stop(server->turns.node);
+    } else if (node_stopped(server->turns.node)) {
+        server->loop.done = true;
+    } else if (waited_us > STOP_US) {
         log_line(LOG_LEVEL_WARNING, "gave up waiting for a clean stop; the journal has the data");
         server->loop.done = true;
     }
@@ -187,7 +191,7 @@ static void look_around(struct chore *chore)
     const struct ring *ring = node_ring(server->turns.node);
     clients_tick(server->daemon.clients);
     if (server->daemon.stopping) {
-        end_if_stopped(server);
+        advance_stop(server);
     } else if (ring_has_left(ring)) {
         log_line(LOG_LEVEL_INFO, "this node has left the ring");
         server->daemon.left = true;

@@ -56,7 +56,7 @@ struct node_config {
     size_t rule_count;
     uint32_t value_max_bytes;
     uint32_t admission_p99_ms;
-    uint64_t hint_limit_bytes; /* hints are never evicted: at most a quarter of an evicting store */
+    uint64_t hint_limit_bytes;
     bool memory_only;
     /* Identifies this boot of the machine: on another, unsynced journal writes may be gone. */
     uint64_t boot_id;

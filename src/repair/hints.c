@@ -6,6 +6,7 @@
 
 /* A degraded write may be this old on arrival: its journey, and the clocks' disagreement. */
 #define HINT_AGE_MAX (10 * SECOND_US / BORN_TICK_US)
+#define HINT_OVERHEAD_BYTES 40 /* beyond key and value */
 #define ROUND_PAUSE_US (250 * MILLISECOND_US)
 
 struct hints {
@@ -79,12 +80,21 @@ bool hints_supersede(struct node *node, const struct row *current, const struct 
     return !current->stamp || offered->born > current->born;
 }
 
+/* Hints are never evicted, and a store that was full of them could not take their delivery. */
+static uint64_t limit_bytes(const struct node *node)
+{
+    uint64_t capacity = store_capacity_bytes(node->store);
+    return min_u64(node->config->hint_limit_bytes, capacity ? capacity / 4 : UINT64_MAX);
+}
+
 static bool has_room(struct node *node, const struct row *row)
 {
     const struct store_summary *summary = store_summary(node->store, node->shape.partitions);
     return !node->withdrawn && node->self.room != ROOM_NONE &&
            (node->self.room != ROOM_FULL || (row->marks & ROW_TOMBSTONE)) &&
-           summary->bytes + row->key_size + row->value_size <= node->config->hint_limit_bytes;
+           summary->bytes + hints_count(node) * HINT_OVERHEAD_BYTES + row->key_size +
+                   row->value_size <=
+               limit_bytes(node);
 }
 
 bool hints_on_hint(struct node *node, const struct delivery *delivery)

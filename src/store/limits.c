@@ -56,8 +56,7 @@ static const struct marks *marks_of(const struct store *store)
     return store->config.memory_only ? &ram_marks : &disk_marks;
 }
 
-/* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */
-static uint64_t capacity_bytes(const struct store *store)
+uint64_t store_capacity_bytes(const struct store *store)
 {
     if (!store->config.memory_only)
         return store->config.disk_limit_bytes;
@@ -74,7 +73,7 @@ static double usage_bytes(const struct store *store)
 
 static bool above(const struct store *store, double mark)
 {
-    uint64_t capacity = capacity_bytes(store);
+    uint64_t capacity = store_capacity_bytes(store);
     return capacity && usage_bytes(store) > mark * (double)capacity;
 }
 
@@ -103,7 +102,7 @@ uint64_t store_excess_bytes(const struct store *store)
         bytes += summary->sweeping ? 0 : summary->bytes;
     }
     double usage = usage_bytes(store) * (double)weight / (double)(store->weight + 1);
-    double target = mark * (double)capacity_bytes(store);
+    double target = mark * (double)store_capacity_bytes(store);
     /* Each eviction costs a pass over the rows, so it goes well under the mark. */
     return usage > target ? (uint64_t)((double)bytes * (1 - 0.9 * target / usage)) : 0;
 }

@@ -183,6 +183,8 @@ enum store_room store_room(const struct store *store);
  * stay out of STORE_FULL, and counts rows already under the floors as gone.
  */
 uint64_t store_excess_bytes(const struct store *store);
+/* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */
+uint64_t store_capacity_bytes(const struct store *store);
 /* A `memory_only` store whose rows have no other replica evicts by itself and has no excess. */
 void store_evict_alone(struct store *store, bool alone);
 void store_set_memory(struct store *store, uint64_t memory_bytes);

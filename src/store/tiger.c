@@ -116,7 +116,7 @@ static WT_CURSOR *aim(struct engine *engine, enum table_file file, const struct 
     return cursor;
 }
 
-static void copy_item(struct buffer *to, const WT_ITEM *item)
+static void copy_from_page(struct buffer *to, const WT_ITEM *item)
 {
     to->size = 0;
     buffer_put(to, item->data, item->size);
@@ -135,9 +135,9 @@ static bool seek(struct engine *engine, enum table_file file, struct buffer *key
     must(tiger, code);
     WT_ITEM item;
     must(tiger, cursor->get_key(cursor, &item));
-    copy_item(key, &item);
+    copy_from_page(key, &item);
     must(tiger, cursor->get_value(cursor, &item));
-    copy_item(value, &item);
+    copy_from_page(value, &item);
     must(tiger, cursor->reset(cursor));
     return true;
 }

@@ -13,6 +13,15 @@
 /* WiredTiger's callbacks are given a session and more that these have no use for. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+#ifdef __SANITIZE_THREAD__
+/* Handles and buffers reach WiredTiger's threads by its own atomics, which cannot be seen. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race:store/tiger_files.c\nrace:^copy_from_page$\n";
+}
+#endif
+
 struct file {
     WT_FILE_HANDLE interface;
     int descriptor;

@@ -28,6 +28,13 @@ def wait_missed(nodes, absent):
         node.wait_stats(members_up=len(nodes) - 1, ready=1)
 
 
+def split_and_wait(network, side):
+    """Until every node has noticed: a write that a doomed primary takes ends in doubt."""
+    network.split(side)
+    for node in network.nodes:
+        node.wait_stats(members_up=len(side) if node in side else len(network.nodes) - len(side))
+
+
 def wait_healed(nodes):
     wait_settled(nodes)
     for node in nodes:
@@ -106,10 +113,7 @@ def test_rolling_restart_gives_no_error(cluster, quorums):
 def test_split_ring_takes_sets_on_both_sides(network):
     nodes = network.ring(5)
     few, many = nodes[:2], nodes[2:]
-    network.split(few)
-    for side in (few, many):
-        for node in side:
-            node.wait_stats(members_up=len(side))
+    split_and_wait(network, few)
     expected = {}
     with few[0].connect() as left, many[0].connect() as right:
         for client, items in [(left, items_of("left")), (right, items_of("right")),
@@ -133,8 +137,7 @@ def test_split_ring_takes_sets_on_both_sides(network):
 def test_ring_converges_when_a_node_loses_its_hints(network):
     nodes = network.ring(5)
     keeper, loser = nodes[:2]
-    network.split([keeper, loser])
-    keeper.wait_stats(members_up=2)
+    split_and_wait(network, [keeper, loser])
     items = items_of("hinted")
     with keeper.connect() as client:
         client.set_many(items)

@@ -12,13 +12,13 @@
 
 #include <stdalign.h>
 
+#include "base/cache.h"
 #include "base/check.h"
 #include "base/fifo.h"
 #include "quorum/message.h"
 #include "quorum/node.h"
 #include "quorum/state.h"
 
-#define CACHE_LINE_BYTES 64
 #define OPERATION_BUCKETS 1024
 #define WITNESS_BUCKETS 256
 
@@ -187,8 +187,8 @@ static inline struct store_key core_hash_key(const struct node *node, const uint
 /* The first step of prefetching all that a command on this hash will touch. */
 static inline void core_prefetch(const struct node *node, uint32_t index, uint64_t hash)
 {
-    __builtin_prefetch(&node->partitions[index]);
-    __builtin_prefetch(&node->partitions[index].accepted);
+    cache_prefetch(&node->partitions[index]);
+    cache_prefetch(&node->partitions[index].accepted);
     if (node->store)
         store_prefetch_bucket(node->store, index, hash);
 }

@@ -74,8 +74,8 @@ static inline uint64_t lead_born(const struct lead *lead)
 static inline void lead_prefetch(const struct lead *lead)
 {
     if (lead) {
-        __builtin_prefetch(lead);
-        __builtin_prefetch(&lead->epoch);
+        cache_prefetch(lead);
+        cache_prefetch(&lead->epoch);
     }
 }
 

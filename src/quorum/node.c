@@ -390,8 +390,8 @@ void node_prefetch(const struct node *node, uint64_t hash)
     const struct partition *partition =
         &node->partitions[hash_partition(hash, node->shape.partitions)];
     if (!partition->sole) {
-        __builtin_prefetch(&partition->known);
-        __builtin_prefetch(partition->listed);
+        cache_prefetch(&partition->known);
+        cache_prefetch(partition->listed);
     }
     lead_prefetch(partition->lead);
     if (node->store)

@@ -168,7 +168,7 @@ struct node_partition {
     bool moving;
 };
 
-void node_partition(const struct node *node, uint32_t partition, struct node_partition *view);
+void node_partition(const struct node *node, uint32_t index, struct node_partition *view);
 
 struct node_replica {
     uint64_t id;

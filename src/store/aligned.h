@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/cache.h"
 #include "base/check.h"
 
-#define CACHE_LINE_BYTES 64
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 /* `size` is a multiple of `alignment`. */

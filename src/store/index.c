@@ -22,8 +22,8 @@ static void prefetch_items(const struct index_space *space, struct bucket *bucke
 {
     for (; bits; bits &= bits - 1) {
         const uint8_t *key = slot_item(space, slot_first(bucket, bits))->key;
-        __builtin_prefetch(key - offsetof(struct item, key));
-        __builtin_prefetch(key + 24);
+        cache_prefetch(key - offsetof(struct item, key));
+        cache_prefetch(key + 24);
     }
 }
 

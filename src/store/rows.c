@@ -8,7 +8,7 @@ void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64
 {
     const struct index *index = &store->partitions[partition].index;
     if (index->count)
-        __builtin_prefetch(index_home(index, hash));
+        cache_prefetch(index_home(index, hash));
 }
 
 void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash)
@@ -24,8 +24,8 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
         const uint8_t *item = (const uint8_t *)slot_item(&store->space, slot_first(bucket, bits));
         uint32_t size = store->space.arena.typical_bytes;
         for (uint32_t at = 0; at < size; at += CACHE_LINE_BYTES)
-            __builtin_prefetch(item + at);
-        __builtin_prefetch(item + size - 1);
+            cache_prefetch(item + at);
+        cache_prefetch(item + size - 1);
     }
 }
 

@@ -1,0 +1,13 @@
+#ifndef BASE_CACHE_H
+#define BASE_CACHE_H
+
+#define CACHE_LINE_BYTES 64
+
+/* GCC takes a function that only prefetches for pure, and drops calls to it; the asm prevents that. */
+static inline void cache_prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
+#endif

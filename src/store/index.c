@@ -1,5 +1,7 @@
 #include "store/index.h"
 
+#include "base/cache.h"
+
 #include <sys/param.h>
 
 #include "base/check.h"

@@ -1,4 +1,5 @@
 /* Gets and puts on the RAM table, and the bookkeeping that each change owes. */
+#include "base/cache.h"
 #include "store/aligned.h"
 #include "store/internal.h"
 

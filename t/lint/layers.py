@@ -29,7 +29,8 @@ PURE_LAYERS = {"model", "ring", "quorum", "repair"}
 # Besides each other, pure layers may call only what computes on memory.
 PURE_LIBRARY = re.compile(
     r"(__)?(mem[a-z]+|str(n?len|n?(case)?cmp|n?cpy|r?chr|c?spn|str|tou?ll?)|v?snprintf|qsort(_r)?"
-    r"|bsearch|aligned_alloc|free|l?l?abs|ceil|floor|l?l?round|log2?|exp2?|pow|sqrt|fm(in|ax))(_chk)?"
+    r"|bsearch|aligned_alloc|free"
+    r"|l?l?abs|ceil|floor|l?l?round|log2?|exp2?|pow|sqrt|fm(in|ax))(_chk)?"
     r"|__stack_chk_fail|__errno_location|__ctype_\w+|__(popcount|u?div|u?mod)\w+"
     r"|_GLOBAL_OFFSET_TABLE_|LZ4_\w+|XXH\w+"
 )

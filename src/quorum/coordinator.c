@@ -216,6 +216,9 @@ static bool primary_despaired_of(struct node *node, const struct partition *part
     if (!partition->leaderless_since_us || contact_up(partition->primary) ||
         node->now.steady_us - node->started_us < STARTUP_PATIENCE_US)
         return false;
+    /* Links come up one by one, and the primary's may be the next. */
+    if (node->now.steady_us - node->linked_us < MINORITY_PATIENCE_US)
+        return false;
     bool majority = route_majority_up(node, partition);
     return node->now.steady_us - partition->leaderless_since_us >
            (majority ? ELECTION_PATIENCE_US : MINORITY_PATIENCE_US);

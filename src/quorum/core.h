@@ -114,8 +114,9 @@ struct node {
     struct partition *partitions; /* NULL until joined */
 
     struct instant now;
-    uint64_t now_born; /* ring time */
-    uint32_t now_s;    /* likewise */
+    uint64_t now_born;  /* ring time */
+    uint32_t now_s;     /* likewise */
+    uint64_t linked_us; /* when the latest link came up */
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;
 

@@ -73,6 +73,7 @@ static void on_connected(void *context, struct peer *peer)
     contact->peer = peer;
     LIST_REMOVE(contact, link);
     LIST_INSERT_HEAD(&node->contacts, contact, link);
+    node->linked_us = node->now.steady_us;
     route_greet(node, contact);
 }
 

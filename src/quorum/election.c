@@ -13,6 +13,7 @@
 #define POLL_TIMEOUT_US (500 * MILLISECOND_US)
 #define PROMISE_TIMEOUT_US (3 * SECOND_US) /* it takes a sync */
 
+#define ABSTAIN_US (300 * MILLISECOND_US)
 #define PLEAD_AFTER_US (100 * MILLISECOND_US)
 #define MEDIATE_US (10 * SECOND_US)
 
@@ -179,6 +180,17 @@ static bool hears_other(const struct partition *partition, const struct contact 
     return contact_up(favourite) && favourite != candidate;
 }
 
+/*
+ * A node that has just restarted has forgotten its tickets, and as an elector would leave the
+ * writes in flight in doubt. It lets the others go first, if they can do without it.
+ */
+static bool abstains(const struct node *node, const struct partition *partition)
+{
+    bool unattached = partition->gap == (stamp_first(partition->promised) | STAMP_SEQUENCE_MAX);
+    return node->now.steady_us - node->started_us < ABSTAIN_US && unattached &&
+           partition->promised && mask_count(partition->accepted.owners) > 2;
+}
+
 static bool may_stand(struct node *node, const struct partition *partition,
                       const struct state *state)
 {
@@ -209,6 +221,10 @@ void election_review(struct node *node, struct partition *partition)
     }
     if (partition->voted_for) {
         core_review_at(node, partition, partition->campaign_at_us);
+        return;
+    }
+    if (abstains(node, partition)) {
+        core_review_at(node, partition, node->started_us + ABSTAIN_US);
         return;
     }
     const struct state *state = latest_state(partition);
@@ -285,7 +301,7 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
         return false;
 
     /* A voter that takes no rows could not follow, and an elector must. */
-    bool granted = node->self.room != ROOM_NONE;
+    bool granted = node->self.room != ROOM_NONE && !abstains(node, partition);
     if (binding)
         granted &= epoch > partition->promised;
     else

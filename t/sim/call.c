@@ -116,7 +116,9 @@ static bool take_cart(struct call *call, const struct result *result)
                 return false;
             size_t size = (size_t)(end + 1 - in.next);
             const uint8_t *piece = reader_bytes(&in, size);
-            if (!shown->bytes || !memmem(shown->bytes, shown->size, piece, size))
+            if (!piece)
+                return false;
+            if (!shown->size || !memmem(shown->bytes, shown->size, piece, size))
                 buffer_put(shown, piece, size);
         }
     }

@@ -150,6 +150,9 @@ static bool clock_jump(struct machine *victim, uint64_t span_us)
     if (world_one_in(world, 2))
         jump_us = -jump_us;
     victim->wall_offset_us += (int64_t)jump_us;
+    int64_t shown_us = (int64_t)(world_time_us(world) + span_us) + victim->wall_offset_us;
+    if (shown_us > (int64_t)world->farthest_wall_us)
+        world->farthest_wall_us = (uint64_t)shown_us;
     world_trace(world, TRACE_EVENTS, "%s's clock jumps by %" PRId64 " ms", victim->name,
                 (int64_t)jump_us / 1000);
     end_with(set_clock_back, victim, span_us, jump_us);

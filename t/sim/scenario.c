@@ -209,12 +209,26 @@ static void trouble(struct world *world)
     clients_stop(world);
 }
 
+/* Tombstones stay until the birth of each applied hint has passed, and a wrong clock may date it.
+ */
+static void outlive_degraded_births(struct world *world)
+{
+    bool hinted = false;
+    for (size_t i = 0; i < world->history.count; i++)
+        hinted |= world->history.operations[i].fate == FATE_DEGRADED ||
+                  world->history.operations[i].fate == FATE_DOUBTFUL;
+    if (hinted && world->farthest_wall_us > world_time_us(world) + 60 * SECOND_US)
+        world->skipped_us += world->farthest_wall_us - world_time_us(world);
+}
+
 static void heal_and_judge(struct world *world)
 {
     world_await(world, clients_busy, "all commands are answered");
     world_await(world, health_diverged, "the replicas agree");
-    if (world->settings.tombstones)
+    if (world->settings.tombstones) {
+        outlive_degraded_births(world);
         world_await(world, health_tombstones, "the tombstones are collected");
+    }
     if (world->failed)
         return;
     clients_expect(world, (struct expectation){.all_succeed = true});

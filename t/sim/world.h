@@ -15,8 +15,9 @@ typedef void world_action(struct world *world, void *subject, uint64_t detail);
 struct world {
     struct settings settings;
     uint64_t random;
-    uint64_t now_us;     /* orders events */
-    uint64_t skipped_us; /* time that passed in one step, with no event in it */
+    uint64_t now_us;           /* orders events */
+    uint64_t skipped_us;       /* time that passed in one step, with no event in it */
+    uint64_t farthest_wall_us; /* the true time at which the clock that jumped farthest is right */
     struct event *events;
     size_t event_count, event_capacity;
     uint64_t events_made;

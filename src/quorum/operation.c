@@ -261,7 +261,7 @@ static enum step run(struct lead *lead, const struct order *order, struct findin
     steward_flush_if_due(lead);
     struct testimony earlier = {0};
     bool needs_electors = false;
-    if (order->first_epoch)
+    if (order->asker.contact && order->first_epoch)
         earlier = earlier_attempt(lead, order, findings, &needs_electors);
     if (earlier.unsure && !needs_electors)
         return refuse(lead, order, STATUS_IN_DOUBT);

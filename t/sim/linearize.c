@@ -383,11 +383,11 @@ static void explain(const struct search *search, FILE *report)
 
 /* An effort of 0 searches everything. `report` may be NULL. */
 static const struct operation *attempt(const struct key_history *history, unsigned effort,
-                                       FILE *report)
+                                       bool narrow, FILE *report)
 {
     struct search search = {.model.clock_error_us = history->clock_error_us,
                             .allowance = effort ? effort : UINT_MAX,
-                            .narrow = effort && effort <= THRIFTY_EFFORT_MAX,
+                            .narrow = narrow,
                             .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
         const struct operation *operation = history->operations[i];
@@ -414,8 +414,9 @@ static const struct operation *attempt(const struct key_history *history, unsign
 const struct operation *linearize(const struct key_history *history, FILE *report)
 {
     for (unsigned effort = 1; effort <= EFFORT_MAX; effort++)
-        if (!attempt(history, effort, NULL))
+        if (!attempt(history, effort, true, NULL) ||
+            (effort > THRIFTY_EFFORT_MAX && !attempt(history, effort, false, NULL)))
             return NULL;
     /* A full search may be cut short before it reaches the fault, so a narrow one reports. */
-    return attempt(history, 0, NULL) ? attempt(history, EFFORT_MAX, report) : NULL;
+    return attempt(history, 0, false, NULL) ? attempt(history, EFFORT_MAX, false, report) : NULL;
 }

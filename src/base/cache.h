@@ -3,7 +3,7 @@
 
 #define CACHE_LINE_BYTES 64
 
-/* GCC takes a function that only prefetches for pure, and drops calls to it; the asm prevents that. */
+/* Without the asm, GCC takes a function that only prefetches for pure, and drops its calls. */
 static inline void cache_prefetch(const void *address)
 {
     __builtin_prefetch(address);

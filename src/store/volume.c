@@ -77,6 +77,8 @@ pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*r
     if (errno)
         volume_cannot(volume, "start a thread for", volume->data_dir);
     pthread_setname_np(thread, name);
+    /* Such a thread does not preempt the event loop that woke it, so it finds a larger batch. */
+    pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
     return thread;
 }
 

@@ -17,9 +17,6 @@
 #include "store/data_dir.h"
 #include "store/files.h"
 
-#define RING_RECORD "ring"
-#define PREDECESSOR_RECORD "predecessor"
-
 struct move {
     const char *path;
     int directory, format, aside;

@@ -7,9 +7,6 @@
 #include "net/log.h"
 #include "store/real_disk.h"
 
-#define RING_RECORD "ring"
-#define PREDECESSOR_RECORD "predecessor"
-
 static void on_log(void *context, enum log_level level, const char *line)
 {
     (void)context;

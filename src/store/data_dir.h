@@ -13,6 +13,10 @@
 /* Holds the version, and is flock()ed while the directory is in use. */
 #define DATA_DIR_FORMAT_FILE "FORMAT"
 
+/* The ring's saved record, and that of the node whose data was set aside here. */
+#define RING_RECORD "ring"
+#define PREDECESSOR_RECORD "predecessor"
+
 struct data_dir;
 
 struct storage_error {

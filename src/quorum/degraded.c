@@ -9,9 +9,8 @@
 #include "repair/hints.h"
 
 #define DEGRADED_TIMEOUT_US (3 * SECOND_US)
-#define STRAGGLER_US                                                             \
-    (100 * MILLISECOND_US) /* a read that has its R waits this long for the rest \
-                            */
+/* A read that has its R waits this long for the rest. */
+#define STRAGGLER_US (100 * MILLISECOND_US)
 #define NEAR_PREFERENCES 32
 
 struct degraded {
@@ -94,22 +93,26 @@ static bool may_degrade(const struct request_progress *progress)
                                          : progress->policy.write_quorum != QUORUM_ALL;
 }
 
+static bool majority_stays_strict(struct node *node, const struct partition *partition)
+{
+    if (ring_member_count(node->ring) <= node->shape.replicas)
+        return true; /* there are no stand-ins */
+    /* Owners that answer in a majority may have a primary that only this node cannot reach. */
+    return route_majority_up(node, partition) && (!partition->voter || partition->filled);
+}
+
 void degraded_start(struct node *node, struct request *request)
 {
     struct request_progress *progress = &request->progress;
     bool reads = progress->class == CLASS_READ;
     struct contact *targets[REPLICAS_MAX];
     unsigned count = may_degrade(progress) ? find_targets(node, progress->partition, targets) : 0;
-    unsigned members = ring_member_count(node->ring);
+    unsigned copies = (unsigned)min_u64(node->shape.replicas, ring_member_count(node->ring));
     unsigned needed =
-        quorum_size(reads ? progress->policy.read_quorum : progress->policy.write_quorum,
-                    (unsigned)min_u64(node->shape.replicas, members));
-    /* Owners that answer in a majority may have a primary that only this node cannot reach. */
-    const struct partition *partition = &node->partitions[progress->partition];
-    bool strict = needed * 2 > min_u64(node->shape.replicas, members) &&
-                  (members <= node->shape.replicas || (route_majority_up(node, partition) &&
-                                                       (!partition->voter || partition->filled)));
-    if (!count || count < needed || strict) {
+        quorum_size(reads ? progress->policy.read_quorum : progress->policy.write_quorum, copies);
+    if (!count || count < needed ||
+        (needed * 2 > copies &&
+         majority_stays_strict(node, &node->partitions[progress->partition]))) {
         coordinator_fail(node, request, STATUS_NO_QUORUM);
         return;
     }

@@ -34,6 +34,11 @@ void *must_realloc(void *memory, size_t size)
     return present(realloc(memory, size ? size : 1));
 }
 
+void *must_aligned_alloc(size_t alignment, size_t size)
+{
+    return present(aligned_alloc(alignment, size));
+}
+
 char *must_strdup(const char *text)
 {
     return present(strdup(text));

@@ -18,6 +18,8 @@ _Noreturn void check_failed(const char *condition, const char *file, int line);
 void *must_malloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_calloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *must_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
+/* `size` is a multiple of `alignment`. */
+void *must_aligned_alloc(size_t alignment, size_t size) __attribute__((returns_nonnull, malloc));
 char *must_strdup(const char *text) __attribute__((returns_nonnull, malloc));
 
 #endif

@@ -37,8 +37,7 @@ static void on_joined(void *context)
     node->started_us = node->now.steady_us;
     set_time(node);
     node->partitions =
-        aligned_alloc(CACHE_LINE_BYTES, node->shape.partitions * sizeof *node->partitions);
-    CHECK(node->partitions);
+        must_aligned_alloc(CACHE_LINE_BYTES, node->shape.partitions * sizeof *node->partitions);
     node->review_at_us = must_calloc(node->shape.partitions, sizeof *node->review_at_us);
     for (uint32_t i = 0; i < node->shape.partitions; i++) {
         node->partitions[i] =

@@ -12,24 +12,16 @@
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
-/* `size` is a multiple of `alignment`. */
-static inline void *aligned_new(size_t alignment, size_t size)
-{
-    void *memory = aligned_alloc(alignment, size);
-    CHECK(memory != NULL);
-    return memory;
-}
-
 /* Zeroed. */
 static inline void *cache_lines_new(size_t size)
 {
-    return memset(aligned_new(CACHE_LINE_BYTES, size), 0, size);
+    return memset(must_aligned_alloc(CACHE_LINE_BYTES, size), 0, size);
 }
 
 /* `size` is a multiple of HUGE_PAGE_BYTES. They are huge if the kernel has any. */
 static inline void *huge_pages_new(size_t size)
 {
-    void *memory = aligned_new(HUGE_PAGE_BYTES, size);
+    void *memory = must_aligned_alloc(HUGE_PAGE_BYTES, size);
     madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }

@@ -100,7 +100,7 @@ static void advise_chunk(const struct arena *arena, uint32_t number, int advice)
 static void add_chunk(struct arena *arena)
 {
     size_t chunk_bytes = (size_t)CHUNK_SEGMENTS * arena->segment_bytes;
-    uint8_t *bytes = aligned_new(chunk_bytes, chunk_bytes);
+    uint8_t *bytes = must_aligned_alloc(chunk_bytes, chunk_bytes);
     struct segment *segments = must_calloc(CHUNK_SEGMENTS, sizeof *segments);
     uint32_t first = arena->segment_count;
     if (powerof2(first)) {

@@ -24,7 +24,7 @@ struct pool_block pool_take(struct pool *pool, size_t size)
 {
     pool->live_bytes += size;
     if (size > BLOCK_MAX_BYTES || pool->live_bytes < POOLED_FROM_BYTES)
-        return (struct pool_block){.bytes = aligned_new(CACHE_LINE_BYTES, size)};
+        return (struct pool_block){.bytes = must_aligned_alloc(CACHE_LINE_BYTES, size)};
     struct pool_page *page = LIST_FIRST(&pool->pages);
     if (!page || page->end + size > HUGE_PAGE_BYTES)
         page = open_page(pool);

@@ -65,12 +65,15 @@ static inline struct word word_rest(struct word word)
     return (struct word){word.bytes + 1, word.size - 1};
 }
 
-static inline bool word_number(struct word word, uint64_t max, uint64_t *number)
+static inline bool word_digits(struct word word, uint64_t max, uint64_t *number)
 {
-    if (word.size && word.bytes[0] == '+')
-        word = word_rest(word);
     const uint8_t *end = word.bytes + word.size;
     return decimal_scan(word.bytes, end, number) == end && *number <= max;
+}
+
+static inline bool word_number(struct word word, uint64_t max, uint64_t *number)
+{
+    return word_digits(word.size && word.bytes[0] == '+' ? word_rest(word) : word, max, number);
 }
 
 static inline bool word_u32(struct word word, uint32_t *number)
@@ -89,7 +92,8 @@ static inline bool word_exptime(struct word word, int32_t *exptime)
 {
     bool negative = word.size && word.bytes[0] == '-';
     uint64_t number;
-    if (!word_number(negative ? word_rest(word) : word, INT64_MAX, &number))
+    if (negative ? !word_digits(word_rest(word), INT64_MAX, &number)
+                 : !word_number(word, INT64_MAX, &number))
         return false;
     negative |= number >> 24 == UINT32_MAX >> 24;
     int32_t magnitude = number < INT32_MAX ? (int32_t)number : INT32_MAX;

@@ -116,6 +116,8 @@ static void bad_text_leaves_the_stream_aligned(void **state)
              "CLIENT_ERROR bad data chunk\r\nMN\r\n");
     converse("set a 0 0 0\r\n\r\nget a <k*251>\r\nget <k*250>\r\n",
              "STORED\r\n" BAD_FORMAT "END\r\n");
+    converse("set a 0 +5 1\r\nv\r\nset a 0 -+5 1\r\nw\r\nmg a t v\r\n",
+             "STORED\r\n" BAD_FORMAT "VA 1 t5\r\nv\r\n");
 }
 
 static void some_lines_close_the_connection(void **state)

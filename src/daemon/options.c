@@ -115,7 +115,8 @@ static bool apply(struct parser *parser, const struct option_row *row, const cha
         snprintf(shown, sizeof shown, "-%c (--%s)", row->letter, name);
     else
         snprintf(shown, sizeof shown, "%s%s", row->extended ? "-o " : "--", name);
-    if (row->argument && !*value)
+    /* Or `--join "$A,$B"` with neither set would found a ring. */
+    if (row->argument && !value[row->kind == KIND_LIST ? strspn(value, ", \t") : 0])
         return log_failure("%s%s needs a value", parser->where, shown);
 
     switch (row->kind) {

@@ -79,6 +79,8 @@ static void bad_values_are_refused(void **state)
                                         "--read-quorum all",
                                         "--zone=",
                                         "-l a:b",
+                                        "-l ,",
+                                        "--join ,,",
                                         "stray",
                                         "-o x",
                                         "-o ssl_key",

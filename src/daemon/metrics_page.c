@@ -27,29 +27,35 @@ static const struct latency {
     size_t offset;
 } latencies[] = {
     {PREFIX "read_duration_seconds", "Reads of one key, from arrival to answer",
-     offsetof(struct readings, client_latencies.reads)},
+     offsetof(struct latency_readings, clients.reads)},
     {PREFIX "write_duration_seconds", "Writes, from arrival to answer",
-     offsetof(struct readings, client_latencies.writes)},
+     offsetof(struct latency_readings, clients.writes)},
     {PREFIX "disk_read_duration_seconds", "Reads of an item that was not in RAM",
-     offsetof(struct readings, store_latencies.disk_read)},
+     offsetof(struct latency_readings, store.disk_read)},
     {PREFIX "queue_wait_duration_seconds", "The part of those spent waiting for a storage thread",
-     offsetof(struct readings, store_latencies.queue_wait)},
+     offsetof(struct latency_readings, store.queue_wait)},
     {PREFIX "sync_duration_seconds", "Syncs of the journal",
-     offsetof(struct readings, store_latencies.sync)},
+     offsetof(struct latency_readings, store.sync)},
 };
 
-void readings_take(struct readings *readings, const struct daemon *daemon, const struct node *node)
+void readings_take(struct readings *readings, const struct daemon *daemon)
 {
+    const struct node *node = daemon->turns->node;
     *readings = (struct readings){0};
     node_metrics(node, &readings->node);
     ring_metrics(node_ring(node), &readings->ring);
     admission_metrics(node_admission(node), &readings->admission);
     clients_metrics(daemon->clients, &readings->clients);
-    clients_latencies(daemon->clients, &readings->client_latencies);
-    if (daemon->store) {
+    if (daemon->store)
         store_metrics(daemon->store, &readings->store);
-        readings->store_latencies = *store_latencies(daemon->store);
-    }
+}
+
+void latency_readings_take(struct latency_readings *readings, const struct daemon *daemon)
+{
+    *readings = (struct latency_readings){0};
+    clients_latencies(daemon->clients, &readings->clients);
+    if (daemon->store)
+        readings->store = *store_latencies(daemon->store);
 }
 
 uint64_t metric_value(const struct metric *metric, const struct readings *readings)
@@ -99,7 +105,8 @@ static void write_histogram(struct buffer *out, const char *name, const struct h
                   name, histogram->count, name, seconds(histogram->sum_us), name, histogram->count);
 }
 
-void metrics_write_page(struct buffer *out, const struct readings *readings)
+void metrics_write_page(struct buffer *out, const struct readings *readings,
+                        const struct latency_readings *latency_readings)
 {
     write_heading(out, PREFIX "build_info", "Always 1; the label is the version", "gauge");
     buffer_printf(out, PREFIX "build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
@@ -115,7 +122,7 @@ void metrics_write_page(struct buffer *out, const struct readings *readings)
     for (size_t i = 0; i < COUNT_OF(latencies); i++) {
         write_heading(out, latencies[i].name, latencies[i].help, "histogram");
         write_histogram(out, latencies[i].name,
-                        (const void *)((const char *)readings + latencies[i].offset));
+                        (const void *)((const char *)latency_readings + latencies[i].offset));
     }
 }
 

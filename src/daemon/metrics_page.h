@@ -12,8 +12,11 @@ struct readings {
     struct store_metrics store;
     struct admission_metrics admission;
     struct client_metrics clients;
-    struct client_latencies client_latencies;
-    struct store_latencies store_latencies;
+};
+
+struct latency_readings {
+    struct client_latencies clients;
+    struct store_latencies store;
 };
 
 struct metric {
@@ -26,12 +29,15 @@ struct metric {
 extern const struct metric metrics[];
 extern const size_t metric_count;
 
+/* With the lock, shared or not. */
+void readings_take(struct readings *readings, const struct daemon *daemon);
 /* Inside a turn. */
-void readings_take(struct readings *readings, const struct daemon *daemon, const struct node *node);
+void latency_readings_take(struct latency_readings *readings, const struct daemon *daemon);
 uint64_t metric_value(const struct metric *metric, const struct readings *readings);
 
 /* In Prometheus's text format. */
-void metrics_write_page(struct buffer *out, const struct readings *readings);
+void metrics_write_page(struct buffer *out, const struct readings *readings,
+                        const struct latency_readings *latency_readings);
 /* doc/metrics.md. */
 void metrics_write_manual(struct buffer *out);
 

@@ -146,7 +146,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
     struct situation situation = {.options = daemon->options,
                                   .stopping = daemon->stopping,
                                   .roster = roster_of(node_ring(node), false)};
-    readings_take(&situation.readings, daemon, node);
+    readings_take(&situation.readings, daemon);
     refresh_own_report(&situation);
     bool joined = situation.readings.node.joined;
     if (joined)

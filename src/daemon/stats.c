@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "daemon/metrics_page.h"
 #include "net/acceptor.h"
 #include "net/clients.h"
 #include "net/log.h"
 #include "proto/admin.h"
-#include "ring/members.h"
 
 #define SLAB_PAGE_BYTES (1u << 20)
 
@@ -23,11 +23,7 @@ struct report {
     char prefix[32]; /* of every name */
     struct instant now;
     uint64_t memory_bytes, evictions;
-    struct client_metrics clients;
-    struct node_metrics node;
-    struct ring_metrics ring;
-    struct store_metrics store;
-    struct admission_metrics admission;
+    struct readings readings;
 };
 
 static void put_text(void *context, const char *name, const char *value)
@@ -65,23 +61,17 @@ static uint64_t seconds_since(const struct report *report, uint64_t steady_us)
 /* With the lock. */
 static void gather(struct report *report, const struct daemon *daemon)
 {
-    const struct node *node = daemon->turns->node;
     report->now = instant_now();
     report->memory_bytes = daemon->memory_bytes;
-    clients_metrics(daemon->clients, &report->clients);
-    node_metrics(node, &report->node);
-    ring_metrics(node_ring(node), &report->ring);
-    admission_metrics(node_admission(node), &report->admission);
-    if (daemon->store)
-        store_metrics(daemon->store, &report->store);
-    report->evictions = report->store.evictions + report->node.evicted_items;
+    readings_take(&report->readings, daemon);
+    report->evictions = report->readings.store.evictions + report->readings.node.evicted_items;
 }
 
-#define PUT_CLIENTS(name, kind, help) put(report, #name, report->clients.name);
-#define PUT_NODE(name, kind, help) put(report, #name, report->node.name);
-#define PUT_RING(name, kind, help) put(report, #name, report->ring.name);
-#define PUT_STORE(name, kind, help) put(report, #name, report->store.name);
-#define PUT_ADMISSION(name, kind, help) put(report, #name, report->admission.name);
+#define PUT_CLIENTS(name, kind, help) put(report, #name, report->readings.clients.name);
+#define PUT_NODE(name, kind, help) put(report, #name, report->readings.node.name);
+#define PUT_RING(name, kind, help) put(report, #name, report->readings.ring.name);
+#define PUT_STORE(name, kind, help) put(report, #name, report->readings.store.name);
+#define PUT_ADMISSION(name, kind, help) put(report, #name, report->readings.admission.name);
 
 static void put_general(struct report *report)
 {
@@ -97,18 +87,18 @@ static void put_general(struct report *report)
     put_duration(report, "rusage_user", usage.ru_utime);
     put_duration(report, "rusage_system", usage.ru_stime);
     put(report, "max_connections", report->stats->connection_limit);
-    put(report, "connection_structures", report->clients.curr_connections);
+    put(report, "connection_structures", report->readings.clients.curr_connections);
     put(report, "accepting_conns", !acceptor_resting());
     put(report, "time_in_listen_disabled_us",
-        report->clients.listen_disabled_num * ACCEPT_PAUSE_MS * MILLISECOND_US);
+        report->readings.clients.listen_disabled_num * ACCEPT_PAUSE_MS * MILLISECOND_US);
     put(report, "threads", report->options->threads);
     put(report, "limit_maxbytes", report->memory_bytes);
     CLIENT_METRICS(PUT_CLIENTS)
-    put(report, "hash_bytes", report->store.index_bytes);
-    put(report, "bytes", report->store.bytes);
-    put(report, "curr_items", report->store.curr_items);
+    put(report, "hash_bytes", report->readings.store.index_bytes);
+    put(report, "bytes", report->readings.store.bytes);
+    put(report, "curr_items", report->readings.store.curr_items);
     put(report, "evictions", report->evictions);
-    put(report, "reclaimed", report->node.expired_items);
+    put(report, "reclaimed", report->readings.node.expired_items);
     if (report->stats->tls)
         put(report, "time_since_server_cert_refresh",
             seconds_since(report, client_tls_loaded_us(report->stats->tls)));
@@ -135,8 +125,8 @@ static void put_settings(struct report *report)
 /* Tools expect slab classes. All items are shown as one, whose chunk is the average item. */
 static void put_slabs(struct report *report)
 {
-    const struct client_metrics *clients = &report->clients;
-    uint64_t items = report->store.curr_items, bytes = report->store.bytes;
+    const struct client_metrics *clients = &report->readings.clients;
+    uint64_t items = report->readings.store.curr_items, bytes = report->readings.store.bytes;
     if (items) {
         uint64_t chunk_bytes = MAX(1, howmany(bytes, items));
         snprintf(report->prefix, sizeof report->prefix, "%d:", ADMIN_SLAB_CLASS);
@@ -163,14 +153,14 @@ static void put_slabs(struct report *report)
 
 static void put_items(struct report *report)
 {
-    if (!report->store.curr_items)
+    if (!report->readings.store.curr_items)
         return;
     snprintf(report->prefix, sizeof report->prefix, "items:%d:", ADMIN_SLAB_CLASS);
-    put(report, "number", report->store.curr_items);
-    put(report, "mem_requested", report->store.bytes);
+    put(report, "number", report->readings.store.curr_items);
+    put(report, "mem_requested", report->readings.store.bytes);
     put(report, "evicted", report->evictions);
-    put(report, "outofmemory", report->clients.store_no_memory);
-    put(report, "reclaimed", report->node.expired_items);
+    put(report, "outofmemory", report->readings.clients.store_no_memory);
+    put(report, "reclaimed", report->readings.node.expired_items);
     /* Tools demand these two, which describe a least-recently-used list; there is none. */
     put(report, "age", 0);
     put(report, "evicted_time", 0);
@@ -252,7 +242,7 @@ void stats_reply(const struct stats *stats, struct proto_span name, struct proto
     gather(&report, stats->daemon);
     report.evictions -= stats->evictions_at_reset;
 #define SINCE_RESET(name, kind, help) \
-    report.clients.name -= (kind) == METRIC_COUNTER ? stats->clients_at_reset.name : 0;
+    report.readings.clients.name -= (kind) == METRIC_COUNTER ? stats->clients_at_reset.name : 0;
     CLIENT_METRICS(SINCE_RESET)
     turns_unshare(stats->daemon->turns);
     group->put(&report);
@@ -264,7 +254,7 @@ void stats_reset(struct stats *stats)
     struct report report = {0};
     turns_begin(stats->daemon->turns);
     gather(&report, stats->daemon);
-    stats->clients_at_reset = report.clients;
+    stats->clients_at_reset = report.readings.clients;
     stats->evictions_at_reset = report.evictions;
     turns_end(stats->daemon->turns);
 }

@@ -51,9 +51,12 @@ static bool write_metrics(void *context, struct buffer *body)
 {
     struct daemon *daemon = ((struct status_page *)context)->daemon;
     struct readings readings;
-    readings_take(&readings, daemon, turns_begin(daemon->turns));
+    struct latency_readings latencies;
+    turns_begin(daemon->turns);
+    readings_take(&readings, daemon);
+    latency_readings_take(&latencies, daemon);
     turns_end(daemon->turns);
-    metrics_write_page(body, &readings);
+    metrics_write_page(body, &readings, &latencies);
     return true;
 }
 

@@ -243,12 +243,9 @@ static bool open_operator_interfaces(struct server *server)
         if (!server->control)
             return false;
     }
-    if (!daemon->options->http_listen)
-        return true;
-    daemon->http_sockets = server->listeners.http;
-    server->listeners.http.count = 0;
-    server->status_page = status_page_open(daemon);
-    return server->status_page != NULL;
+    if (daemon->options->http_listen)
+        server->status_page = status_page_open(daemon, &server->listeners.http);
+    return true;
 }
 
 static void run_loop(struct server *server)

@@ -3,7 +3,6 @@
 #define DAEMON_DAEMON_H
 
 #include "daemon/options.h"
-#include "net/address.h"
 #include "net/client_metrics.h"
 #include "net/turns.h"
 
@@ -17,9 +16,8 @@ struct daemon {
     struct store *store;   /* under the lock; NULL until joined, and always on a router */
     uint64_t memory_bytes; /* under the lock; -m, until cache_memlimit */
     struct instant started;
-    struct sockets http_sockets; /* --http-listen, bound before privileges were dropped */
-    bool stopping;               /* main thread only */
-    bool left;                   /* it is stopping because it has left the ring */
+    bool stopping; /* main thread only */
+    bool left;     /* it is stopping because it has left the ring */
 };
 
 /* Starts a clean stop, as SIGTERM does. Safe on any thread, and inside a turn. */

@@ -104,12 +104,12 @@ static const struct http_page pages[] = {
     {"/readyz", PLAIN_TEXT, write_readiness},
 };
 
-struct status_page *status_page_open(struct daemon *daemon)
+struct status_page *status_page_open(struct daemon *daemon, struct sockets *sockets)
 {
     struct status_page *page = must_calloc(1, sizeof *page);
     page->daemon = daemon;
-    page->http = http_open(daemon->base, &daemon->http_sockets, pages, COUNT_OF(pages), page);
-    daemon->http_sockets.count = 0;
+    page->http = http_open(daemon->base, sockets, pages, COUNT_OF(pages), page);
+    sockets->count = 0;
     return page;
 }
 

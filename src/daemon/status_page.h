@@ -3,10 +3,11 @@
 #define DAEMON_STATUS_PAGE_H
 
 struct daemon;
+struct sockets;
 struct status_page;
 
-/* Takes over `daemon->http_sockets`. NULL after logging the cause. */
-struct status_page *status_page_open(struct daemon *daemon);
+/* Takes the sockets over. */
+struct status_page *status_page_open(struct daemon *daemon, struct sockets *sockets);
 /* Accepts NULL. */
 void status_page_close(struct status_page *page);
 

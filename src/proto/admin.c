@@ -49,14 +49,6 @@ void admin_reply_stat(struct proto_writer *writer, const struct proto_context *c
     }
 }
 
-void admin_reply_stat_number(struct proto_writer *writer, const struct proto_context *context,
-                             const char *name, uint64_t value)
-{
-    uint8_t digits[DECIMAL_MAX_BYTES + 1];
-    *decimal_put(digits, value) = '\0';
-    admin_reply_stat(writer, context, name, (const char *)digits);
-}
-
 void admin_reply_no_group(struct proto_writer *writer, const struct proto_context *context)
 {
     reply_message(writer, context, MESSAGE_NO_GROUP);

@@ -19,8 +19,6 @@ void admin_reply_error(struct proto_writer *writer, const struct proto_context *
 /* Control characters in either string are shown as '?'. */
 void admin_reply_stat(struct proto_writer *writer, const struct proto_context *context,
                       const char *name, const char *value);
-void admin_reply_stat_number(struct proto_writer *writer, const struct proto_context *context,
-                             const char *name, uint64_t value);
 /* All of the reply to a group of stats that does not exist. */
 void admin_reply_no_group(struct proto_writer *writer, const struct proto_context *context);
 

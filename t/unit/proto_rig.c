@@ -177,10 +177,8 @@ static void administer(struct proto_rig *rig, struct proto_writer *writer,
     } else if (admin->verb == ADMIN_STATS && admin->word.size) {
         admin_reply_no_group(writer, context);
     } else {
-        if (admin->verb == ADMIN_STATS) {
-            admin_reply_stat_number(writer, context, "rows", row_count(rig));
+        if (admin->verb == ADMIN_STATS)
             admin_reply_stat(writer, context, "zone", "a\r\nb");
-        }
         admin_reply_done(writer, context);
     }
 }

@@ -239,7 +239,7 @@ static void admin_commands_reach_the_host(void **state)
     (void)state;
     converse("version\r\nstats \r\nstats x\r\nstats reset\r\nverbosity 1\r\ncache_memlimit 7\r\n"
              "cache_memlimit 8\r\nrefresh_certs\r\nshutdown\r\nslabs automove 1\r\n",
-             "VERSION 1.6.45\r\nSTAT rows 0\r\nSTAT zone a??b\r\nEND\r\nERROR\r\nRESET\r\nOK\r\n"
+             "VERSION 1.6.45\r\nSTAT zone a??b\r\nEND\r\nERROR\r\nRESET\r\nOK\r\n"
              "MEMLIMIT_TOO_SMALL cannot set maxbytes to less than 8m\r\nOK\r\n"
              "SERVER_ERROR no TLS\r\nSERVER_ERROR: shutdown not enabled\r\nOK\r\n");
     converse("config get cluster\r\nget AmazonElastiCache:cluster\r\n",

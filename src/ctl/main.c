@@ -4,8 +4,6 @@
 #include "base/check.h"
 #include "ctl/commands.h"
 
-#define DEFAULT_DATA_DIR "ringcached-data"
-
 enum trait {
     TAKES_JSON = 1 << 0,
     TAKES_FORCE = 1 << 1,
@@ -48,7 +46,7 @@ static void print_help(void)
         printf("  %s %-*s%s\n", each->name, 18 - (int)strlen(each->name), each->argument,
                each->help);
     puts("\nOptions:\n"
-         "  --data-dir DIR     the node's data directory (default ./" DEFAULT_DATA_DIR ")\n"
+         "  --data-dir DIR     the node's data directory (default " DEFAULT_DATA_DIR ")\n"
          "  --json             status, locate, hot-keys: print JSON\n"
          "  --force            leave, remove: allow fewer members than replicas\n"
          "  --yes              recover, set-aside: do not ask first\n"

@@ -6,6 +6,7 @@
 
 #include "ctl/terminal.h"
 #include "proto/base64.h"
+#include "proto/binary.h"
 #include "proto/control.h"
 
 #define DEFAULT_PORT "11211"
@@ -13,14 +14,7 @@
 #define BUSY_RETRY_MS 200
 /* memcached limits a key's base64 form, not the key, to KEY_MAX_BYTES. */
 #define BASE64_KEY_MAX_BYTES (KEY_MAX_BYTES / 4 * 3)
-
-enum {
-    BINARY_REQUEST = 0x80,
-    BINARY_RESPONSE = 0x81,
-    BINARY_HEADER_BYTES = 24,
-    BINARY_FLAGS_BYTES = 4,
-    BINARY_NOT_FOUND = 1,
-};
+#define BINARY_FLAGS_BYTES 4
 
 struct memcached memcached_open(const char *address)
 {
@@ -120,7 +114,8 @@ static void ask_in_binary(struct memcached *server, const struct listed_key *key
 {
     if (!server->binary.peer)
         server->binary = stream_connect(server->text.peer, DEFAULT_PORT);
-    const uint8_t get[BINARY_HEADER_BYTES] = {BINARY_REQUEST, [3] = key->size, [11] = key->size};
+    const uint8_t get[BINARY_HEADER_BYTES] = {
+        BINARY_REQUEST_MAGIC, [3] = key->size, [11] = key->size};
     buffer_put(&server->binary.out, get, sizeof get);
     buffer_put(&server->binary.out, key->bytes, key->size);
 }
@@ -144,25 +139,19 @@ void memcached_ask(struct memcached *server, const struct listed_key *key)
     buffer_put(out, flags, sizeof flags - 1);
 }
 
-static uint32_t big_endian(const uint8_t *bytes)
-{
-    uint32_t value;
-    memcpy(&value, bytes, sizeof value);
-    return be32toh(value);
-}
-
 static bool answer_in_binary(struct memcached *server, struct row *row)
 {
     const uint8_t *header = stream_take(&server->binary, BINARY_HEADER_BYTES);
-    unsigned status = big_endian(header + 4) & 0xffff;
-    uint32_t size = big_endian(header + 8);
-    bool found = status == 0 && header[4] == BINARY_FLAGS_BYTES && size >= BINARY_FLAGS_BYTES;
-    if (header[0] != BINARY_RESPONSE || (!found && status != BINARY_NOT_FOUND) ||
+    unsigned status = binary_u32(header + 4) & 0xffff;
+    uint32_t size = binary_u32(header + 8);
+    bool found =
+        status == BINARY_OK && header[4] == BINARY_FLAGS_BYTES && size >= BINARY_FLAGS_BYTES;
+    if (header[0] != BINARY_REPLY_MAGIC || (!found && status != BINARY_NOT_FOUND) ||
         size > VALUE_MAX_BYTES)
         fail("%s refused a binary get, the only way to read one of its keys", server->text.peer);
     const uint8_t *body = stream_take(&server->binary, size);
     if (found) {
-        row->flags = big_endian(body);
+        row->flags = binary_u32(body);
         row->value = body + BINARY_FLAGS_BYTES;
         row->value_size = size - BINARY_FLAGS_BYTES;
     }

@@ -7,8 +7,8 @@
 #include "daemon/option_table.h"
 #include "net/log.h"
 #include "net/text_file.h"
+#include "proto/control.h"
 
-#define DEFAULT_DATA_DIR "./ringcached-data"
 #define ZONE_MAX_BYTES 64
 
 /* ---- Policies ---- */

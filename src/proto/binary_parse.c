@@ -36,22 +36,15 @@ struct opcode {
     uint8_t traits;
 };
 
-static uint32_t load_u32(const uint8_t *bytes)
-{
-    uint32_t value;
-    memcpy(&value, bytes, sizeof value);
-    return be32toh(value);
-}
-
 static uint64_t load_u64(const uint8_t *bytes)
 {
-    return (uint64_t)load_u32(bytes) << 32 | load_u32(bytes + 4);
+    return (uint64_t)binary_u32(bytes) << 32 | binary_u32(bytes + 4);
 }
 
 /* Times are unsigned here, so none means "already". */
 static int32_t load_exptime(const uint8_t *bytes)
 {
-    uint32_t exptime = load_u32(bytes);
+    uint32_t exptime = binary_u32(bytes);
     return exptime < INT32_MAX ? (int32_t)exptime : INT32_MAX;
 }
 
@@ -77,7 +70,7 @@ static bool store(struct parse *parse, const struct packet *packet)
     struct proto_request *request = parse->request;
     guard(&request->command, packet);
     if (packet->extras_size) {
-        request->command.flags = load_u32(packet->extras);
+        request->command.flags = binary_u32(packet->extras);
         request->command.exptime = load_exptime(packet->extras + 4);
         if (packet->cas) { /* even of an add */
             request->command.verb = VERB_SET;
@@ -98,7 +91,7 @@ static bool count(struct parse *parse, const struct packet *packet)
     struct command *command = &parse->request->command;
     guard(command, packet);
     command->delta = load_u64(packet->extras);
-    if (load_u32(packet->extras + 16) != DO_NOT_CREATE) {
+    if (binary_u32(packet->extras + 16) != DO_NOT_CREATE) {
         command->options |= OPTION_CREATE;
         command->initial = load_u64(packet->extras + 8);
         command->create_exptime = load_exptime(packet->extras + 16);
@@ -224,16 +217,16 @@ bool binary_parse(struct parse *parse)
     const struct opcode *opcode = header[1] < COUNT_OF(opcodes) ? &opcodes[header[1]] : &unknown;
     struct proto_request *request = parse_begin(parse, opcode->form, TRAIT_BINARY | opcode->traits);
     request->context.opcode = header[1];
-    request->context.echo = load_u32(header + 12);
+    request->context.echo = binary_u32(header + 12);
     if (header[0] != BINARY_REQUEST_MAGIC) {
         request->context.traits |= TRAIT_QUIET;
         return parse_close(parse, MESSAGE_OK);
     }
 
-    struct packet packet = {.key_size = load_u32(header) & 0xffff,
+    struct packet packet = {.key_size = binary_u32(header) & 0xffff,
                             .extras_size = header[4],
                             .cas = load_u64(header + 16)};
-    size_t body_size = load_u32(header + 8);
+    size_t body_size = binary_u32(header + 8);
     size_t lead_size = packet.extras_size + packet.key_size;
     if (lead_size > body_size)
         return parse_close(parse, MESSAGE_UNKNOWN);

@@ -2,6 +2,7 @@
 #ifndef PROTO_CONTEXT_H
 #define PROTO_CONTEXT_H
 
+#include "proto/binary.h"
 #include "proto/proto.h"
 
 /* What was asked, in whichever dialect. */
@@ -58,28 +59,6 @@ enum echo {
 };
 
 #define CLUSTER_KEY "AmazonElastiCache:cluster"
-
-enum binary_layout {
-    BINARY_REQUEST_MAGIC = 0x80,
-    BINARY_REPLY_MAGIC = 0x81,
-    BINARY_HEADER_BYTES = 24,
-};
-
-enum binary_status {
-    BINARY_OK = 0x00,
-    BINARY_NOT_FOUND = 0x01,
-    BINARY_EXISTS = 0x02,
-    BINARY_TOO_LARGE = 0x03,
-    BINARY_INVALID = 0x04,
-    BINARY_NOT_STORED = 0x05,
-    BINARY_NOT_NUMERIC = 0x06,
-    BINARY_AUTH_ERROR = 0x20,
-    BINARY_UNKNOWN = 0x81,
-    BINARY_NO_MEMORY = 0x82,
-    BINARY_NOT_SUPPORTED = 0x83,
-    BINARY_BUSY = 0x85,
-    BINARY_TEMPORARY = 0x86,
-};
 
 /*
  * Every fixed reply: X(name, text line, binary status, binary body). The first rows word the

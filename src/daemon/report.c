@@ -42,9 +42,9 @@ void report_encode(struct buffer *out, json_t *report)
 
 /* ---- Members ---- */
 
-static struct roster roster_of(const struct ring *ring, bool former)
+static struct member_list list_members(const struct ring *ring, bool former)
 {
-    struct roster roster;
+    struct member_list roster;
     roster.members = ring_members(ring, former, &roster.count);
     return roster;
 }
@@ -56,20 +56,20 @@ static int compare_id(const void *id, const void *member)
     return (left > right) - (left < right);
 }
 
-static const struct ring_member *roster_find(const struct roster *roster, uint64_t id)
+static const struct ring_member *find_member(const struct member_list *roster, uint64_t id)
 {
     return bsearch(&id, roster->members, roster->count, sizeof *roster->members, compare_id);
 }
 
-static json_t *name_of(const struct roster *roster, uint64_t id)
+static json_t *name_of(const struct member_list *roster, uint64_t id)
 {
-    const struct ring_member *member = roster_find(roster, id);
+    const struct ring_member *member = find_member(roster, id);
     return json_pack("{so so}", "id", id_text(id), "address", text(member ? member->address : ""));
 }
 
 json_t *report_name(const struct ring *ring, uint64_t id)
 {
-    struct roster roster = roster_of(ring, true);
+    struct member_list roster = list_members(ring, true);
     json_t *name = name_of(&roster, id);
     free(roster.members);
     return name;
@@ -145,7 +145,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
     struct situation situation = {.options = daemon->options,
                                   .stopping = daemon->stopping,
-                                  .roster = roster_of(node_ring(node), false)};
+                                  .roster = list_members(node_ring(node), false)};
     readings_take(&situation.readings, daemon);
     refresh_own_report(&situation);
     bool joined = situation.readings.node.joined;
@@ -172,13 +172,13 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
 
 json_t *report_map(const struct node *node)
 {
-    struct roster roster = roster_of(node_ring(node), false);
+    struct member_list roster = list_members(node_ring(node), false);
     json_t *primaries = json_array();
     json_t *moving = json_array();
     for (uint32_t i = 0; i < ring_shape(node_ring(node))->partitions; i++) {
         struct node_partition view;
         node_partition(node, i, &view);
-        const struct ring_member *primary = roster_find(&roster, view.primary);
+        const struct ring_member *primary = find_member(&roster, view.primary);
         json_array_append_new(primaries, json_integer(primary ? primary - roster.members : -1));
         if (view.moving)
             json_array_append_new(moving, number(i));
@@ -203,7 +203,7 @@ static json_t *version_report(const struct node_replica *replica)
 json_t *report_location(const struct node *node, uint32_t partition,
                         const struct node_replica *replicas, unsigned count)
 {
-    struct roster roster = roster_of(node_ring(node), true);
+    struct member_list roster = list_members(node_ring(node), true);
     struct node_partition view;
     node_partition(node, partition, &view);
     json_t *reports = json_array();
@@ -218,7 +218,7 @@ json_t *report_location(const struct node *node, uint32_t partition,
 }
 
 struct losses {
-    struct roster roster;
+    struct member_list roster;
     bool *blocking; /* for each of the roster */
     uint32_t without_replica, with_minority;
 };
@@ -236,7 +236,7 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
     unsigned dead_count = 0;
     unsigned alive_count = 0;
     for (unsigned i = 0; i < view.owner_count; i++) {
-        const struct ring_member *owner = roster_find(&losses->roster, view.owners[i]);
+        const struct ring_member *owner = find_member(&losses->roster, view.owners[i]);
         if (owner && owner->up)
             alive_count++;
         else if (owner && !owner->written_off)
@@ -252,7 +252,7 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
 
 json_t *report_losses(const struct node *node)
 {
-    struct losses losses = {.roster = roster_of(node_ring(node), true)};
+    struct losses losses = {.roster = list_members(node_ring(node), true)};
     losses.blocking = must_calloc(losses.roster.count, sizeof *losses.blocking);
     uint32_t partitions = ring_shape(node_ring(node))->partitions;
     for (uint32_t i = 0; i < partitions; i++)

@@ -131,7 +131,7 @@ static void compare_settings(struct findings *findings, const struct ring_member
 }
 
 /* This node or, on a router, the first member whose settings are known. */
-static const struct ring_member *model_member(const struct roster *roster)
+static const struct ring_member *model_member(const struct member_list *roster)
 {
     const struct ring_member *model = NULL;
     for (size_t i = 0; i < roster->count; i++) {
@@ -160,7 +160,7 @@ static void examine_member(struct findings *findings, const struct ring_member *
 static void examine_members(struct findings *findings)
 {
     const struct situation *situation = findings->situation;
-    const struct roster *roster = &situation->roster;
+    const struct member_list *roster = &situation->roster;
     const struct ring_member *model = model_member(roster);
     for (size_t i = 0; i < roster->count; i++) {
         examine_member(findings, &roster->members[i]);
@@ -176,7 +176,7 @@ static void examine_members(struct findings *findings)
 /* Returns the partitions that the member with the most has still to settle. */
 static uint32_t examine_movement(struct findings *findings)
 {
-    const struct roster *roster = &findings->situation->roster;
+    const struct member_list *roster = &findings->situation->roster;
     const struct node_metrics *node = &findings->situation->readings.node;
     bool all_up = node->members_up == node->members;
     const char *remedy = all_up ? "This ends by itself; ringctl wait shows the progress."

@@ -6,7 +6,7 @@
 
 #include "daemon/metrics_page.h"
 
-struct roster {
+struct member_list {
     struct ring_member *members; /* in order of id */
     size_t count;
 };
@@ -14,7 +14,7 @@ struct roster {
 struct situation {
     const struct options *options;
     const struct ring_shape *shape; /* NULL until joined */
-    struct roster roster;           /* active and leaving members */
+    struct member_list roster;      /* active and leaving members */
     struct readings readings;
     bool stopping;
 };

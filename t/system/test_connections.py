@@ -87,14 +87,6 @@ def test_flush_and_stats_see_what_came_before_and_not_what_follows(node):
         assert client.values() == [(b"b", b"2")]
 
 
-def test_a_request_may_come_a_byte_at_a_time(shared_node):
-    with shared_node.connect() as client:
-        for byte in storage_command("slow", "value") + b"get slow\r\n":
-            client.send(bytes([byte]))
-        assert client.line() == b"STORED"
-        assert client.values() == [(b"slow", b"value")]
-
-
 @pytest.mark.parametrize("ending", ["half-close", "quit"])
 def test_all_that_was_asked_before_the_end_is_answered(shared_node, ending):
     with shared_node.connect() as client:

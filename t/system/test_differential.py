@@ -7,14 +7,14 @@ memcached than Debian's, and $DIFFERENTIAL_SEEDS asks for a longer run.
 import os
 import random
 import re
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 import binary
 from binary import Op
-from harness import Client, wait_until
+from harness import Client
+from memcached_server import memcached
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 4)))
 BATCHES = 150
@@ -25,23 +25,9 @@ NO_SUCH_TOKEN = 2**63 - 1
 
 
 @pytest.fixture(scope="module")
-def memcached(module_cluster):
-    address = ("127.0.0.1", module_cluster.free_port())
-    process = subprocess.Popen([os.environ.get("MEMCACHED", "memcached"), "-u", "nobody", "-t", "1",
-                                "-l", address[0], "-p", str(address[1])])
-
-    def listens():
-        try:
-            Client(address).close()
-        except ConnectionRefusedError:
-            return False
-        return True
-    try:
-        wait_until(listens, "memcached")
+def reference(module_cluster):
+    with memcached(module_cluster) as address:
         yield address
-    finally:
-        process.kill()
-        process.wait()
 
 
 class Commands:
@@ -228,5 +214,5 @@ def compare(seed, memcached_address, addresses):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_ring_answers_as_memcached_does(seed, memcached, shared_ring):
-    compare(seed, memcached, [node.address for node in shared_ring])
+def test_a_ring_answers_as_memcached_does(seed, reference, shared_ring):
+    compare(seed, reference, [node.address for node in shared_ring])

@@ -58,7 +58,8 @@ def test_metrics(lone):
     buckets = [int(value) for name, value in values.items() if "sync_duration_seconds_b" in name]
     assert buckets == sorted(buckets) and buckets[-1] > 0
     alerts = (SOURCE / "packaging/alerts.yml").read_text()
-    assert set(re.findall(r"ringcached_\w+", alerts)) <= {name.split("{")[0] for name in values}
+    used = set(re.findall(r"ringcached_\w+", alerts))
+    assert used and used <= {name.split("{")[0] for name in values}
 
 
 def test_pages_are_read_only_and_show_no_items(lone):

@@ -1,31 +1,14 @@
 """ringctl import, from Debian's memcached or the one that $MEMCACHED names, and from scripts."""
-import os
 import socket
-import subprocess
 import threading
 from contextlib import contextmanager
 
 import pytest
 
 import binary
-from harness import Client, wait_until
+from harness import Client
+from memcached_server import memcached
 from operating import FAR_FUTURE, contents, put, refusal, succeed, varied_items
-
-
-@contextmanager
-def memcached(cluster, *args):
-    address = ("127.0.0.1", cluster.free_port())
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(address) == 0
-    with subprocess.Popen([os.environ.get("MEMCACHED", "memcached"), "-u", "nobody", "-t", "1",
-                           "-l", address[0], "-p", str(address[1]), *args]) as process:
-        try:
-            wait_until(listens, "memcached")
-            yield address
-        finally:
-            process.kill()
 
 
 @contextmanager

@@ -1,29 +1,19 @@
 """The files in packaging/ must agree with the daemon as it is."""
 import os
-import re
 import subprocess
-from contextlib import closing
-from http.client import HTTPConnection
 
 import pytest
 import yaml
 
-from harness import BUILD, PATIENCE_S, RINGCACHED, SOURCE, run
+from harness import BUILD, RINGCACHED, SOURCE, run
 
 PACKAGING = SOURCE / "packaging"
 
 
-def test_alerts_are_valid_and_name_metrics_that_exist(cluster):
+def test_alerts_are_valid():
+    """test_http.py checks that the metrics which they name exist."""
     checked = run("promtool", "check", "rules", PACKAGING / "alerts.yml")
     assert checked.returncode == 0, checked.stderr
-
-    address = f"127.0.0.1:{cluster.free_port()}"
-    cluster.lone("--http-listen", address)
-    with closing(HTTPConnection(address, timeout=PATIENCE_S)) as connection:
-        connection.request("GET", "/metrics")
-        served = set(re.findall(r"^\w+", connection.getresponse().read().decode(), re.MULTILINE))
-    used = set(re.findall(r"ringcached_\w+", (PACKAGING / "alerts.yml").read_text()))
-    assert used and not used - served
 
 
 def assert_accepted(cluster, *args):

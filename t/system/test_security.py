@@ -2,11 +2,12 @@
 import signal
 import socket
 import ssl
-import struct
 from contextlib import ExitStack
 
 import pytest
 
+import binary
+from binary import Op
 from harness import RINGCACHED, Client, run, wait_settled
 
 OLD, NEW = "old-secret-0123456789", "new-secret-0123456789"
@@ -23,14 +24,6 @@ def logs_in(node, credentials):
         return client.set("login", credentials) == b"STORED"
 
 
-def binary_status(client, opcode, key=b"", value=b""):
-    client.send(struct.pack(">BBHIIIQ", 0x80, opcode, len(key), 0, len(key + value), 0, 0) +
-                key + value)
-    status, size = struct.unpack(">6xHI12x", client.read(24))
-    client.read(size)
-    return status
-
-
 def test_nothing_is_served_before_a_login(cluster):
     users = cluster.write("users", "\ufeff# staff\r\n ann:open:sesame \r\n\r\nbob:pw")
     node = cluster.lone("--memory-only", "-Y", users)
@@ -45,11 +38,11 @@ def test_nothing_is_served_before_a_login(cluster):
         assert client.line().startswith(b"CLIENT_ERROR")
         assert client.line().startswith(b"CLIENT_ERROR")
     with node.connect() as client:
-        assert binary_status(client, 0x00, b"k") == 0x20
+        assert binary.ask(client, Op.GET, b"k").status == binary.DENIED
     with node.connect() as client:
-        assert binary_status(client, 0x21, b"PLAIN", b"\0bob\0wrong") == 0x20
-        assert binary_status(client, 0x21, b"PLAIN", b"\0bob\0pw") == 0
-        assert binary_status(client, 0x00, b"k") == 0
+        assert binary.ask(client, Op.SASL_AUTH, b"PLAIN", b"\0bob\0wrong").status == binary.DENIED
+        assert binary.ask(client, Op.SASL_AUTH, b"PLAIN", b"\0bob\0pw").status == binary.OK
+        assert binary.ask(client, Op.GET, b"k").status == binary.OK
 
     users.write_text("eve:new\n")
     reload(node)

@@ -13,8 +13,9 @@ stop_nodes() {
     wait
 }
 
+# Not by status's exit code, which any warning spoils; nor by `wait`, which would outwait a dead node.
 await_settled() {
-    until ringctl --data-dir "$directory/node$1" status >/dev/null 2>&1; do
+    until [[ $(ringctl --data-dir "$directory/node$1" status --json 2>&1) == *'"settled": true'* ]]; do
         for node in "${nodes[@]}"; do
             kill -0 "$node" 2>/dev/null || exit 1 # it has said why
         done

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness import BUILD, RINGCACHED, SOURCE, run
+from harness import BUILD, RINGCACHED, SOURCE, run, wait_until
+from namespaces import needs_root
 
 PACKAGING = SOURCE / "packaging"
 
@@ -48,3 +49,20 @@ def test_bash_completion(line, expected):
     words = subprocess.check_output(["bash", "-c", script, PACKAGING / "completion.bash"],
                                     env={"PATH": f"{BUILD}:{os.defpath}"}, text=True)
     assert words.split() == expected
+
+
+@needs_root
+def test_the_local_ring_is_announced_even_if_status_has_a_warning(tmp_path):
+    script = """ip link set lo up && mount -t tmpfs -o size=1g small "$1" && cd "$1" &&
+                fallocate -l 930m filler && exec "$0" -t 1 --partitions 64"""
+    log = tmp_path / "log"
+    with log.open("w") as output, subprocess.Popen(
+            ["unshare", "--net", "--mount", "sh", "-c", script, PACKAGING / "local-ring.sh",
+             tmp_path], stdout=output, stderr=output,
+            env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}) as ring:
+        try:
+            wait_until(lambda: "Three nodes serve" in log.read_text(), "the instructions")
+        finally:
+            ring.terminate()
+    assert "nearly full" in log.read_text()
+    assert log.read_text().count(" stopped\n") == 3

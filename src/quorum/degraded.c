@@ -194,17 +194,18 @@ void degraded_on_peeked(struct node *node, const struct peeked *peeked)
 bool degraded_on_hint_reply(struct node *node, const struct delivery *delivery)
 {
     struct request *request = find_degraded(node, reader_u64(delivery->in), false);
-    bool stored = reader_u8(delivery->in);
+    enum status status = reader_u8(delivery->in);
+    delivery->in->failed |= status >= STATUS_COUNT;
     if (delivery->in->failed || !request)
         return !delivery->in->failed;
     struct degraded *degraded = request->progress.degraded;
     degraded->answered++;
-    degraded->stored += stored;
+    degraded->stored += status == STATUS_OK;
     if (degraded->stored == degraded->needed) {
         node->counters.degraded_writes++;
         coordinator_finish(node, request, &degraded->result);
     } else if (degraded->answered == degraded->asked) {
-        coordinator_fail(node, request, degraded->stored ? STATUS_IN_DOUBT : STATUS_NO_SPACE);
+        coordinator_fail(node, request, degraded->stored ? STATUS_IN_DOUBT : status);
     }
     return true;
 }

@@ -21,7 +21,7 @@ enum message_type {
     MESSAGE_READ_REPLY, /* tag flags:1 stamp:8 [idle_s:4 row] */
     MESSAGE_RESULT,     /* tag attempt:1 outcome:1 [result] */
     MESSAGE_PEEK_REPLY, /* tag purpose:1 flags:1 seen_stamp:8 seen_status:1 [row] */
-    MESSAGE_HINT_REPLY, /* tag stored:1 */
+    MESSAGE_HINT_REPLY, /* tag status:1 */
 
     MESSAGE_STATUS,    /* incarnation:8 room:1 stopping:1 */
     MESSAGE_MARK,      /* ordinal:8 flags:1 */

@@ -97,9 +97,26 @@ static bool has_room(struct node *node, const struct row *row)
                limit_bytes(node);
 }
 
+static enum status keep(struct node *node, const struct store_key *key, const struct row *current,
+                        const struct row *row)
+{
+    struct row later;
+    if (row->born < hints_floor(node))
+        return STATUS_NO_QUORUM;
+    if (!has_room(node, row))
+        return STATUS_NO_SPACE;
+    if (!hints_supersede(node, current, row, &later))
+        return STATUS_OK;
+    if ((later.marks & ROW_SIBLINGS) && !versions_within(&later, VERSIONS_MAX))
+        return STATUS_TOO_MANY_VERSIONS;
+    store_put(node->store, key, &later);
+    node->counters.hints_stored++;
+    return STATUS_OK;
+}
+
 bool hints_on_hint(struct node *node, const struct delivery *delivery)
 {
-    struct row row, current, later;
+    struct row row, current;
     row_decode(delivery->in, &row);
     uint64_t tag = reader_u64(delivery->in);
     unsigned durability = reader_u8(delivery->in);
@@ -114,19 +131,13 @@ bool hints_on_hint(struct node *node, const struct delivery *delivery)
     if (answer == STORE_ABSENT)
         current.stamp = 0;
 
-    bool stored = row.born >= hints_floor(node) && has_room(node, &row);
-    if (stored && hints_supersede(node, &current, &row, &later)) {
-        stored = !(later.marks & ROW_SIBLINGS) || versions_within(&later, VERSIONS_MAX);
-        if (stored)
-            store_put(node->store, &key, &later);
-        node->counters.hints_stored += stored;
-    }
+    enum status status = keep(node, &key, &current, &row);
     if (durability == DURABILITY_ONE_ASYNC)
         store_sync(node->store);
     struct peer *peer = delivery->from->peer;
     size_t start = peer_begin(peer, MESSAGE_HINT_REPLY);
     buffer_put_u64(&peer->out, tag);
-    buffer_put_u8(&peer->out, stored);
+    buffer_put_u8(&peer->out, status);
     replica_end_after_journal(node, delivery->from, start, durability >= DURABILITY_ONE);
     return true;
 }

@@ -136,7 +136,30 @@ static void deliver(struct node *node, struct request *request, const struct res
         node->host.complete(node->host.context, request, result);
 }
 
-void coordinator_finish(struct node *node, struct request *request, const struct result *result)
+static bool plain_get(const struct command *command)
+{
+    return command->verb == VERB_GET && !command->options;
+}
+
+/*
+ * The same read right behind this one, if both arrived before either began. Whatever moment the
+ * answer is true of then lies within both, so one answer does for the two.
+ */
+static struct request *twin_of(const struct request *request, const struct result *result)
+{
+    struct request *twin = request->progress.follower;
+    if (!twin || request->progress.leader || request->progress.degraded ||
+        result->status > STATUS_NOT_FOUND || twin->progress.turn != request->progress.turn ||
+        twin->progress.attempt)
+        return NULL;
+    const struct command *first = &request->command, *second = &twin->command;
+    return plain_get(first) && plain_get(second) && first->key_size == second->key_size &&
+                   !memcmp(first->key, second->key, first->key_size)
+               ? twin
+               : NULL;
+}
+
+static void conclude(struct node *node, struct request *request, const struct result *result)
 {
     struct coordinator *coordinator = node->coordinator;
     uint32_t slot = tag_slot(request->progress.tag);
@@ -145,11 +168,18 @@ void coordinator_finish(struct node *node, struct request *request, const struct
     node->counters.requests_in_flight--;
     if (chained(request))
         chain_leave(coordinator, request);
+    deliver(node, request, result);
+}
 
+void coordinator_finish(struct node *node, struct request *request, const struct result *result)
+{
     /* The result may point into these, and the request is the host's again once delivered. */
     struct blob *row = request->progress.row;
     struct degraded *degraded = request->progress.degraded;
-    deliver(node, request, result);
+    for (struct request *twin; request; request = twin) {
+        twin = twin_of(request, result);
+        conclude(node, request, result);
+    }
     if (row)
         blob_release(row);
     if (degraded)
@@ -261,7 +291,8 @@ void coordinator_submit(struct node *node, struct request *request, request_done
 {
     struct command *command = &request->command;
     struct request_progress *progress = &request->progress;
-    *progress = (struct request_progress){.done = done, .started_us = node->now.steady_us};
+    *progress = (struct request_progress){
+        .done = done, .turn = node->turn, .started_us = node->now.steady_us};
     if (command->verb >= VERB_FLUSH)
         command->key_size = 0;
     else if (!request->hash)

@@ -119,6 +119,7 @@ struct node {
     uint64_t linked_us; /* when the latest link came up */
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;
+    uint64_t turn;
 
     LIST_HEAD(, contact) contacts, absent_contacts; /* connected, and not */
     struct contact self;

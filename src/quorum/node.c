@@ -193,6 +193,7 @@ void node_begin(struct node *node, struct instant now)
 {
     node->now.steady_us = max_u64(node->now.steady_us, now.steady_us);
     node->now.wall_us = now.wall_us;
+    node->turn++;
     ring_advance(node->ring, node->now);
     if (!node->partitions)
         return;

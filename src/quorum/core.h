@@ -159,6 +159,7 @@ struct node {
     bool withdrawn, drained;
 
     struct histogram reads;
+    uint64_t requests; /* see struct admission_signals */
     struct node_metrics counters;
 };
 
@@ -209,15 +210,16 @@ static inline enum store_answer core_get(const struct node *node, const struct s
 
 typedef void scan_done(void *context, const struct scanned_row *rows, size_t count, uint64_t next);
 
-/* Scans one time slice's worth. */
+/* Scans what one reservation with admission control covers. */
 static inline void core_scan(struct node *node, uint32_t partition, uint64_t from, uint64_t until,
                              bool values, scan_done *done, void *context)
 {
-    store_scan(node->store, &(struct store_scan){partition, from, until, ADMISSION_SLICE_BYTES,
-                                                 values, done, context});
+    store_scan(node->store,
+               &(struct store_scan){partition, from, until, admission_step_bytes(node->admission),
+                                    values, done, context});
 }
 
-/* Gives back what a scan of `count` rows, of which `bytes` were passed on, left of its slice. */
+/* Gives back what a scan of `count` rows, of which `bytes` were passed on, left of its step. */
 static inline void core_refund(struct node *node, size_t count, size_t bytes)
 {
     admission_refund(node->admission, bytes + count * 128);

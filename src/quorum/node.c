@@ -283,8 +283,9 @@ static void advance_stop(struct node *node)
 static void tick_store(struct node *node)
 {
     const struct store_latencies *latencies = store_latencies(node->store);
-    struct admission_signals signals = {&node->reads, &latencies->disk_read, &latencies->queue_wait,
-                                        &latencies->sync, latencies->conflicts};
+    struct admission_signals signals = {&node->reads,           &latencies->disk_read,
+                                        &latencies->queue_wait, &latencies->sync,
+                                        latencies->conflicts,   node->requests};
     admission_observe(node->admission, &signals, node->now.steady_us);
     lease_tick(node);
     hints_tick(node);

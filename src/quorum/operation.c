@@ -441,6 +441,7 @@ static void start(struct lead *lead, const struct order *order, uint64_t rewrite
 void operation_submit(struct node *node, const struct order *order)
 {
     struct lead *lead = lead_of(&node->partitions[order->key.partition], order->epoch);
+    node->requests += order->command.verb < VERB_OFFER;
     if (lead)
         start(lead, order, 0);
     else

@@ -75,6 +75,7 @@ bool read_on_read(struct node *node, const struct delivery *delivery)
     unsigned asked = reader_u8(in), flags = 0;
     if (in->failed)
         return false;
+    node->requests++;
 
     struct row row;
     struct store_use use = {.now_s = node->now_s, .bump = asked & ASK_BUMP};

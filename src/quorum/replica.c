@@ -155,6 +155,7 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
     /* The stream's stamps are above all that this replica has, so it need not look. */
     store_put(node->store, &delivery->key, &row);
     witness_record(node, &ticket, row.stamp);
+    node->requests += ticket.origin != 0;
     return true;
 }
 

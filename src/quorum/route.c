@@ -93,7 +93,6 @@ void route_resign(struct node *node, struct partition *partition, uint32_t epoch
         route_lose(node, partition);
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link) {
-
         size_t start = message_begin(contact, MESSAGE_RESIGN, partition);
         buffer_put_u32(&contact->peer->out, epoch);
         buffer_put_u64(&contact->peer->out, successor);

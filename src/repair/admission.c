@@ -15,8 +15,8 @@
 #include "base/instant.h"
 
 #define WINDOW_SECONDS 60
-#define WINDOW_STEPS 20
-#define STEP_US (WINDOW_SECONDS * SECOND_US / WINDOW_STEPS)
+#define WINDOW_PARTS 20
+#define PART_US (WINDOW_SECONDS * SECOND_US / WINDOW_PARTS)
 #define PERIOD_US (100 * MILLISECOND_US)
 #define CONFLICTS_PER_SECOND_MAX 20.0
 
@@ -25,9 +25,9 @@
 #define SAMPLE_READS_LEAST 20
 #define SLOWDOWN_ALLOWED 1.25
 #define SLOWDOWN_NOISE_US 10
-#define BUSY_PACE 100.0 /* where a busy node starts */
+#define BUSY_PACE 100.0 /* where a busy node starts, and stays if it has no reads to judge by */
 
-#define SLICE_OVERHEAD (1.0 / 16) /* what a slice costs that finds nothing to do */
+#define STEP_OVERHEAD (1.0 / 16) /* of its price: what a step costs that finds nothing to do */
 #define BURST_US (50 * MILLISECOND_US)
 #define WAITING_LAPSE_US (100 * MILLISECOND_US)
 
@@ -66,9 +66,10 @@ struct admission {
     double used_in_sample; /* slices */
     bool refused_in_sample;
     struct histogram at_sample;
+    uint64_t requests_at_sample;
 
-    uint64_t opened_us, step;
-    struct totals at_step[WINDOW_STEPS];
+    uint64_t opened_us, part;
+    struct totals at_part[WINDOW_PARTS];
 };
 
 struct admission *admission_new(uint64_t threshold_us, uint64_t now_us)
@@ -116,13 +117,13 @@ static double pressure(const struct admission *admission, const struct totals *n
 
 static void slide_window(struct admission *admission, const struct totals *now, uint64_t now_us)
 {
-    uint64_t step = (now_us - admission->opened_us) / STEP_US;
-    if (step - admission->step > WINDOW_STEPS)
-        admission->step = step - WINDOW_STEPS;
-    while (admission->step < step)
-        admission->at_step[++admission->step % WINDOW_STEPS] = admission->at_period;
+    uint64_t part = (now_us - admission->opened_us) / PART_US;
+    if (part - admission->part > WINDOW_PARTS)
+        admission->part = part - WINDOW_PARTS;
+    while (admission->part < part)
+        admission->at_part[++admission->part % WINDOW_PARTS] = admission->at_period;
 
-    const struct totals *then = &admission->at_step[(step + 1) % WINDOW_STEPS];
+    const struct totals *then = &admission->at_part[(part + 1) % WINDOW_PARTS];
     uint64_t p99_us[SIGNAL_COUNT];
     double room = 2 * (1 - pressure(admission, now, then, WINDOW_SECONDS, p99_us));
     admission->ceiling =
@@ -173,20 +174,31 @@ static void judge_reads(struct admission *admission, double p99_us, double secon
         set_pace(admission, fmin(admission->pace * 1.25, BUSY_PACE));
 }
 
-static void sample_reads(struct admission *admission, const struct histogram *reads,
-                         uint64_t now_us)
+static void become_busy(struct admission *admission)
+{
+    if (!admission->busy)
+        set_pace(admission, fmin(admission->pace, BUSY_PACE));
+    admission->busy = true;
+}
+
+static void sample_foreground(struct admission *admission, const struct histogram *reads,
+                              uint64_t requests, uint64_t now_us)
 {
     uint64_t count = reads->count - admission->at_sample.count;
     uint64_t elapsed_us = now_us - admission->sample_us;
+    bool busy = count >= SAMPLE_READS_LEAST ||
+                requests - admission->requests_at_sample >= SAMPLE_READS_LEAST;
+    if (busy)
+        become_busy(admission);
     if (count < SAMPLE_READS && elapsed_us < SECOND_US)
         return;
-    bool was_busy = admission->busy;
-    admission->busy = count >= SAMPLE_READS_LEAST;
-    if (admission->busy && !was_busy)
-        set_pace(admission, fmin(admission->pace, BUSY_PACE));
-    if (admission->busy)
+    admission->busy = busy;
+    if (count >= SAMPLE_READS_LEAST)
         judge_reads(admission, (double)p99_since(reads, &admission->at_sample),
                     (double)elapsed_us / SECOND_US);
+    else if (busy)
+        set_pace(admission, fmin(admission->pace * 2, BUSY_PACE));
+    admission->requests_at_sample = requests;
     admission->at_sample = *reads;
     admission->sample_us = now_us;
     admission->used_in_sample = 0;
@@ -206,7 +218,7 @@ void admission_observe(struct admission *admission, const struct admission_signa
             now.latencies[i] = *sources[i];
 
     slide_window(admission, &now, now_us);
-    sample_reads(admission, &now.latencies[SIGNAL_READS], now_us);
+    sample_foreground(admission, &now.latencies[SIGNAL_READS], signals->requests, now_us);
     uint64_t p99_us[SIGNAL_COUNT];
     double seconds = (double)(now_us - admission->period_us) / SECOND_US;
     if (admission->metrics.threshold_us &&
@@ -222,6 +234,18 @@ void admission_observe(struct admission *admission, const struct admission_signa
 
 /* ---- Granting ---- */
 
+uint32_t admission_step_bytes(const struct admission *admission)
+{
+    bool careful = admission->busy && admission->metrics.threshold_us;
+    return careful ? ADMISSION_BUSY_STEP_BYTES : ADMISSION_SLICE_BYTES;
+}
+
+/* In slices. */
+static double step_price(const struct admission *admission)
+{
+    return (double)admission_step_bytes(admission) / ADMISSION_SLICE_BYTES;
+}
+
 static void refill(struct admission *admission, uint64_t now_us)
 {
     if (now_us <= admission->filled_us)
@@ -229,7 +253,8 @@ static void refill(struct admission *admission, uint64_t now_us)
     double per_us = rate(admission) / SECOND_US;
     double earned = per_us * (double)(now_us - admission->filled_us);
     /* Slices saved up and then spent in one turn would stall the reads of a busy node. */
-    double kept = admission->busy ? fmin(admission->tokens, 1) : admission->tokens;
+    double kept =
+        admission->busy ? fmin(admission->tokens, step_price(admission)) : admission->tokens;
     admission->tokens = fmin(kept + earned, per_us * BURST_US + 1);
     admission->filled_us = now_us;
 }
@@ -249,23 +274,26 @@ static unsigned tasks_ahead(const struct admission *admission, const struct task
 bool admission_reserve(struct admission *admission, enum admission_task task, uint64_t now_us)
 {
     struct task *asker = &admission->tasks[task];
+    double price = step_price(admission);
     if (admission->metrics.threshold_us) {
         refill(admission, now_us);
-        if (admission->tokens < 1 + tasks_ahead(admission, asker, now_us)) {
+        if (admission->tokens < price * (1 + tasks_ahead(admission, asker, now_us))) {
             asker->refused_us = now_us;
             admission->refused_in_sample = true;
             return false;
         }
-        admission->tokens--;
+        admission->tokens -= price;
     }
-    admission->used_in_sample++;
+    admission->used_in_sample += price;
     *asker = (struct task){.served = ++admission->metrics.slices_granted};
     return true;
 }
 
 void admission_refund(struct admission *admission, uint64_t used_bytes)
 {
-    double unused = 1 - fmin(SLICE_OVERHEAD + (double)used_bytes / ADMISSION_SLICE_BYTES, 1);
+    double price = step_price(admission);
+    double used = fmax(price * STEP_OVERHEAD, (double)used_bytes / ADMISSION_SLICE_BYTES);
+    double unused = price - fmin(used, 1);
     admission->tokens += unused;
     admission->used_in_sample -= unused;
 }

@@ -12,6 +12,8 @@
 
 /* A slice is about this much work, or one millisecond. */
 #define ADMISSION_SLICE_BYTES (256u << 10)
+/* A node that serves requests spends a slice in steps of this size, so that none waits for long. */
+#define ADMISSION_BUSY_STEP_BYTES (ADMISSION_SLICE_BYTES / 8)
 /* Slices a second: the least that is granted, and what an idle node gets. */
 #define ADMISSION_SLICES_MIN 20
 #define ADMISSION_SLICES_MAX 4000
@@ -33,6 +35,7 @@ struct admission_signals {
     const struct histogram *queue_wait;
     const struct histogram *syncs;
     uint64_t conflicts;
+    uint64_t requests; /* foreground work of any kind, that for other nodes' clients included */
 };
 
 #define ADMISSION_METRICS(X)                                                                    \
@@ -46,7 +49,7 @@ struct admission_signals {
     X(window_conflicts, METRIC_GAUGE, "Storage conflicts in the window")                        \
     X(quiet_p99_us, METRIC_GAUGE, "99th percentile of reads while little background work runs") \
     X(brakes, METRIC_COUNTER, "Times that a spike in latency cut the slices")                   \
-    X(slices_granted, METRIC_COUNTER, "Time slices that background tasks took")
+    X(slices_granted, METRIC_COUNTER, "Slices, or steps of one, that background tasks took")
 
 struct admission_metrics {
     ADMISSION_METRICS(METRIC_FIELD)
@@ -60,9 +63,11 @@ void admission_free(struct admission *admission);
 /* Call at least every 50 ms; cheap when nothing is due. */
 void admission_observe(struct admission *admission, const struct admission_signals *signals,
                        uint64_t now_us);
-/* Takes one slice if there is one. A task that keeps asking is not starved by the others. */
+/* How much work one reservation now covers. */
+uint32_t admission_step_bytes(const struct admission *admission);
+/* Takes one step if there is one. A task that keeps asking is not starved by the others. */
 bool admission_reserve(struct admission *admission, enum admission_task task, uint64_t now_us);
-/* After a slice that found only so many bytes of work: gives most of the rest back. */
+/* After a step that found so many bytes of work: gives most of the rest back, or takes more. */
 void admission_refund(struct admission *admission, uint64_t used_bytes);
 void admission_metrics(const struct admission *admission, struct admission_metrics *metrics);
 

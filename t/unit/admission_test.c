@@ -16,15 +16,15 @@ struct bench {
     struct admission *admission;
     uint64_t now_us;
     struct histogram reads, disk_reads, queue_wait, syncs;
-    uint64_t conflicts;
+    uint64_t conflicts, requests;
 
     unsigned tasks;
-    uint64_t unused_bytes; /* of each slice */
-    unsigned reads_per_ms;
+    bool finds_nothing;
+    unsigned reads_per_ms, requests_per_ms;
     uint64_t read_us, disk_read_us, queue_wait_us, sync_us, conflicts_per_ms;
     double slowdown_per_slice; /* of reads, for each slice a second */
 
-    uint64_t granted[TASK_COUNT];
+    double granted[TASK_COUNT]; /* slices */
     double recent_slices;
     struct histogram run_reads;
 };
@@ -57,15 +57,17 @@ static void run_millisecond(struct bench *bench)
     histogram_record(&bench->queue_wait, bench->queue_wait_us, bench->queue_wait_us != 0);
     histogram_record(&bench->syncs, bench->sync_us, bench->sync_us != 0);
     bench->conflicts += bench->conflicts_per_ms;
+    bench->requests += bench->requests_per_ms;
     struct admission_signals signals = {&bench->reads, &bench->disk_reads, &bench->queue_wait,
-                                        &bench->syncs, bench->conflicts};
+                                        &bench->syncs, bench->conflicts,   bench->requests};
     admission_observe(bench->admission, &signals, bench->now_us);
     bench->recent_slices *= 0.98;
     for (unsigned task = 0; task < bench->tasks; task++) {
         while (admission_reserve(bench->admission, task, bench->now_us)) {
-            admission_refund(bench->admission, ADMISSION_SLICE_BYTES - bench->unused_bytes);
-            bench->granted[task]++;
-            bench->recent_slices += 20;
+            uint32_t step_bytes = admission_step_bytes(bench->admission);
+            admission_refund(bench->admission, bench->finds_nothing ? 0 : step_bytes);
+            bench->granted[task] += (double)step_bytes / ADMISSION_SLICE_BYTES;
+            bench->recent_slices += 20.0 * step_bytes / ADMISSION_SLICE_BYTES;
         }
     }
 }
@@ -73,11 +75,11 @@ static void run_millisecond(struct bench *bench)
 /* Returns the slices a second that the first task got. */
 static uint64_t run(struct bench *bench, unsigned milliseconds)
 {
-    uint64_t before = bench->granted[0];
+    double before = bench->granted[0];
     bench->run_reads = (struct histogram){0};
     for (unsigned i = 0; i < milliseconds; i++)
         run_millisecond(bench);
-    return (bench->granted[0] - before) * 1000 / milliseconds;
+    return (uint64_t)((bench->granted[0] - before) * 1000 / milliseconds);
 }
 
 static struct admission_metrics metrics(const struct bench *bench)
@@ -164,12 +166,27 @@ static void busy_reads_stay_near_their_quiet_level(void **state)
     assert_in_range(run(bench, 10000), 100, 600);
 }
 
+static void work_for_other_nodes_makes_steps_small_and_few(void **state)
+{
+    struct bench *bench = *state;
+    run(bench, 1000);
+    assert_int_equal(admission_step_bytes(bench->admission), ADMISSION_SLICE_BYTES);
+    bench->requests_per_ms = 1;
+    run(bench, 200);
+    assert_int_equal(admission_step_bytes(bench->admission), ADMISSION_BUSY_STEP_BYTES);
+    assert_in_range(run(bench, 5000), 2 * ADMISSION_SLICES_MIN, ADMISSION_SLICES_MAX / 10);
+    bench->requests_per_ms = 0;
+    run(bench, 4000);
+    assert_int_equal(admission_step_bytes(bench->admission), ADMISSION_SLICE_BYTES);
+    assert_int_equal(metrics(bench).slices, ADMISSION_SLICES_MAX);
+}
+
 static void small_jobs_pay_for_what_they_use(void **state)
 {
     struct bench *bench = *state;
     bench->sync_us = SECOND_US;
     run(bench, 1000);
-    bench->unused_bytes = ADMISSION_SLICE_BYTES;
+    bench->finds_nothing = true;
     assert_in_range(run(bench, 10000), 15 * ADMISSION_SLICES_MIN, 17 * ADMISSION_SLICES_MIN);
 }
 
@@ -197,6 +214,7 @@ int main(void)
         TEST(slices_shrink_as_the_threshold_nears),
         TEST(brake_catches_a_spike_that_the_window_misses),
         TEST(busy_reads_stay_near_their_quiet_level),
+        TEST(work_for_other_nodes_makes_steps_small_and_few),
         TEST(small_jobs_pay_for_what_they_use),
         TEST(greedy_tasks_share_alike),
     };

@@ -10,11 +10,13 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
+
 /* Kinds that collide share one allowance. */
 #define LOG_KINDS 251
 
 static struct allowance {
-    time_t period;
+    uint64_t period;
     unsigned written, dropped;
 } allowances[LOG_KINDS];
 
@@ -23,7 +25,7 @@ static struct allowance {
 
 static struct news {
     uint64_t hash;
-    time_t until;
+    uint64_t until;
 } recent_news[NEWS_KEPT];
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -72,16 +74,9 @@ static struct allowance *allowance_of(const char *kind)
     return &allowances[hash % LOG_KINDS];
 }
 
-static time_t steady_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec;
-}
-
 static void emit_limited(enum log_level level, const char *kind, const char *line)
 {
-    time_t now_s = steady_s();
+    uint64_t now_s = instant_steady_us() / SECOND_US;
     struct allowance *allowance = allowance_of(kind);
     pthread_mutex_lock(&mutex);
     if (now_s - allowance->period >= LOG_PERIOD_S) {
@@ -116,7 +111,7 @@ void log_text(enum log_level level, const char *line)
 void log_news(enum log_level level, const char *line)
 {
     uint64_t hash = XXH3_64bits(line, strlen(line));
-    time_t now_s = steady_s();
+    uint64_t now_s = instant_steady_us() / SECOND_US;
     bool known = false;
     pthread_mutex_lock(&mutex);
     struct news *oldest = recent_news;

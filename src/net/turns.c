@@ -1,26 +1,8 @@
 #include "net/turns.h"
 
 #include <event2/event.h>
-#include <time.h>
 
 #include "base/check.h"
-
-static uint64_t clock_us(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * SECOND_US + (uint64_t)time.tv_nsec / 1000;
-}
-
-uint64_t instant_steady_us(void)
-{
-    return clock_us(CLOCK_BOOTTIME);
-}
-
-struct instant instant_now(void)
-{
-    return (struct instant){.steady_us = instant_steady_us(), .wall_us = clock_us(CLOCK_REALTIME)};
-}
 
 void turns_init(struct turns *turns)
 {

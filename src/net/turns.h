@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "quorum/node.h"
 
 struct event;
@@ -31,9 +32,6 @@ struct submission {
 
 /* Client connections number their requests from here up; lower numbers are the daemon's own. */
 #define FIRST_CONNECTION_CLIENT (UINT64_C(1) << 32)
-
-uint64_t instant_steady_us(void);
-struct instant instant_now(void);
 
 void turns_init(struct turns *turns);
 void turns_destroy(struct turns *turns);

@@ -7,11 +7,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/check.h"
-#include "base/instant.h"
 
 struct path path_join(const char *directory, const char *name)
 {
@@ -82,11 +80,4 @@ uint64_t directory_bytes(const char *path)
             bytes += (uint64_t)MAX(status.st_size, status.st_blocks * DEV_BSIZE);
     closedir(directory);
     return bytes;
-}
-
-uint64_t steady_now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND_US + (uint64_t)now.tv_nsec / 1000;
 }

@@ -34,6 +34,4 @@ bool directory_make(const char *path);
 /* What the files directly in it take. */
 uint64_t directory_bytes(const char *path);
 
-uint64_t steady_now_us(void);
-
 #endif

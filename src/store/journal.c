@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "base/clock.h"
 #include "store/journal_file.h"
 
 #define THREADS 2
@@ -190,7 +191,7 @@ static bool needs_thread(struct journal *journal)
         return sync_is_due(journal);
     bool defer =
         journal->syncing && journal->sync_wanted == journal->appended &&
-        MAX(journal->last_sync_us, steady_now_us() - journal->sync_began_us) < QUICK_SYNC_US;
+        MAX(journal->last_sync_us, instant_steady_us() - journal->sync_began_us) < QUICK_SYNC_US;
     atomic_store(&journal->deferred, defer);
     return !defer;
 }
@@ -256,7 +257,7 @@ static void mark_synced(struct journal *journal, uint64_t position, uint64_t now
 static void sync_written(struct journal *journal)
 {
     uint64_t position = journal_written(journal), rolls = journal->rolls;
-    uint64_t began_us = journal->sync_began_us = steady_now_us();
+    uint64_t began_us = journal->sync_began_us = instant_steady_us();
     struct open_file current = journal->current;
     struct buffer retired = journal->retired;
     journal->retired = (struct buffer){0};
@@ -267,7 +268,7 @@ static void sync_written(struct journal *journal)
     if (retired.size)
         close_retired(journal, &retired);
     sync_file(journal, current);
-    uint64_t duration_us = steady_now_us() - began_us;
+    uint64_t duration_us = instant_steady_us() - began_us;
     mark_synced(journal, position, began_us);
     atomic_store(&journal->synced, position);
     volume_wake(journal->volume);

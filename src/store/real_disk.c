@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/check.h"
+#include "base/clock.h"
 #include "store/journal.h"
 #include "store/journal_file.h"
 #include "store/tiger.h"
@@ -78,7 +79,7 @@ static void measure(struct real_disk *disk)
 /* False once the disk is closing. */
 static bool pause_watching(struct real_disk *disk, uint64_t duration_us)
 {
-    uint64_t until_us = steady_now_us() + duration_us;
+    uint64_t until_us = clock_us(CLOCK_MONOTONIC) + duration_us;
     struct timespec until = {(time_t)(until_us / SECOND_US), (long)(until_us % SECOND_US * 1000)};
     pthread_mutex_lock(&disk->lock);
     if (!atomic_load(&disk->volume.closing))
@@ -170,7 +171,7 @@ static struct job *take_job(struct real_disk *disk, struct job_queue *queue, pth
     if (more)
         pthread_cond_signal(work);
     if (job)
-        job->waited_us = steady_now_us() - job->waited_us;
+        job->waited_us = instant_steady_us() - job->waited_us;
     return job;
 }
 
@@ -264,7 +265,7 @@ static void append(struct disk *interface, struct batch *batch, bool sync)
 static void submit(struct disk *interface, struct job_queue *jobs)
 {
     struct real_disk *disk = of(interface);
-    uint64_t now_us = steady_now_us();
+    uint64_t now_us = instant_steady_us();
     bool loads = false, ordered = false;
     pthread_mutex_lock(&disk->lock);
     for (struct job *job = STAILQ_FIRST(jobs), *next; job; job = next) {

@@ -284,7 +284,7 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
     if (pending->write_quorum == QUORUM_MAJORITY || pending->write_quorum == QUORUM_ALL)
         return true;
 
-    unsigned needed = (unsigned)min_u64(pending->write_quorum, mask_count(pending->voters.first));
+    unsigned needed = MIN(pending->write_quorum, mask_count(pending->voters.first));
     if (mask_count(have) >= needed)
         return true;
     if (mask_count(acks.expected & voters_all(pending->voters)) >= needed)
@@ -355,7 +355,7 @@ static void advance(struct lead *lead)
     uint64_t before = partition->committed;
     struct pending *pending;
     while ((pending = STAILQ_FIRST(&lead->pendings)) && may_commit(lead, pending)) {
-        partition->committed = max_u64(partition->committed, pending->stamp);
+        partition->committed = MAX(partition->committed, pending->stamp);
         if (pending->state)
             take_effect(lead, pending->state);
         asker_answer(lead->node, &pending->asker, OUTCOME_ANSWERED, &pending->result);
@@ -405,8 +405,8 @@ void commit_mark(struct node *node, struct contact *contact)
 
 void commit_note_ack(struct node *node, struct contact *from, uint64_t written, uint64_t synced)
 {
-    from->written = max_u64(from->written, written);
-    from->synced = max_u64(from->synced, synced);
+    from->written = MAX(from->written, written);
+    from->synced = MAX(from->synced, synced);
     node->commit_due = true;
 }
 

@@ -11,6 +11,7 @@
 #define QUORUM_CORE_H
 
 #include <stdalign.h>
+#include <sys/param.h>
 
 #include "base/cache.h"
 #include "base/check.h"
@@ -248,22 +249,12 @@ static inline bool row_alive(const struct row *row)
     return row->stamp && !(row->marks & ROW_TOMBSTONE);
 }
 
-static inline uint64_t max_u64(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline uint64_t min_u64(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Has the partition looked at, at the end of this turn or at the first tick from `at_us` on. */
 static inline void core_review_at(struct node *node, const struct partition *partition,
                                   uint64_t at_us)
 {
     uint64_t *review_at_us = &node->review_at_us[partition->index];
-    *review_at_us = min_u64(*review_at_us, at_us);
+    *review_at_us = MIN(*review_at_us, at_us);
     node->review_due |= at_us <= node->now.steady_us;
 }
 

@@ -55,7 +55,7 @@ static bool make_hint(struct node *node, struct request *request, struct row *ro
     struct partition *partition = &node->partitions[request->progress.partition];
     struct result *result = &request->progress.degraded->result;
     struct store_key key = request_key(request);
-    partition->born_clock = max_u64(partition->born_clock + 1, node->now_born);
+    partition->born_clock = MAX(partition->born_clock + 1, node->now_born);
     /* Stamps of hints only tell them apart: handoff gives the real one. */
     uint64_t stamp = partition->born_clock << 14 | (request->progress.tag >> TAG_SLOT_BITS) % 16384;
     if (request->progress.class == CLASS_DELETE) {
@@ -107,7 +107,7 @@ void degraded_start(struct node *node, struct request *request)
     bool reads = progress->class == CLASS_READ;
     struct contact *targets[REPLICAS_MAX];
     unsigned count = may_degrade(progress) ? find_targets(node, progress->partition, targets) : 0;
-    unsigned copies = (unsigned)min_u64(node->shape.replicas, ring_member_count(node->ring));
+    unsigned copies = MIN(node->shape.replicas, ring_member_count(node->ring));
     unsigned needed =
         quorum_size(reads ? progress->policy.read_quorum : progress->policy.write_quorum, copies);
     if (!count || count < needed ||

@@ -133,7 +133,7 @@ static bool dispatch_batch(struct node *node, struct contact *from, struct messa
 bool core_dispatch(struct node *node, struct contact *from, struct message *messages, size_t count)
 {
     for (size_t done = 0; done < count; done += BATCH_MESSAGES)
-        if (!dispatch_batch(node, from, messages + done, min_u64(count - done, BATCH_MESSAGES)))
+        if (!dispatch_batch(node, from, messages + done, MIN(count - done, BATCH_MESSAGES)))
             return false;
     return true;
 }

@@ -47,7 +47,7 @@ bool dump_start(struct lead *lead, const struct order *order)
     dump->asker = order->asker;
     dump->epoch = lead->epoch;
     dump->values = !(order->command.options & OPTION_NO_VALUE);
-    core_scan(node, index, min_u64(order->command.delta, SCAN_END - 1), SCAN_END, dump->values,
-              scanned, dump);
+    core_scan(node, index, MIN(order->command.delta, SCAN_END - 1), SCAN_END, dump->values, scanned,
+              dump);
     return true;
 }

@@ -119,7 +119,7 @@ static void stand(struct node *node, struct partition *partition, struct state s
                   uint32_t above, bool binding)
 {
     election_abandon(partition);
-    above = (uint32_t)max_u64(above, max_u64(partition->promised, stamp_epoch(state.stamp)));
+    above = MAX(above, MAX(partition->promised, stamp_epoch(state.stamp)));
     if (above >= EPOCH_MAX)
         return;
     struct campaign *campaign = partition->campaign = must_calloc(1, sizeof *campaign);
@@ -163,7 +163,7 @@ static void lose(struct node *node, struct partition *partition)
 {
     election_abandon(partition);
     uint64_t waited_us = node->now.steady_us - partition->leaderless_since_us;
-    uint64_t pause_us = min_u64(RETRY_US + waited_us / 8, RETRY_MAX_US);
+    uint64_t pause_us = MIN(RETRY_US + waited_us / 8, RETRY_MAX_US);
     partition->campaign_at_us = node->now.steady_us + pause_us +
                                 random_below(&node->random, pause_us) +
                                 betters(node, partition, latest_state(partition)) * RANK_DELAY_US;
@@ -312,7 +312,7 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
         mediate(node, partition);
 
     struct buffer *out = &candidate->peer->out;
-    uint64_t vouched_until_us = max_u64(partition->vouched_until_us, node->now.steady_us);
+    uint64_t vouched_until_us = MAX(partition->vouched_until_us, node->now.steady_us);
     size_t start = message_begin(candidate, MESSAGE_VOTE, partition);
     buffer_put_u32(out, round);
     buffer_put_u8(out, granted);
@@ -391,13 +391,13 @@ bool election_on_vote(struct node *node, const struct delivery *delivery)
         return true;
 
     campaign->answered++;
-    campaign->highest_promise = (uint32_t)max_u64(campaign->highest_promise, promised);
+    campaign->highest_promise = MAX(campaign->highest_promise, promised);
     if (state.stamp > campaign->state.stamp && (granted || !campaign->binding))
         campaign->state = state;
     if (granted && campaign->count < STATE_SLOTS) {
         campaign->granted[campaign->count++] =
             (struct ballot){delivery->from, delivery->from->session, filled};
-        campaign->commit_at_us = max_u64(campaign->commit_at_us, node->now.steady_us + wait_us);
+        campaign->commit_at_us = MAX(campaign->commit_at_us, node->now.steady_us + wait_us);
     }
     count_votes(node, delivery->partition);
     return true;

@@ -68,7 +68,7 @@ static inline struct lead *lead_of(const struct partition *partition, uint32_t e
 /* The birth of a value written now: no earlier than that of any offer applied before. */
 static inline uint64_t lead_born(const struct lead *lead)
 {
-    return max_u64(lead->partition->accepted.born_ceiling, lead->node->now_born);
+    return MAX(lead->partition->accepted.born_ceiling, lead->node->now_born);
 }
 
 static inline void lead_prefetch(const struct lead *lead)

@@ -52,7 +52,7 @@ static uint64_t authority_until_us(const struct lead *lead)
         FOR_EACH_BIT (slot, state->owners)
             vouching |= (unsigned)(lead->followers[slot].vouched_until_us >= until_us) << slot;
         if (mask_majority(state->owners, vouching))
-            best_us = max_u64(best_us, until_us);
+            best_us = MAX(best_us, until_us);
     }
     return best_us;
 }
@@ -65,11 +65,12 @@ static unsigned grant(struct lead *lead, const struct contact *holder)
     unsigned slot = lead_slot(lead, holder);
     if (!(lead->in_step & partition->accepted.owners & (1u << slot)))
         return 0;
-    uint64_t duration_us = max_u64(authority_until_us(lead), now_us) - now_us;
+    uint64_t authority_us = authority_until_us(lead);
+    uint64_t duration_us = MAX(authority_us, now_us) - now_us;
     uint64_t until_us = now_us + LEASE_HONOURED(duration_us);
     struct follower *follower = &lead->followers[slot];
-    follower->lease_until_us = max_u64(follower->lease_until_us, until_us);
-    partition->vouched_until_us = max_u64(partition->vouched_until_us, until_us);
+    follower->lease_until_us = MAX(follower->lease_until_us, until_us);
+    partition->vouched_until_us = MAX(partition->vouched_until_us, until_us);
     return (unsigned)(duration_us / MILLISECOND_US);
 }
 

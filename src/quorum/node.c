@@ -191,7 +191,7 @@ struct ring *node_ring(const struct node *node)
 
 void node_begin(struct node *node, struct instant now)
 {
-    node->now.steady_us = max_u64(node->now.steady_us, now.steady_us);
+    node->now.steady_us = MAX(node->now.steady_us, now.steady_us);
     node->now.wall_us = now.wall_us;
     node->turn++;
     ring_advance(node->ring, node->now);
@@ -239,8 +239,8 @@ static void report(struct node *node)
                                 .hints = hints_count(node),
                                 .partitions_owned = (uint32_t)metrics.partitions_owned,
                                 .partitions_led = (uint32_t)metrics.partitions_led,
-                                .partitions_unsettled = (uint32_t)max_u64(
-                                    metrics.partitions_behind, metrics.partitions_moving),
+                                .partitions_unsettled =
+                                    MAX(metrics.partitions_behind, metrics.partitions_moving),
                                 .items = stored.curr_items,
                                 .bytes = stored.bytes,
                             });
@@ -422,7 +422,7 @@ bool node_read_now(const struct node *node, const struct command *command, uint6
         return false;
 
     /* Ring time as of the last turn, moved on by what has passed since. */
-    uint64_t elapsed_us = max_u64(now.steady_us, node->now.steady_us) - node->now.steady_us;
+    uint64_t elapsed_us = MAX(now.steady_us, node->now.steady_us) - node->now.steady_us;
     uint32_t now_s = (uint32_t)((node->now_born * BORN_TICK_US + elapsed_us) / SECOND_US);
     struct store_use use = {.now_s = now_s, .bump = !(command->options & OPTION_NO_BUMP)};
     struct row row;

@@ -69,7 +69,7 @@ static enum step answer_unwritten(struct lead *lead, const struct order *order, 
 {
     const struct partition *partition = lead->partition;
     bool confirmed = epoch_confirmed(lead, order);
-    if (confirmed && max_u64(stamp, partition->accepted.changed) <= partition->committed)
+    if (confirmed && MAX(stamp, partition->accepted.changed) <= partition->committed)
         asker_answer(lead->node, &order->asker, OUTCOME_ANSWERED, result);
     else
         commit_wait(lead, confirmed, (struct answer){&order->asker, result});
@@ -88,7 +88,7 @@ static bool admit(struct lead *lead, const struct order *order, const struct row
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
         *step = refuse(lead, order, STATUS_NO_SPACE);
     else if (needed != QUORUM_MAJORITY && needed != QUORUM_ALL &&
-             mask_count(lead_up(lead) & owners) < min_u64(needed, mask_count(owners)))
+             mask_count(lead_up(lead) & owners) < MIN(needed, mask_count(owners)))
         *step = refuse(lead, order, STATUS_NO_QUORUM);
     else
         return true;
@@ -117,8 +117,7 @@ static enum step run_offer(struct lead *lead, const struct order *order, const s
     /* No later write, by any primary, may look older than this one: its twin would win again. */
     if (row.born > partition->accepted.born_ceiling) {
         struct state state = partition->accepted;
-        state.born_ceiling =
-            max_u64(row.born, min_u64(lead->node->now_born, row.born + CEILING_HEADROOM));
+        state.born_ceiling = MAX(row.born, MIN(lead->node->now_born, row.born + CEILING_HEADROOM));
         commit_state(lead, state, false, 0, (struct answer){0});
     }
     row.key = order->key.bytes;
@@ -499,7 +498,7 @@ void operation_abandon(struct lead *lead, bool tell)
 static void note_peeked(struct operation *operation, const struct peeked *peeked)
 {
     struct findings *findings = &operation->findings;
-    findings->lowest = min_u64(findings->lowest, peeked->row.stamp);
+    findings->lowest = MIN(findings->lowest, peeked->row.stamp);
     if (peeked->row.stamp > findings->highest) {
         findings->highest = peeked->row.stamp;
         blob_release(operation->errand.blobs[1]);
@@ -520,7 +519,7 @@ void operation_on_peeked(struct node *node, const struct peeked *peeked)
     if (!operation)
         return;
     struct lead *lead = operation->lead;
-    if (stamp_epoch(max_u64(peeked->row.stamp, peeked->testimony.stamp)) > lead->epoch) {
+    if (stamp_epoch(MAX(peeked->row.stamp, peeked->testimony.stamp)) > lead->epoch) {
         lead_step_down(node, lead->partition);
         return;
     }

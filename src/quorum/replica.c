@@ -102,7 +102,7 @@ void replica_conform(struct node *node, struct partition *partition, const struc
     election_abandon(partition);
     replica_detach(node, partition);
     partition->filled = false;
-    partition->promised = (uint32_t)max_u64(partition->promised, stamp_epoch(state->stamp));
+    partition->promised = MAX(partition->promised, stamp_epoch(state->stamp));
     replica_accept(node, partition, state);
     store_clear(node->store, partition->index);
 }
@@ -200,7 +200,7 @@ bool replica_on_committed(struct node *node, const struct delivery *delivery)
     (void)node;
     uint64_t stamp = reader_u64(delivery->in);
     if (follows(delivery, stamp))
-        delivery->partition->committed = max_u64(delivery->partition->committed, stamp);
+        delivery->partition->committed = MAX(delivery->partition->committed, stamp);
     return !delivery->in->failed;
 }
 

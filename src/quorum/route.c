@@ -44,7 +44,7 @@ static void learn(struct node *node, struct partition *partition, struct contact
     partition->primary = primary;
     partition->epoch = stamp_epoch(state->stamp);
     partition->voted_for = NULL;
-    partition->committed = max_u64(partition->committed, committed);
+    partition->committed = MAX(partition->committed, committed);
     route_know(node, partition, state);
     core_review(node, partition);
     if (node->store)

@@ -15,7 +15,7 @@ static void flush_now(struct lead *lead, uint64_t born, struct answer answer)
     struct state state = lead->partition->accepted;
     state.flush_at_s = 0;
     state.horizon = lead->last_stamp + 1;
-    state.born_floor = max_u64(state.born_floor, max_u64(born, state.born_ceiling + 1));
+    state.born_floor = MAX(state.born_floor, MAX(born, state.born_ceiling + 1));
     commit_state(lead, state, true, 0, answer);
 }
 
@@ -127,12 +127,12 @@ static void collect_tombstones(struct lead *lead)
         return;
     }
     /* The clock may have been wrong, and set back since. */
-    lead->collection.born = min_u64(lead->collection.born, lead_born(lead));
+    lead->collection.born = MIN(lead->collection.born, lead_born(lead));
     if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= lead->collection.born ||
         (state.owners & ~durably_in_step(lead, lead->collection.ordinal)))
         return;
     state.tombstones = lead->collection.stamp;
-    state.born_floor = max_u64(state.born_floor, lead->collection.born + 1);
+    state.born_floor = MAX(state.born_floor, lead->collection.born + 1);
     lead->collection.stamp = 0;
     propose(lead, &state, false);
 }
@@ -178,8 +178,8 @@ static void hand_over(struct lead *lead)
     unsigned slot = rightful_primary(lead);
     if (slot == NO_SLOT)
         return;
-    uint64_t at_us = max_u64(lead->followers[slot].attached_us + HANDOVER_AFTER_US,
-                             lead->partition->mediates_until_us);
+    uint64_t at_us = MAX(lead->followers[slot].attached_us + HANDOVER_AFTER_US,
+                         lead->partition->mediates_until_us);
     if (lead->node->now.steady_us >= at_us)
         lead_retire(lead, lead->followers[slot].contact->id);
     else

@@ -44,7 +44,7 @@ void witness_record(struct node *node, const struct ticket *ticket, uint64_t sta
     }
     size_t slot = tag_slot(ticket->tag);
     if (slot >= witness->count) {
-        size_t count = min_u64(slot * 2 + 1, NODE_REQUESTS_MAX);
+        size_t count = MIN(slot * 2 + 1, NODE_REQUESTS_MAX);
         witness->slots = must_realloc(witness->slots, count * sizeof *witness->slots);
         memset(witness->slots + witness->count, 0,
                (count - witness->count) * sizeof *witness->slots);
@@ -65,13 +65,13 @@ struct testimony witness_ask(const struct node *node, const struct ticket *ticke
     struct sighting sighting = slot < witness->count ? witness->slots[slot] : (struct sighting){0};
     if (sighting.tag == ticket->tag)
         return (struct testimony){.stamp = sighting.stamp, .status = sighting.status};
-    return (struct testimony){.unsure = max_u64(sighting.tag, witness->forgotten) >= ticket->tag};
+    return (struct testimony){.unsure = MAX(sighting.tag, witness->forgotten) >= ticket->tag};
 }
 
 static void forget(struct witness *witness)
 {
     for (size_t slot = 0; slot < witness->count; slot++)
-        witness->forgotten = max_u64(witness->forgotten, witness->slots[slot].tag);
+        witness->forgotten = MAX(witness->forgotten, witness->slots[slot].tag);
     free(witness->slots);
     witness->slots = NULL;
     witness->count = 0;

@@ -212,7 +212,7 @@ static bool find_run(struct comparison *comparison)
     unsigned leaf = (unsigned)(comparison->position >> STORE_LEAF_SHIFT);
     while (leaf < STORE_LEAVES && !((comparison->differing >> leaf) & 1))
         leaf++;
-    comparison->position = max_u64(comparison->position, leaf_start(leaf));
+    comparison->position = MAX(comparison->position, leaf_start(leaf));
     while (leaf < STORE_LEAVES && ((comparison->differing >> leaf) & 1))
         leaf++;
     comparison->until = leaf_start(leaf);

@@ -250,12 +250,12 @@ static void choose(struct eviction *eviction)
             continue;
         freed += candidates[passed].bytes;
         lead->node->counters.evicted_items += !candidates[passed].tombstone;
-        eviction->born_floor = max_u64(eviction->born_floor, candidates[passed].born + 1);
+        eviction->born_floor = MAX(eviction->born_floor, candidates[passed].born + 1);
     }
     eviction->horizon = candidates[passed - 1].stamp + 1;
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&lead->partition->accepted) & ~lead->in_step)
-        eviction->horizon = max_u64(eviction->horizon, stamp_first(lead->epoch));
+        eviction->horizon = MAX(eviction->horizon, stamp_first(lead->epoch));
 
     eviction->passed = passed;
 }
@@ -303,8 +303,8 @@ void evict_review(struct lead *lead)
         return;
     /* The renewals come before the horizon in the stream, so no replica has the one alone. */
     struct state state = lead->partition->accepted;
-    state.horizon = max_u64(state.horizon, eviction->horizon);
-    state.born_floor = max_u64(state.born_floor, eviction->born_floor);
+    state.horizon = MAX(state.horizon, eviction->horizon);
+    state.born_floor = MAX(state.born_floor, eviction->born_floor);
     evict_abandon(lead);
     commit_state(lead, state, true, 0, (struct answer){0});
 }

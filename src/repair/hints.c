@@ -43,7 +43,7 @@ bool hints_outstanding(const struct node *node)
 uint64_t hints_floor(struct node *node)
 {
     if (!hints_outstanding(node))
-        node->hints->floor = max_u64(node->now_born, HINT_AGE_MAX) - HINT_AGE_MAX;
+        node->hints->floor = MAX(node->now_born, HINT_AGE_MAX) - HINT_AGE_MAX;
     return node->hints->floor;
 }
 
@@ -84,7 +84,7 @@ bool hints_supersede(struct node *node, const struct row *current, const struct 
 static uint64_t limit_bytes(const struct node *node)
 {
     uint64_t capacity = store_capacity_bytes(node->store);
-    return min_u64(node->config->hint_limit_bytes, capacity ? capacity / 4 : UINT64_MAX);
+    return MIN(node->config->hint_limit_bytes, capacity ? capacity / 4 : UINT64_MAX);
 }
 
 static bool has_room(struct node *node, const struct row *row)

@@ -31,10 +31,14 @@ class Cart:
         return sorted(item for name, item in self.added.items() if name not in self.removed)
 
 
+class Refused(Exception):
+    """The server's error reply."""
+
+
 def expect(replies: BinaryIO, *kinds: bytes) -> list[bytes]:
     words = replies.readline().split()
     if not words or words[0] not in kinds:
-        sys.exit(b" ".join(words).decode() or "the connection closed")
+        raise Refused(b" ".join(words).decode() or "the connection closed")
     return words
 
 
@@ -48,19 +52,34 @@ def load(server: socket.socket, replies: BinaryIO, key: bytes) -> tuple[Cart, by
     return cart, words[1]
 
 
+def shop(server: socket.socket, replies: BinaryIO, key: bytes, action: str,
+         item: str = "") -> list[str]:
+    """Returns the items that it saw, with its own change."""
+    try:
+        cart, context = load(server, replies, key)
+    except Refused as refusal:
+        if action != "add" or not str(refusal).startswith("SERVER_ERROR"):
+            raise
+        # With all of the key's owners out of reach, the addition becomes a version of its own.
+        cart, context = Cart(), b"-"
+    if action == "add":
+        cart.added[uuid.uuid4().hex] = item
+    elif action == "remove":
+        cart.removed.update(name for name, added in cart.added.items() if added == item)
+    if action != "show":
+        value = cart.encode()
+        server.sendall(b"vset %s 0 0 %d %s\r\n%s\r\n" % (key, len(value), context, value))
+        expect(replies, b"STORED")
+    return cart.items()
+
+
 def main(address: str, key: bytes, action: str, item: str = "") -> None:
     host, _, port = address.rpartition(":")
-    with socket.create_connection((host, int(port))) as server, server.makefile("rb") as replies:
-        cart, context = load(server, replies, key)
-        if action == "add":
-            cart.added[uuid.uuid4().hex] = item
-        elif action == "remove":
-            cart.removed.update(name for name, added in cart.added.items() if added == item)
-        if action != "show":
-            value = cart.encode()
-            server.sendall(b"vset %s 0 0 %d %s\r\n%s\r\n" % (key, len(value), context, value))
-            expect(replies, b"STORED")
-    print(*cart.items())
+    try:
+        with socket.create_connection((host, int(port))) as server:
+            print(*shop(server, server.makefile("rb"), key, action, item))
+    except (Refused, OSError) as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

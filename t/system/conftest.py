@@ -2,6 +2,7 @@
 import pytest
 
 from harness import Cluster
+from namespaces import Network
 
 
 def pytest_configure(config):
@@ -35,6 +36,14 @@ def node(cluster):
 def ring(cluster):
     """A fresh ring of three."""
     return cluster.ring(3)
+
+
+@pytest.fixture
+def network(cluster):
+    """For tests marked needs_root."""
+    network = Network(cluster)
+    yield network
+    network.close()
 
 
 @pytest.fixture(scope="module")

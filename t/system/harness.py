@@ -353,3 +353,11 @@ def wait_settled(nodes):
             node.wait_stats(**wanted)
         return all(wanted.items() <= node.stats("ring").items() for node in nodes)
     wait_until(all_at_once, "the ring to settle")
+
+
+def wait_healed(nodes):
+    """As wait_settled, and with every hint delivered."""
+    wait_settled(nodes)
+    for node in nodes:
+        node.wait_stats(hints_pending=0)
+    wait_settled(nodes)

@@ -74,6 +74,12 @@ class Network:
         for node in self.nodes:
             self.deafen(node, [other for other in self.nodes if (other in side) != (node in side)])
 
+    def split_and_wait(self, side):
+        """Until every node has noticed: a write that a doomed primary takes ends in doubt."""
+        self.split(side)
+        for node in self.nodes:
+            node.wait_stats(members_up=len(side) if node in side else len(self.nodes) - len(side))
+
     def heal(self):
         self.split([])
 

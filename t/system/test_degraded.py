@@ -3,7 +3,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import storage_command, wait_settled, wait_until
+from harness import storage_command, wait_healed, wait_until
 
 KEYS = [f"key{number}" for number in range(200)]
 
@@ -42,9 +42,7 @@ def test_a_delayed_flush_spares_degraded_writes_made_after_its_time(cluster):
     assert int(nodes[1].stats("ring")["degraded_writes"]) > 0
     for node in nodes[3:]:
         node.start()
-    wait_settled(nodes)
-    for node in nodes:
-        node.wait_stats(hints_pending=0)
+    wait_healed(nodes)
     with nodes[0].connect() as client:
         assert len(client.get_many(KEYS)) == len(KEYS)
 

@@ -3,19 +3,12 @@ import shutil
 
 import pytest
 
-from harness import wait_settled, wait_until
-from namespaces import Network, needs_root
+from harness import wait_healed, wait_settled, wait_until
+from namespaces import needs_root
 from recorder import Recorder
 
 READ_ENGINE = ("--read-quorum", 1, "--write-quorum", "all")
 QUORUMS = pytest.mark.parametrize("quorums", [(), READ_ENGINE], ids=["majority", "read_engine"])
-
-
-@pytest.fixture
-def network(cluster):
-    network = Network(cluster)
-    yield network
-    network.close()
 
 
 def without(nodes, node):
@@ -26,20 +19,6 @@ def wait_missed(nodes, absent):
     """Until the others have given the node up, and serve every partition without it."""
     for node in without(nodes, absent):
         node.wait_stats(members_up=len(nodes) - 1, ready=1)
-
-
-def split_and_wait(network, side):
-    """Until every node has noticed: a write that a doomed primary takes ends in doubt."""
-    network.split(side)
-    for node in network.nodes:
-        node.wait_stats(members_up=len(side) if node in side else len(network.nodes) - len(side))
-
-
-def wait_healed(nodes):
-    wait_settled(nodes)
-    for node in nodes:
-        node.wait_stats(hints_pending=0)
-    wait_settled(nodes)
 
 
 def items_of(name, count=200):
@@ -113,7 +92,7 @@ def test_rolling_restart_gives_no_error(cluster, quorums):
 def test_split_ring_takes_sets_on_both_sides(network):
     nodes = network.ring(5)
     few, many = nodes[:2], nodes[2:]
-    split_and_wait(network, few)
+    network.split_and_wait(few)
     expected = {}
     with few[0].connect() as left, many[0].connect() as right:
         for client, items in [(left, items_of("left")), (right, items_of("right")),
@@ -137,7 +116,7 @@ def test_split_ring_takes_sets_on_both_sides(network):
 def test_ring_converges_when_a_node_loses_its_hints(network):
     nodes = network.ring(5)
     keeper, loser = nodes[:2]
-    split_and_wait(network, [keeper, loser])
+    network.split_and_wait([keeper, loser])
     items = items_of("hinted")
     with keeper.connect() as client:
         client.set_many(items)

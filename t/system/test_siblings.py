@@ -1,10 +1,12 @@
 """conflicts=siblings, and the shopping cart of doc/siblings.md."""
+import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import SOURCE, run, wait_settled, wait_until
+from harness import SOURCE, run, wait_healed, wait_settled, wait_until
+from namespaces import needs_root
 
 POLICY = ("--policy", "cart:,conflicts=siblings")
 VERSIONS_MAX = 16
@@ -103,3 +105,35 @@ def test_the_cart_merges_what_each_side_of_an_outage_wrote(cluster):
     wait_settled(nodes)
     wait_until(lambda: all(cart(node, "show") == ["eggs", "milk", "tea"] for node in nodes),
                "the carts to merge")
+
+
+@needs_root
+def test_carts_lose_no_item_across_a_split(network):
+    shop = runpy.run_path(str(SOURCE / "doc/cart.py"))["shop"]
+    # Enough that some carts have no owner among the two, as about a tenth of the partitions do.
+    keys = [b"cart:%d" % number for number in range(150)]
+
+    def shop_all(node, *words):
+        with node.connect() as client:
+            return [shop(client.socket, client.input, key, *words) for key in keys]
+
+    nodes = network.ring(5, *POLICY, "--partitions", 128)
+    few, many = nodes[:2], nodes[2:]
+    shop_all(nodes[0], "add", "bread")
+    network.split_and_wait(few)
+    items = ["bread"]
+    for turn in range(2):
+        additions = [f"{node.name}-{turn}" for node in nodes]
+        with ThreadPoolExecutor(len(nodes)) as pool:
+            seen = list(pool.map(lambda node, item: shop_all(node, "add", item), nodes, additions))
+        items += additions
+    assert any("bread" not in cart for cart in seen[0]), "no cart had all its owners elsewhere"
+    assert all(side[0].stats("ring")["degraded_writes"] for side in (few, many))
+
+    network.heal()
+    wait_healed(nodes)
+    for node in nodes:
+        assert shop_all(node, "show") == [sorted(items)] * len(keys)
+    shop_all(few[0], "remove", "bread")
+    assert shop_all(many[0], "show") == [sorted(items[1:])] * len(keys)
+    assert {len(vget(many[1], key.decode())[0]) for key in keys} == {1}

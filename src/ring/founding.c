@@ -5,7 +5,9 @@
  * stands as candidate under a random ballot, and the others back it by repeating the ballot in
  * their hellos. K seeds with one ballot found the ring. A backer stays bound, linked or not, until
  * that seed's address answers without the ballot, so two candidates never count the same backer.
- * A backer that restarts forgets its vote, which is harmless only if K is all of the seeds.
+ *
+ * A backer that restarts or loses its disk forgets its vote. So nobody votes unless K is all of the
+ * seeds, or so many that any two groups of K have two seeds in common.
  */
 #include "base/random.h"
 #include "ring/internal.h"
@@ -51,7 +53,8 @@ bool founding_prepare(struct ring *ring)
     else if (!config->router && ring->seed_count && !config->advertise)
         ring_fatal(ring, "a node needs --peer-listen to join a ring");
     else if (config->expect > 1 && config->expect > ring->seed_count)
-        ring_fatal(ring, "--expect %u needs that many addresses in --join", config->expect);
+        ring_fatal(ring, "--expect %u needs that many addresses in --join, one for each node",
+                   config->expect);
     else if (!config->router && !wire_shape_possible(&shape))
         ring_fatal(ring, "a ring has 1 to %d replicas and 1 to %d partitions", REPLICAS_MAX,
                    PARTITIONS_MAX);
@@ -91,6 +94,18 @@ static unsigned count_seeds(const struct ring *ring, uint64_t ballot)
     return count;
 }
 
+static unsigned least_safe_expect(const struct ring *ring)
+{
+    return ring->seed_count == 1 ? 1 : (unsigned)(ring->seed_count + 3) / 2;
+}
+
+/* A name for several nodes can lead each of them to itself, and alone none would notice. */
+static bool sole_seed_is_alias(const struct ring *ring)
+{
+    return ring->seed_count == 1 && ring->seeds->self &&
+           strcmp(ring->seeds->address, text_or_empty(ring->config->advertise)) != 0;
+}
+
 static bool may_vote(const struct ring *ring)
 {
     bool is_seed = false;
@@ -100,7 +115,8 @@ static bool may_vote(const struct ring *ring)
             return false;
         is_seed |= ring->seeds[i].self;
     }
-    return is_seed && ring->config->expect && !ring->config->router && !ring->predecessor.ring_id;
+    return is_seed && ring->config->expect >= least_safe_expect(ring) &&
+           !sole_seed_is_alias(ring) && !ring->config->router && !ring->predecessor.ring_id;
 }
 
 static void vote(struct ring *ring)
@@ -127,6 +143,28 @@ static void vote(struct ring *ring)
     }
 }
 
+static void explain_wait(struct ring *ring)
+{
+    unsigned expect = ring->config->expect;
+    if (expect && expect < least_safe_expect(ring))
+        ring_log_news(ring, LOG_LEVEL_ERROR,
+                      "not in a ring yet, and will found none: --expect %u of %zu seeds could "
+                      "found two rings; to found one, give at least --expect %u",
+                      expect, ring->seed_count, least_safe_expect(ring));
+    else if (expect && sole_seed_is_alias(ring))
+        ring_log_news(ring, LOG_LEVEL_ERROR,
+                      "not in a ring yet, and will found none: %s may name other nodes too; with "
+                      "--expect 1, --join must give the founder's --advertise address, %s",
+                      ring->seeds->address, ring->config->advertise);
+    else
+        ring_log_news(ring, LOG_LEVEL_WARNING,
+                      "not in a ring yet: %u other seeds answer and none offers one; %s",
+                      count_seeds(ring, 0),
+                      expect
+                          ? "one is founded when as many seeds as --expect says answer, all empty"
+                          : "to found one, start a node without --join, or all with --expect");
+}
+
 void founding_review(struct ring *ring)
 {
     if (ring->shape.ring_id || ring->stopped)
@@ -145,12 +183,7 @@ void founding_review(struct ring *ring)
             found(ring);
     }
     if (!ring->shape.ring_id && ring->awake_us >= WAITING_NOTICE_US)
-        ring_log_news(ring, LOG_LEVEL_WARNING,
-                      "not in a ring yet: %u other seeds answer and none offers one; %s",
-                      count_seeds(ring, 0),
-                      ring->config->expect
-                          ? "one is founded when as many seeds as --expect says answer, all empty"
-                          : "to found one, start a node without --join, or all with --expect");
+        explain_wait(ring);
 }
 
 bool founding_may_join(const struct ring *ring, const struct link *link)

@@ -84,6 +84,63 @@ static void expect_waits_for_all_and_never_founds_twice(void **state)
     assert_int_equal(ring_shape(n->ring)->ring_id, ring_id);
 }
 
+/* With 2 of 3, the voter that forgets would found a second ring with the third seed. */
+static void too_low_an_expect_joins_but_never_founds(void **state)
+{
+    struct rig_node *n = ((struct rig *)*state)->nodes;
+    for (int i = 0; i < 3; i++) {
+        rig_add(*state, "n0 n1 n2")->config.expect = 2;
+        rig_start(&n[i]);
+    }
+    rig_run(*state, 10000);
+    assert_false(n[0].joined || n[1].joined || n[2].joined);
+    assert_true(rig_logged(n, "give at least --expect 3"));
+    rig_crash(n, false);
+    n->config.seed_count = n->config.expect = 0;
+    rig_start(n);
+    rig_await(*state, 3);
+}
+
+static void one_voter_that_forgets_founds_no_second_ring(void **state)
+{
+    struct rig_node *n = ((struct rig *)*state)->nodes;
+    for (int i = 0; i < 4; i++)
+        rig_add(*state, "n0 n1 n2 n3")->config.expect = 3;
+    for (int i = 0; i < 3; i++)
+        rig_start(&n[i]);
+    while (!n[0].joined && !n[1].joined && !n[2].joined)
+        rig_run(*state, 1);
+    struct rig_node *founder = n[0].joined ? &n[0] : n[1].joined ? &n[1] : &n[2];
+    struct rig_node *forgetful = founder == n ? &n[1] : &n[0];
+    founder->side = 1;
+    rig_crash(forgetful, false);
+    rig_start(forgetful);
+    rig_start(&n[3]);
+    rig_run(*state, 20000);
+    assert_int_equal(n[0].joined + n[1].joined + n[2].joined + n[3].joined, 1);
+    founder->side = 0;
+    rig_await(*state, 4);
+}
+
+static void a_name_for_several_nodes_founds_nothing(void **state)
+{
+    struct rig_node *n = rig_add(*state, "n0");
+    n->config.advertise = "pod0";
+    n->config.expect = 3;
+    assert_null(rig_start(n)->ring);
+    assert_true(rig_logged(n, "one for each node"));
+    n->config.expect = 1;
+    rig_start(n);
+    rig_run(*state, 10000);
+    assert_true(!n->joined && rig_logged(n, "n0 may name other nodes too"));
+    rig_crash(n, false);
+    n->config.advertise = n->address;
+    rig_start(n);
+    rig_add(*state, "n0")->config.expect = 1;
+    rig_start(&n[1]);
+    rig_await(*state, 2);
+}
+
 static void changed_addresses_zones_and_weights_spread(void **state)
 {
     struct rig_node *n = rig_ring(*state, 5);
@@ -277,6 +334,9 @@ int main(void)
         RIG_TEST(nothing_is_acted_on_before_it_is_saved),
         RIG_TEST(every_damaged_record_is_refused),
         RIG_TEST(expect_waits_for_all_and_never_founds_twice),
+        RIG_TEST(too_low_an_expect_joins_but_never_founds),
+        RIG_TEST(one_voter_that_forgets_founds_no_second_ring),
+        RIG_TEST(a_name_for_several_nodes_founds_nothing),
         RIG_TEST(changed_addresses_zones_and_weights_spread),
         RIG_TEST(a_leave_waits_for_partitions_and_hints),
         RIG_TEST(concurrent_leaves_keep_one_member),

@@ -72,12 +72,12 @@ static void assert_one_link_for_each_pair(struct rig *rig)
     }
 }
 
-/* Seeds found a ring with --expect, which is a majority of them or all, and further nodes join. */
+/* Seeds found a ring with --expect, which is all of them or 4 of 5, and further nodes join. */
 static void run_seed(uint64_t seed)
 {
     struct rig *rig = rig_new(seed);
     unsigned seeds = seed % 2 ? 3 : 5, count = seeds + (unsigned)random_below(&rig->random, 4);
-    unsigned expect = seed % 4 ? seeds : 3;
+    unsigned expect = seed % 4 ? seeds : 4;
     rig->jitter_us = random_below(&rig->random, 40000);
     for (unsigned i = 0; i < count; i++) {
         struct rig_node *node = rig_add(rig, seeds == 3 ? "n0 n1 n2" : "n0 n1 n2 n3 n4");
@@ -87,7 +87,7 @@ static void run_seed(uint64_t seed)
     }
     uint64_t ring_id = 0;
     for (int i = 0; i < 150; i++) {
-        /* Votes are not saved, so with a mere majority a restart in mid-election is unsafe. */
+        /* Votes are not saved, so with fewer than all, many restarts in mid-election are unsafe. */
         unsigned joined = 0;
         for (unsigned k = 0; k < seeds; k++)
             joined += rig->nodes[k].disk.size != 0;

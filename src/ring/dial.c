@@ -53,12 +53,26 @@ void dial_soon(struct ring *ring, const struct member *member)
     dialer->due_us = ring->awake_us + (first ? 0 : HIGHER_ID_DELAY_US);
 }
 
-/* Returns whether the member lacks a link. */
+/*
+ * A member that comes back dials the other members, but no router. So a router waits out neither a
+ * link nor a dial that is unanswered: it leaves them to their timeouts, and dials beside them.
+ * Returns whether the member lacks a link.
+ */
 static bool dial_member(struct ring *ring, const struct member *member)
 {
-    if (!member_present(member) || member->id == ring->shape.self || link_chosen(ring, member->id))
+    if (!member_present(member) || member->id == ring->shape.self)
+        return false;
+    const struct link *chosen = link_chosen(ring, member->id);
+    if (chosen && (chosen->peer.up || !ring->config->router))
         return false;
     struct contact *contact = member->contact;
+    uint64_t backoff_max_us = BACKOFF_MAX_US + ring_member_count(ring) * BACKOFF_FIRST_US;
+    struct link *attempt = contact->dialer.link;
+    if (ring->config->router && attempt && !attempt->greeted &&
+        ring->awake_us - attempt->life_us >= backoff_max_us) {
+        dial_release(ring, attempt);
+        contact->dialer.due_us = ring->awake_us;
+    }
     if (contact->dialed_edition && contact->dialed_edition != member->card.edition) {
         if (contact->dialer.link && !contact->dialer.link->greeted)
             link_doom(ring, contact->dialer.link, NULL);
@@ -66,9 +80,8 @@ static bool dial_member(struct ring *ring, const struct member *member)
     }
     contact->dialed_edition = member->card.edition;
     if (!contact->dialer.link && ring->awake_us >= contact->dialer.due_us && *member->card.address)
-        dial(ring, &contact->dialer, member->card.address,
-             BACKOFF_MAX_US + ring_member_count(ring) * BACKOFF_FIRST_US);
-    return true;
+        dial(ring, &contact->dialer, member->card.address, backoff_max_us);
+    return !chosen;
 }
 
 static void dial_seed(struct ring *ring, struct seed *seed, bool needed)

@@ -208,6 +208,33 @@ static void a_router_follows_the_ring_without_joining(void **state)
     assert_int_equal(ring_leave(router->ring, true), RING_NOT_MEMBER);
 }
 
+static void a_router_finds_a_member_soon_after_its_power_cut(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *router = rig_add(*state, "n0");
+    router->config.router = true;
+    router->config.advertise = NULL;
+    rig_start(router);
+    rig_await(*state, 3);
+    for (unsigned i = 0; i < 6; i++) {
+        struct rig_node *victim = &n[i % 3];
+        rig_crash(victim, true);
+        rig_send(router, victim, 0, false);
+        rig_run(*state, 600 + i * 500);
+        rig_start(victim);
+        assert_true(rig_await(*state, 3) < 700);
+    }
+
+    /* A member that only paused keeps its link. */
+    uint64_t broken = rig_metrics(router).links_broken;
+    n[1].frozen = true;
+    rig_run(*state, 3000);
+    assert_false(rig_sees_up(router, &n[1]));
+    n[1].frozen = false;
+    rig_run(*state, 1000);
+    assert_true(rig_agrees(*state, 3));
+    assert_int_equal(rig_metrics(router).links_broken, broken);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +250,7 @@ int main(void)
         RIG_TEST(ring_time_is_the_median),
         RIG_TEST(reports_and_settings_reach_all),
         RIG_TEST(a_router_follows_the_ring_without_joining),
+        RIG_TEST(a_router_finds_a_member_soon_after_its_power_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

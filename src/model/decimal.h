@@ -1,5 +1,4 @@
-/* Numbers as counters and the text protocol spell them. The C library's calls cost more than a get.
- */
+/* Numbers as counters and the text protocol spell them. The C library costs more than a get. */
 #ifndef MODEL_DECIMAL_H
 #define MODEL_DECIMAL_H
 

@@ -20,10 +20,8 @@ struct evaluation {
     /* For CLASS_MERGE: (actor, stamp) is never used twice. Only the primary passes a `current`. */
     uint64_t actor;
     uint32_t now_s;
-    uint32_t
-        value_max_bytes; /* bounds what append makes; the entry node bounds what clients send */
-    struct buffer
-        *scratch; /* overwritten by computed values; NULL on the read path, which has none */
+    uint32_t value_max_bytes; /* for append; the entry node bounds what clients send */
+    struct buffer *scratch;   /* overwritten by computed values; NULL on the read path */
     /* Out. Views into the command, `current` or `scratch`. */
     bool writes;
     struct row row; /* complete, if `writes`; the value's birth and token carry over on a touch */
@@ -33,7 +31,7 @@ struct evaluation {
 enum command_class command_class(const struct command *command);
 
 /*
- * For every keyed verb but VERB_OFFER. Of a CLASS_READ command that writes, it needs no scratch.
+ * For every keyed verb but VERB_OFFER. A CLASS_READ command needs no scratch, even to write.
  * An item that would be expired at once is written as a tombstone, by a plain set too.
  */
 void evaluate(const struct command *command, struct evaluation *evaluation);

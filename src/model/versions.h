@@ -69,8 +69,7 @@ bool versions_merge(const struct row *a, const struct row *b, struct buffer *scr
  */
 bool versions_within(const struct row *row, unsigned count_max);
 
-/* Appends the context that supersedes the versions of this row (which may have none), and no
- * others. */
+/* Appends the context that supersedes this row's versions, if it has any, and no others. */
 void versions_context(const struct row *row, struct buffer *out);
 /* Starts the value of a VERB_VERSIONS_SET; the data follows. A size of 0 supersedes nothing. */
 void versions_context_put(struct buffer *out, const uint8_t *context, size_t size);

@@ -119,8 +119,7 @@ void fuzz_journal(const uint8_t *bytes, size_t size)
     scratch_remove(&scratch);
 }
 
-/* ---- An input is rows to back up, then how:1 offset:1 and bytes to damage the backup with. ----
- */
+/* ---- An input is rows to back up, then how:1 offset:1 and bytes to damage the backup. ---- */
 
 static void collect_row(void *rows, const struct row *row)
 {

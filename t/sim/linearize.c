@@ -1,8 +1,8 @@
 /*
- * The search walks through
- * the history and keeps every case that is still possible: what the key holds, which operations in
- * flight have taken effect, and which optional ones (doubtful, degraded) are spent. When an answer
- * arrives, each case is extended in every way until that operation has taken effect.
+ * The search walks through the history and keeps every case that is still possible: what the key
+ * holds, which operations in flight have taken effect, and which optional ones (doubtful, degraded)
+ * are spent. When an answer arrives, each case is extended in every way until that operation has
+ * taken effect.
  *
  * Three facts keep the cases few. Of two that are otherwise equal, the one that has spent less can
  * do all that the other can. An operation that changes nothing may as well be taken at once. And

@@ -341,7 +341,7 @@ const char *clients_busy(struct world *world)
     return NULL;
 }
 
-/* ---- The end of a run ---- */
+/* ---- Chosen commands ---- */
 
 static struct slot *send_when_idle(struct world *world, struct machine *machine, struct key *key,
                                    enum operation_verb verb)
@@ -358,6 +358,14 @@ static struct slot *send_when_idle(struct world *world, struct machine *machine,
             world_fail(world, "%s", clients_busy(world));
     }
     return NULL;
+}
+
+void clients_set_through(struct machine *machine)
+{
+    struct world *world = machine->world;
+    for (unsigned i = 0; i < CLIENTS_MAX; i++)
+        send_when_idle(world, machine, workload_new_key(world, &world->load->workload, KEY_DEFAULT),
+                       OP_SET);
 }
 
 void clients_finish(struct world *world)

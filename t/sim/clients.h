@@ -24,7 +24,9 @@ void clients_stop(struct world *world);
 void clients_rouse(struct world *world, uint64_t delay_us);
 /* For world_await: a request is in flight. */
 const char *clients_busy(struct world *world);
-/* On a healed ring: reads every key, and sends every verb through every machine. */
+/* Has every client, once it is idle, set a new key through this machine. */
+void clients_set_through(struct machine *machine);
+/* On a healed ring: reads every key, and sends every verb, and one through each machine. */
 void clients_finish(struct world *world);
 
 /* Before a turn and inside it: hands the machine's node the commands that have arrived. */

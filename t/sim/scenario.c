@@ -116,6 +116,34 @@ static void resize(struct world *world)
     }
 }
 
+static const char *joiner_outside(struct world *world)
+{
+    return world->machines[world->machine_count - 1]->id ? NULL : "it is in no ring";
+}
+
+static const char *joiner_alone(struct world *world)
+{
+    const struct machine *joiner = world->machines[world->machine_count - 1];
+    return ring_members_up(node_ring(joiner->node)) > 1 ? NULL : "it has none";
+}
+
+/*
+ * A joiner stands still, as when its store is slow to open, until its patience for primaries has
+ * run out. Commands then find it with one link, and the others about to come up.
+ */
+static void stall_join(struct world *world)
+{
+    clients_stop(world);
+    world_await(world, clients_busy, "all commands are answered");
+    struct machine *joiner = machine_new(world, false);
+    machine_start(joiner);
+    world_await_closely(world, joiner_outside, "one more has joined");
+    faults_strike(joiner, FAULT_freeze, OUTAGE_US);
+    world_await_closely(world, joiner_alone, "it has a link");
+    clients_set_through(joiner);
+    await_recovery(world);
+}
+
 static uint64_t sum_ring_metric(const struct world *world, size_t offset)
 {
     uint64_t sum = 0;
@@ -200,6 +228,9 @@ static void trouble(struct world *world)
     case SCENARIO_FULL_DISK:
         fill_disks(world);
         break;
+    case SCENARIO_STALLED_JOIN:
+        stall_join(world);
+        break;
     default:
         measure_large_ring(world);
     }
@@ -209,8 +240,7 @@ static void trouble(struct world *world)
     clients_stop(world);
 }
 
-/* Tombstones stay until the birth of each applied hint has passed, and a wrong clock may date it.
- */
+/* Tombstones stay until each applied hint's birth has passed, which a wrong clock may put off. */
 static void outlive_degraded_births(struct world *world)
 {
     bool hinted = false;

@@ -71,14 +71,14 @@ static void choose_ring(struct chooser *chooser, struct settings *settings)
 {
     bool large = settings->scenario == SCENARIO_LARGE_RING;
     bool zoned = settings->scenario == SCENARIO_LOSE_ZONE;
-    SET_IN_CHAOS(nodes, large ? 300 : zoned ? 6 : 3, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+    unsigned few = settings->scenario == SCENARIO_STALLED_JOIN ? 5 : 3;
+    SET_IN_CHAOS(nodes, large ? 300 : zoned ? 6 : few, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
     SET_IN_CHAOS(replicas, 3, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5);
     if (large)
         SET(partitions, 1024);
     else
         SET(partitions, 1, 1, 2, 2, 3, 4, 8);
-    /* A router is slow to notice that a machine which lost power is back; its commands wait. */
-    SET(routers, 0, 0, 0, !zoned);
+    SET(routers, 0, 0, zoned, 1);
     if (zoned)
         SET(zones, 3);
     else
@@ -151,7 +151,7 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
     else
         SET(scenario, SCENARIO_KILL_ONE, SCENARIO_FREEZE_ONE, SCENARIO_ROLLING_RESTART,
             SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK, SCENARIO_LOSE_ZONE,
-            SCENARIO_FULL_DISK);
+            SCENARIO_FULL_DISK, SCENARIO_STALLED_JOIN);
     choose_ring(chooser, settings);
     choose_machines(chooser, settings);
     choose_load(chooser, settings);

@@ -17,6 +17,7 @@ enum scenario {
     SCENARIO_CUT_LINK,
     SCENARIO_LOSE_ZONE,
     SCENARIO_FULL_DISK,
+    SCENARIO_STALLED_JOIN,
     SCENARIO_LARGE_RING, /* only when pinned */
 };
 

@@ -77,16 +77,28 @@ void world_run(struct world *world, uint64_t span_us)
     world->now_us = end_us;
 }
 
-void world_await(struct world *world, const char *(*obstacle)(struct world *), const char *goal)
+static void await(struct world *world, const char *(*obstacle)(struct world *), const char *goal,
+                  uint64_t step_us)
 {
     uint64_t deadline_us = world->now_us + AWAIT_MAX_US;
     for (const char *reason; !world->failed && (reason = obstacle(world));) {
         if (world->now_us > deadline_us)
             world_fail(world, "waited in vain until %s: %s", goal, reason);
-        world_run(world, AWAIT_STEP_US);
+        world_run(world, step_us);
     }
     if (!world->failed)
         world_trace(world, TRACE_EVENTS, "== %s", goal);
+}
+
+void world_await(struct world *world, const char *(*obstacle)(struct world *), const char *goal)
+{
+    await(world, obstacle, goal, AWAIT_STEP_US);
+}
+
+void world_await_closely(struct world *world, const char *(*obstacle)(struct world *),
+                         const char *goal)
+{
+    await(world, obstacle, goal, world->settings.latency_us / 4 + 1);
 }
 
 void world_digest(struct world *world, const void *bytes, size_t size)

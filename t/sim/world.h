@@ -63,6 +63,9 @@ void world_schedule(struct world *world, uint64_t delay_us, world_action *action
 void world_run(struct world *world, uint64_t span_us);
 /* Runs until `obstacle` returns NULL. If that takes too long, fails with what it returned. */
 void world_await(struct world *world, const char *(*obstacle)(struct world *), const char *goal);
+/* The same, but looks so often that no message is answered between two looks. */
+void world_await_closely(struct world *world, const char *(*obstacle)(struct world *),
+                         const char *goal);
 
 void world_digest(struct world *world, const void *bytes, size_t size);
 /* Starts a line of the trace, if that level is on. */

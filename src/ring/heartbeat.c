@@ -33,7 +33,7 @@ static void take_report(struct ring *ring, const struct link *link, struct reade
     struct member *member = roster_find(&ring->roster, link->peer.id);
     if (!in->failed && link->peer.connected && member_present(member)) {
         member->contact->report = report;
-        member->contact->reported_us = ring->now.steady_us;
+        member->contact->reported = true;
     }
 }
 

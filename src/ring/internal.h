@@ -61,7 +61,7 @@ struct contact {
     char *settings;
     struct clock_sample clock;
     struct ring_report report;
-    uint64_t reported_us; /* steady; 0 if it has not */
+    bool reported;
 };
 
 struct hello {

@@ -25,7 +25,6 @@ static struct ring_member describe(const struct ring *ring, const struct member 
 {
     const struct contact *contact = member->contact;
     const struct peer *peer = ring_peer(ring, member->id);
-    struct placement_load load = placement_load(ring->roster.placement, member->id);
     bool self = member->id == ring->shape.self;
     struct ring_member view = {
         .id = member->id,
@@ -38,11 +37,9 @@ static struct ring_member describe(const struct ring *ring, const struct member 
         .self = self,
         .up = is_up(ring, member->id),
         .written_off = member->written_off,
-        .reported = self ? ring->reported : contact->reported_us != 0,
+        .reported = self ? ring->reported : contact->reported,
         .round_trip_us = peer ? peer->round_trip_us : 0,
-        .share = load.owned,
-        .primary_share = load.first,
-        .report_age_us = contact->reported_us ? ring->now.steady_us - contact->reported_us : 0,
+        .share = placement_load(ring->roster.placement, member->id).owned,
         .report = self ? ring->report : contact->report,
     };
     view.clock_known = clock_offset(ring, member, &view.clock_offset_us);

@@ -34,9 +34,7 @@ struct ring_member {
     bool reported;           /* `report` is one that it made */
     int64_t clock_offset_us; /* its wall clock less ring time */
     uint32_t round_trip_us;
-    uint32_t share;         /* partitions that the placement gives it */
-    uint32_t primary_share; /* those in which it comes first */
-    uint64_t report_age_us;
+    uint32_t share; /* partitions that the placement gives it */
     struct ring_report report;
 };
 

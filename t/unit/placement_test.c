@@ -81,6 +81,7 @@ static void survey(struct table *table)
     }
     for (unsigned id = 1; id < NODES_MAX; id++) {
         assert_int_equal(placement_load(table->placement, id).owned, table->owned[id]);
+        assert_int_equal(placement_load(table->placement, id).first, table->first[id]);
         assert_true(abs((int)(table->first[id] * width) - (int)table->owned[id]) < (int)width);
     }
 }

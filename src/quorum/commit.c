@@ -136,8 +136,7 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
                 struct policy policy, bool may_be_early, struct answer answer)
 {
     CHECK(row->stamp == ++lead->last_stamp);
-    /* With no journal, no follower and no link that could lose the answer, a write is its commit.
-     */
+    /* With no journal, follower or link that could lose the answer, a write is its commit. */
     if (lead->node->config->memory_only && lead->partition->sole && !lead->remote &&
         STAILQ_EMPTY(&lead->pendings) && answer.asker->contact == &lead->node->self &&
         !answer.result->value_size) {

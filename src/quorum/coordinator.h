@@ -28,8 +28,7 @@ typedef void request_done(struct node *node, struct request *request, const stru
 
 void coordinator_open(struct node *node);
 void coordinator_close(struct node *node);
-/* As node_submit, for any verb but a whole flush. Without `done`, the host's `complete` is called.
- */
+/* As node_submit, for any verb but a whole flush. A NULL `done` is the host's `complete`. */
 void coordinator_submit(struct node *node, struct request *request, request_done *done);
 /* NULL if that request has ended. */
 struct request *coordinator_find(const struct node *node, uint64_t tag);

@@ -276,8 +276,7 @@ static void promise(struct node *node, struct partition *partition, struct conta
         wait_for(node, partition, candidate, PROMISE_TIMEOUT_US);
 }
 
-/* A voter that keeps polling is cut off from the primary. This node hears both, so it should lead.
- */
+/* A voter that keeps polling is cut off from the primary. This node hears both, so should lead. */
 static void mediate(struct node *node, struct partition *partition)
 {
     uint64_t now_us = node->now.steady_us;
@@ -327,8 +326,7 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-/* Drops those who will never vote from the state; if nobody is left, this node starts the partition
- * anew. */
+/* Drops those who will never vote. If nobody is left, this node starts the partition anew. */
 static void forget_the_gone(const struct node *node, struct state *state, unsigned electors)
 {
     unsigned gone = written_off(node, state) | removed_half(node, state, state->owners) |

@@ -65,8 +65,7 @@ struct node_config {
 struct node_host {
     struct ring_host ring;
     void *context;
-    /* Once, inside a turn, when the ring's shape is known; never on a router. The host closes it.
-     */
+    /* Once, in a turn, when the ring's shape is known; never on a router. The host closes it. */
     struct store *(*open_store)(void *context, const struct ring_shape *shape);
     /*
      * Exactly once for each request, inside a turn and perhaps inside its node_submit. The result

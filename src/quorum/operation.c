@@ -253,8 +253,7 @@ static enum step run_keyless(struct lead *lead, const struct order *order)
 
 static enum step run(struct lead *lead, const struct order *order, struct findings *findings)
 {
-    /* Its ticket would be made out to the asker's next incarnation, and nobody awaits the answer.
-     */
+    /* Its ticket would name the asker's next incarnation, and nobody awaits the answer. */
     if (order->asker.contact && order->asker.contact->session != order->asker.session)
         return STEP_DONE;
     steward_flush_if_due(lead);
@@ -402,8 +401,7 @@ static struct operation *enlist(struct lead *lead, const struct order *order,
     return operation;
 }
 
-/* A chore keeps no order with commands: one of those may be waiting for what the chore is part of.
- */
+/* A chore keeps no order with commands: one of those may wait for what the chore is part of. */
 static bool keeps_order(const struct order *order)
 {
     return order->asker.contact && order->key.size;

@@ -4,8 +4,7 @@
  *
  * Owners change in three steps, each of them a record:
  *
- *   STABLE -> LEARNING (the future owners get every write, and a copy of the rest; they do not
- * vote)
+ *   STABLE -> LEARNING (the future owners get every write and a copy of the rest, but no vote)
  *          -> JOINT    (everything needs a majority of the owners and one of the future owners)
  *          -> STABLE   (the future owners are the owners)
  */

@@ -172,7 +172,6 @@ bool evict_on_evict(struct node *node, const struct delivery *delivery)
     struct eviction *eviction = lead->eviction = errand_new(node, sizeof *eviction);
     eviction->lead = lead;
     eviction->tag = ++node->serial;
-
     eviction->cut = lead->last_stamp;
     eviction->awaited = lead->remote & lead_up(lead) & partition->accepted.owners;
     FOR_EACH_BIT (slot, eviction->awaited) {
@@ -256,7 +255,6 @@ static void choose(struct eviction *eviction)
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&lead->partition->accepted) & ~lead->in_step)
         eviction->horizon = MAX(eviction->horizon, stamp_first(lead->epoch));
-
     eviction->passed = passed;
 }
 

@@ -12,6 +12,8 @@
 
 #include "store/row_list.h"
 
+#define MEGABYTE (UINT64_C(1) << 20)
+
 /* A large value that belongs in a batch before the byte at `offset`. */
 struct batch_blob {
     size_t offset;

@@ -1,9 +1,8 @@
 #include "store/index.h"
 
-#include "base/cache.h"
-
 #include <sys/param.h>
 
+#include "base/cache.h"
 #include "base/check.h"
 #include "store/row_list.h"
 

@@ -21,7 +21,6 @@
 #include "store/index.h"
 #include "store/summary.h"
 
-#define MEGABYTE (UINT64_C(1) << 20)
 #define LOAD_BUCKETS 1024
 /* Replaying a key costs most the first time. Writers wait above so many; a drain starts at half. */
 #define REPLAY_KEYS_MAX 4000000

@@ -13,7 +13,6 @@
 #include "store/journal_file.h"
 #include "store/tiger.h"
 
-#define MEGABYTE (UINT64_C(1) << 20)
 #define READERS 8
 #define CACHE_SHARE 8 /* of -m, one part in so many */
 #define CACHE_MIN_BYTES (4 * MEGABYTE)
@@ -116,8 +115,7 @@ static void checkpoint(struct real_disk *disk)
     disk->reusable_bytes = tiger_reusable_bytes(disk->writer.table.engine);
 }
 
-/* A page that is rewritten takes twice its space until a checkpoint, so a long drain has several.
- */
+/* A rewritten page takes twice its space until a checkpoint, so a long drain has several. */
 static void limit_rewriting(struct real_disk *disk)
 {
     uint64_t bytes = MAX(disk->table_bytes / 8, REWRITE_MIN_BYTES);

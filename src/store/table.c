@@ -159,8 +159,7 @@ static void merge_change(struct table *table, struct job *job, struct reader *ol
     apply_change(table, job, change, order == 0 ? &old : NULL);
 }
 
-/* Applies the changes from `next` on that fall in one block, and returns the first that does not.
- */
+/* Applies the changes from `next` on that fall in one block. Returns the first that does not. */
 static size_t merge_block(struct table *table, struct job *job, size_t next)
 {
     const struct scanned_row *changes = job->rows.rows;

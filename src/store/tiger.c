@@ -1,12 +1,13 @@
 #include "store/tiger.h"
 
-#include "base/check.h"
-#include "store/tiger_files.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include "base/check.h"
+#include "store/tiger_files.h"
 
 /* No file is ever closed for being idle, as that would checkpoint it alone. */
 #define CONNECTION_CONFIG                                                  \

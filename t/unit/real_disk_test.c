@@ -11,7 +11,6 @@
 #include "store/journal_file.h"
 #include "unit/store_rig.h"
 
-#define MEGABYTE (UINT64_C(1) << 20)
 #define KEYS 200
 
 static const struct store_config usual = {

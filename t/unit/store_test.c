@@ -2,9 +2,8 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "store/disk.h"
 #include "unit/store_rig.h"
-
-#define MEGABYTE (UINT64_C(1) << 20)
 
 static struct store_config config_of(uint64_t memory_bytes, bool memory_only)
 {

@@ -162,7 +162,8 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
 static void attach(struct node *node, const struct delivery *delivery, uint64_t stamp)
 {
     struct partition *partition = delivery->partition;
-    if (stamp_epoch(stamp) < partition->promised || node->self.room == ROOM_NONE ||
+    if (stamp_epoch(stamp) < MAX(partition->promised, partition->epoch) ||
+        node->self.room == ROOM_NONE ||
         (partition->lead && partition->lead->epoch == stamp_epoch(stamp))) {
         reject(delivery->from, partition, stamp);
         return;

@@ -1,5 +1,6 @@
 """The files in packaging/ must agree with the daemon as it is."""
 import os
+import re
 import subprocess
 
 import pytest
@@ -28,6 +29,14 @@ def test_the_config_file_is_accepted(cluster, examples):
     if examples:
         text = text.replace("\n#--", "\n--")
     assert_accepted(cluster, "--config", cluster.write("ringcached.conf", text))
+
+
+def test_the_package_depends_on_what_its_unit_runs():
+    unit = (PACKAGING / "debian/ringcached.service").read_text()
+    programs = set(re.findall(r"^Exec\w+=(\S+)", unit, re.MULTILINE))
+    assert programs == {"/usr/bin/ringcached", "/bin/kill"}
+    assert re.search(r"^Depends:.* procps,", (PACKAGING / "debian/control").read_text(),
+                     re.MULTILINE), "/bin/kill is in procps"
 
 
 def test_the_arguments_of_the_stateful_set_are_accepted(cluster):

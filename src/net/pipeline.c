@@ -131,8 +131,10 @@ static void pop(struct connection *connection)
     struct worker *worker = connection->worker;
     struct pending *pending = connection->head;
     connection->head = pending->next;
-    if (!connection->head)
+    if (!connection->head) {
         connection->tail = NULL;
+        atomic_store_explicit(&connection->writes, false, memory_order_relaxed);
+    }
     connection->count--;
     connection->charge_bytes -= pending->charge_bytes;
     connection->due |= pending->ends_input;
@@ -162,9 +164,10 @@ static void hold_result(struct pending *pending, const struct result *result)
 {
     const struct command *command = command_of(pending);
     _Atomic size_t *held_bytes = &pending->connection->held_bytes;
+    size_t limit_bytes = pending->connection->writes ? PIPELINE_WRITING_BYTES : PIPELINE_BYTES;
     pending->result = *result;
     pending->spilled_result = NULL;
-    pending->dropped = result->value_size && *held_bytes >= PIPELINE_BYTES && !pending->repeated &&
+    pending->dropped = result->value_size && *held_bytes >= limit_bytes && !pending->repeated &&
                        only_reads(command) && !(result->marks & RESULT_WON);
     if (!result->value_size || pending->dropped) {
         pending->result.value_size = 0;
@@ -347,6 +350,8 @@ static void start(struct connection *connection, struct pending *pending)
     if (pending->kind == PROTO_COMMAND) {
         pending->charge_bytes = charge_of(connection, command_of(pending));
         connection->charge_bytes += pending->charge_bytes;
+        if (!only_reads(command_of(pending)))
+            atomic_store_explicit(&connection->writes, true, memory_order_relaxed);
         submit(pending);
     } else if (pending->kind == PROTO_ADMIN) {
         administer(connection, pending);

@@ -14,6 +14,8 @@
 /* A connection's unanswered requests, and the bytes that those it has started may cost. */
 #define PIPELINE_REQUESTS_MAX 1024
 #define PIPELINE_BYTES (4u << 20)
+/* Results kept while it also writes, as a read cannot be repeated past a write of its key. */
+#define PIPELINE_WRITING_BYTES (64u << 20)
 
 #define PENDING_INLINE_BYTES 256
 
@@ -62,6 +64,7 @@ struct connection {
     size_t charge_bytes;
     uint32_t value_bytes;      /* what a read is expected to bring */
     _Atomic size_t held_bytes; /* of the results that wait */
+    atomic_bool writes;        /* one has started since the queue was last empty */
 
     bool unparsed; /* `input` may hold whole requests */
     bool ending;   /* nothing more is read */

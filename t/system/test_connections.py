@@ -138,9 +138,11 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
 
 
 @pytest.mark.threaded
-def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster):
-    node = cluster.ring(2, "--durability", "buffered")[0]
-    items = {b"large%d" % i: bytes([i]) * 900000 for i in range(24)}
+@pytest.mark.parametrize("count, fits", [(24, True), (100, False)])
+def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster, count,
+                                                                                fits):
+    node = cluster.ring(2, "--durability", "buffered", "-m", 512)[0]
+    items = {b"large%d" % i: bytes([i]) * 900000 for i in range(count)}
     with node.connect() as other, node.connect() as client:
         other.set_many(items)
         client.send(b"get %s\r\nget large0\r\n" % b" ".join(items) +
@@ -149,11 +151,11 @@ def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(
         node.wait_stats(requests_in_flight=0)
         assert client.values() == list(items.items())
         line = client.line()
-        if not line.startswith(b"SERVER_ERROR"):
+        if fits or not line.startswith(b"SERVER_ERROR"):
             assert line == b"VALUE large0 0 900000"
             assert client.read(900007) == items[b"large0"] + b"\r\nEND\r\n"
         assert client.line() == b"STORED"
-        assert client.stats()["repeated_reads"] > 0
+        assert (client.stats()["repeated_reads"] == 0) == fits
 
 
 @pytest.mark.parametrize("nonsense", [

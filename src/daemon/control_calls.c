@@ -126,7 +126,7 @@ static json_t *dispatch(struct call *call, const char *name)
     for (const struct handler *each = handlers; each < handlers + COUNT_OF(handlers); each++) {
         if (strcmp(each->name, name) != 0)
             continue;
-        if (each->before_joining || report_joined(call->node))
+        if (each->before_joining || node_joined(call->node))
             return each->run(call);
         call->refusal = REPORT_NOT_JOINED;
     }

@@ -145,7 +145,7 @@ void control_job_start(struct control_job *job)
     struct node *node = turns_begin(turns);
     if (job->type == CONTROL_CALL)
         control_call(job, node);
-    else if (!report_joined(node))
+    else if (!node_joined(node))
         control_job_refuse(job, REPORT_NOT_JOINED);
     else if (job->type == CONTROL_LOCATE)
         start_locate(job, node);

@@ -22,12 +22,6 @@ static json_t *id_text(uint64_t id)
     return json_sprintf(RING_ID_FORMAT, id);
 }
 
-bool report_joined(const struct node *node)
-{
-    /* node_metrics would walk every partition, which is too much for each scan and offer. */
-    return node_hash(node, (const uint8_t *)"k", 1) != 0;
-}
-
 static int append(const char *bytes, size_t size, void *out)
 {
     buffer_put(out, bytes, size);

@@ -13,7 +13,6 @@
 
 #define REPORT_NOT_JOINED "this node has not joined a ring yet; see ringctl status"
 
-bool report_joined(const struct node *node);
 /* Appends the report's text, and releases it. Needs no turn. */
 void report_encode(struct buffer *out, json_t *report);
 

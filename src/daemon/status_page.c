@@ -40,7 +40,7 @@ static bool write_status(void *context, struct buffer *body)
     struct daemon *daemon = ((struct status_page *)context)->daemon;
     const struct node *node = turns_begin(daemon->turns);
     json_t *status = report_status(daemon, node);
-    if (report_joined(node))
+    if (node_joined(node))
         json_object_set_new(status, "map", report_map(node));
     turns_end(daemon->turns);
     report_encode(body, status);

@@ -189,6 +189,11 @@ struct ring *node_ring(const struct node *node)
     return node->ring;
 }
 
+bool node_joined(const struct node *node)
+{
+    return node->partitions != NULL;
+}
+
 void node_begin(struct node *node, struct instant now)
 {
     node->now.steady_us = MAX(node->now.steady_us, now.steady_us);

@@ -80,6 +80,7 @@ struct node *node_open(const struct node_config *config, const struct node_host 
 /* Frees at once; requests in flight are not completed. Close the store afterwards. */
 void node_close(struct node *node);
 struct ring *node_ring(const struct node *node);
+bool node_joined(const struct node *node);
 
 /* `now` is read after the input of this turn arrived. */
 void node_begin(struct node *node, struct instant now);

@@ -65,6 +65,16 @@ def test_the_bound_refuses_a_write_until_a_client_merges(nodes):
     assert vset(nodes[0], "cart:full", "merged", context) == b"STORED"
 
 
+def test_a_degraded_write_at_the_bound_is_refused_for_that_reason(cluster):
+    node, *others = cluster.ring(3, "--policy", "cart:,conflicts=siblings,write-quorum=1")
+    for other in others:
+        other.kill()
+    node.wait_stats(members_up=1)
+    for number in range(VERSIONS_MAX):
+        assert vset(node, "cart:full", str(number)) == b"STORED"
+    assert vset(node, "cart:full", "more") == b"SERVER_ERROR too many versions"
+
+
 def test_commands_must_suit_the_policy(nodes):
     with nodes[0].connect() as client:
         assert client.set("cart:n", 1) == b"STORED"

@@ -17,7 +17,7 @@
 #define REVIEW_EVERY_US SECOND_US
 #define REPORT_EVERY_US (500 * MILLISECOND_US)
 #define ROUNDS_PER_TURN 4
-#define MAINTENANCE_SLICES_PER_TICK 4
+#define MAINTENANCE_STEPS_PER_TURN 8
 /* A stopping node stays this long after its last handover, as its successors' elector. */
 #define LINGER_US (300 * MILLISECOND_US)
 #define HANDOVER_MAX_US (5 * SECOND_US)
@@ -293,16 +293,19 @@ static void tick_store(struct node *node)
                                         latencies->conflicts,   node->requests};
     admission_observe(node->admission, &signals, node->now.steady_us);
     lease_tick(node);
-    hints_tick(node);
     evict_tick(node);
     if (node->now.steady_us >= node->report_at_us) {
         node->report_at_us = node->now.steady_us + REPORT_EVERY_US;
         report(node);
     }
-    for (unsigned i = 0; i < MAINTENANCE_SLICES_PER_TICK && store_needs_maintenance(node->store) &&
+}
+
+static void maintain_store(struct node *node)
+{
+    for (unsigned i = 0; i < MAINTENANCE_STEPS_PER_TURN && store_needs_maintenance(node->store) &&
                          admission_reserve(node->admission, TASK_STORE, node->now.steady_us);
          i++)
-        store_maintain(node->store);
+        store_maintain(node->store, admission_step_bytes(node->admission));
 }
 
 static void tick(struct node *node)
@@ -350,6 +353,7 @@ static void work(struct node *node)
         review_partitions(node);
     coordinator_run(node);
     if (node->store) {
+        hints_run(node);
         compare_run(node);
         refill_run(node);
         evict_run(node);
@@ -370,6 +374,8 @@ bool node_end(struct node *node)
     }
     if (node->now.steady_us >= node->tick_at_us)
         tick(node);
+    if (node->store)
+        maintain_store(node);
     unsigned rounds = 0;
     do
         work(node);

@@ -212,7 +212,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         hints->round_at_us = node->now.steady_us + ROUND_PAUSE_US;
 }
 
-void hints_tick(struct node *node)
+void hints_run(struct node *node)
 {
     struct hints *hints = node->hints;
     if (hints->in_flight || node->self.stopping || node->now.steady_us < hints->round_at_us ||

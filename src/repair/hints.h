@@ -10,7 +10,7 @@
 
 void hints_open(struct node *node);
 /* Starts or goes on with a round of deliveries. */
-void hints_tick(struct node *node);
+void hints_run(struct node *node);
 uint64_t hints_count(const struct node *node);
 /* Whether this node has a hint, or holds tombstones for an import. */
 bool hints_outstanding(const struct node *node);

@@ -244,7 +244,8 @@ void survey_note_demotion(struct store *store, struct partition *partition, uint
 /* Forgets the filters and the pass under way, for a partition that has no rows now. */
 void survey_reset(struct store *store, struct partition *partition);
 bool survey_can_step(const struct store *store);
-void survey_run_slice(struct store *store);
+/* Goes through about so many bytes of rows. */
+void survey_run(struct store *store, uint64_t bytes);
 
 /* ---- drain.c ---- */
 

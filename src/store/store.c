@@ -4,6 +4,8 @@
 #include "store/aligned.h"
 #include "store/internal.h"
 
+#define RELIEF_BYTES (512u << 10) /* of sweeping in one turn, while writers depend on it */
+
 static void restore(void *context, uint32_t number, const struct partition_record *record)
 {
     struct store *store = context;
@@ -130,7 +132,7 @@ static bool relieve(struct store *store)
         compaction_start(store);
     if (!limits->evicting && !limits->pressed)
         return false;
-    survey_run_slice(store);
+    survey_run(store, RELIEF_BYTES);
     return survey_can_step(store);
 }
 
@@ -223,12 +225,12 @@ bool store_needs_maintenance(const struct store *store)
     return survey_can_step(store) || compaction_is_due(store);
 }
 
-void store_maintain(struct store *store)
+void store_maintain(struct store *store, uint64_t bytes)
 {
     if (compaction_is_due(store))
         compaction_start(store);
     else
-        survey_run_slice(store);
+        survey_run(store, bytes);
 }
 
 static void count_partitions(const struct store *store, struct store_metrics *metrics)

@@ -191,8 +191,8 @@ void store_set_memory(struct store *store, uint64_t memory_bytes);
 
 /* Background work: sweeps, warming RAM, rebuilding filters, giving disk space back. */
 bool store_needs_maintenance(const struct store *store);
-/* Starts one slice of it: about a millisecond. */
-void store_maintain(struct store *store);
+/* Starts on about so many bytes of it. */
+void store_maintain(struct store *store, uint64_t bytes);
 
 /* ---- Observation ---- */
 

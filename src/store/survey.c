@@ -6,7 +6,6 @@
 #include "store/internal.h"
 
 #define STEP_BYTES (256u << 10)
-#define SLICE_BYTES (2 * STEP_BYTES)
 #define FLIGHT_MAX_BYTES (8 * STEP_BYTES)
 #define FILTER_BITS_MAX 16
 #define FILTER_BITS_MIN 4
@@ -136,7 +135,7 @@ static void step_done(void *context, const struct scanned_row *rows, size_t coun
 }
 
 /* Returns roughly the bytes that it goes through. */
-static uint64_t step(struct store *store, struct partition *partition)
+static uint64_t step(struct store *store, struct partition *partition, uint64_t bytes)
 {
     struct survey *survey = &partition->survey;
     TAILQ_REMOVE(&store->surveys, partition, survey.link);
@@ -146,7 +145,7 @@ static uint64_t step(struct store *store, struct partition *partition)
     if (!survey->begun)
         begin(store, partition);
     /* What it frees passes through the write buffer. */
-    uint32_t max_bytes = (uint32_t)MIN(STEP_BYTES, store->limits.dirty_bytes / 8);
+    uint32_t max_bytes = (uint32_t)MIN(bytes, store->limits.dirty_bytes / 8);
     struct store_scan scan = {
         .partition = partition_number(store, partition),
         .from = survey->from,
@@ -158,7 +157,7 @@ static uint64_t step(struct store *store, struct partition *partition)
     };
     survey->store = store;
     survey->reading = true;
-    survey->step_bytes = MIN(summary_weight(&partition->summary) + 1024, STEP_BYTES);
+    survey->step_bytes = MIN(summary_weight(&partition->summary) + 1024, bytes);
     store->survey_flight_bytes += survey->step_bytes;
     if (partition->resident)
         scan_everything_now(store, &scan);
@@ -174,8 +173,8 @@ bool survey_can_step(const struct store *store)
            store->dirty_bytes < store->limits.dirty_bytes + store->limits.dirty_bytes / 4;
 }
 
-void survey_run_slice(struct store *store)
+void survey_run(struct store *store, uint64_t bytes)
 {
-    for (uint64_t bytes = 0; bytes < SLICE_BYTES && survey_can_step(store);)
-        bytes += step(store, TAILQ_FIRST(&store->surveys));
+    for (uint64_t done = 0; done < bytes && survey_can_step(store);)
+        done += step(store, TAILQ_FIRST(&store->surveys), MIN(bytes, STEP_BYTES));
 }

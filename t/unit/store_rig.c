@@ -136,7 +136,7 @@ void rig_rest(struct rig *rig)
         struct store_metrics metrics = rig_metrics(rig);
         bool busy = store_needs_maintenance(rig->store);
         if (busy)
-            store_maintain(rig->store);
+            store_maintain(rig->store, 512u << 10);
         busy |= metrics.dirty_items || metrics.partitions_sweeping || metrics.partitions_warming;
         calm = busy ? 0 : calm + 1;
         wait_a_turn(rig, 25 * MILLISECOND_US, &turns);

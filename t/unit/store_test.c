@@ -26,7 +26,7 @@ static void fill(struct rig *rig, unsigned from, unsigned until, uint32_t size)
         rig_turn(rig, 100);
         rig_await_room(rig);
         if (store_needs_maintenance(rig->store))
-            store_maintain(rig->store);
+            store_maintain(rig->store, 512u << 10);
     }
     store_flush(rig->store);
     struct store_metrics metrics = rig_metrics(rig);

@@ -5,6 +5,7 @@
  */
 #include <err.h>
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -220,6 +221,9 @@ int main(int argc, char **argv)
     plan_parse(&run.plan, argc, argv);
     (void)signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_TIMERSLACK, 1); /* the default 50 us would be charged to the server */
+    /* So would a wait for the core. Only root may have this. */
+    if (run.plan.rate)
+        sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     open_run(&run);
     (void)signal(SIGINT, interrupt);
     (void)signal(SIGTERM, interrupt);

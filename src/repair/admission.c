@@ -52,7 +52,7 @@ struct task {
 struct admission {
     struct admission_metrics metrics;
     double ceiling, pace;
-    double quiet_us, quiet_spread_us; /* mean and mean deviation of quiet samples' p99 */
+    double quiet_us; /* the usual p99 of quiet samples */
     bool busy;
 
     double tokens;
@@ -146,27 +146,28 @@ static double rate(const struct admission *admission)
     return fmin(admission->pace, admission->ceiling);
 }
 
-static void learn_quiet(struct admission *admission, double p99_us)
+/* Follows the median rather than the mean, which a few stalls would lift far above the usual. */
+static void learn_quiet(struct admission *admission, double p99_us, double gain)
 {
-    double error_us = admission->quiet_us ? p99_us - admission->quiet_us : 0;
-    admission->quiet_us = admission->quiet_us ? admission->quiet_us + error_us / 8 : p99_us + 1;
-    admission->quiet_spread_us += (fmax(error_us, -error_us) - admission->quiet_spread_us) / 8;
+    if (!admission->quiet_us)
+        admission->quiet_us = p99_us + 1;
+    double error_us = fmin(p99_us - admission->quiet_us, admission->quiet_us / 2);
+    admission->quiet_us += error_us * gain;
 }
 
 static void judge_reads(struct admission *admission, double p99_us, double seconds)
 {
     double used = admission->used_in_sample;
-    /* At the floor every sample is quiet, so a foreground that slowed by itself is learned anew. */
     bool quiet = used <= ADMISSION_SLICES_MIN * seconds + 2;
+    /* Work at the floor may be the cause. But so may the foreground itself, so this counts a
+     * little. */
+    bool suspect = admission->refused_in_sample && p99_us > admission->quiet_us;
     if (quiet)
-        learn_quiet(admission, p99_us);
-    /* What happens often enough without background work is not blamed on it. */
-    double limit_us = fmax(admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US,
-                           admission->quiet_us + admission->quiet_spread_us * 1.5);
+        learn_quiet(admission, p99_us, suspect ? 1.0 / 48 : 1.0 / 8);
 
     if (!admission->quiet_us)
         set_pace(admission, ADMISSION_SLICES_MIN);
-    else if (used > 0 && p99_us > limit_us)
+    else if (used > 0 && p99_us > admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US)
         set_pace(admission, fmin(rate(admission), used / seconds) * 0.6);
     else if (admission->refused_in_sample)
         set_pace(admission, rate(admission) * 1.1 + 2);

@@ -15,7 +15,7 @@
 /* A node that serves requests spends a slice in steps of this size, so that none waits for long. */
 #define ADMISSION_BUSY_STEP_BYTES (ADMISSION_SLICE_BYTES / 8)
 /* Slices a second: the least that is granted, and what an idle node gets. */
-#define ADMISSION_SLICES_MIN 20
+#define ADMISSION_SLICES_MIN 10
 #define ADMISSION_SLICES_MAX 4000
 
 enum admission_task {

@@ -201,11 +201,16 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
 {
     struct node *node = context;
     struct hints *hints = node->hints;
+    size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t index = hash_partition(rows[i].hash, node->shape.partitions);
-        if (contact_up(node->partitions[index].primary))
+        if (contact_up(node->partitions[index].primary)) {
             offer_hint(node, &rows[i]);
+            bytes += rows[i].row.value_size;
+        }
     }
+    /* Each is written on every owner. */
+    core_refund(node, count * node->shape.replicas, bytes * node->shape.replicas);
     hints->in_flight--;
     hints->cursor = next % SCAN_END;
     if (!hints->cursor)

@@ -160,10 +160,28 @@ static void busy_reads_stay_near_their_quiet_level(void **state)
     assert_in_range(run(bench, 30000), 150, 500);
     assert_true(histogram_quantile_us(&bench->run_reads, 0.99) <= quiet_us * 3 / 2);
 
-    /* Reads that slow down by themselves hold the background back only for a while. */
+    /* Reads that slow down by themselves hold the background back only for half a minute. */
     bench->read_us *= 10;
-    run(bench, 10000);
+    run(bench, 30000);
     assert_in_range(run(bench, 10000), 100, 600);
+}
+
+static void stalls_without_background_work_do_not_excuse_a_slowdown(void **state)
+{
+    struct bench *bench = *state;
+    bench->reads_per_ms = 20;
+    bench->slowdown_per_slice = 1.0 / 1000;
+    bench->tasks = 0;
+    for (int i = 0; i < 20; i++) {
+        bench->read_us = 200;
+        run(bench, 490);
+        bench->read_us = 5000;
+        run(bench, 10);
+    }
+    bench->read_us = 200;
+    bench->tasks = 1;
+    run(bench, 10000);
+    assert_true(histogram_quantile_us(&bench->run_reads, 0.99) <= 200 * 8 / 5);
 }
 
 static void work_for_other_nodes_makes_steps_small_and_few(void **state)
@@ -214,6 +232,7 @@ int main(void)
         TEST(slices_shrink_as_the_threshold_nears),
         TEST(brake_catches_a_spike_that_the_window_misses),
         TEST(busy_reads_stay_near_their_quiet_level),
+        TEST(stalls_without_background_work_do_not_excuse_a_slowdown),
         TEST(work_for_other_nodes_makes_steps_small_and_few),
         TEST(small_jobs_pay_for_what_they_use),
         TEST(greedy_tasks_share_alike),

@@ -15,7 +15,8 @@
 #define THREADS 2
 /* While syncs follow each other, the mark is written this often; the last one always writes it. */
 #define MARK_INTERVAL_US 10000
-#define ZEROES_BYTES (512u << 10)
+#define ZEROES_MIN_BYTES (64u << 10)
+#define ZEROES_MAX_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
 
@@ -140,14 +141,14 @@ static void write_parts(struct journal *journal)
 }
 
 /* So that the next small syncs overwrite, as in a reused file. It does not matter if it fails. */
-static void write_zeroes(struct journal *journal)
+static void write_zeroes(struct journal *journal, uint64_t bytes)
 {
-    static uint8_t zeroes[ZEROES_BYTES];
+    static uint8_t zeroes[ZEROES_MAX_BYTES];
     if (journal->offset < journal->length || journal->offset >= journal->file_bytes)
         return;
     ssize_t done =
         pwrite(journal->current.descriptor, zeroes,
-               MIN(sizeof zeroes, journal->file_bytes - journal->offset), (off_t)journal->offset);
+               MIN(bytes, journal->file_bytes - journal->offset), (off_t)journal->offset);
     journal->length = journal->offset + (uint64_t)MAX(done, 0);
 }
 
@@ -170,8 +171,11 @@ static void write_batches(struct journal *journal, const struct batch_queue *bat
         position += batch->size;
     }
     write_parts(journal);
-    if (sync && position - journal_written(journal) < ZEROES_BYTES / 4)
-        write_zeroes(journal);
+    /* Enough for 16 writes like this one, and only if several syncs would gain. */
+    uint64_t ahead_bytes =
+        MIN(MAX(16 * (position - journal_written(journal)), ZEROES_MIN_BYTES), ZEROES_MAX_BYTES);
+    if (sync && position - atomic_load(&journal->synced) < ahead_bytes / 4)
+        write_zeroes(journal, ahead_bytes);
     atomic_store(&journal->written, position);
 }
 

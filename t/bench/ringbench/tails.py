@@ -1,18 +1,19 @@
-"""The rows on tail latency. All use an open loop, so a stall counts against every request due."""
+"""The rows on tail latency. In an open loop, a stall counts against every request due."""
 
 import signal
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Callable
 
-from .lab import Lab, wait_for
-from .load import Data, Generator, Load, Report, apply, checked, fill, sweep
+from .lab import PATIENCE_S, Lab, wait_for
+from .load import Data, Generator, Load, Report, apply, checked, fill, key_name, sweep
 from .operations import SOME
 from .results import Finding, Outcome, Row, Trace, amount, duration, found
-from .services import Memcached, Node, Ring, Service
+from .services import PARTITIONS, Memcached, Node, Ring, Service, metric
 
 DISTURBED = Data(200_000, value_size=1000)
-FOREGROUND = Load("get=90,set", DISTURBED, rate=5000)
+FOREGROUND = Load("get=90,set", DISTURBED)
 
 
 def percentiles(report: Report) -> str:
@@ -53,65 +54,100 @@ def slow_syncs(lab: Lab) -> Outcome:
 
 
 class Watch:
-    """Runs the foreground load on the first two nodes of a ring, and notes the slices granted."""
+    """Runs a foreground load on the first two nodes of a ring, and notes the slices granted."""
 
-    def __init__(self, ring: Ring, name: str) -> None:
+    def __init__(self, ring: Ring, load: Load, name: str = "") -> None:
         self.ring = ring
+        self.load = load
         self.trace = Trace(name, [], [])
         self.elapsed_s = 0.0  # under the foreground load; the trace leaves out the time between
+        fill(ring, DISTURBED)
+        self.quiet = self.run(ring.lab.write_seconds)
 
     def run(self, seconds: float, done: Callable[[], bool] = lambda: False) -> Report:
-        with Generator(self.ring, FOREGROUND, ports=self.ring.ports[:2]) as generator:
+        with Generator(self.ring, self.load, ports=self.ring.ports[:2]) as generator:
             generator.begin()
             origin, end_s = time.monotonic() - self.elapsed_s, self.elapsed_s + seconds
             while True:
-                time.sleep(0.2)
+                time.sleep(0.5)
                 self.elapsed_s = round(time.monotonic() - origin, 2)
                 slices = self.ring.fronts[0].stats("admission")["slices"]
                 self.trace.slices.append([self.elapsed_s, slices])
                 if self.elapsed_s >= end_s or done():
                     return checked(generator.stop())
 
-    def compare(self, what: str, quiet: Report, judged: bool = True) -> Finding:
-        """Watches until the ring is settled, or for five write durations."""
+    def compare(self, what: str, judged: bool = True) -> Finding:
+        """Watches until the ring is settled. The quiet p99 is the lower of before and after."""
         began_s = self.elapsed_s
-        busy = self.run(5 * self.ring.lab.write_seconds, self.ring.settled)
+        busy = self.run(PATIENCE_S, self.ring.settled)
         self.trace.repair_s = [began_s, self.elapsed_s]
-        factor = busy["p99_us"] / quiet["p99_us"]
+        self.ring.await_settled()
+        self.ring.drain()
+        before_us, after_us = self.quiet["p99_us"], self.run(self.ring.lab.write_seconds)["p99_us"]
+        factor = busy["p99_us"] / min(before_us, after_us)
+        pace = f"{amount(self.load.rate)} a second" if self.load.rate else "closed loop"
         return Finding(
-            f"Foreground p99 during {what}",
-            f"{duration(busy['p99_us'])}, {factor:.1f}x the quiet {duration(quiet['p99_us'])}; "
-            f"{'finished' if self.ring.settled() else 'still at work'} after "
-            f"{busy['seconds']:.1f} s", "within 1.5x" if judged else "",
-            factor <= 1.5 if judged else None)
+            f"Foreground p99 ({pace}) during {what}",
+            f"{duration(busy['p99_us'])} for {busy['seconds']:.0f} s: {factor:.2f}x the quiet p99 "
+            f"({duration(before_us)} before, {duration(after_us)} after)"
+            + ("" if self.load.rate else f", at {busy['per_second'] / self.quiet['per_second']:.0%}"
+               " of the throughput"),
+            "within 1.5x" if judged else "", factor <= 1.5 if judged else None)
 
 
-def transfer(lab: Lab) -> Outcome:
+def transfer(load: Load, lab: Lab) -> Outcome:
     with Ring(lab) as ring:
-        fill(ring, DISTURBED)
-        watch = Watch(ring, "")
-        quiet = watch.run(lab.write_seconds)
+        watch = Watch(ring, load)
         ring.add_node()
-        return Outcome(findings=[watch.compare("a transfer to a new node", quiet)])
+        return Outcome(findings=[watch.compare("a transfer to a new node")])
 
 
-def heavy_repair(name: str, flags: tuple[str, ...], lab: Lab) -> Outcome:
+def hint_delivery(load: Load, lab: Lab) -> Outcome:
+    """One node takes writes alone, of longer keys that may have W=1, and then hands them over."""
+    hinted = replace(DISTURBED, keys=DISTURBED.keys // 4, key_size=DISTURBED.key_size + 1)
+    prefix = "k" + key_name(0).rstrip("0")
+    with Ring(lab, "--policy", f"{prefix},write-quorum=1") as ring:
+        watch = Watch(ring, load)
+        holder, *others = ring.fronts
+        for node in others:
+            node.child.send_signal(signal.SIGSTOP)
+        wait_for(lambda: metric(holder, "partitions_leaderless") == PARTITIONS, "the outage")
+        apply(ring, sweep("set", hinted), ports=[holder.port])
+        hints = metric(holder, "hints_stored")
+        for node in others:
+            node.child.send_signal(signal.SIGCONT)
+        wait_for(lambda: all(metric(node, "settled") for node in ring.fronts), "the elections")
+        return Outcome(findings=[watch.compare(f"the delivery of {amount(hints)} hints of 1 KB")])
+
+
+def heavy_repair(name: str, flags: tuple[str, ...], load: Load, lab: Lab) -> Outcome:
     """A node returns after missing a write of every key."""
     with Ring(lab, *flags) as ring:
-        fill(ring, DISTURBED)
+        watch = Watch(ring, load, name)
         *live, absent = ring.fronts
-        watch = Watch(ring, name)
-        quiet = watch.run(lab.write_seconds)
         absent.stop(signal.SIGTERM)
         apply(ring, sweep("set", DISTURBED), ports=ring.ports[:2])
         wait_for(lambda: not ring.total("dirty_items", live), "the drain")
-        watch.run(lab.write_seconds)
+        watch.run(lab.write_seconds / 4)
         absent.start()
         absent.await_port()
         finding = watch.compare(f"a repair of {amount(lab.count(DISTURBED.keys))} 1 KB items, "
-                                f"{name}", quiet, judged=not flags)
-        watch.run(lab.write_seconds)
-    return Outcome(findings=[finding], traces=[watch.trace])
+                                f"{name}", judged=not flags)
+    return Outcome(findings=[finding], traces=[] if load.rate else [watch.trace])
+
+
+def disturbances(suffix: str, load: Load) -> list[Row]:
+    return [
+        Row(f"during-transfer{suffix}", "Foreground latency during a transfer",
+            partial(transfer, load)),
+        Row(f"during-hints{suffix}", "Foreground latency during hint delivery",
+            partial(hint_delivery, load)),
+        Row(f"during-repair{suffix}", "Foreground latency during a repair",
+            partial(heavy_repair, "controller on", (), load)),
+        Row(f"during-repair-off{suffix}", "The same without the controller",
+            partial(heavy_repair, "controller off (`--admission-p99 0`)",
+                    ("--admission-p99", "0"), load)),
+    ]
 
 
 TAILS = [
@@ -122,9 +158,6 @@ TAILS = [
         partial(beside_memcached, "90% get across drains and checkpoints",
                 Load("get=90,set", rate=50_000))),
     Row("slow-syncs", "Write latency on a slow disk", slow_syncs),
-    Row("during-transfer", "Foreground latency during a transfer", transfer),
-    Row("during-repair", "Foreground latency during a repair",
-        partial(heavy_repair, "controller on", ())),
-    Row("during-repair-off", "The same without the controller",
-        partial(heavy_repair, "controller off (`--admission-p99 0`)", ("--admission-p99", "0"))),
+    *disturbances("", FOREGROUND),
+    *disturbances("-light", replace(FOREGROUND, rate=5000)),
 ]

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "net/log.h"
+#include "store/prefault.h"
 #include "store/real_disk.h"
 
 static void on_log(void *context, enum log_level level, const char *line)
@@ -93,13 +94,18 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
 {
     struct host *host = context;
     const struct options *options = host->daemon->options;
+    host->prefaulter = prefaulter_open();
+    if (!host->prefaulter)
+        log_fatal("cannot start a thread: out of memory or over the limit on processes");
     struct store_config config = {.partitions = shape->partitions,
                                   .hash_seed = shape->ring_id,
                                   .memory_bytes = host->daemon->memory_bytes,
                                   .disk_limit_bytes = options->disk_limit_mb << 20,
                                   .flush_interval_ms = (uint32_t)options->flush_interval_ms,
                                   .memory_only = options->memory_only,
-                                  .no_eviction = options->no_eviction};
+                                  .no_eviction = options->no_eviction,
+                                  .prefault = prefaulter_ask,
+                                  .prefault_context = host->prefaulter};
     if (host->dir) {
         struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_fatal};
         struct storage_error error;
@@ -195,6 +201,7 @@ void host_close(struct host *host)
 {
     if (host->daemon->turns->node)
         node_close(host->daemon->turns->node);
+    prefaulter_close(host->prefaulter);
     if (host->daemon->store)
         store_close(host->daemon->store);
     real_disk_close(host->disk);

@@ -14,6 +14,7 @@ struct host {
     struct buffer settings, saved, predecessor;
     struct data_dir *dir; /* NULL on a node that keeps nothing */
     struct disk *disk;
+    struct prefaulter *prefaulter;
     struct links *links;
     struct event *turn; /* asks the main loop for one */
 

@@ -131,6 +131,11 @@ static struct segment *open_segment(struct arena *arena, enum arena_queue queue)
     TAILQ_INSERT_TAIL(&arena->queues[queue], segment, link);
     segment->queue = queue;
     arena->used_bytes += arena->segment_bytes;
+    if (source == &arena->unbacked && TAILQ_EMPTY(source) &&
+        arena->segment_bytes == SEGMENT_MAX_BYTES) {
+        add_chunk(arena);
+        arena->upcoming = arena->bases[TAILQ_FIRST(source)->number];
+    }
     return segment;
 }
 

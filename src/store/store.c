@@ -136,6 +136,14 @@ static bool relieve(struct store *store)
     return survey_can_step(store);
 }
 
+static void announce_memory(struct store *store)
+{
+    struct arena *arena = &store->space.arena;
+    if (arena->upcoming && store->config.prefault)
+        store->config.prefault(store->config.prefault_context, arena->upcoming);
+    arena->upcoming = NULL;
+}
+
 bool store_flush(struct store *store)
 {
     bool more = relieve(store);
@@ -151,6 +159,7 @@ bool store_flush(struct store *store)
             store->disk->submit(store->disk, &store->outbox);
     }
     more |= eviction_run(store);
+    announce_memory(store);
     return more || !STAILQ_EMPTY(&store->finished);
 }
 

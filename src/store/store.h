@@ -34,6 +34,9 @@ struct store_config {
     uint32_t flush_interval_ms;
     bool memory_only; /* rows stay in RAM; partition states still go to the disk, if there is one */
     bool no_eviction; /* -M */
+    /* Unless NULL, told of each fresh huge page shortly before items are put in it. */
+    void (*prefault)(void *context, void *huge_page);
+    void *prefault_context;
 };
 
 /*

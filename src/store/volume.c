@@ -8,6 +8,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/thread.h"
+
 #define RESERVE_SHARE 16 /* of the filesystem, one part in so many */
 #define RESERVE_MIN_BYTES (UINT64_C(16) << 20)
 #define RESERVE_MAX_BYTES (UINT64_C(256) << 20)
@@ -73,12 +75,8 @@ pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*r
                               void *context)
 {
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, run, context);
-    if (errno)
+    if (!thread_start_behind(&thread, name, run, context))
         volume_cannot(volume, "start a thread for", volume->data_dir);
-    pthread_setname_np(thread, name);
-    /* Such a thread does not preempt the event loop that woke it, so it finds a larger batch. */
-    pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
     return thread;
 }
 

@@ -1,7 +1,10 @@
 #include "net/loop.h"
 
 #include "base/check.h"
+#include "base/thread.h"
 #include "net/log.h"
+
+#define GATHER_MAX_US 200
 
 static _Thread_local const struct loop *running;
 
@@ -83,16 +86,29 @@ static void run_queued(struct loop *loop, struct chore_queue *queue)
     }
 }
 
+/*
+ * A turn costs a write to each peer and to the journal, however little it carries. So it waits
+ * while clients' input keeps coming, though never for input that has not come.
+ */
+static bool gathers_more(struct loop *loop)
+{
+    if (!loop->gathering_since_us)
+        loop->gathering_since_us = loop->woke_us;
+    return loop->woke_us && loop->woke_us - loop->gathering_since_us < GATHER_MAX_US;
+}
+
 void loop_run(struct loop *loop)
 {
     running = loop;
+    thread_wake_promptly();
     while (!loop->done) {
         bool busy = loop->wants_turn || !TAILQ_EMPTY(&loop->after_turn);
         int flags = EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY | (busy ? EVLOOP_NONBLOCK : 0);
         loop->woke_us = 0;
         CHECK(event_base_loop(loop->base, flags) == 0);
-        if (loop->wants_turn) {
+        if (loop->wants_turn && !gathers_more(loop)) {
             loop->wants_turn = false;
+            loop->gathering_since_us = 0;
             turns_begin(loop->turns);
             run_queued(loop, &loop->in_turn);
             turns_end(loop->turns);

@@ -29,6 +29,7 @@ struct loop {
     struct chore_queue in_turn, after_turn;
     uint64_t iteration;
     uint64_t woke_us; /* 0 until asked for */
+    uint64_t gathering_since_us;
     bool wants_turn;
     bool done; /* set it to make loop_run return */
 };
@@ -53,7 +54,7 @@ struct event *loop_every(struct loop *loop, unsigned period_ms, event_callback_f
                          void *context);
 void event_add_ms(struct event *event, unsigned delay_ms);
 
-/* Runs the chore in this loop's next turn, which comes at once only if `wants_turn` is set. */
+/* Runs the chore in this loop's next turn, which comes soon only if `wants_turn` is set. */
 void loop_in_turn(struct loop *loop, struct chore *chore);
 /* Runs the chore in the third step; if that is under way, in the next iteration's. */
 void loop_after_turn(struct loop *loop, struct chore *chore);

@@ -292,7 +292,7 @@ static void on_ready(struct stream *stream, bool readable)
     } else if (wants_input(connection)) {
         if (!receive(connection))
             return;
-    } else {
+    } else if (!connection->resume.queue) {
         /* Only now, as most clients send nothing more while they wait. */
         stream_watch_input(stream, false);
         counter_add(&connection->worker->counters.conn_yields, 1);

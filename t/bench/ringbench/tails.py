@@ -36,19 +36,25 @@ def slow_syncs(lab: Lab) -> Outcome:
     slow = {"LD_PRELOAD": str(lab.build / "disk_faults.so"),
             "DISK_FAULTS_SYNC_DELAY_US": "5000"}
 
-    def p999_us(durability: str, environment: dict[str, str]) -> int:
+    def measure(durability: str, environment: dict[str, str]) -> Report:
         with Ring(lab, "--durability", durability, environment=environment) as ring:
-            ring.drain()
-            return apply(ring, Load("set", SOME, rate=5000), lab.write_seconds)["p999_us"]
-    quorum_us = p999_us("quorum", slow)
+            fill(ring, SOME)
+            rounds = [apply(ring, Load("set", SOME, rate=5000), lab.write_seconds / lab.rounds)
+                      for _ in range(lab.rounds)]
+            return sorted(rounds, key=lambda report: report["p999_us"])[lab.rounds // 2]
+    quorum = measure("quorum", slow)
+    quorum_us = quorum["p999_us"]
     outcome = Outcome()
     for mode in ("buffered", "one-async"):
-        slow_us, fast_us = p999_us(mode, slow), p999_us(mode, {})
+        report = measure(mode, slow)
+        slow_us, fast_us = report["p999_us"], measure(mode, {})["p999_us"]
         outcome.findings.append(Finding(
-            f"Write p99.9 with 5 ms syncs, `{mode}`, 5k sets a second for {lab.write_seconds:g} s",
+            f"Write p99.9 with 5 ms syncs, `{mode}`, 5k sets a second, median of "
+            f"{lab.rounds} × {report['seconds']:.0f} s",
             f"{duration(slow_us)}: {quorum_us / slow_us:.1f}x lower than `quorum` "
             f"({duration(quorum_us)}), {slow_us / fast_us:.1f}x a fast disk's "
-            f"({duration(fast_us)})", "5x lower, and within 1.5x of a fast disk's",
+            f"({duration(fast_us)}); p99 {duration(report['p99_us'])} against "
+            f"{duration(quorum['p99_us'])}", "5x lower, and within 1.5x of a fast disk's",
             quorum_us >= 5 * slow_us and slow_us <= 1.5 * fast_us))
     return outcome
 

@@ -19,10 +19,13 @@
 #define ZEROES_MAX_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
+/* A file filled by writes this large on average leaves the page cache once it is synced. */
+#define BULK_WRITE_BYTES (128u << 10)
 
 struct open_file {
     int descriptor;
     uint64_t start;
+    bool bulk; /* known once it is retired */
 };
 
 struct journal {
@@ -48,7 +51,8 @@ struct journal {
     uint64_t rolls, rolls_wanted, rolls_synced; /* new files, whose names need a sync too */
 
     /* These belong to the thread that is `writing`. */
-    uint64_t offset, length; /* of the current file */
+    uint64_t offset, length, writes; /* of the current file */
+    uint64_t bulk_until;             /* files that start before this may not be cached */
     struct buffer headers, parts;
 };
 
@@ -86,28 +90,33 @@ static struct open_file open_file(struct journal *journal, uint64_t start, int f
     while ((descriptor =
                 open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC | flags, S_IRUSR | S_IWUSR)) < 0)
         await_space(journal, "open", start);
-    return (struct open_file){descriptor, start};
+    return (struct open_file){.descriptor = descriptor, .start = start};
 }
 
 /* Overwriting an old file changes none of its metadata, which halves the cost of a sync. */
 static void roll(struct journal *journal, bool reuse)
 {
     const char *data_dir = journal->volume->data_dir;
-    uint64_t start = journal_written(journal), old;
+    uint64_t start = journal_written(journal), old = 0;
+    bool bulk = journal->offset > journal->writes * BULK_WRITE_BYTES;
+    if (bulk)
+        journal->bulk_until = start;
     if (reuse && take_needless(journal, &old))
         while (rename(journal_file_path(data_dir, old).text,
                       journal_file_path(data_dir, start).text) != 0)
             await_space(journal, "rename", old);
     struct open_file next = open_file(journal, start, 0);
     journal->length = (uint64_t)lseek(next.descriptor, 0, SEEK_END);
-    /* Or every file would come to be as large as the largest batch. */
-    if (journal->length > 2 * journal->file_bytes) {
-        journal->length = journal->file_bytes;
+    /* A page that is not cached would have to be read to be overwritten in part. */
+    uint64_t useful_bytes = old < journal->bulk_until ? 0 : 2 * journal->file_bytes;
+    if (journal->length > useful_bytes) {
+        journal->length = useful_bytes / 2;
         if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
             fail(journal, "truncate", start);
     }
-    journal->offset = 0;
+    journal->offset = journal->writes = 0;
     pthread_mutex_lock(&journal->lock);
+    journal->current.bulk = bulk;
     buffer_put(&journal->starts, &start, sizeof start);
     buffer_put(&journal->retired, &journal->current, sizeof journal->current);
     journal->current = next;
@@ -171,6 +180,7 @@ static void write_batches(struct journal *journal, const struct batch_queue *bat
         position += batch->size;
     }
     write_parts(journal);
+    journal->writes++;
     /* Enough for 16 writes like this one, and only if several syncs would gain. */
     uint64_t ahead_bytes =
         MIN(MAX(16 * (position - journal_written(journal)), ZEROES_MIN_BYTES), ZEROES_MAX_BYTES);
@@ -240,6 +250,8 @@ static void close_retired(struct journal *journal, struct buffer *retired)
         struct open_file file;
         memcpy(&file, retired->bytes + at, sizeof file);
         sync_file(journal, file);
+        if (file.bulk)
+            posix_fadvise(file.descriptor, 0, 0, POSIX_FADV_DONTNEED);
         close(file.descriptor);
     }
     buffer_free(retired);

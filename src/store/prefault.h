@@ -12,6 +12,6 @@ struct prefaulter *prefaulter_open(void);
 /* Accepts NULL. */
 void prefaulter_close(struct prefaulter *prefaulter);
 /* A store_config's `prefault`. It does not block, and drops an earlier page that still waits. */
-void prefaulter_ask(void *prefaulter, void *huge_page);
+void prefaulter_ask(void *context, void *huge_page);
 
 #endif

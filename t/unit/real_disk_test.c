@@ -282,16 +282,16 @@ static void many_times_the_limit_stays_within_it(void **state)
 }
 
 /* Reused files hold old frames of the very same sizes, none of which may be replayed. */
-static void journal_files_are_reused(void **state)
+static void check_reuse(uint32_t size)
 {
-    (void)state;
-    const uint32_t size = 1 << 20;
-    const uint64_t puts = 150;
+    const uint64_t puts = 150 * MEGABYTE / size;
     struct rig rig;
     rig_open_real(&rig, usual);
     for (uint64_t stamp = 1; stamp <= puts; stamp++) {
         rig_put(&rig, stamp % 5, 2 * stamp + 1, size);
-        rig_turn(&rig, 1);
+        do
+            rig_turn(&rig, 1);
+        while (store_progress(rig.store)->written < store_progress(rig.store)->appended);
         rig_await_room(&rig);
     }
     rig_stop(&rig, SIM_KILL);
@@ -300,6 +300,14 @@ static void journal_files_are_reused(void **state)
     for (uint64_t stamp = puts - 4; stamp <= puts; stamp++)
         assert_int_equal(rig_read(&rig, stamp % 5), 2 * stamp + 1);
     rig_close(&rig);
+}
+
+/* Files of small writes are overwritten; those of large ones are emptied first. */
+static void journal_files_are_reused(void **state)
+{
+    (void)state;
+    check_reuse(64 << 10);
+    check_reuse(1 << 20);
 }
 
 static void flushed_rows_give_their_space_back(void **state)

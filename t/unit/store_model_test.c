@@ -367,7 +367,7 @@ static void step(struct model *model)
     else if (choice < 790)
         store_sync(model->rig.store);
     else if (choice < 830 && store_needs_maintenance(model->rig.store))
-        store_maintain(model->rig.store);
+        store_maintain(model->rig.store, 512u << 10);
     else if (choice == 830 && !below(model, model->rig.sim ? 1 : 4))
         crash(model);
     else

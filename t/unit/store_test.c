@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "store/aligned.h"
 #include "store/disk.h"
 #include "unit/store_rig.h"
 
@@ -63,6 +64,40 @@ static void an_item_costs_under_38_bytes(void **state)
     assert_int_equal(metrics.curr_items, 400000);
     assert_in_range((metrics.ram_bytes - metrics.bytes) / metrics.curr_items, 22, 37);
     rig_close(&rig);
+}
+
+static void note_page(void *pages, void *huge_page)
+{
+    buffer_put(pages, &huge_page, sizeof huge_page);
+}
+
+static void huge_pages_are_announced_before_items_enter_them(void **state)
+{
+    (void)state;
+    struct buffer pages = {0};
+    struct store_config config = config_of(64 * MEGABYTE, true);
+    config.prefault = note_page;
+    config.prefault_context = &pages;
+    struct rig rig;
+    rig_open_diskless(&rig, config);
+    uintptr_t page = 0;
+    size_t entered = 0;
+    for (unsigned number = 0; number < 10000; number++) {
+        struct rig_key named;
+        struct row row;
+        rig_put(&rig, number, 2, 1000);
+        store_get(rig.store, rig_key(&rig, &named, number), &row, NULL);
+        uintptr_t previous = page;
+        page = (uintptr_t)row.key & -HUGE_PAGE_BYTES;
+        if (previous && page != previous) {
+            assert_int_equal(pages.size, ++entered * sizeof page);
+            assert_memory_equal(pages.bytes + pages.size - sizeof page, &page, sizeof page);
+        }
+        rig_turn(&rig, 1);
+    }
+    assert_int_equal(entered, 4);
+    rig_close(&rig);
+    buffer_free(&pages);
 }
 
 static void ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk(void **state)
@@ -175,7 +210,7 @@ static void a_sweep_that_a_crash_cut_short_is_done_again(void **state)
         store_set_floors(rig.store, 0, 100000, 0);
         store_sync(rig.store);
         while (store_needs_maintenance(rig.store))
-            store_maintain(rig.store);
+            store_maintain(rig.store, 512u << 10);
         while (rig_metrics(&rig).drained_rows < 9000 + 8000)
             rig_turn(&rig, 100);
         rig_stop(&rig, SIM_POWER_CUT);
@@ -366,6 +401,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_item_costs_under_38_bytes),
+        cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),
         cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
         cmocka_unit_test(loads_of_one_key_share_a_read),

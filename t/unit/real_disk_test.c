@@ -284,11 +284,11 @@ static void many_times_the_limit_stays_within_it(void **state)
 /* Reused files hold old frames of the very same sizes, none of which may be replayed. */
 static void check_reuse(uint32_t size)
 {
-    const uint64_t puts = 150 * MEGABYTE / size;
+    const uint64_t puts = 150 * MEGABYTE / size, keys = 5 * MEGABYTE / size;
     struct rig rig;
     rig_open_real(&rig, usual);
     for (uint64_t stamp = 1; stamp <= puts; stamp++) {
-        rig_put(&rig, stamp % 5, 2 * stamp + 1, size);
+        rig_put(&rig, stamp % keys, 2 * stamp + 1, size);
         do
             rig_turn(&rig, 1);
         while (store_progress(rig.store)->written < store_progress(rig.store)->appended);
@@ -297,8 +297,8 @@ static void check_reuse(uint32_t size)
     rig_stop(&rig, SIM_KILL);
     assert_true(directory_bytes(path_join(rig.path, "journal").text) < puts * size / 2);
     rig_start(&rig);
-    for (uint64_t stamp = puts - 4; stamp <= puts; stamp++)
-        assert_int_equal(rig_read(&rig, stamp % 5), 2 * stamp + 1);
+    for (uint64_t stamp = puts - keys + 1; stamp <= puts; stamp++)
+        assert_int_equal(rig_read(&rig, stamp % keys), 2 * stamp + 1);
     rig_close(&rig);
 }
 

@@ -23,6 +23,7 @@
 /* Reads are judged when there are this many. Fewer than the least in a second is an idle node. */
 #define SAMPLE_READS 100
 #define SAMPLE_READS_LEAST 20
+#define SILENCE_US (300 * MILLISECOND_US) /* so is one that has had no request for this long */
 #define SLOWDOWN_ALLOWED 1.25
 #define SLOWDOWN_NOISE_US 10
 #define BUSY_PACE 100.0 /* where a busy node starts, and stays if it has no reads to judge by */
@@ -67,6 +68,7 @@ struct admission {
     bool refused_in_sample;
     struct histogram at_sample;
     uint64_t requests_at_sample;
+    uint64_t foreground, foreground_us; /* reads and requests, and when that total last grew */
 
     uint64_t opened_us, part;
     struct totals at_part[WINDOW_PARTS];
@@ -187,11 +189,15 @@ static void sample_foreground(struct admission *admission, const struct histogra
 {
     uint64_t count = reads->count - admission->at_sample.count;
     uint64_t elapsed_us = now_us - admission->sample_us;
-    bool busy = count >= SAMPLE_READS_LEAST ||
-                requests - admission->requests_at_sample >= SAMPLE_READS_LEAST;
+    if (reads->count + requests != admission->foreground)
+        admission->foreground_us = now_us;
+    admission->foreground = reads->count + requests;
+    bool silent = now_us - admission->foreground_us >= SILENCE_US;
+    bool busy = !silent && (count >= SAMPLE_READS_LEAST ||
+                            requests - admission->requests_at_sample >= SAMPLE_READS_LEAST);
     if (busy)
         become_busy(admission);
-    if (count < SAMPLE_READS && elapsed_us < SECOND_US)
+    if (count < SAMPLE_READS && elapsed_us < SECOND_US && !silent)
         return;
     admission->busy = busy;
     if (count >= SAMPLE_READS_LEAST)
@@ -227,7 +233,7 @@ void admission_observe(struct admission *admission, const struct admission_signa
         admission->metrics.brakes++;
         set_pace(admission, rate(admission) / 4);
     } else if (!admission->busy) {
-        set_pace(admission, admission->pace * 1.5);
+        set_pace(admission, admission->pace * 3);
     }
     admission->at_period = now;
     admission->period_us = now_us;

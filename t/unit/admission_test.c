@@ -194,7 +194,7 @@ static void work_for_other_nodes_makes_steps_small_and_few(void **state)
     assert_int_equal(admission_step_bytes(bench->admission), ADMISSION_BUSY_STEP_BYTES);
     assert_in_range(run(bench, 5000), 2 * ADMISSION_SLICES_MIN, ADMISSION_SLICES_MAX / 10);
     bench->requests_per_ms = 0;
-    run(bench, 4000);
+    run(bench, 1000);
     assert_int_equal(admission_step_bytes(bench->admission), ADMISSION_SLICE_BYTES);
     assert_int_equal(metrics(bench).slices, ADMISSION_SLICES_MAX);
 }

@@ -22,6 +22,7 @@ enum {
     REPLY_FIRM = 1 << 1,
     REPLY_ROW = 1 << 2, /* the row was asked for; none follows if the stamp is 0 */
     REPLY_FETCHED = 1 << 3,
+    REPLY_IN_STEP = 1 << 4, /* without it, others are likelier to agree */
 };
 
 bool read_evaluate(const struct command *command, const struct row *row, uint32_t now_s,
@@ -86,7 +87,8 @@ bool read_on_read(struct node *node, const struct delivery *delivery)
             return true;
         }
         flags = REPLY_ABLE | (row.stamp <= partition->committed ? REPLY_FIRM : 0) |
-                (asked & ASK_ROW ? REPLY_ROW : 0) | (use.fetched ? REPLY_FETCHED : 0);
+                (asked & ASK_ROW ? REPLY_ROW : 0) | (use.fetched ? REPLY_FETCHED : 0) |
+                (partition->in_step ? REPLY_IN_STEP : 0);
         if (theirs != NO_STAMP && theirs > row.stamp)
             mend(node, partition, &delivery->key);
     }
@@ -290,7 +292,7 @@ bool read_on_reply(struct node *node, const struct delivery *delivery)
 
     struct request_progress *progress = &request->progress;
     const struct partition *partition = &node->partitions[progress->partition];
-    if (!(flags & REPLY_ABLE))
+    if (!(flags & REPLY_IN_STEP))
         delivery->from->avoid_until_us = node->now.steady_us + AVOID_US;
     if (!(flags & REPLY_ABLE) || partition->known.changed != progress->since ||
         (progress->stamp != NO_STAMP && progress->stamp != stamp)) {

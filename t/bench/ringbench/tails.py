@@ -2,17 +2,18 @@
 
 import signal
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Callable
 
-from .lab import PATIENCE_S, Lab, wait_for
+from .lab import PATIENCE_S, Failure, Lab, wait_for
 from .load import Data, Generator, Load, Report, apply, checked, fill, key_name, sweep
 from .operations import SOME
 from .results import Finding, Outcome, Row, Trace, amount, duration, found
 from .services import PARTITIONS, Memcached, Node, Ring, Service, metric
 
 DISTURBED = Data(200_000, value_size=1000)
+HINTED = replace(DISTURBED, keys=30_000, key_size=DISTURBED.key_size + 1)
 FOREGROUND = Load("get=90,set", DISTURBED)
 
 
@@ -59,6 +60,19 @@ def slow_syncs(lab: Lab) -> Outcome:
     return outcome
 
 
+@dataclass(frozen=True)
+class Disturbance:
+    before: Report
+    during: Report
+    after: Report
+    trace: Trace
+
+    @property
+    def factor(self) -> float:
+        """Against the lower quiet p99, so that a stall of the machine cannot flatter it."""
+        return self.during["p99_us"] / min(self.before["p99_us"], self.after["p99_us"])
+
+
 class Watch:
     """Runs a foreground load on the first two nodes of a ring, and notes the slices granted."""
 
@@ -68,7 +82,7 @@ class Watch:
         self.trace = Trace(name, [], [])
         self.elapsed_s = 0.0  # under the foreground load; the trace leaves out the time between
         fill(ring, DISTURBED)
-        self.quiet = self.run(ring.lab.write_seconds)
+        self.before = self.run(ring.lab.read_seconds)
 
     def run(self, seconds: float, done: Callable[[], bool] = lambda: False) -> Report:
         with Generator(self.ring, self.load, ports=self.ring.ports[:2]) as generator:
@@ -82,35 +96,24 @@ class Watch:
                 if self.elapsed_s >= end_s or done():
                     return checked(generator.stop())
 
-    def compare(self, what: str, judged: bool = True) -> Finding:
-        """Watches until the ring is settled. The quiet p99 is the lower of before and after."""
+    def until_settled(self) -> Disturbance:
         began_s = self.elapsed_s
-        busy = self.run(PATIENCE_S, self.ring.settled)
+        during = self.run(PATIENCE_S, self.ring.settled)
         self.trace.repair_s = [began_s, self.elapsed_s]
         self.ring.await_settled()
         self.ring.drain()
-        before_us, after_us = self.quiet["p99_us"], self.run(self.ring.lab.write_seconds)["p99_us"]
-        factor = busy["p99_us"] / min(before_us, after_us)
-        pace = f"{amount(self.load.rate)} a second" if self.load.rate else "closed loop"
-        return Finding(
-            f"Foreground p99 ({pace}) during {what}",
-            f"{duration(busy['p99_us'])} for {busy['seconds']:.0f} s: {factor:.2f}x the quiet p99 "
-            f"({duration(before_us)} before, {duration(after_us)} after)"
-            + ("" if self.load.rate else f", at {busy['per_second'] / self.quiet['per_second']:.0%}"
-               " of the throughput"),
-            "within 1.5x" if judged else "", factor <= 1.5 if judged else None)
+        return Disturbance(self.before, during, self.run(self.ring.lab.read_seconds), self.trace)
 
 
-def transfer(load: Load, lab: Lab) -> Outcome:
+def transfer(load: Load, lab: Lab) -> Disturbance:
     with Ring(lab) as ring:
         watch = Watch(ring, load)
         ring.add_node()
-        return Outcome(findings=[watch.compare("a transfer to a new node")])
+        return watch.until_settled()
 
 
-def hint_delivery(load: Load, lab: Lab) -> Outcome:
+def hint_delivery(load: Load, lab: Lab) -> Disturbance:
     """One node takes writes alone, of longer keys that may have W=1, and then hands them over."""
-    hinted = replace(DISTURBED, keys=DISTURBED.keys // 4, key_size=DISTURBED.key_size + 1)
     prefix = "k" + key_name(0).rstrip("0")
     with Ring(lab, "--policy", f"{prefix},write-quorum=1") as ring:
         watch = Watch(ring, load)
@@ -118,41 +121,59 @@ def hint_delivery(load: Load, lab: Lab) -> Outcome:
         for node in others:
             node.child.send_signal(signal.SIGSTOP)
         wait_for(lambda: metric(holder, "partitions_leaderless") == PARTITIONS, "the outage")
-        apply(ring, sweep("set", hinted), ports=[holder.port])
-        hints = metric(holder, "hints_stored")
+        apply(ring, sweep("set", HINTED), ports=[holder.port])
         for node in others:
             node.child.send_signal(signal.SIGCONT)
         wait_for(lambda: all(metric(node, "settled") for node in ring.fronts), "the elections")
-        return Outcome(findings=[watch.compare(f"the delivery of {amount(hints)} hints of 1 KB")])
+        if not metric(holder, "hints_pending"):
+            raise Failure("the hints were delivered before the load began")
+        return watch.until_settled()
 
 
-def heavy_repair(name: str, flags: tuple[str, ...], load: Load, lab: Lab) -> Outcome:
+def heavy_repair(flags: tuple[str, ...], load: Load, lab: Lab) -> Disturbance:
     """A node returns after missing a write of every key."""
     with Ring(lab, *flags) as ring:
-        watch = Watch(ring, load, name)
+        watch = Watch(ring, load, f"controller {'off' if flags else 'on'}")
         *live, absent = ring.fronts
         absent.stop(signal.SIGTERM)
         apply(ring, sweep("set", DISTURBED), ports=ring.ports[:2])
         wait_for(lambda: not ring.total("dirty_items", live), "the drain")
-        watch.run(lab.write_seconds / 4)
+        watch.run(1)
         absent.start()
         absent.await_port()
-        finding = watch.compare(f"a repair of {amount(lab.count(DISTURBED.keys))} 1 KB items, "
-                                f"{name}", judged=not flags)
-    return Outcome(findings=[finding], traces=[] if load.rate else [watch.trace])
+        return watch.until_settled()
+
+
+def disturbed(title: str, scenario: Callable[[Load, Lab], Disturbance], load: Load, judged: bool,
+              lab: Lab) -> Outcome:
+    rounds = sorted((scenario(load, lab) for _ in range(lab.rounds if judged else 1)),
+                    key=lambda each: each.factor)
+    median = rounds[len(rounds) // 2]
+    before, during, after = median.before, median.during, median.after
+    measured = (f"{duration(during['p99_us'])} for {during['seconds']:.0f} s, "
+                f"**{median.factor:.2f}x** the quiet p99 ({duration(before['p99_us'])} before, "
+                f"{duration(after['p99_us'])} after), "
+                f"at {during['per_second'] / before['per_second']:.0%} of the throughput; "
+                f"rounds: {', '.join(f'{each.factor:.2f}x' for each in rounds)}")
+    finding = Finding(title, measured, "within 1.5x" if judged else "",
+                      median.factor <= 1.5 if judged else None)
+    traces = [median.trace] if median.trace.name and not load.rate else []
+    return Outcome(findings=[finding], traces=traces)
 
 
 def disturbances(suffix: str, load: Load) -> list[Row]:
+    def row(name: str, what: str, scenario: Callable[[Load, Lab], Disturbance],
+            judged: bool = True) -> Row:
+        pace = f"{amount(load.rate)} a second" if load.rate else "closed loop"
+        title = f"Foreground p99 ({pace}) during {what}"
+        return Row(f"during-{name}{suffix}", title,
+                   partial(disturbed, title, scenario, load, judged))
     return [
-        Row(f"during-transfer{suffix}", "Foreground latency during a transfer",
-            partial(transfer, load)),
-        Row(f"during-hints{suffix}", "Foreground latency during hint delivery",
-            partial(hint_delivery, load)),
-        Row(f"during-repair{suffix}", "Foreground latency during a repair",
-            partial(heavy_repair, "controller on", (), load)),
-        Row(f"during-repair-off{suffix}", "The same without the controller",
-            partial(heavy_repair, "controller off (`--admission-p99 0`)",
-                    ("--admission-p99", "0"), load)),
+        row("transfer", "a transfer to a new node", transfer),
+        row("hints", "the delivery of hints", hint_delivery),
+        row("repair", "a repair of every item", partial(heavy_repair, ())),
+        row("repair-off", "that repair with `--admission-p99 0`",
+            partial(heavy_repair, ("--admission-p99", "0")), judged=False),
     ]
 
 

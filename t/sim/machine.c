@@ -63,8 +63,9 @@ void machine_slow_disk(struct machine *machine, unsigned factor)
 struct machine *machine_at(const struct world *world, const char *address)
 {
     unsigned long index = strtoul(address + 1, NULL, 10);
-    CHECK(index < world->machine_count);
-    return world->machines[index];
+    /* Damaged gossip can name any address. Then some machine answers that was not meant. */
+    CHECK(index < world->machine_count || world->tamper);
+    return world->machines[index % world->machine_count];
 }
 
 struct instant machine_now(const struct machine *machine)

@@ -138,18 +138,19 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("count, fits", [(24, True), (100, False)])
-def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster, count,
+@pytest.mark.parametrize("repeats, fits", [(1, True), (5, False)])
+def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster, repeats,
                                                                                 fits):
-    node = cluster.ring(2, "--durability", "buffered", "-m", 512)[0]
-    items = {b"large%d" % i: bytes([i]) * 900000 for i in range(count)}
+    node = cluster.ring(2, "--durability", "buffered")[0]
+    items = {b"large%d" % i: bytes([i]) * 900000 for i in range(24)}
+    keys = list(items)[1:] * repeats
     with node.connect() as other, node.connect() as client:
         other.set_many(items)
-        client.send(b"get %s\r\nget large0\r\n" % b" ".join(items) +
+        client.send(b"get %s\r\nget large0\r\n" % b" ".join(keys) +
                     storage_command("large0", "later"))
         wait_until(lambda: other.get("large0") == b"later")
         node.wait_stats(requests_in_flight=0)
-        assert client.values() == list(items.items())
+        assert client.values() == [(key, items[key]) for key in keys]
         line = client.line()
         if fits or not line.startswith(b"SERVER_ERROR"):
             assert line == b"VALUE large0 0 900000"

@@ -97,11 +97,30 @@ static const char *diverged(const struct world *world, uint32_t partition)
     return NULL;
 }
 
+/* An idle router may take a second to notice that its primary lost power and came back. */
+static const char *misrouted(const struct world *world, uint32_t partition)
+{
+    uint32_t epoch = 0;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        if (machine->retired)
+            continue;
+        struct node_partition view;
+        node_partition(machine->node, partition, &view);
+        if (epoch && view.epoch != epoch)
+            return blame(machine, "knows another epoch of partition %u than others do", partition);
+        epoch = view.epoch;
+    }
+    return NULL;
+}
+
 const char *health_diverged(struct world *world)
 {
     const char *reason = health_unsettled(world);
     for (uint32_t partition = 0; !reason && partition < world->settings.partitions; partition++)
         reason = diverged(world, partition);
+    for (uint32_t partition = 0; !reason && partition < world->settings.partitions; partition++)
+        reason = misrouted(world, partition);
     return reason;
 }
 

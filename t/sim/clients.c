@@ -204,6 +204,12 @@ static const char *disappointment(const struct world *world, const struct slot *
     /* A store that evicts may have to refuse until it has. */
     if (status == STATUS_NO_SPACE && settings_evict(&world->settings))
         return NULL;
+    /* Where a write needs every owner, one follower's refusal leaves it on a majority, in doubt. */
+    if (status == STATUS_IN_DOUBT && settings_evict(&world->settings) &&
+        settings_policy(&world->settings, slot->key->class).write_quorum ==
+            world->settings.replicas &&
+        world->settings.replicas > 2)
+        return NULL;
     if (status == STATUS_NO_SPACE && expectation->disks_full && operation->verb != OP_GET &&
         operation->verb != OP_DELETE)
         return NULL;

@@ -2,9 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include "base/instant.h"
+#include "base/clock.h"
 #include "ctl/archive.h"
 #include "ctl/commands.h"
 
@@ -69,11 +68,9 @@ static void receive_scan(struct backup *backup)
 static struct archive_label label_now(struct stream *session)
 {
     json_t *shape = session_call(session, "shape", NULL);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     struct archive_label label = {
         .ring_id = strtoull(field_text(shape, "id"), NULL, 16),
-        .started_us = (uint64_t)now.tv_sec * SECOND_US + (uint64_t)now.tv_nsec / 1000,
+        .started_us = clock_us(CLOCK_REALTIME),
         .partitions = (uint32_t)field_number(shape, "partitions"),
     };
     json_decref(shape);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "base/clock.h"
 
 #define BAR_COLUMNS 16
 #define REDRAW_S 0.1
@@ -81,9 +82,7 @@ struct words words_of_time(uint64_t unix_s)
 
 double steady_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)clock_us(CLOCK_MONOTONIC) / SECOND_US;
 }
 
 void pause_ms(unsigned duration_ms)

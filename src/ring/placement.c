@@ -1,6 +1,7 @@
 #include "ring/placement.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "ring/ring.h"
@@ -77,11 +78,6 @@ static uint32_t zone_index(struct placement *placement, uint64_t zone)
     return placement->zone_count++;
 }
 
-static uint32_t lesser(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The strictest rule under which every partition still finds all its owners. */
 static struct zone_rule choose_rule(const struct placement *placement, const uint32_t *sizes)
 {
@@ -110,8 +106,8 @@ static void divide_seats(struct placement *placement, const uint32_t *sizes)
         zones[holder->zone].weight += holder->weight;
     }
     for (uint32_t i = 0; i < placement->zone_count; i++) {
-        zones[i].least = column * lesser(sizes[i], placement->rule.most - 1);
-        zones[i].most = column * lesser(sizes[i], placement->rule.most);
+        zones[i].least = column * MIN(sizes[i], placement->rule.most - 1);
+        zones[i].most = column * MIN(sizes[i], placement->rule.most);
     }
     shares_divide(zones, placement->zone_count, &total, 1);
     for (uint32_t i = 0; i < placement->zone_count; i++)
@@ -127,7 +123,7 @@ static void divide_seats(struct placement *placement, const uint32_t *sizes)
 
 static void rebalance(struct placement *placement, bool rezoned)
 {
-    placement->width = lesser(placement->replicas, placement->nodes);
+    placement->width = MIN(placement->replicas, placement->nodes);
     if (placement->nodes) {
         uint32_t *sizes = must_calloc(placement->zone_count, sizeof *sizes);
         for (uint32_t i = 1; i < placement->holder_count; i++)
@@ -205,7 +201,7 @@ static void list_owners(struct listing *listing, uint32_t partition)
 unsigned placement_preference(const struct placement *placement, uint32_t partition, uint64_t *ids,
                               unsigned max)
 {
-    struct listing listing = {placement, ids, 0, lesser(max, placement->nodes), {0}};
+    struct listing listing = {placement, ids, 0, MIN(max, placement->nodes), {0}};
     /* Stand-ins are the owners of the partitions that follow, then nodes that own nothing. */
     for (uint32_t i = 0; i < placement->partitions && listing.count < listing.max; i++)
         list_owners(&listing, (partition + i) % placement->partitions);

@@ -108,9 +108,11 @@ static void roll(struct journal *journal, bool reuse)
     struct open_file next = open_file(journal, start, 0);
     journal->length = (uint64_t)lseek(next.descriptor, 0, SEEK_END);
     /* A page that is not cached would have to be read to be overwritten in part. */
-    uint64_t useful_bytes = old < journal->bulk_until ? 0 : 2 * journal->file_bytes;
-    if (journal->length > useful_bytes) {
-        journal->length = useful_bytes / 2;
+    bool uncached = journal->length && old < journal->bulk_until;
+    /* Or every file would come to be as large as the largest batch. */
+    bool oversized = journal->length > 2 * journal->file_bytes;
+    if (uncached || oversized) {
+        journal->length = uncached ? 0 : journal->file_bytes;
         if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
             fail(journal, "truncate", start);
     }

@@ -14,6 +14,13 @@ enum durability {
     DURABILITY_QUORUM,
 };
 
+/* What goes on without a majority of a key's owners. */
+enum degrade {
+    DEGRADE_WRITES,
+    DEGRADE_NONE,
+    DEGRADE_ALL,
+};
+
 #define QUORUM_MAJORITY 0
 #define QUORUM_ALL 15 /* of writes: every lease holder, and at least a majority */
 
@@ -22,6 +29,7 @@ struct policy {
     uint8_t write_quorum;
     uint8_t durability;
     bool siblings;
+    uint8_t degrade;
 };
 
 struct policy_rule {

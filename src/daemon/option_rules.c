@@ -26,6 +26,8 @@ static bool set_policy_field(struct policy *policy, const char *key, const char 
         field = &policy->write_quorum;
     else if (strcmp(key, "durability") == 0)
         field = &policy->durability;
+    else if (strcmp(key, "degrade") == 0)
+        field = &policy->degrade;
     uint64_t number;
     if (!field || !option_parse_number(option_named(key, false), value, &number))
         return false;
@@ -42,13 +44,17 @@ static bool parse_rule(struct policy_rule *rule, char *rest, const char *whole)
                            KEY_MAX_BYTES, whole);
     rule->prefix_size = (uint8_t)strlen(prefix);
     memcpy(rule->prefix, prefix, rule->prefix_size);
+    bool sets_degrade = false;
     while (rest) {
         char *value = strsep(&rest, ",");
         const char *key = text_trim(strsep(&value, "="));
         if (!value || !set_policy_field(&rule->policy, key, text_trim(value)))
             return log_failure("--policy %s: cannot set \"%s\" to \"%s\"; see --help", whole, key,
                                value ? value : "");
+        sets_degrade |= strcmp(key, "degrade") == 0;
     }
+    if (rule->policy.siblings && sets_degrade && rule->policy.degrade != DEGRADE_ALL)
+        return log_failure("--policy %s: conflicts=siblings always has degrade=all", whole);
     return true;
 }
 
@@ -56,7 +62,8 @@ static bool complete_policies(struct options *options)
 {
     options->policy = (struct policy){.read_quorum = (uint8_t)options->read_quorum,
                                       .write_quorum = (uint8_t)options->write_quorum,
-                                      .durability = (uint8_t)options->durability};
+                                      .durability = (uint8_t)options->durability,
+                                      .degrade = (uint8_t)options->degrade};
     options->rules = must_calloc(options->policies.count, sizeof *options->rules);
     for (; options->rule_count < options->policies.count; options->rule_count++) {
         const char *text = options->policies.items[options->rule_count];

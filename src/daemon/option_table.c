@@ -25,6 +25,8 @@ static const struct option_word durabilities[] = {{"buffered", DURABILITY_BUFFER
 static const struct option_word read_quorums[] = {{"majority", QUORUM_MAJORITY}, {0}};
 static const struct option_word write_quorums[] = {
     {"majority", QUORUM_MAJORITY}, {"all", QUORUM_ALL}, {0}};
+static const struct option_word degradations[] = {
+    {"none", DEGRADE_NONE}, {"writes", DEGRADE_WRITES}, {"all", DEGRADE_ALL}, {0}};
 static const struct option_word tls_versions[] = {
     {"tlsv1.0", 0}, {"tlsv1.1", 1}, {"tlsv1.2", 2}, {"tlsv1.3", 3}, {0}};
 
@@ -159,9 +161,13 @@ const struct option_row option_rows[] = {
     ROW("write-quorum", 0, NUMBER, "W", write_quorum, "majority",
         "Owners that a write waits for; all is every lease holder, and at least a majority.",
         .min = 1, .max = REPLICAS_MAX, .words = write_quorums, .shared = true),
+    ROW("degrade", 0, NUMBER, "WHAT", degrade, "writes",
+        "What goes on without a majority of a key's owners: nothing, set and delete, or also "
+        "reads, which may then be stale.", .words = degradations, .shared = true),
     ROW("policy", 0, LINES, "PREFIX,KEY=VALUE,...", policies, NULL,
-        "For keys that start with PREFIX, set read-quorum, write-quorum, durability, or conflicts "
-        "(ordered or siblings). May be repeated; the longest prefix wins.", .shared = true),
+        "For keys that start with PREFIX, set read-quorum, write-quorum, durability, degrade, or "
+        "conflicts (ordered or siblings). May be repeated; the longest prefix wins.",
+        .shared = true),
     ROW("admission-p99", 0, NUMBER, "MILLISECONDS", admission_p99_ms, "50",
         "Slow background work as the 99th percentile of reads nears this; 0 never does.",
         .max = 60000),

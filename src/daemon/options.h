@@ -37,7 +37,7 @@ struct options {
     char *peer_listen, *advertise, *secret_file, *zone;
     struct text_list join, policies;
     uint64_t expect, replicas, partitions, weight_milli, read_quorum, write_quorum;
-    uint64_t admission_p99_ms;
+    uint64_t degrade, admission_p99_ms;
     bool router;
 
     /* The process. */

@@ -107,6 +107,27 @@ static void a_policy_starts_from_the_nodes_settings(void **state)
     assert_int_equal(options.rules->policy.durability, DURABILITY_BUFFERED);
 }
 
+static void degrade_is_set_for_the_node_or_a_prefix(void **state)
+{
+    (void)state;
+    assert_true(parse(""));
+    assert_int_equal(options.policy.degrade, DEGRADE_WRITES);
+    assert_true(parse("--degrade none --policy a,degrade=all --policy b,read-quorum=1"));
+    assert_int_equal(options.policy.degrade, DEGRADE_NONE);
+    assert_int_equal(options.rules[0].policy.degrade, DEGRADE_ALL);
+    assert_int_equal(options.rules[1].policy.degrade, DEGRADE_NONE);
+    struct buffer shared = {0};
+    options_print_shared(&options, &shared);
+    assert_non_null(strstr((char *)shared.bytes, " degrade=none "));
+    buffer_free(&shared);
+
+    assert_true(parse("--degrade none --policy a,conflicts=siblings"));
+    assert_true(parse("--policy a,conflicts=siblings,degrade=all"));
+    assert_false(parse("--policy a,conflicts=siblings,degrade=writes"));
+    assert_false(parse("--policy a,degrade=none,conflicts=siblings"));
+    assert_false(parse("--degrade reads"));
+}
+
 static void addresses_to_advertise_are_never_wildcards(void **state)
 {
     (void)state;
@@ -152,6 +173,7 @@ int main(void)
         cmocka_unit_test(values_take_memcacheds_forms),
         cmocka_unit_test(bad_values_are_refused),
         cmocka_unit_test(a_policy_starts_from_the_nodes_settings),
+        cmocka_unit_test(degrade_is_set_for_the_node_or_a_prefix),
         cmocka_unit_test(addresses_to_advertise_are_never_wildcards),
         cmocka_unit_test(a_file_gives_way_to_the_command_line),
         cmocka_unit_test(no_two_rows_share_a_name_or_a_letter),

@@ -12,13 +12,16 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RINGCACHED_BUILD", SOURCE / "build")).resolve()
 RINGCACHED = BUILD / "ringcached"
 RINGCTL = BUILD / "ringctl"
+SANITIZED = b"san_init" in RINGCACHED.read_bytes()
 
 # Generous, since nothing waits this long unless the test is about to fail.
-PATIENCE_S = 60
+PATIENCE_S = int(os.environ.get("RINGCACHED_PATIENCE_S", 60))
 CRASH_REPORT = re.compile(r"Sanitizer|runtime error:|ringcached: bug at")
 
 
@@ -26,12 +29,24 @@ def wait_until(condition, what="a condition", timeout=PATIENCE_S):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout
     pause = 0.005
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        # The last look begins after the deadline, so one slow look cannot use up the time.
+        late = time.monotonic() > deadline
+        if value := condition():
+            return value
+        if late:
             raise AssertionError(f"gave up waiting for {what}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
-    return value
+
+
+def skip_if_sanitized():
+    """Comes before a bound on memory: sanitizers keep what is freed, and add their own.
+
+    What the test has asserted until here still counts. The release build runs the rest.
+    """
+    if SANITIZED:
+        pytest.skip("memory is measured on the release build")
 
 
 def as_bytes(text):
@@ -175,6 +190,11 @@ class Node:
 
     def log(self):
         return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
+
+    def resident_bytes(self, peak=False):
+        """See skip_if_sanitized."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0]) * 1024
 
     def start(self, wait=True):
         """With `wait`, returns once it takes clients. A ring may not have formed yet."""

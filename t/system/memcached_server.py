@@ -12,6 +12,7 @@ def memcached(cluster, *args):
     address = ("127.0.0.1", cluster.free_port())
 
     def listens():
+        assert process.poll() is None, "memcached exited"
         with socket.socket() as probe:
             return probe.connect_ex(address) == 0
     with subprocess.Popen([os.environ.get("MEMCACHED", "memcached"), "-u", "nobody", "-t", "1",

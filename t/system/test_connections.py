@@ -7,19 +7,10 @@ import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from harness import RINGCACHED, storage_command, wait_until
-
-# Sanitizers keep freed memory and add their own, so resident size says little under them.
-SANITIZED = b"san_init" in RINGCACHED.read_bytes()
-
-
-def resident_mb(node):
-    pages = int(Path(f"/proc/{node.process.pid}/statm").read_text().split()[1])
-    return pages * resource.getpagesize() / 2**20
+from harness import PATIENCE_S, skip_if_sanitized, storage_command, wait_until
 
 
 def send_in_background(client, data):
@@ -122,7 +113,7 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
     node, value = shared_ring[0], random.Random(size).randbytes(size)
     with node.connect() as other, node.connect() as greedy:
         assert other.set("unread", value) == b"STORED"
-        before, resident = other.stats(), resident_mb(node)
+        before, resident = other.stats(), node.resident_bytes()
         greedy.socket.settimeout(0.3)
         with pytest.raises(TimeoutError):
             for _ in range(10000):
@@ -131,10 +122,12 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
         after = other.stats()
         assert after["conn_yields"] > before["conn_yields"]
         assert (after["cmd_get"] - before["cmd_get"]) * size < 64 << 20
-        assert SANITIZED or resident_mb(node) - resident < 100
-        greedy.socket.settimeout(60)
+        growth = node.resident_bytes() - resident
+        greedy.socket.settimeout(PATIENCE_S)
         for _ in range(100):
             assert greedy.values() == [(b"unread", value)]
+    skip_if_sanitized()
+    assert growth < 100 << 20
 
 
 @pytest.mark.threaded
@@ -229,16 +222,17 @@ def test_a_flood_of_refusals_does_not_flood_the_log(cluster):
 
 
 def test_idle_connections_are_small(cluster):
+    skip_if_sanitized()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    count = min(1000 if SANITIZED else 10000, hard - 1000)
+    count = min(10000, hard - 1000)
     node = cluster.lone("--memory-only", "-c", count + 1)
-    resident = resident_mb(node)
+    resident = node.resident_bytes()
     with ExitStack() as stack:
         for _ in range(count):
             assert stack.enter_context(node.connect()).get("absent") is None
         assert node.stats()["curr_connections"] == count + 1
-        assert SANITIZED or (resident_mb(node) - resident) * 2**20 / count < 2048
+        assert (node.resident_bytes() - resident) / count < 2048
 
 
 def test_stalled_clients_are_closed_and_idle_ones_only_if_asked(cluster):

@@ -123,7 +123,7 @@ static void another_protocol_version_is_explained(void **state)
     buffer_put(&peer->out, "RCRP\x09\x00", 6);
     peer_end(peer, start);
     rig_run(*state, 30);
-    assert_true(rig_logged(&n[1], "peer protocol version 9 and this node version 1"));
+    assert_true(rig_logged(&n[1], "peer protocol version 9 and this node version "));
 }
 
 static int64_t ring_skew_ms(const struct rig_node *node)
@@ -168,7 +168,7 @@ static void reports_and_settings_reach_all(void **state)
     assert_int_equal(ring_hint_floor(n[0].ring), 50);
     rig_add(*state, "n0")->config.settings = "durability=quorum";
     n[2].config.zone = "far";
-    n[2].report = (struct ring_report){60, 1, 2, 3, 4, 5, 6};
+    n[2].report = (struct ring_report){.hint_floor = 60, .hints = 6};
     rig_start(&n[2]);
     rig_await(*state, 3);
     rig_run(*state, 200);

@@ -6,6 +6,8 @@
  *
  *   fail-sync, fail-write, fail-read   the call fails with EIO
  *   hold-sync, hold-write, hold-read   the call waits, and makes the file `held`
+ *   slow-sync, slow-write, slow-read   the call is later by the microseconds in the file `delay`
+ *   quota-write                        the call fails with EDQUOT
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,6 +21,7 @@
 #include <unistd.h>
 
 #define HOLD_POLL_US 2000
+#define TEXT_BYTES 256
 #define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
 static int open_control(const char *name, int flags)
@@ -31,40 +34,50 @@ static int open_control(const char *name, int flags)
     return open(path, flags | O_CLOEXEC, 0600);
 }
 
-static bool applies(const char *fault, int file)
+/* `text` must be zeroed. False if the file is absent or empty. */
+static bool read_control(const char *name, char text[TEXT_BYTES])
 {
-    int control = open_control(fault, O_RDONLY);
+    int control = open_control(name, O_RDONLY);
     if (control < 0)
         return false;
-    char pattern[256] = "", link[64], path[PATH_MAX] = "";
-    ssize_t size = read(control, pattern, sizeof pattern - 1);
+    ssize_t size = read(control, text, TEXT_BYTES - 1);
     close(control);
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    return size > 0 && readlink(link, path, sizeof path - 1) > 0 && strstr(path, pattern);
+    return size > 0;
 }
 
-static void hold(const char *fault, int file)
+static bool applies(const char *fault, const char *call, int file)
 {
-    while (applies(fault, file)) {
+    char name[32], pattern[TEXT_BYTES] = "", link[64], path[PATH_MAX] = "";
+    snprintf(name, sizeof name, "%s-%s", fault, call);
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    return read_control(name, pattern) && readlink(link, path, sizeof path - 1) > 0 &&
+           strstr(path, pattern);
+}
+
+static void wait_us(const char *number)
+{
+    if (number)
+        usleep((useconds_t)strtoul(number, NULL, 10));
+}
+
+/* Waits as the faults say. True, with errno set, if the call is to fail. */
+static bool fails(const char *call, int file)
+{
+    char delay[TEXT_BYTES] = "";
+    if (applies("slow", call, file) && read_control("delay", delay))
+        wait_us(delay);
+    while (applies("hold", call, file)) {
         close(open_control("held", O_WRONLY | O_CREAT));
         usleep(HOLD_POLL_US);
     }
-}
-
-static bool fails(const char *fault, int file)
-{
-    bool failing = applies(fault, file);
-    errno = failing ? EIO : 0;
-    return failing;
+    errno = applies("fail", call, file) ? EIO : applies("quota", call, file) ? EDQUOT : 0;
+    return errno;
 }
 
 static bool sync_fails(int file)
 {
-    const char *delay_us = getenv("DISK_FAULTS_SYNC_DELAY_US");
-    if (delay_us)
-        usleep((useconds_t)strtoul(delay_us, NULL, 10));
-    hold("hold-sync", file);
-    return fails("fail-sync", file);
+    wait_us(getenv("DISK_FAULTS_SYNC_DELAY_US"));
+    return fails("sync", file);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
@@ -81,20 +94,17 @@ int fdatasync(int file)
 
 ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset)
 {
-    hold("hold-write", file);
-    return fails("fail-write", file) ? -1 : REAL(pwrite)(file, bytes, size, offset);
+    return fails("write", file) ? -1 : REAL(pwrite)(file, bytes, size, offset);
 }
 
 ssize_t pwritev(int file, const struct iovec *parts, int count, off_t offset)
 {
-    hold("hold-write", file);
-    return fails("fail-write", file) ? -1 : REAL(pwritev)(file, parts, count, offset);
+    return fails("write", file) ? -1 : REAL(pwritev)(file, parts, count, offset);
 }
 
 ssize_t pread(int file, void *bytes, size_t size, off_t offset)
 {
-    hold("hold-read", file);
-    return fails("fail-read", file) ? -1 : REAL(pread)(file, bytes, size, offset);
+    return fails("read", file) ? -1 : REAL(pread)(file, bytes, size, offset);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -5,11 +5,13 @@ import select
 import shutil
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, RINGCACHED, SOURCE, run, storage_command, wait_settled, wait_until
+from faulty_disk import Faults
+from harness import RINGCACHED, SOURCE, run, storage_command, wait_settled, wait_until
 
 MEGABYTE = 1 << 20
 NO_SPACE = b"SERVER_ERROR out of memory storing object"
@@ -56,27 +58,6 @@ def space_taken(node):
     return total
 
 
-class Faults:
-    """The switches of disk_faults.so, for a node that has not started yet."""
-
-    def __init__(self, node):
-        self.directory = node.directory / "faults"
-        self.directory.mkdir()
-        node.env.update(
-            LD_PRELOAD=str(BUILD / "disk_faults.so"), DISK_FAULTS_CONTROL=str(self.directory),
-            ASAN_OPTIONS=os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0")
-
-    def begin(self, fault, part_of_path):
-        (self.directory / "held").unlink(missing_ok=True)
-        (self.directory / fault).write_text(part_of_path)
-
-    def end(self, fault):
-        (self.directory / fault).unlink()
-
-    def wait_held(self):
-        wait_until((self.directory / "held").exists, "the node to call the disk")
-
-
 def faulty_nodes(cluster, count, *args):
     """Returns the nodes, settled, and the Faults of each."""
     nodes, faults = [], []
@@ -114,6 +95,22 @@ def test_the_reply_follows_the_sync(cluster, durability, count, syncs_needed):
         for fault in faults[syncs_needed:]:
             fault.end("hold-sync")
         assert client.line() == b"STORED"
+
+
+def test_a_write_outwaits_a_disk_that_hangs_and_then_crawls(cluster):
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    fault.hang()
+    with node.connect() as client:
+        client.send(storage_command("key", "value"))
+        fault.wait_held()
+        assert not has_reply(client, node)
+        fault.heal()
+        assert client.line() == b"STORED"
+        fault.slow(0.2)
+        began = time.monotonic()
+        assert client.set("key", "value") == b"STORED"
+        assert time.monotonic() - began >= 0.4
+    fault.heal()
 
 
 @pytest.mark.parametrize("durability", ["buffered", "one-async"])

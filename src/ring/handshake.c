@@ -13,7 +13,7 @@
 #include "ring/wire.h"
 
 #define HELLO_MAGIC 0x50524352 /* "RCRP" */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define SETTINGS_MAX_BYTES 4096
 
 enum hello_flag {

@@ -112,6 +112,7 @@ struct ring {
     uint64_t incarnation, random;
     bool joined, stopped;
     bool changed; /* the layer above has yet to be told */
+    bool others_evict;
 
     struct instant now;
     uint64_t started_us, awake_us, timers_due_us;

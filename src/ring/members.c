@@ -37,6 +37,7 @@ static struct ring_member describe(const struct ring *ring, const struct member 
         .self = self,
         .up = is_up(ring, member->id),
         .written_off = member->written_off,
+        .evicts = self ? ring->config->evicts : member->card.evicts,
         .reported = self ? ring->reported : contact->reported,
         .round_trip_us = peer ? peer->round_trip_us : 0,
         .share = placement_load(ring->roster.placement, member->id).owned,

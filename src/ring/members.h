@@ -30,6 +30,7 @@ struct ring_member {
     bool self;
     bool up;
     bool written_off;
+    bool evicts; /* it asks for eviction */
     bool clock_known;
     bool reported;           /* `report` is one that it made */
     int64_t clock_offset_us; /* its wall clock less ring time */

@@ -39,9 +39,10 @@ void membership_propose_card(struct ring *ring)
     const struct ring_config *config = ring->config;
     const struct member *self = ring_self(ring);
     struct card card = {self ? self->card.edition + 1 : 1, text_or_empty(config->advertise),
-                        text_or_empty(config->client_address), text_or_empty(config->zone)};
+                        text_or_empty(config->client_address), text_or_empty(config->zone),
+                        config->evicts};
     if (self && !strcmp(card.address, self->card.address) && !strcmp(card.zone, self->card.zone) &&
-        !strcmp(card.client_address, self->card.client_address))
+        !strcmp(card.client_address, self->card.client_address) && card.evicts == self->card.evicts)
         return;
     roster_put_card(&ring->unsaved, ring->shape.self, &card);
     ring->own_change = true;
@@ -99,8 +100,13 @@ static void update_contact(struct ring *ring, struct member *member)
 static void update_contacts(struct ring *ring)
 {
     const struct roster *roster = &ring->roster;
-    for (size_t i = 0; i < roster->member_count; i++)
-        update_contact(ring, roster->members[i]);
+    ring->others_evict = true;
+    for (size_t i = 0; i < roster->member_count; i++) {
+        struct member *member = roster->members[i];
+        update_contact(ring, member);
+        if (member_present(member) && member->id != ring->shape.self)
+            ring->others_evict &= member->card.evicts;
+    }
     uint64_t *ids = must_calloc(roster->member_count, sizeof *ids);
     unsigned count = placement_co_owners(roster->placement, ring->shape.self, ids);
     for (unsigned i = 0; i < count; i++)

@@ -3,7 +3,7 @@
 #include "ring/wire.h"
 
 #define RECORD_MAGIC 0x47524352 /* "RCRG" */
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2        /* 1 has no evicting cards */
 #define CHECKSUM_BYTES 8
 
 void record_encode(struct buffer *out, const struct ring_shape *shape, const struct roster *roster,
@@ -24,7 +24,8 @@ const char *record_decode(struct reader record, struct ring_shape *shape, struct
     const uint8_t *start = record.next;
     if (reader_u32(&record) != RECORD_MAGIC || record.left < 2 + CHECKSUM_BYTES)
         return damaged;
-    if (reader_u16(&record) != RECORD_VERSION)
+    unsigned version = reader_u16(&record);
+    if (!version || version > RECORD_VERSION)
         return "has a format that this version of ringcached does not know";
     record.left -= CHECKSUM_BYTES;
     struct reader checksum = reader_of(record.next + record.left, CHECKSUM_BYTES);

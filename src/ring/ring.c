@@ -181,6 +181,11 @@ bool ring_removed(const struct ring *ring, uint64_t id)
     return member && member->state == MEMBER_REMOVED;
 }
 
+bool ring_all_evict(const struct ring *ring)
+{
+    return ring->others_evict && (ring->config->evicts || ring->config->router);
+}
+
 void ring_report(struct ring *ring, const struct ring_report *report)
 {
     ring->report = *report;

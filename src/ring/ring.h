@@ -61,6 +61,7 @@ struct ring_config {
     unsigned replicas, partitions; /* used when founding */
     unsigned weight_milli;
     bool router;
+    bool evicts;          /* this node asks for eviction; see ring_all_evict */
     const char *settings; /* what should be alike on all nodes, for `ringctl status` to compare */
     uint64_t random_seed; /* differs on every start */
     struct reader saved;  /* the last record given to `save`; empty on a new node */
@@ -153,9 +154,19 @@ uint64_t ring_version(const struct ring *ring);
 bool ring_written_off(const struct ring *ring, uint64_t id);
 /* The operator has declared this node dead, and every member refuses its links. */
 bool ring_removed(const struct ring *ring, uint64_t id);
+/* Every member, up or not, asks for eviction. It is on their cards, and so outlasts restarts. */
+bool ring_all_evict(const struct ring *ring);
 
 /* Wall time corrected to the median of the members' clocks. Safe on many threads at once. */
 uint64_t ring_time_us(const struct ring *ring, struct instant now);
+
+/* What is wrong with a member that answers. With any of these, the others cannot rely on it. */
+enum member_fault {
+    FAULT_DISK_STALLED = 1 << 0,
+    FAULT_DISK_FULL = 1 << 1,
+    FAULT_ROLLED_BACK = 1 << 2, /* found to have gone back in time, and refilling */
+    FAULT_DIVERGED = 1 << 3,    /* two histories of a partition met */
+};
 
 /* What each member tells all others about itself, by gossip. */
 struct ring_report {
@@ -163,7 +174,8 @@ struct ring_report {
     uint32_t partitions_owned, partitions_led;
     uint32_t partitions_unsettled; /* catching up or moving */
     uint64_t items, bytes;
-    uint64_t hints; /* that it still has to deliver */
+    uint64_t hints;  /* that it still has to deliver */
+    uint32_t faults; /* of enum member_fault */
 };
 
 void ring_report(struct ring *ring, const struct ring_report *report);

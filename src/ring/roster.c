@@ -5,7 +5,9 @@
 #include "base/check.h"
 #include "ring/wire.h"
 
-#define FACT_CARD 0 /* other facts start with their change_kind */
+/* Other facts start with their change_kind. */
+#define FACT_CARD 0
+#define FACT_EVICTING_CARD 128
 
 /* ---- Members ---- */
 
@@ -53,7 +55,7 @@ static struct member *find_or_add(struct roster *roster, uint64_t id)
         size_t at = member_position(roster, id);
         roster->members = open_gap(roster->members, &roster->member_count, at, sizeof member);
         member = roster->members[at] = must_malloc(sizeof *member);
-        *member = (struct member){.id = id, .card = {0, "", "", ""}};
+        *member = (struct member){.id = id, .card = {0, "", "", "", false}};
     }
     return member;
 }
@@ -82,6 +84,7 @@ struct fact {
     size_t size;
     struct change change; /* of a card, only `kind` and `subject` */
     uint32_t edition;
+    bool evicts;
     char address[RING_NAME_MAX_BYTES + 1];
     char client_address[RING_NAME_MAX_BYTES + 1];
     char zone[RING_NAME_MAX_BYTES + 1];
@@ -99,7 +102,7 @@ void roster_put_change(struct buffer *facts, const struct change *change)
 
 void roster_put_card(struct buffer *facts, uint64_t id, const struct card *card)
 {
-    buffer_put_u8(facts, FACT_CARD);
+    buffer_put_u8(facts, card->evicts ? FACT_EVICTING_CARD : FACT_CARD);
     buffer_put_u64(facts, id);
     buffer_put_u32(facts, card->edition);
     wire_put_text(facts, card->address, RING_NAME_MAX_BYTES);
@@ -142,7 +145,9 @@ static bool read_change(struct reader *in, struct change *change)
 static bool read_fact(struct reader *in, struct fact *fact)
 {
     fact->bytes = in->next;
-    fact->change.kind = reader_u8(in);
+    uint8_t kind = reader_u8(in);
+    fact->evicts = kind == FACT_EVICTING_CARD;
+    fact->change.kind = fact->evicts ? FACT_CARD : kind;
     fact->change.subject = reader_u64(in);
     bool sound =
         fact->change.kind == FACT_CARD ? read_card(in, fact) : read_change(in, &fact->change);
@@ -217,8 +222,9 @@ static void take_card(struct roster *roster, const struct fact *fact)
     toggle_in_digest(roster, member->id, member->card_hash);
     roster->version += fact->edition - member->card.edition;
     free_card(&member->card);
-    member->card = (struct card){fact->edition, must_strdup(fact->address),
-                                 must_strdup(fact->client_address), must_strdup(fact->zone)};
+    member->card =
+        (struct card){fact->edition, must_strdup(fact->address), must_strdup(fact->client_address),
+                      must_strdup(fact->zone), fact->evicts};
     member->card_hash = fact_hash(fact);
 }
 

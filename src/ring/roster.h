@@ -2,8 +2,8 @@
  * What the nodes of a ring agree on by gossip: a set of facts, merged by union in any order.
  *
  * A change is a fact that is kept for ever. Sorted and replayed, the changes give each member's
- * state and the placement. A card holds a node's addresses; only its latest edition is kept.
- * doc/membership.md gives the encodings.
+ * state and the placement. A card holds a node's addresses and whether it asks for eviction; only
+ * its latest edition is kept. doc/membership.md gives the encodings.
  */
 #ifndef RING_ROSTER_H
 #define RING_ROSTER_H
@@ -35,6 +35,7 @@ struct change {
 struct card {
     uint32_t edition; /* 0 if there is none yet */
     const char *address, *client_address, *zone;
+    bool evicts;
 };
 
 struct member {

@@ -162,6 +162,26 @@ static void changed_addresses_zones_and_weights_spread(void **state)
     assert_in_range(rig_member(&n[4], n[2].id).share, 51, 52);
 }
 
+static void eviction_takes_every_member_up_or_not(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    for (int i = 0; i < 3; i++) {
+        assert_false(ring_all_evict(n[0].ring) || ring_all_evict(n[2].ring));
+        rig_crash(&n[i], false);
+        n[i].config.evicts = true;
+        rig_start(&n[i]);
+        rig_await(*state, 3);
+    }
+    for (int i = 0; i < 3; i++)
+        rig_crash(&n[i], false);
+    rig_start(n);
+    rig_await(*state, 3);
+    assert_true(ring_all_evict(n->ring));
+    rig_start(rig_add(*state, "n0"));
+    rig_await(*state, 4);
+    assert_false(ring_all_evict(n[0].ring) || ring_all_evict(n[3].ring));
+}
+
 static void a_leave_waits_for_partitions_and_hints(void **state)
 {
     struct rig_node *n = rig_ring(*state, 4);
@@ -338,6 +358,7 @@ int main(void)
         RIG_TEST(one_voter_that_forgets_founds_no_second_ring),
         RIG_TEST(a_name_for_several_nodes_founds_nothing),
         RIG_TEST(changed_addresses_zones_and_weights_spread),
+        RIG_TEST(eviction_takes_every_member_up_or_not),
         RIG_TEST(a_leave_waits_for_partitions_and_hints),
         RIG_TEST(concurrent_leaves_keep_one_member),
         RIG_TEST(removal_is_guarded_and_final),

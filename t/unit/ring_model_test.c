@@ -132,7 +132,7 @@ static struct buffer random_fact(uint64_t *random)
     change.weight = 1 + (uint32_t)random_below(random, 3);
     change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, 7);
     change.other = change.kind == CHANGE_REPLACE ? change.subject % 12 + 1 : 0;
-    struct card card = {change.weight, change.zone ? "here" : "there", "", ""};
+    struct card card = {change.weight, change.zone ? "here" : "there", "", "", change.order % 2};
     if (change.order % 4)
         roster_put_change(&fact, &change);
     else

@@ -5,13 +5,10 @@
 #include "quorum/route.h"
 
 #define CHAIN_BUCKETS 4096
-#define REQUEST_TIMEOUT_US (10 * SECOND_US)
 #define SCAN_TIMEOUT_US (60 * SECOND_US)
 /* How long a request waits for a primary: while a majority answers, and while none does. */
 #define ELECTION_PATIENCE_US (5 * SECOND_US)
 #define MINORITY_PATIENCE_US (250 * MILLISECOND_US)
-/* A node that has just started has not yet heard from the others. */
-#define STARTUP_PATIENCE_US (1500 * MILLISECOND_US)
 
 struct coordinator {
     struct request **slots;
@@ -244,7 +241,7 @@ static void forward(struct node *node, struct request *request, const struct par
 static bool primary_despaired_of(struct node *node, const struct partition *partition)
 {
     if (!partition->leaderless_since_us || contact_up(partition->primary) ||
-        node->now.steady_us - node->started_us < STARTUP_PATIENCE_US)
+        (node->starting && node->now.steady_us - node->started_us < ELECTION_PATIENCE_US))
         return false;
     /* Links come up one by one, and the primary's may be the next. */
     if (node->now.steady_us - node->linked_us < MINORITY_PATIENCE_US)
@@ -287,12 +284,13 @@ void coordinator_escalate(struct node *node, struct request *request)
     dispatch(node, request);
 }
 
-void coordinator_submit(struct node *node, struct request *request, request_done *done)
+void coordinator_submit_since(struct node *node, struct request *request, request_done *done,
+                              uint64_t arrived_us)
 {
     struct command *command = &request->command;
     struct request_progress *progress = &request->progress;
-    *progress = (struct request_progress){
-        .done = done, .turn = node->turn, .started_us = node->now.steady_us};
+    *progress =
+        (struct request_progress){.done = done, .turn = node->turn, .started_us = arrived_us};
     if (command->verb >= VERB_FLUSH)
         command->key_size = 0;
     else if (!request->hash)

@@ -15,6 +15,8 @@
 #include "quorum/lead.h"
 #include "quorum/peek.h"
 
+#define REQUEST_TIMEOUT_US (10 * SECOND_US)
+
 enum stage {
     STAGE_WAITING,
     STAGE_READING,
@@ -29,7 +31,15 @@ typedef void request_done(struct node *node, struct request *request, const stru
 void coordinator_open(struct node *node);
 void coordinator_close(struct node *node);
 /* As node_submit, for any verb but a whole flush. A NULL `done` is the host's `complete`. */
-void coordinator_submit(struct node *node, struct request *request, request_done *done);
+void coordinator_submit_since(struct node *node, struct request *request, request_done *done,
+                              uint64_t arrived_us);
+
+static inline void coordinator_submit(struct node *node, struct request *request,
+                                      request_done *done)
+{
+    coordinator_submit_since(node, request, done, node->now.steady_us);
+}
+
 /* NULL if that request has ended. */
 struct request *coordinator_find(const struct node *node, uint64_t tag);
 void coordinator_finish(struct node *node, struct request *request, const struct result *result);
@@ -84,7 +94,7 @@ bool read_on_reply(struct node *node, const struct delivery *delivery);
 
 /* ---- degraded.c ---- */
 
-/* Serves or fails a request that has no primary. */
+/* Serves or fails a request that has no primary; on a node that is starting it may wait on. */
 void degraded_start(struct node *node, struct request *request);
 void degraded_review(struct node *node, struct request *request);
 void degraded_free(struct degraded *degraded);
@@ -93,6 +103,6 @@ bool degraded_on_hint_reply(struct node *node, const struct delivery *delivery);
 
 /* ---- flush.c ---- */
 
-void flush_start(struct node *node, struct request *request);
+void flush_start(struct node *node, struct request *request, uint64_t arrived_us);
 
 #endif

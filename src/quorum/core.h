@@ -120,7 +120,9 @@ struct node {
     uint64_t linked_us; /* when the latest link came up */
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;
-    uint64_t turn;
+    uint64_t turn, joined_turn;
+    bool starting;                /* it has yet to hear of some primary, and may not be linked */
+    STAILQ_HEAD(, request) early; /* requests that wait for it to join */
 
     LIST_HEAD(, contact) contacts, absent_contacts; /* connected, and not */
     struct contact self;

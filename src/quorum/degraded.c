@@ -113,7 +113,8 @@ void degraded_start(struct node *node, struct request *request)
     if (!count || count < needed ||
         (needed * 2 > copies &&
          majority_stays_strict(node, &node->partitions[progress->partition]))) {
-        coordinator_fail(node, request, STATUS_NO_QUORUM);
+        if (!node->starting)
+            coordinator_fail(node, request, STATUS_NO_QUORUM);
         return;
     }
     progress->stage = STAGE_DEGRADED;

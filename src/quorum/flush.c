@@ -30,7 +30,7 @@ static void part_done(struct node *node, struct request *request, const struct r
     count_down(node, flush);
 }
 
-void flush_start(struct node *node, struct request *request)
+void flush_start(struct node *node, struct request *request, uint64_t arrived_us)
 {
     uint32_t count = node->shape.partitions;
     struct flush *flush = errand_new(node, sizeof *flush + count * sizeof flush->parts[0]);
@@ -41,7 +41,7 @@ void flush_start(struct node *node, struct request *request)
         flush->parts[i].flush = flush;
         flush->parts[i].request.command =
             (struct command){.verb = VERB_FLUSH, .flags = i, .exptime = request->command.exptime};
-        coordinator_submit(node, &flush->parts[i].request, part_done);
+        coordinator_submit_since(node, &flush->parts[i].request, part_done, arrived_us);
     }
     count_down(node, flush);
 }

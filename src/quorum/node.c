@@ -35,6 +35,8 @@ static void on_joined(void *context)
     node->shape = *ring_shape(node->ring);
     node->self.id = node->loopback.id = node->shape.self;
     node->started_us = node->now.steady_us;
+    node->joined_turn = node->turn;
+    node->starting = true;
     set_time(node);
     node->partitions =
         must_aligned_alloc(CACHE_LINE_BYTES, node->shape.partitions * sizeof *node->partitions);
@@ -131,6 +133,7 @@ struct node *node_open(const struct node_config *config, const struct node_host 
     node->self.incarnation = node->incarnation = random_next(&node->random) | 1;
     node->loopback = (struct peer){.connected = true, .up = true, .near = true};
     node->self.peer = &node->loopback;
+    STAILQ_INIT(&node->early);
     STAILQ_INIT(&node->spare_pendings);
     TAILQ_INIT(&node->queued_comparisons);
     TAILQ_INIT(&node->active_comparisons);
@@ -198,6 +201,9 @@ void node_begin(struct node *node, struct instant now)
 {
     node->now.steady_us = MAX(node->now.steady_us, now.steady_us);
     node->now.wall_us = now.wall_us;
+    /* The turn in which it joined took as long as the store needed to open. */
+    if (node->partitions && node->turn == node->joined_turn)
+        node->started_us = node->now.steady_us;
     node->turn++;
     ring_advance(node->ring, node->now);
     if (!node->partitions)
@@ -308,8 +314,18 @@ static void maintain_store(struct node *node)
         store_maintain(node->store, admission_step_bytes(node->admission));
 }
 
+static bool knows_every_primary(const struct node *node)
+{
+    for (uint32_t i = 0; i < node->shape.partitions; i++)
+        if (!contact_up(node->partitions[i].primary))
+            return false;
+    return true;
+}
+
 static void tick(struct node *node)
 {
+    node->starting = node->starting && !node->self.stopping && !knows_every_primary(node) &&
+                     node->now.steady_us - node->started_us < REQUEST_TIMEOUT_US;
     node->tick_at_us = node->now.steady_us + TICK_US;
     node->review_due = node->commit_due = true;
     coordinator_reconsider(node);
@@ -366,8 +382,33 @@ static void work(struct node *node)
         commit_advance(node);
 }
 
+static void start_request(struct node *node, struct request *request, uint64_t arrived_us)
+{
+    if (request->command.verb == VERB_FLUSH)
+        flush_start(node, request, arrived_us);
+    else
+        coordinator_submit_since(node, request, NULL, arrived_us);
+}
+
+/* Starts the requests that waited for the node to join, or ends those that can wait no more. */
+static void review_early(struct node *node)
+{
+    for (struct request *request; (request = STAILQ_FIRST(&node->early));) {
+        if (!node->partitions && !node->self.stopping &&
+            node->now.steady_us - request->progress.started_us < REQUEST_TIMEOUT_US)
+            return;
+        STAILQ_REMOVE_HEAD(&node->early, early);
+        if (node->partitions)
+            start_request(node, request, request->progress.started_us);
+        else
+            node->host.complete(node->host.context, request,
+                                &(struct result){.status = STATUS_NOT_JOINED});
+    }
+}
+
 bool node_end(struct node *node)
 {
+    review_early(node);
     if (!node->partitions) {
         ring_flush(node->ring);
         return false;
@@ -444,15 +485,12 @@ bool node_read_now(const struct node *node, const struct command *command, uint6
 
 void node_submit(struct node *node, struct request *request)
 {
-    if (!node->partitions) {
-        request->progress = (struct request_progress){0};
-        node->host.complete(node->host.context, request,
-                            &(struct result){.status = STATUS_NOT_JOINED});
-    } else if (request->command.verb == VERB_FLUSH) {
-        flush_start(node, request);
-    } else {
-        coordinator_submit(node, request, NULL);
+    if (node->partitions && STAILQ_EMPTY(&node->early)) {
+        start_request(node, request, node->now.steady_us);
+        return;
     }
+    request->progress = (struct request_progress){.started_us = node->now.steady_us};
+    STAILQ_INSERT_TAIL(&node->early, request, early);
 }
 
 void node_observe_reads(struct node *node, const struct histogram *reads)
@@ -472,6 +510,6 @@ void node_stop(struct node *node)
 
 bool node_stopped(const struct node *node)
 {
-    return node->self.stopping &&
+    return node->self.stopping && STAILQ_EMPTY(&node->early) &&
            (!node->partitions || (node->drained && !node->counters.requests_in_flight));
 }

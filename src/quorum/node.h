@@ -33,6 +33,7 @@ struct request {
     uint64_t client; /* commands of one client on one key take effect in the order submitted */
 
     /* The rest is the coordinator's, and needs no initial value. */
+    STAILQ_ENTRY(request) early;
     struct request_progress {
         struct request *same_bucket;
         struct request *leader, *follower; /* the client's requests on this key, in order */
@@ -101,7 +102,10 @@ bool node_reads_locally(const struct node *node);
 bool node_read_now(const struct node *node, const struct command *command, uint64_t hash,
                    struct instant now, struct result *result);
 
-/* A flush is not ordered against the client's other requests: the host lets it run alone. */
+/*
+ * A flush is not ordered against the client's other requests: the host lets it run alone. A node
+ * that has not joined, or not yet heard from the others, holds requests for up to their timeout.
+ */
 void node_submit(struct node *node, struct request *request);
 
 /* Adds foreground reads, timed from arrival to reply, to what admission control watches. */

@@ -75,6 +75,35 @@ def test_a_stop_answers_every_write_that_it_took(cluster, durability):
             assert not client.get_many(writer.unanswered)
 
 
+def test_a_restarted_node_holds_requests_until_it_is_linked(ring):
+    node, *peers = ring
+    with node.connect() as client:
+        assert client.set("counter", 1) == b"STORED"
+    node.stop()
+    for peer in peers:
+        peer.freeze()
+    with node.start().connect() as client:
+        client.send("incr counter 1\r\nget counter\r\n")
+        node.wait_stats(requests_in_flight=2)
+        wait_until(lambda: node.stats()["uptime"] >= 4, "longer than links usually take")
+        for peer in peers:
+            peer.thaw()
+        assert client.line() == b"2"
+        assert client.values() == [(b"counter", b"2")]
+
+
+def test_a_joining_node_holds_requests_until_it_has_joined(cluster):
+    seed = cluster.ring(1)[0]
+    seed.freeze()
+    joiner = cluster.join([seed])
+    with joiner.connect() as client:
+        client.send(storage_command("a", "1") + storage_command("b", "2") + b"get a b\r\n")
+        joiner.wait_log("not in a ring yet")
+        seed.thaw()
+        assert [client.line(), client.line()] == [b"STORED"] * 2
+        assert client.values() == [(b"a", b"1"), (b"b", b"2")]
+
+
 def test_a_client_that_never_reads_does_not_hold_up_a_stop(cluster):
     node = cluster.lone("--memory-only")
     with node.connect() as client:

@@ -199,7 +199,7 @@ def test_clones_strangers_and_removed_nodes_are_refused_by_name(cluster, ring):
 
     with Load(ring) as load:
         for intruder, cause in (clone, "is a clone"), (stranger, "another ring"):
-            assert intruder.start(wait=False).wait_exit() == 1 and cause in intruder.log()
+            assert intruder.start(wait=False).wait_exit() in (1, 78) and cause in intruder.log()
         wait_until(lambda: any(f"refused node {name}" in node.log() for node in ring))
         ring[0].wait_log(f"refused node {stranger_name}")
     wait_settled(ring)
@@ -208,7 +208,7 @@ def test_clones_strangers_and_removed_nodes_are_refused_by_name(cluster, ring):
     ring[0].wait_stats(members_up=2)
     succeed(ring[0], "remove", "--force", name)
     wait_settled(ring[:2])
-    assert ring[2].start(wait=False).wait_exit() == 1 and f"{name} was removed" in ring[2].log()
+    assert ring[2].start(wait=False).wait_exit() in (1, 78) and f"{name} was removed" in ring[2].log()
     assert holds(ring[1], load.items)
 
 

@@ -19,6 +19,7 @@ static void put_report(struct buffer *out, const struct ring_report *report)
     buffer_put_u64(out, report->items);
     buffer_put_u64(out, report->bytes);
     buffer_put_u64(out, report->hints);
+    buffer_put_u32(out, report->faults);
 }
 
 static void take_report(struct ring *ring, const struct link *link, struct reader *in)
@@ -30,8 +31,10 @@ static void take_report(struct ring *ring, const struct link *link, struct reade
     report.items = reader_u64(in);
     report.bytes = reader_u64(in);
     report.hints = reader_u64(in);
+    report.faults = reader_u32(in);
     struct member *member = roster_find(&ring->roster, link->peer.id);
     if (!in->failed && link->peer.connected && member_present(member)) {
+        ring->changed |= member->contact->report.faults != report.faults;
         member->contact->report = report;
         member->contact->reported = true;
     }
@@ -46,9 +49,10 @@ static void send_status(struct ring *ring, struct link *link, enum frame_type ty
     buffer_put_u64(out, ring->joined ? ring->roster.digest : 0);
     buffer_put_u64(out, ring_version(ring));
     if (ring->reported && link->peer.connected &&
-        (ring_is_small(ring) || !link->report_sent_us ||
+        (ring_is_small(ring) || !link->report_sent_us || link->faults_sent != ring->report.faults ||
          ring->awake_us - link->report_sent_us >= REPORT_INTERVAL_US)) {
         link->report_sent_us = ring->awake_us;
+        link->faults_sent = ring->report.faults;
         put_report(out, &ring->report);
     }
     ring->metrics.heartbeat_bytes += link_end(link, start);

@@ -97,6 +97,7 @@ struct link {
     uint64_t proven_us; /* steady; when the last answered ping was sent */
     int64_t started_us; /* steady; when the peer started, at the latest */
     uint64_t report_sent_us;
+    uint32_t faults_sent;
     struct clock_sample clock;
 
     uint64_t digest, version; /* of its roster */

@@ -168,12 +168,13 @@ static void reports_and_settings_reach_all(void **state)
     assert_int_equal(ring_hint_floor(n[0].ring), 50);
     rig_add(*state, "n0")->config.settings = "durability=quorum";
     n[2].config.zone = "far";
-    n[2].report = (struct ring_report){.hint_floor = 60, .hints = 6};
+    n[2].report = (struct ring_report){.hint_floor = 60, .hints = 6, .faults = FAULT_DISK_FULL};
     rig_start(&n[2]);
     rig_await(*state, 3);
     rig_run(*state, 200);
     assert_string_equal(rig_member(&n[1], n[2].id).settings, "durability=quorum");
     assert_int_equal(rig_member(&n[1], n[2].id).report.hints, 6);
+    assert_int_equal(rig_member(&n[1], n[2].id).report.faults, FAULT_DISK_FULL);
     assert_true(ring_peer(n[0].ring, n[1].id)->near && !ring_peer(n[0].ring, n[2].id)->near);
 
     rig_crash(&n[1], false);

@@ -155,6 +155,8 @@ static void configure(struct host *host, const struct options *options)
                  .partitions = (unsigned)options->partitions,
                  .weight_milli = (unsigned)options->weight_milli,
                  .router = options->router,
+                 .evicts =
+                     (options->memory_only || options->disk_limit_mb) && !options->no_eviction,
                  .settings = (const char *)host->settings.bytes,
                  .random_seed = random_u64(),
                  .saved = reader_of(host->saved.bytes, host->saved.size),

@@ -59,15 +59,34 @@ static bool invented(const struct key_history *key, const struct operation *read
            !has_verb(key, OP_CLAIM);
 }
 
-static bool cart_lacks_item(const struct key_history *key, const struct operation *read)
+/* Whether a flush, an eviction or a rollback can have undone the write before the read. */
+static bool may_be_undone(const struct key_history *key, const struct operation *write,
+                          const struct operation *read)
 {
-    if (has_verb(key, OP_EVICTION) || has_verb(key, OP_ROLLBACK) || has_verb(key, OP_FLUSH))
-        return false;
+    /* A degraded write loses to what was born after it, by the nodes' clocks. */
+    bool degraded = write->fate == FATE_DEGRADED;
+    uint64_t error_us = degraded ? history_after(key->clock_error_us, key->clock_error_us) : 0;
+    for (size_t i = 0; i < key->count && key->operations[i]->from_us <= read->until_us; i++) {
+        const struct operation *loss = key->operations[i];
+        uint64_t end_us =
+            loss->verb == OP_FLUSH && loss->fate != FATE_ANSWERED ? HISTORY_NEVER : loss->until_us;
+        if ((loss->verb == OP_FLUSH || loss->verb >= OP_EVICTION) &&
+            history_after(end_us, error_us) >= write->from_us &&
+            (loss->verb != OP_ROLLBACK || degraded || loss->amount <= write->until_us))
+            return true;
+    }
+    return false;
+}
+
+static bool cart_lacks_item(const struct key_history *key, const struct order *order,
+                            const struct operation *read)
+{
     for (size_t i = 0; i < key->count; i++) {
         const struct operation *add = key->operations[i];
         bool due = add->fate == FATE_ANSWERED || (add->fate == FATE_DEGRADED && read->final);
-        if (add->verb == OP_CART_ADD && due && add->until_us < read->from_us &&
-            !strstr(read->shown, add->value))
+        if (add->verb == OP_CART_ADD && due &&
+            (add->until_us < read->from_us || order_requires(order, add, read)) &&
+            !strstr(read->shown, add->value) && !may_be_undone(key, add, read))
             return true;
     }
     return false;
@@ -98,14 +117,16 @@ static bool degraded_write_lost(const struct key_history *key, const struct oper
     uint64_t error_us = history_after(key->clock_error_us, key->clock_error_us);
     for (size_t i = 0; i < key->count && key->operations[i]->from_us < read->until_us; i++) {
         const struct operation *write = key->operations[i];
-        bool older = acknowledged(write) && history_after(write->until_us, error_us) < last_us;
+        bool older = (acknowledged(write) || write->verb == OP_EVICTION) &&
+                     history_after(write->until_us, error_us) < last_us;
         if (may_write(write) && !older && may_be_last(write, read))
             return false;
     }
     return true;
 }
 
-static const char *fault_of_read(const struct key_history *key, const struct operation *read)
+static const char *fault_of_read(const struct key_history *key, const struct order *order,
+                                 const struct operation *read)
 {
     bool cart = read->verb == OP_CART_READ;
     if ((cart || read->fate == FATE_DEGRADED) && invented(key, read))
@@ -113,29 +134,33 @@ static const char *fault_of_read(const struct key_history *key, const struct ope
     if (read->fate != FATE_ANSWERED)
         return NULL;
     if (cart)
-        return cart_lacks_item(key, read) ? "the marked cart lacks an acknowledged item" : NULL;
+        return cart_lacks_item(key, order, read) ? "the marked cart lacks an acknowledged item"
+                                                 : NULL;
     if (read->final && degraded_write_lost(key, read))
         return "the marked read shows that a degraded write never took effect";
     return NULL;
 }
 
-static const struct operation *first_fault(const struct key_history *key, FILE *report)
+static const struct operation *first_fault(const struct key_history *key, const struct order *order,
+                                           FILE *report)
 {
     for (size_t i = 0; i < key->count; i++) {
         const struct operation *read = key->operations[i];
-        const char *fault =
-            operation_only_reads(read) && acknowledged(read) ? fault_of_read(key, read) : NULL;
+        const char *fault = operation_only_reads(read) && acknowledged(read)
+                                ? fault_of_read(key, order, read)
+                                : NULL;
         if (fault) {
             fprintf(report, "%s\n", fault);
+            order_explain(order, read, report);
             return read;
         }
     }
-    return has_verb(key, OP_CART_READ) ? NULL : linearize(key, report);
+    return has_verb(key, OP_CART_READ) ? NULL : linearize(key, order, report);
 }
 
-static bool check_key(const struct key_history *key, FILE *report)
+static bool check_key(const struct key_history *key, const struct order *order, FILE *report)
 {
-    const struct operation *fault = first_fault(key, report);
+    const struct operation *fault = first_fault(key, order, report);
     for (size_t i = 0; fault && i < key->count; i++) {
         const struct operation *operation = key->operations[i];
         if (operation->from_us > fault->until_us && operation != fault)
@@ -144,15 +169,6 @@ static bool check_key(const struct key_history *key, FILE *report)
         operation_print(report, operation);
     }
     return !fault;
-}
-
-static int by_time(const void *left, const void *right)
-{
-    const struct operation *a = *(const struct operation *const *)left;
-    const struct operation *b = *(const struct operation *const *)right;
-    if (a->from_us != b->from_us)
-        return a->from_us < b->from_us ? -1 : 1;
-    return (a > b) - (a < b);
 }
 
 static bool on_every_key(const struct operation *operation)
@@ -169,27 +185,43 @@ static int by_key(const void *left, const void *right)
     return order ? order : strcmp(a->key, b->key);
 }
 
-bool history_check(const struct history *history, FILE *report)
+/* Returns how many keys there are. `keys` has room for one for each operation. */
+static size_t split_by_key(const struct history *history, struct key_history *keys)
 {
     const size_t pointer_size = sizeof(const struct operation *);
     const struct operation **all = must_calloc(history->count, pointer_size);
-    struct key_history key = {.operations = must_calloc(history->count, pointer_size),
-                              .clock_error_us = history->clock_error_us};
-    size_t shared = 0;
+    size_t shared = 0, count = 0;
     for (size_t i = 0; i < history->count; i++) {
         all[i] = &history->operations[i];
         shared += on_every_key(all[i]);
     }
     qsort(all, history->count, pointer_size, by_key);
-    bool sound = true;
-    for (size_t start = shared, end = shared; sound && start < history->count; start = end) {
-        memcpy(key.operations, all, shared * pointer_size);
-        for (key.count = shared; end < history->count && by_key(&all[start], &all[end]) == 0; end++)
-            key.operations[key.count++] = all[end];
-        qsort(key.operations, key.count, pointer_size, by_time);
-        sound = check_key(&key, report);
+    for (size_t start = shared, end = shared; start < history->count; start = end) {
+        while (end < history->count && by_key(&all[start], &all[end]) == 0)
+            end++;
+        struct key_history *key = &keys[count++];
+        key->count = shared + end - start;
+        key->operations = must_calloc(key->count, pointer_size);
+        key->clock_error_us = history->clock_error_us;
+        memcpy(key->operations, all, shared * pointer_size);
+        memcpy(key->operations + shared, all + start, (end - start) * pointer_size);
+        qsort(key->operations, key->count, pointer_size, operations_by_time);
     }
-    free(key.operations);
     free(all);
+    return count;
+}
+
+bool history_check(const struct history *history, FILE *report)
+{
+    struct key_history *keys = must_calloc(history->count, sizeof *keys);
+    size_t count = split_by_key(history, keys);
+    struct order *order = order_infer(history, keys, count);
+    bool sound = true;
+    for (size_t i = 0; i < count; i++) {
+        sound = sound && check_key(&keys[i], order, report);
+        free(keys[i].operations);
+    }
+    order_free(order);
+    free(keys);
     return sound;
 }

@@ -1,4 +1,4 @@
-/* Judges a history by the promises of doc/guarantees.md, one key at a time. */
+/* Judges a history by the promises of doc/guarantees.md, one key at a time; see order.h. */
 #ifndef SIM_CHECKER_H
 #define SIM_CHECKER_H
 

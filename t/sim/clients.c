@@ -5,11 +5,12 @@
 
 #include "base/check.h"
 #include "damage.h"
+#include "evictions.h"
 #include "machine.h"
 #include "workload.h"
 
 #define CLIENTS_MAX 8
-#define DEPTH_MAX 6
+#define DEPTH_MAX 10
 #define BURST_MEAN 6
 #define THINK_MAX_US 400
 
@@ -17,6 +18,7 @@ struct slot {
     struct call call;
     struct client *client;
     struct key *key;
+    struct key *trail; /* of a write that must be seen once this command has been answered */
     enum {
         SLOT_FREE,
         SLOT_ARRIVED,
@@ -39,7 +41,6 @@ struct load {
     struct client clients[CLIENTS_MAX];
     STAILQ_HEAD(arrivals, slot) arrivals;
     struct workload workload;
-    struct expectation expectation;
     bool running;
 };
 
@@ -57,11 +58,6 @@ void clients_free(struct load *load)
             call_free(&load->clients[i].slots[j].call);
     workload_free(&load->workload);
     free(load);
-}
-
-void clients_expect(struct world *world, struct expectation expectation)
-{
-    world->load->expectation = expectation;
 }
 
 /* ---- Sending ---- */
@@ -82,6 +78,7 @@ static struct slot *send_command(struct world *world, struct client *client, str
                  client->cart_read ? &client->cart_read->call : NULL);
     slot->client = client;
     slot->key = key;
+    slot->trail = NULL;
     slot->stage = SLOT_ARRIVED;
     STAILQ_INSERT_TAIL(&load->arrivals, slot, in_arrivals);
     client->cart_read = NULL;
@@ -93,9 +90,7 @@ static struct slot *send_command(struct world *world, struct client *client, str
 
 static bool accepts_clients(const struct machine *machine)
 {
-    bool joined = machine->id || machine->router;
-    return machine->node && !machine->retired && !machine->stopping &&
-           (joined || machine->world->settings.scenario == SCENARIO_CHAOS);
+    return machine->node && !machine->retired && !machine->stopping;
 }
 
 /* An idle client may move to another machine. */
@@ -106,6 +101,78 @@ static bool connect_client(struct world *world, struct client *client)
         client->machine = world->machines[world_between(world, 0, world->machine_count - 1)];
     return accepts_clients(client->machine);
 }
+
+/* ---- Observers: spare clients that look for a later write, and at once for an earlier one ---- */
+
+static struct client *idle_observer(struct world *world)
+{
+    for (unsigned i = world->settings.clients; world->load->running && i < CLIENTS_MAX; i++) {
+        struct client *client = &world->load->clients[i];
+        if (!client->in_flight && client->last_sent_us != world_time_us(world) &&
+            connect_client(world, client))
+            return client;
+    }
+    return NULL;
+}
+
+static void read_trail(struct world *world, void *key, uint64_t detail)
+{
+    (void)detail;
+    struct client *observer = idle_observer(world);
+    if (observer)
+        send_command(world, observer, key, OP_GET);
+}
+
+/* Pipelines a write behind the one that observes. */
+static void touch_trail(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct slot *slot = subject;
+    struct client *observer = slot->client;
+    if (slot->stage != SLOT_FREE && slot->trail && observer->in_flight == 1 &&
+        observer->last_sent_us != world_time_us(world) && accepts_clients(observer->machine))
+        send_command(world, observer, slot->trail, OP_TOUCH);
+}
+
+static void observe(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    const struct slot *second = subject;
+    struct client *observer =
+        second->stage != SLOT_FREE && second->trail ? idle_observer(world) : NULL;
+    if (!observer)
+        return;
+    enum operation_verb verb = second->call.operation.verb == OP_DELETE ? OP_ADD : OP_TOUCH;
+    bool writes = world_one_in(world, 3) && workload_bears_more(second->key) &&
+                  workload_bears_more(second->trail);
+    struct slot *slot = send_command(world, observer, second->key, writes ? verb : OP_GET);
+    slot->trail = second->trail;
+    if (writes)
+        world_schedule(world, 1, touch_trail, slot, 0);
+}
+
+static bool plain_write_in_flight(const struct slot *slot)
+{
+    return slot->stage != SLOT_FREE && slot->key && slot->key->class != KEY_CART &&
+           !operation_only_reads(&slot->call.operation);
+}
+
+static void lay_trail(struct world *world, struct slot *second)
+{
+    const struct settings *settings = &world->settings;
+    if (!settings->observers || !plain_write_in_flight(second))
+        return;
+    for (struct slot *first = second->client->slots; first < second->client->slots + DEPTH_MAX;
+         first++)
+        if (plain_write_in_flight(first) && first->key != second->key &&
+            (!second->trail || world_one_in(world, 2)))
+            second->trail = first->key;
+    if (second->trail)
+        world_schedule(world, 1 + world_span(world, 3 * settings->latency_us + settings->sync_us),
+                       observe, second, 0);
+}
+
+/* ---- The load ---- */
 
 static void send_next(struct world *world, struct client *client)
 {
@@ -119,7 +186,7 @@ static void send_next(struct world *world, struct client *client)
         send_command(world, client, NULL, OP_FLUSH);
     } else {
         struct key *key = workload_choose_key(world, workload);
-        send_command(world, client, key, workload_choose_verb(world, key));
+        lay_trail(world, send_command(world, client, key, workload_choose_verb(world, key)));
     }
 }
 
@@ -187,40 +254,6 @@ static void release(struct world *world, struct slot *slot)
     world_schedule(world, 1 + world_span(world, THINK_MAX_US), act, client, 0);
 }
 
-static const char *disappointment(const struct world *world, const struct slot *slot,
-                                  enum status status)
-{
-    const struct expectation *expectation = &world->load->expectation;
-    const struct operation *operation = &slot->call.operation;
-    bool plain = !operation->compare && (operation->verb == OP_GET || operation->verb == OP_SET ||
-                                         operation->verb == OP_DELETE);
-    if (operation->fate == FATE_DEGRADED &&
-        !settings_may_degrade(&world->settings,
-                              settings_policy(&world->settings, slot->key->class)))
-        return "an answer was degraded on a ring of no more than N nodes";
-    if ((expectation->exempt && (expectation->exempt >> slot->client->machine->index & 1)) ||
-        !(expectation->all_succeed || (plain && expectation->plain_succeed)))
-        return NULL;
-    /* A store that evicts may have to refuse until it has. */
-    if (status == STATUS_NO_SPACE && settings_evict(&world->settings))
-        return NULL;
-    /* Where a write needs every owner, one follower's refusal leaves it on a majority, in doubt. */
-    if (status == STATUS_IN_DOUBT && settings_evict(&world->settings) &&
-        settings_policy(&world->settings, slot->key->class).write_quorum ==
-            world->settings.replicas &&
-        world->settings.replicas > 2)
-        return NULL;
-    if (status == STATUS_NO_SPACE && expectation->disks_full && operation->verb != OP_GET &&
-        operation->verb != OP_DELETE)
-        return NULL;
-    if (operation->fate != FATE_ANSWERED)
-        return "a command failed or was degraded where none may";
-    if (expectation->within_us &&
-        world_time_us(world) - operation->from_us > expectation->within_us)
-        return "a command took too long";
-    return NULL;
-}
-
 static void conclude(struct world *world, struct slot *slot, const struct result *result,
                      bool degraded)
 {
@@ -228,8 +261,14 @@ static void conclude(struct world *world, struct slot *slot, const struct result
     bool sound = call_conclude(&slot->call, world->settings.padding_bytes, result);
     if (degraded && operation->fate == FATE_ANSWERED)
         operation->fate = FATE_DEGRADED;
+    operation->unordered = degraded;
+    if (slot->trail)
+        world_schedule(world, 1, read_trail, slot->trail, 0);
     world->coverage->no_space += result->status == STATUS_NO_SPACE;
-    const char *fault = sound ? disappointment(world, slot, result->status) : "a garbled result";
+    const char *fault =
+        sound ? expectation_broken(slot->client->machine, operation,
+                                   slot->key ? slot->key->class : KEY_DEFAULT, result->status)
+              : "a garbled result";
     if (fault && !world->failed) {
         world_fail(world, "%s (status %u):", fault, result->status);
         operation_print(stdout, operation);
@@ -323,7 +362,7 @@ void clients_abandon(struct machine *machine)
             struct slot *slot = &client->slots[j];
             if (slot->stage == SLOT_FREE)
                 continue;
-            if (machine->world->load->expectation.all_succeed)
+            if (machine->world->expectation.all_succeed)
                 world_fail(machine->world, "%s went with a request unanswered", machine->name);
             slot->call.operation.fate = FATE_DOUBTFUL;
             release(machine->world, slot);
@@ -374,6 +413,18 @@ void clients_set_through(struct machine *machine)
                        OP_SET);
 }
 
+void clients_set_and_delete_through(struct machine *machine)
+{
+    struct world *world = machine->world;
+    for (unsigned i = 0; i < CLIENTS_MAX - world->settings.clients; i++) {
+        struct key *key = workload_new_key(world, &world->load->workload, KEY_DEFAULT);
+        struct slot *set = send_when_idle(world, machine, key, OP_SET);
+        world_run(world, 1);
+        if (set && set->client->in_flight == 1 && set->client->last_sent_us != world_time_us(world))
+            send_command(world, set->client, key, OP_DELETE);
+    }
+}
+
 void clients_finish(struct world *world)
 {
     struct workload *workload = &world->load->workload;
@@ -394,6 +445,8 @@ void clients_finish(struct world *world)
             send_when_idle(world, machine, key, verb++ % OP_FLUSH);
     }
     world_await(world, clients_busy, "the last commands are answered");
-    for (key = workload->newest; key; key = key->older)
+    for (key = workload->newest; key; key = key->older) {
         damage_permit_losses(world, key->name, settings_policy(&world->settings, key->class));
+        evictions_permit(world, key->name);
+    }
 }

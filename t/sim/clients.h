@@ -4,19 +4,9 @@
 
 #include "world.h"
 
-/* What clients may expect beyond a right answer. All zeroes is nothing. */
-struct expectation {
-    bool plain_succeed; /* get, set and delete give no error, and are not degraded */
-    bool all_succeed;
-    uint64_t within_us;
-    uint64_t exempt; /* a bit for each machine whose clients expect nothing */
-    bool disks_full; /* all but reads and deletes may be refused for that */
-};
-
 struct load *clients_new(void);
 void clients_free(struct load *load);
 
-void clients_expect(struct world *world, struct expectation expectation);
 /* Clients send bursts from now until clients_stop. */
 void clients_start(struct world *world);
 void clients_stop(struct world *world);
@@ -26,6 +16,8 @@ void clients_rouse(struct world *world, uint64_t delay_us);
 const char *clients_busy(struct world *world);
 /* Has every client, once it is idle, set a new key through this machine. */
 void clients_set_through(struct machine *machine);
+/* Likewise, and pipelines a delete of that key behind it. */
+void clients_set_and_delete_through(struct machine *machine);
 /* On a healed ring: reads every key, and sends every verb, and one through each machine. */
 void clients_finish(struct world *world);
 

@@ -12,7 +12,7 @@ struct coverage {
     uint64_t faults[FAULT_COUNT];
     uint64_t succeeded[OP_EVICTION];
     uint64_t fates[FATE_COUNT];
-    uint64_t local_reads, disk_reads, rollbacks, no_space, calm_runs;
+    uint64_t local_reads, disk_reads, rollbacks, no_space, calm_runs, slow_stops;
     uint64_t turns, peer_bytes, simulated_ms;
 };
 

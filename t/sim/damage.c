@@ -167,14 +167,11 @@ static bool defeats(const struct loss *loss, enum durability durability)
 
 void damage_permit_losses(struct world *world, char *key, struct policy policy)
 {
-    struct operation operation = {.key = key, .verb = OP_EVICTION, .fate = FATE_DOUBTFUL};
-    if (settings_evict(&world->settings))
-        history_add(&world->history, &operation);
+    struct operation operation = {.key = key, .verb = OP_ROLLBACK, .fate = FATE_DOUBTFUL};
     for (unsigned i = 0; i < world->damage->loss_count; i++) {
         const struct loss *loss = &world->damage->losses[i];
         if (!defeats(loss, policy.durability))
             continue;
-        operation.verb = OP_ROLLBACK;
         operation.from_us = loss->time_us;
         operation.until_us = loss->healed_us;
         /* The one replica that syncs at once may be the one that was wiped. */

@@ -363,19 +363,25 @@ void faults_strike(struct machine *victim, enum fault_kind kind, uint64_t span_u
                 victim->name, span_us / MILLISECOND_US);
 }
 
-/* Most faults are aimed at a primary, since that is where the protocol is hardest. */
-static struct machine *choose_victim(struct world *world)
+struct machine *faults_primary(struct world *world)
 {
-    struct machine *victim = faults_victim(world);
-    if (!victim->store || world_one_in(world, 2))
-        return victim;
+    const struct machine *informant = faults_victim(world);
+    if (!informant->store)
+        return NULL;
     struct node_partition view;
-    node_partition(victim->node, (uint32_t)world_between(world, 0, world->settings.partitions - 1),
-                   &view);
+    node_partition(informant->node,
+                   (uint32_t)world_between(world, 0, world->settings.partitions - 1), &view);
     for (unsigned i = 0; view.primary && i < world->machine_count; i++)
         if (world->machines[i]->id == view.primary && machine_is_member(world->machines[i]))
             return world->machines[i];
-    return victim;
+    return NULL;
+}
+
+/* Most faults are aimed at a primary, since that is where the protocol is hardest. */
+static struct machine *choose_victim(struct world *world)
+{
+    struct machine *primary = world_one_in(world, 2) ? faults_primary(world) : NULL;
+    return primary ? primary : faults_victim(world);
 }
 
 static void strike(struct world *world, void *subject, uint64_t kind)

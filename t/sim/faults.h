@@ -12,5 +12,7 @@ void faults_strike(struct machine *victim, enum fault_kind kind, uint64_t span_u
 void faults_recover(struct world *world);
 /* A member, chosen at random. */
 struct machine *faults_victim(struct world *world);
+/* The primary of some partition, as some member knows it; NULL if that knows none. */
+struct machine *faults_primary(struct world *world);
 
 #endif

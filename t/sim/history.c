@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/check.h"
+#include "base/instant.h"
 
 static const char *const verb_names[OP_VERB_COUNT + 1] = {
     "get",    "touch",     "claim",    "set",        "add",      "replace",
@@ -30,6 +31,7 @@ static const struct field fields[] = {
     {FIELD(from_us)},
     {FIELD(until_us)},
     {FIELD(client)},
+    {FIELD(unordered)},
     {FIELD(node)},
     {FIELD(verb), .words = verb_names},
     {FIELD(value), .text = true},
@@ -140,4 +142,21 @@ void operation_print(FILE *out, const struct operation *operation)
 const char *operation_verb_name(enum operation_verb verb)
 {
     return verb_names[verb];
+}
+
+int operations_by_time(const void *left, const void *right)
+{
+    const struct operation *a = *(const struct operation *const *)left;
+    const struct operation *b = *(const struct operation *const *)right;
+    if (a->from_us != b->from_us)
+        return a->from_us < b->from_us ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+uint64_t operation_expiry_us(const struct operation *operation, uint64_t clock_error_us)
+{
+    /* Expiry is in whole seconds, and both the writer's and the reader's clock may be off. */
+    uint64_t error_us = history_after(clock_error_us, clock_error_us);
+    uint64_t earliest_us = operation->from_us + (operation->ttl_s - 1) * SECOND_US;
+    return earliest_us > error_us ? earliest_us - error_us : 0;
 }

@@ -36,7 +36,8 @@ enum operation_verb {
     OP_CART_READ, /* vget; shows the union of the versions */
     OP_CART_ADD,  /* vset of what was read and one more piece */
     /* The rest are not commands, but losses that the settings permit. */
-    OP_EVICTION, /* the key may vanish at any time */
+    /* At `from_us`, an item whose token is below `amount` is given up; with no amount, any is. */
+    OP_EVICTION,
     OP_ROLLBACK, /* by `until_us`, what was written from `amount` to `from_us` may be undone */
     OP_VERB_COUNT,
 };
@@ -61,8 +62,12 @@ enum operation_reply {
 
 struct operation {
     char *key, *value, *shown;
-    uint64_t client; /* its answered operations on one key take effect in the order of `from_us` */
-    uint64_t node;   /* only for the reader */
+    /*
+     * A connection. Its answered operations on one key take effect in the order of `from_us`, and
+     * so do its writes on all keys, unless they are `unordered`.
+     */
+    uint64_t client, unordered;
+    uint64_t node; /* only for the reader */
     uint64_t from_us, until_us;
     uint64_t verb, fate, reply;
     /* Asked. */
@@ -85,6 +90,13 @@ struct history {
     uint64_t clock_error_us;
 };
 
+/* The operations on one key, and those on every key, in the order of `from_us`. */
+struct key_history {
+    const struct operation **operations;
+    size_t count;
+    uint64_t clock_error_us;
+};
+
 /* Copies the operation and its strings; a NULL string becomes an empty one. */
 void history_add(struct history *history, const struct operation *operation);
 void history_free(struct history *history);
@@ -92,6 +104,10 @@ void history_free(struct history *history);
 bool history_parse(struct history *history, char *line);
 void operation_print(FILE *out, const struct operation *operation);
 const char *operation_verb_name(enum operation_verb verb);
+/* For qsort, over pointers into one history. */
+int operations_by_time(const void *left, const void *right);
+/* The first moment at which what an operation with a `ttl_s` wrote may have expired. */
+uint64_t operation_expiry_us(const struct operation *operation, uint64_t clock_error_us);
 
 /* Whether an OK reply carries the item's value. */
 static inline bool operation_shows_item(const struct operation *operation)

@@ -7,8 +7,9 @@
  * Three facts keep the cases few. Of two that are otherwise equal, the one that has spent less can
  * do all that the other can. An operation that changes nothing may as well be taken at once. And
  * tokens rise, which orders the writes that were told theirs. Besides, the first attempts allow
- * only a few optional operations for each answer and keep only a few ways of spending them. That
- * nearly always suffices, and can only miss an order, never invent one.
+ * only a few optional operations for each answer, keep only a few ways of spending them, and put
+ * one that was told a token in its place. That nearly always suffices, and can only miss an order,
+ * never invent one.
  */
 #include "linearize.h"
 
@@ -54,6 +55,7 @@ struct open_operation {
 
 struct search {
     struct model model;
+    const struct order *order;
     struct open_operation open[LINEARIZE_OPEN_MAX];
     uint64_t open_slots;
     const struct operation *optional[LINEARIZE_OPTIONAL_MAX];
@@ -168,6 +170,17 @@ static void remember(struct search *search, const struct possibility *one, uint6
     }
 }
 
+/* A set that was run again after a failover has left an orphan, with a token of its own. */
+static void remember_orphan(struct search *search, struct possibility one,
+                            const struct operation *operation)
+{
+    if (operation->verb != OP_SET || operation->compare)
+        return;
+    one.item.token = 0;
+    one.item.token_known = false;
+    remember(search, &one, operation->from_us);
+}
+
 static void reach(struct search *search, struct possibility one)
 {
     take_idle_operations(search, &one);
@@ -219,6 +232,7 @@ static void extend(struct search *search, const struct possibility from)
         one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
         if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item)) {
             remember(search, &one, operation->from_us);
+            remember_orphan(search, one, operation);
             reach(search, one);
         }
     }
@@ -329,8 +343,12 @@ static bool open_operation(struct search *search, const struct operation *operat
     FOR_EACH_BIT (other, search->open_slots) {
         const struct operation *earlier = search->open[other].operation;
         bool by_token = issues_token(earlier) && issues_token(operation);
-        if (earlier->client == operation->client || (by_token && earlier->token < operation->token))
+        if (earlier->client == operation->client ||
+            (by_token && earlier->token < operation->token) ||
+            order_requires(search->order, earlier, operation))
             opened->after |= BIT(other);
+        if (order_requires(search->order, operation, earlier))
+            search->open[other].after |= BIT(slot);
     }
     search->open_slots |= BIT(slot);
     return true;
@@ -339,6 +357,8 @@ static bool open_operation(struct search *search, const struct operation *operat
 /* False if there is no room for it. */
 static bool begin(struct search *search, const struct operation *operation)
 {
+    if (operation->verb == OP_EVICTION)
+        model_evict(&search->model, operation);
     if (operation->verb >= OP_EVICTION || operation->fate == FATE_REFUSED)
         return true;
     if (operation->fate == FATE_ANSWERED)
@@ -379,19 +399,29 @@ static void explain(const struct search *search, FILE *report)
         fputs("    ", report);
         model_print(report, &search->model, &search->current.members[i].item);
     }
+    FOR_EACH_BIT (slot, search->open_slots)
+        order_explain(search->order, search->open[slot].operation, report);
 }
 
+struct task {
+    const struct key_history *history;
+    const struct order *order;
+    bool undecided; /* the last attempt was cut short */
+};
+
 /* An effort of 0 searches everything. `report` may be NULL. */
-static const struct operation *attempt(const struct key_history *history, unsigned effort,
-                                       bool narrow, FILE *report)
+static const struct operation *attempt(struct task *task, unsigned effort, bool narrow,
+                                       FILE *report)
 {
+    const struct key_history *history = task->history;
     struct search search = {.model.clock_error_us = history->clock_error_us,
+                            .model.trusts_tokens = narrow,
+                            .order = task->order,
                             .allowance = effort ? effort : UINT_MAX,
                             .narrow = narrow,
                             .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
         const struct operation *operation = history->operations[i];
-        search.model.evictable |= operation->verb == OP_EVICTION;
         if (operation->verb == OP_ROLLBACK && search.rollback_count < ROLLBACKS_MAX)
             search.optional[search.rollback_count++] = operation;
         if (operation->fate == FATE_ANSWERED && operation_shows_item(operation))
@@ -399,6 +429,7 @@ static const struct operation *attempt(const struct key_history *history, unsign
     }
     search.optional_count = search.rollback_count;
     const struct operation *unexplained = walk(&search, history);
+    task->undecided = search.trouble;
     if (unexplained && report)
         explain(&search, report);
     cases_free(&search.current);
@@ -411,12 +442,18 @@ static const struct operation *attempt(const struct key_history *history, unsign
     return unexplained;
 }
 
-const struct operation *linearize(const struct key_history *history, FILE *report)
+const struct operation *linearize(const struct key_history *history, const struct order *order,
+                                  FILE *report)
 {
+    struct task task = {.history = history, .order = order};
     for (unsigned effort = 1; effort <= EFFORT_MAX; effort++)
-        if (!attempt(history, effort, true, NULL) ||
-            (effort > THRIFTY_EFFORT_MAX && !attempt(history, effort, false, NULL)))
+        if (!attempt(&task, effort, true, NULL) ||
+            (effort > THRIFTY_EFFORT_MAX && !attempt(&task, effort, false, NULL)))
             return NULL;
+    if (!attempt(&task, 0, false, NULL))
+        return NULL;
     /* A full search may be cut short before it reaches the fault, so a narrow one reports. */
-    return attempt(history, 0, false, NULL) ? attempt(history, EFFORT_MAX, false, report) : NULL;
+    if (task.undecided)
+        fputs("undecided: the full search was cut short, and a partial one says:\n", report);
+    return attempt(&task, EFFORT_MAX, false, report);
 }

@@ -2,23 +2,17 @@
 #ifndef SIM_LINEARIZE_H
 #define SIM_LINEARIZE_H
 
-#include "history.h"
+#include "order.h"
 
 /* On one key: answered operations in flight at once; and all writes of other fates. */
 #define LINEARIZE_OPEN_MAX 64
 #define LINEARIZE_OPTIONAL_MAX 64
 
-/* The operations of one key, in the order of `from_us`. */
-struct key_history {
-    const struct operation **operations;
-    size_t count;
-    uint64_t clock_error_us;
-};
-
 /*
  * NULL if there is an order. Otherwise the operation that none explains, and what the key could
  * have held then is written to `report`. A search that grows too large fails too, and says so.
  */
-const struct operation *linearize(const struct key_history *history, FILE *report);
+const struct operation *linearize(const struct key_history *history, const struct order *order,
+                                  FILE *report);
 
 #endif

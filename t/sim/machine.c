@@ -1,12 +1,14 @@
 #include "machine.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "base/random.h"
 #include "clients.h"
 #include "damage.h"
 #include "disk.h"
+#include "evictions.h"
 #include "network.h"
 #include "ring/members.h"
 
@@ -224,6 +226,8 @@ void machine_start(struct machine *machine)
     configure(machine);
     machine->node = node_open(&machine->config, &host, machine_now(machine));
     machine->wake_us = UINT64_MAX;
+    machine->most_members = 0;
+    machine->evicted_alone = 0;
     machine_wake(machine);
 }
 
@@ -287,6 +291,7 @@ static void end_slow_stop(struct world *world, void *subject, uint64_t process)
         return;
     if (world->settings.scenario != SCENARIO_CHAOS)
         world_fail(world, "%s does not finish its clean stop", machine->name);
+    world->coverage->slow_stops++;
     machine_kill(machine);
 }
 
@@ -358,6 +363,10 @@ static void take_turn(struct world *world, void *subject, uint64_t detail)
     world->coverage->turns++;
     clients_read_locally(machine);
     plan_next_turn(machine, now, run_turn(machine, now));
+    evictions_watch(machine);
+    if (node_joined(machine->node))
+        machine->most_members =
+            MAX(machine->most_members, ring_member_count(node_ring(machine->node)));
     if (machine->leaving && !machine->retired && ring_has_left(node_ring(machine->node))) {
         machine->retired = true;
         machine_stop(machine);

@@ -152,6 +152,10 @@ int main(int count, char **words)
     }
     /* A trace must be complete up to an abort, while reports of workers must not mingle. */
     setvbuf(stdout, NULL, options.count == 1 ? _IOLBF : _IOFBF, 0);
+    if (options.count > 1) {
+        printf("%" PRIu64 " seeds from %" PRIu64 " on\n", options.count, options.first);
+        fflush(stdout);
+    }
     struct progress *progress =
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(progress != MAP_FAILED);

@@ -51,11 +51,9 @@ static void set_ttl(const struct model *model, const struct operation *operation
     item->mortal_us = item->dead_us = 0;
     if (!item->mortal)
         return;
-    /* Expiry is in whole seconds, and both the writer's and the reader's clock may be off. */
     uint64_t error_us = history_after(model->clock_error_us, model->clock_error_us);
-    uint64_t earliest_us = operation->from_us + (operation->ttl_s - 1) * SECOND_US;
     uint64_t latest_us = answered(operation) ? operation->until_us : HISTORY_NEVER;
-    item->mortal_us = earliest_us > error_us ? earliest_us - error_us : 0;
+    item->mortal_us = operation_expiry_us(operation, model->clock_error_us);
     item->dead_us = history_after(history_after(latest_us, operation->ttl_s * SECOND_US), error_us);
 }
 
@@ -102,6 +100,8 @@ static bool store(struct model *model, const struct operation *operation, struct
     item->flags = (uint32_t)operation->flags;
     set_value(model, item, operation->value);
     set_ttl(model, operation, item);
+    if (model->trusts_tokens && operation->fate == FATE_DOUBTFUL && operation->token)
+        return renew(operation, item) && learn_token(item, operation->token);
     return renew(operation, item);
 }
 
@@ -230,10 +230,19 @@ bool model_apply(struct model *model, const struct operation *operation, struct 
     return apply_to_present(model, operation, item);
 }
 
+void model_evict(struct model *model, const struct operation *eviction)
+{
+    if (!eviction->amount)
+        model->evicted_us = eviction->from_us;
+    else if (eviction->amount > model->horizon)
+        model->horizon = eviction->amount;
+}
+
 bool model_vanish(const struct model *model, uint64_t now_us, struct item *item)
 {
-    if (item->kind == ITEM_ABSENT ||
-        !(model->evictable || (item->mortal && item->mortal_us <= now_us)))
+    bool evicted =
+        item->token < model->horizon || (model->evicted_us && item->born_us <= model->evicted_us);
+    if (item->kind == ITEM_ABSENT || !(evicted || (item->mortal && item->mortal_us <= now_us)))
         return false;
     erase(item);
     return true;

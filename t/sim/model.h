@@ -27,7 +27,9 @@ struct model {
     struct buffer shown; /* every value that a read of the key showed */
     struct buffer scratch;
     uint64_t clock_error_us;
-    bool evictable;
+    uint64_t horizon, evicted_us; /* what the evictions so far permit: by token, and by time */
+    /* A doubtful set that was told a token has that one, rather than an earlier attempt's. */
+    bool trusts_tokens;
 };
 
 /*
@@ -35,6 +37,7 @@ struct model {
  * another fate would have no effect; the item is then unspecified.
  */
 bool model_apply(struct model *model, const struct operation *operation, struct item *item);
+void model_evict(struct model *model, const struct operation *eviction);
 /* Removes the item, if it can have expired or been evicted by `now_us`. */
 bool model_vanish(const struct model *model, uint64_t now_us, struct item *item);
 void model_print(FILE *out, const struct model *model, const struct item *item);

@@ -5,6 +5,7 @@
 #include "checker.h"
 #include "clients.h"
 #include "damage.h"
+#include "evictions.h"
 #include "faults.h"
 #include "health.h"
 #include "machine.h"
@@ -39,6 +40,8 @@ static void form_ring(struct world *world)
     for (unsigned i = 0; i < world->machine_count; i++)
         machine_start(world->machines[i]);
     damage_note_members(world, settings->early ? 1 : settings->nodes);
+    if (settings->scenario == SCENARIO_EAGER_CLIENTS)
+        return;
     if (settings->early)
         world_run(world, 50 * MILLISECOND_US);
     else
@@ -60,8 +63,8 @@ static void expect_failover(struct world *world, uint64_t victims, uint64_t with
     for (unsigned class = 0; class < KEY_CLASS_COUNT; class ++)
         if (policy_reads_by_lease(settings_policy(&world->settings, class)))
             within_us = LEASE_FAILOVER_US;
-    clients_expect(world, (struct expectation){
-                              .plain_succeed = true, .within_us = within_us, .exempt = victims});
+    world->expectation =
+        (struct expectation){.plain_succeed = true, .within_us = within_us, .exempt = victims};
 }
 
 static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
@@ -86,7 +89,7 @@ static void lose_zone(struct world *world)
 
 static void fill_disks(struct world *world)
 {
-    clients_expect(world, (struct expectation){.all_succeed = true, .disks_full = true});
+    world->expectation = (struct expectation){.all_succeed = true, .disks_full = true};
     for (unsigned i = 0; i < world->settings.nodes; i++)
         strike_under_load(faults_victim(world), FAULT_full_disk, OUTAGE_US);
     await_recovery(world);
@@ -94,7 +97,7 @@ static void fill_disks(struct world *world)
 
 static void cut_link(struct world *world)
 {
-    clients_expect(world, (struct expectation){.plain_succeed = true, .within_us = DETOUR_US});
+    world->expectation = (struct expectation){.plain_succeed = true, .within_us = DETOUR_US};
     strike_under_load(faults_victim(world), FAULT_cut_pair, 2 * DETOUR_US);
     await_recovery(world);
 }
@@ -113,6 +116,46 @@ static void resize(struct world *world)
         strike_under_load(faults_victim(world), world_one_in(world, 2) ? FAULT_join : FAULT_leave,
                           0);
         await_recovery(world);
+    }
+}
+
+/* Clients come to each node from its first moment: as it founds, joins and starts again. */
+static void meet_starts(struct world *world)
+{
+    for (unsigned i = 0; i < world->machine_count; i++)
+        clients_set_through(world->machines[i]);
+    await_recovery(world);
+    struct machine *joiner = machine_new(world, world_one_in(world, 4));
+    machine_start(joiner);
+    clients_set_through(joiner);
+    await_recovery(world);
+    struct machine *returner = faults_victim(world);
+    machine_stop(returner);
+    while (returner->node && !world->failed)
+        world_run(world, MILLISECOND_US);
+    world_run(world, world_span(world, OUTAGE_US));
+    machine_start(returner);
+    clients_set_through(returner);
+    await_recovery(world);
+}
+
+/*
+ * A full ring refuses sets and takes the deletes behind them, but the answers are lost with the
+ * primary. The next primary has room, and must not run such a set after its delete.
+ */
+static void lose_refusals(struct world *world)
+{
+    world->expectation = (struct expectation){0};
+    for (unsigned i = 0; i < world->settings.nodes; i++)
+        faults_strike(world->machines[i], FAULT_full_disk, 600 * MILLISECOND_US);
+    world_run(world, 500 * MILLISECOND_US);
+    struct machine *coordinator = faults_victim(world);
+    struct machine *primary = faults_primary(world);
+    if (primary && primary != coordinator) {
+        network_cut(primary, coordinator, SECOND_US);
+        clients_set_and_delete_through(coordinator);
+        world_run(world, 200 * MILLISECOND_US);
+        faults_strike(primary, FAULT_kill, SECOND_US);
     }
 }
 
@@ -197,7 +240,7 @@ static void trouble(struct world *world)
 {
     bool chaos = world->settings.scenario == SCENARIO_CHAOS;
     world->coverage->calm_runs += !chaos;
-    clients_expect(world, (struct expectation){.all_succeed = !chaos});
+    world->expectation = (struct expectation){.all_succeed = !chaos};
     clients_start(world);
     switch (world->settings.scenario) {
     case SCENARIO_CHAOS:
@@ -231,6 +274,12 @@ static void trouble(struct world *world)
     case SCENARIO_STALLED_JOIN:
         stall_join(world);
         break;
+    case SCENARIO_EAGER_CLIENTS:
+        meet_starts(world);
+        break;
+    case SCENARIO_LOST_REFUSAL:
+        lose_refusals(world);
+        break;
     default:
         measure_large_ring(world);
     }
@@ -261,7 +310,7 @@ static void heal_and_judge(struct world *world)
     }
     if (world->failed)
         return;
-    clients_expect(world, (struct expectation){.all_succeed = true});
+    world->expectation = (struct expectation){.all_succeed = true};
     clients_finish(world);
     if (!world->failed && !history_check(&world->history, stdout))
         world_fail(world, "the history breaks a promise");
@@ -272,6 +321,7 @@ void scenario_run(struct world *world)
     world->network = network_new();
     world->load = clients_new();
     world->damage = damage_new();
+    world->evictions = evictions_new(world);
     world->history.clock_error_us = world->settings.skew_ms * MILLISECOND_US + RING_TIME_ERROR_US;
     form_ring(world);
     if (!world->failed)
@@ -287,6 +337,7 @@ void scenario_run(struct world *world)
     network_free(world->network);
     clients_free(world->load);
     free(world->damage);
+    evictions_free(world);
     free(world->events);
     history_free(&world->history);
 }

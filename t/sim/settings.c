@@ -83,7 +83,10 @@ static void choose_ring(struct chooser *chooser, struct settings *settings)
         SET(zones, 3);
     else
         SET(zones, 1, 1, 2, 3);
-    SET_IN_CHAOS(expect, 0, 0, 0, 0, 1);
+    if (settings->scenario == SCENARIO_EAGER_CLIENTS)
+        SET(expect, 0, 1);
+    else
+        SET_IN_CHAOS(expect, 0, 0, 0, 0, 1);
     settings->policy = choose_policy(chooser, settings, "quorums", "durability");
     for (unsigned class = KEY_PREFIXED; class < KEY_CLASS_COUNT; class ++)
         settings->rules[class - 1] = (struct policy_rule){
@@ -119,7 +122,10 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
 static void choose_load(struct chooser *chooser, struct settings *settings)
 {
     SET(clients, 2, 3, 4, 6);
-    SET(depth, 1, 2, 4);
+    SET(depth, 1, 2, 4, 8);
+    SET(observers, 0, 1);
+    SET(write_order, 0);
+    SET(evict_waits, 0);
     SET(hot_keys, 1, 2, 3, 5);
     if (settings->cold_keys)
         SET(padding_bytes, 8000);
@@ -151,7 +157,7 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
     else
         SET(scenario, SCENARIO_KILL_ONE, SCENARIO_FREEZE_ONE, SCENARIO_ROLLING_RESTART,
             SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK, SCENARIO_LOSE_ZONE,
-            SCENARIO_FULL_DISK, SCENARIO_STALLED_JOIN);
+            SCENARIO_FULL_DISK, SCENARIO_STALLED_JOIN, SCENARIO_EAGER_CLIENTS);
     choose_ring(chooser, settings);
     choose_machines(chooser, settings);
     choose_load(chooser, settings);
@@ -179,14 +185,6 @@ bool settings_weak_reads(const struct settings *settings, struct policy policy)
 bool settings_weak_writes(const struct settings *settings, struct policy policy)
 {
     return below_majority(settings, policy.write_quorum);
-}
-
-bool settings_may_degrade(const struct settings *settings, struct policy policy)
-{
-    return settings->nodes > settings->replicas || settings->nodes == 1 || settings->early ||
-           settings->faults[FAULT_join] || settings->faults[FAULT_leave] ||
-           settings->faults[FAULT_lose_disk] || settings_weak_reads(settings, policy) ||
-           settings_weak_writes(settings, policy);
 }
 
 const char *settings_fault_name(enum fault_kind kind)

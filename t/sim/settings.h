@@ -19,6 +19,8 @@ enum scenario {
     SCENARIO_FULL_DISK,
     SCENARIO_STALLED_JOIN,
     SCENARIO_LARGE_RING, /* only when pinned */
+    SCENARIO_EAGER_CLIENTS,
+    SCENARIO_LOST_REFUSAL, /* errors are allowed */
 };
 
 #define FAULTS(X)  \
@@ -67,6 +69,9 @@ struct settings {
     unsigned skew_ms, drift_ppm;
     unsigned clients, depth, hot_keys, cold_keys, padding_bytes, operations, duration_ms;
     unsigned expiry, flushes;
+    unsigned observers; /* spare clients look for writes that took effect out of order */
+    /* Checks that the product does not pass yet. */
+    unsigned write_order, evict_waits;
     unsigned early;      /* the load starts while the ring still forms */
     unsigned tombstones; /* the run waits until all are collected */
     unsigned fault_count;
@@ -84,8 +89,6 @@ struct policy settings_policy(const struct settings *settings, enum key_class cl
 /* Whether the quorum is below a majority, with no lease to back it. */
 bool settings_weak_reads(const struct settings *settings, struct policy policy);
 bool settings_weak_writes(const struct settings *settings, struct policy policy);
-/* False where every member always owns every key, and the quorums are majorities. */
-bool settings_may_degrade(const struct settings *settings, struct policy policy);
 const char *settings_fault_name(enum fault_kind kind);
 
 static inline char key_class_letter(enum key_class class)

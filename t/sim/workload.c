@@ -32,13 +32,18 @@ struct key *workload_new_key(struct world *world, struct workload *workload, enu
     return workload->newest = key;
 }
 
+bool workload_bears_more(const struct key *key)
+{
+    return key->burden < BURDEN_MAX;
+}
+
 struct key *workload_choose_key(struct world *world, struct workload *workload)
 {
     const struct settings *settings = &world->settings;
     unsigned count = settings->hot_keys + (world_one_in(world, 2) ? settings->cold_keys : 0);
     struct key **key =
         &workload->active[world_between(world, 1, count) % COUNT_OF(workload->active)];
-    if (*key && (*key)->burden < BURDEN_MAX)
+    if (*key && workload_bears_more(*key))
         return *key;
     enum key_class class =
         settings->prefixed && world_one_in(world, 2) ? KEY_PREFIXED : KEY_DEFAULT;
@@ -113,6 +118,7 @@ static void weaken(struct operation *operation, const struct settings *settings,
     bool weak_writes = settings_weak_writes(settings, policy);
     bool weak_reads = settings_weak_reads(settings, policy);
     bool reads = operation->verb == OP_GET || (operation->verb == OP_CLAIM && !operation->won);
+    operation->unordered |= weak_writes || weak_reads || !settings->write_order;
     if (operation->fate != FATE_ANSWERED || operation->final)
         return;
     if (reads && (weak_reads || weak_writes))

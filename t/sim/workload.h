@@ -25,6 +25,8 @@ struct workload {
 void workload_free(struct workload *workload);
 struct key *workload_new_key(struct world *world, struct workload *workload, enum key_class class);
 struct key *workload_choose_key(struct world *world, struct workload *workload);
+/* Whether the checker can take more writes on the key. */
+bool workload_bears_more(const struct key *key);
 enum operation_verb workload_choose_verb(struct world *world, const struct key *key);
 /* Starts the call's operation afresh, with arguments that suit the verb. A flush has no key. */
 void workload_fill(struct world *world, struct workload *workload, struct call *call,

@@ -6,6 +6,7 @@
 #define SIM_WORLD_H
 
 #include "coverage.h"
+#include "expectation.h"
 
 #define WORLD_MACHINES_MAX 320
 
@@ -27,6 +28,8 @@ struct world {
     struct network *network;
     struct load *load;
     struct damage *damage;
+    struct evictions *evictions;
+    struct expectation expectation;
     unsigned faults_active;
     bool month_planned;
 

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/buffer.h"
 #include "base/check.h"
 #include "sim/checker.h"
 
@@ -23,6 +24,7 @@
 #define CLAIM(from, until) AT(from, until) "verb=claim reply=ok token=1 "
 #define CART_ADD(from, until, piece) AT(from, until) "verb=cart_add reply=ok value=" #piece "; "
 #define CART(from, until, text) AT(from, until) "verb=cart_read reply=ok shown=" text " "
+#define EVICTION(time) AT(time, time) "verb=eviction fate=doubtful "
 #define ROLLBACK AT(7, 9) "verb=rollback fate=doubtful amount=4500000"
 
 static bool accepted(const char *text)
@@ -111,8 +113,10 @@ static void items_vanish_only_when_permitted(void **state)
     contrast(STORED(1, 2, a, 1) "ttl_s=10", HIT(3, 4, "a;", 1) "mortal=1", HIT(3, 4, "a;", 1));
     contrast(STORED(1, 2, a, 1) "ttl_s=10", HIT(11, 12, "a;", 1) "mortal=1",
              HIT(13, 14, "a;", 1) "mortal=1");
-    contrast(AT(0, 0) "verb=eviction fate=doubtful" STORED(1, 2, a, 1) MISS(3, 4), MISS(5, 6),
-             HIT(5, 6, "a;", 1));
+    contrast(STORED(1, 2, a, 1) EVICTION(3) MISS(3, 4), MISS(5, 6), HIT(5, 6, "a;", 1));
+    contrast(STORED(3, 4, a, 5) MISS(6, 7), EVICTION(5), EVICTION(2));
+    contrast(STORED(3, 4, a, 5) MISS(6, 7), EVICTION(5), EVICTION(8));
+    contrast(STORED(3, 4, a, 5) MISS(6, 7), EVICTION(5) "amount=6", EVICTION(5) "amount=5");
     contrast(STORED(1, 2, a, 1) STORED(3, 4, b, 2) HIT(4, 4, "b;", 2) STORED(5, 6, c, 3) ROLLBACK,
              HIT(8, 9, "b;", 2), HIT(8, 9, "a;", 1));
 }
@@ -123,6 +127,66 @@ static void rollbacks_end(void **state)
     contrast(STORED(1, 2, a, 1) STORED(5, 6, b, 2) ROLLBACK HIT(10, 11, "b;", 2)
                  HIT(12, 13, "b;", 2),
              HIT(14, 15, "b;", 2), HIT(14, 15, "a;", 1));
+}
+
+/* Its first attempt, in an earlier epoch, survives the loss of the one that was answered. */
+static void a_rollback_may_uncover_the_orphan_of_a_set(void **state)
+{
+    (void)state;
+    contrast(STORED(5, 6, a, 9) HIT(10, 11, "a;", 3), ROLLBACK, "");
+}
+
+/* Many doubtful sets could explain the refusals; the last read needs the first of them. */
+static void tokens_place_the_writes_of_a_weak_quorum(void **state)
+{
+    (void)state;
+    struct buffer text = {0};
+    buffer_printf(&text, SET(1, 2, a) "fate=doubtful reply=ok token=1000");
+    for (unsigned i = 1; i <= 30; i++) {
+        static const char *const steps[] = {
+            "verb=set fate=doubtful reply=ok token=", "verb=add reply=not_stored flags=",
+            "verb=delete reply=ok flags="};
+        for (unsigned step = 0; step < COUNT_OF(steps); step++)
+            buffer_printf(&text, "\nkey=k from_us=%u000000 until_us=%u000001 value=v%u; %s%u",
+                          3 * i + step, 3 * i + step, 3 * i + step, steps[step], i);
+        buffer_printf(&text,
+                      "\nkey=k from_us=%u000002 until_us=%u000003 verb=set value=w%u; "
+                      "fate=doubtful reply=ok token=%u",
+                      3 * i, 3 * i, i, i);
+    }
+    buffer_printf(&text, HIT(200, 201, "a;", 1000));
+    buffer_put_u8(&text, 0);
+    assert_true(accepted((const char *)text.bytes));
+    buffer_free(&text);
+}
+
+#define FIRST STORED(10, 30, a, 1) "client=1 "
+#define SECOND SET(11, 31, b) "key=j client=1 "
+#define SEEN HIT(12, 13, "b;", 2) "key=j "
+#define LOCKED STORED(1, 2, c, 1) "key=j " FIRST DELETED(11, 31) "key=j client=1 "
+
+static void writes_keep_their_order_across_keys(void **state)
+{
+    (void)state;
+    contrast(FIRST SECOND "reply=ok" SEEN, HIT(14, 15, "a;", 1), MISS(14, 15));
+    contrast(FIRST SECOND "reply=ok" SEEN, MISS(13, 15), MISS(14, 15));
+    contrast(FIRST SECOND "fate=doubtful" SEEN, HIT(14, 15, "a;", 1), MISS(14, 15));
+    contrast(FIRST STORED(11, 12, b, 2) "key=j client=1", HIT(14, 15, "a;", 1), MISS(14, 15));
+    contrast(SECOND "reply=ok" SEEN MISS(14, 15), FIRST "fate=doubtful", FIRST);
+    contrast(SECOND "reply=ok" SEEN MISS(14, 15), FIRST "unordered=1", FIRST);
+    contrast(FIRST SEEN MISS(14, 15), SECOND "reply=ok client=2", SECOND "reply=ok");
+    contrast(FIRST SEEN MISS(14, 15), SECOND "reply=ok fate=degraded", SECOND "reply=ok");
+}
+
+static void the_next_holder_of_a_lock_sees_the_data(void **state)
+{
+    (void)state;
+    contrast(LOCKED STORED(12, 13, d, 2) "key=j verb=add", HIT(14, 15, "a;", 1), MISS(14, 15));
+    /* Another delete may have freed the lock, and the first may yet remove the new one. */
+    contrast(LOCKED STORED(12, 13, d, 2) "key=j verb=add" MISS(14, 15), DELETED(5, 6) "key=j", "");
+    /* What it pipelines behind taking the lock sees the data too, unless that is a read. */
+    contrast(LOCKED STORED(12, 20, d, 2) "key=j verb=add client=2" MISS(13, 21) "client=2 ", "",
+             "verb=touch");
 }
 
 static void degraded_answers_keep_their_promises(void **state)
@@ -142,6 +206,10 @@ static void carts_lose_nothing(void **state)
     contrast(CART_ADD(1, 2, a) CART_ADD(3, 4, b) "fate=degraded", CART(5, 6, "a;"),
              CART(5, 6, "a;") "final=1");
     contrast(CART_ADD(1, 2, a), CART(3, 4, "a;"), CART(3, 4, "a;b;"));
+    contrast(CART_ADD(3, 4, a) CART(7, 8, ""), EVICTION(5), EVICTION(2));
+    contrast(CART_ADD(3, 4, a) CART(7, 8, ""), AT(5, 6) "key=* verb=flush reply=ok",
+             AT(1, 2) "key=* verb=flush reply=ok");
+    contrast(ROLLBACK CART(10, 11, ""), CART_ADD(5, 6, a), CART_ADD(3, 4, a));
 }
 
 static void malformed_lines_are_refused(void **state)
@@ -169,6 +237,10 @@ int main(void)
         cmocka_unit_test(doubtful_writes_happen_at_most_once),
         cmocka_unit_test(items_vanish_only_when_permitted),
         cmocka_unit_test(rollbacks_end),
+        cmocka_unit_test(a_rollback_may_uncover_the_orphan_of_a_set),
+        cmocka_unit_test(tokens_place_the_writes_of_a_weak_quorum),
+        cmocka_unit_test(writes_keep_their_order_across_keys),
+        cmocka_unit_test(the_next_holder_of_a_lock_sees_the_data),
         cmocka_unit_test(degraded_answers_keep_their_promises),
         cmocka_unit_test(carts_lose_nothing),
         cmocka_unit_test(malformed_lines_are_refused),

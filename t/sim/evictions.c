@@ -1,0 +1,85 @@
+/* "Nothing is evicted unless asked", and then by horizons, or item by item on a lone node. */
+#include "evictions.h"
+
+#include <stdlib.h>
+
+#include "machine.h"
+#include "quorum/core.h"
+
+struct move {
+    uint64_t time_us, horizon;
+    uint32_t partition;
+    struct move *earlier;
+};
+
+struct evictions {
+    struct move *last;
+    uint64_t ring_id;
+    uint64_t horizons[]; /* the highest that any node has accepted, for each partition */
+};
+
+struct evictions *evictions_new(const struct world *world)
+{
+    size_t size = sizeof(struct evictions) + world->settings.partitions * sizeof(uint64_t);
+    return settings_evict(&world->settings) ? must_calloc(1, size) : NULL;
+}
+
+void evictions_free(struct world *world)
+{
+    for (struct move *move = world->evictions ? world->evictions->last : NULL, *earlier; move;
+         move = earlier) {
+        earlier = move->earlier;
+        free(move);
+    }
+    free(world->evictions);
+}
+
+static void watch_lone_node(struct machine *machine)
+{
+    static char every_key[] = HISTORY_EVERY_KEY;
+    struct store_metrics metrics;
+    store_metrics(machine->store, &metrics);
+    uint64_t now_us = world_time_us(machine->world);
+    if (metrics.evictions > machine->evicted_alone)
+        history_add(&machine->world->history, &(struct operation){.key = every_key,
+                                                                  .verb = OP_EVICTION,
+                                                                  .fate = FATE_DOUBTFUL,
+                                                                  .from_us = now_us,
+                                                                  .until_us = now_us});
+    machine->evicted_alone = metrics.evictions;
+}
+
+void evictions_watch(struct machine *machine)
+{
+    struct world *world = machine->world;
+    struct evictions *evictions = world->evictions;
+    if (!evictions || !machine->store)
+        return;
+    if (machine->config.memory_only)
+        watch_lone_node(machine);
+    evictions->ring_id = machine->node->shape.ring_id;
+    for (uint32_t partition = 0; partition < world->settings.partitions; partition++) {
+        uint64_t horizon = machine->node->partitions[partition].accepted.horizon;
+        if (horizon <= evictions->horizons[partition])
+            continue;
+        evictions->horizons[partition] = horizon;
+        struct move *move = must_malloc(sizeof *move);
+        *move = (struct move){world_time_us(world), horizon, partition, evictions->last};
+        evictions->last = move;
+    }
+}
+
+void evictions_permit(struct world *world, char *key)
+{
+    if (!world->evictions)
+        return;
+    uint64_t hash = key_hash(world->evictions->ring_id, (const uint8_t *)key, strlen(key));
+    for (const struct move *move = world->evictions->last; move; move = move->earlier)
+        if (move->partition == hash_partition(hash, world->settings.partitions))
+            history_add(&world->history, &(struct operation){.key = key,
+                                                             .verb = OP_EVICTION,
+                                                             .fate = FATE_DOUBTFUL,
+                                                             .from_us = move->time_us,
+                                                             .until_us = move->time_us,
+                                                             .amount = move->horizon});
+}

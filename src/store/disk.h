@@ -50,8 +50,7 @@ struct partition_record {
     struct store_summary summary; /* of exactly the rows in the table */
     struct stamps floors;
     struct stamps oldest; /* none of those rows is older */
-    uint16_t state_size;
-    uint8_t state[STORE_STATE_MAX_BYTES];
+    struct reader state;  /* into the job, or the table's buffer until its next call */
 };
 
 /* All but JOB_LOAD run one at a time, and finish in the order submitted. */

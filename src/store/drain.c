@@ -23,6 +23,7 @@ struct piece {
     uint32_t generation;
     uint64_t until, bytes;
     bool has_traits;
+    uint8_t state[];
 };
 
 struct checkpoint {
@@ -95,15 +96,16 @@ static uint64_t take_items(struct store *store, struct partition *partition, str
     return until;
 }
 
-static void take_record(struct partition *partition, struct drain_job *arguments)
+static void take_record(struct partition *partition, struct piece *piece)
 {
+    struct drain_job *arguments = &piece->arguments;
     arguments->clear = partition->clear_pending;
     arguments->complete = !partition->index.dirty_count;
     arguments->record.floors = partition->floors;
     arguments->record.oldest = partition->oldest;
-    arguments->record.state_size = (uint16_t)partition->state.size;
+    arguments->record.state = reader_of(piece->state, partition->state.size);
     if (partition->state.size)
-        memcpy(arguments->record.state, partition->state.bytes, partition->state.size);
+        memcpy(piece->state, partition->state.bytes, partition->state.size);
     partition->clear_pending = partition->record_dirty = false;
 }
 
@@ -111,13 +113,13 @@ static void take_record(struct partition *partition, struct drain_job *arguments
 static uint64_t submit_piece(struct store *store, struct partition *partition)
 {
     struct drain *drain = &store->drain;
-    struct piece *piece = must_calloc(1, sizeof *piece);
+    struct piece *piece = must_calloc(1, sizeof *piece + partition->state.size);
     piece->job =
         (struct job){.kind = JOB_DRAIN, .partition = drain->partition, .drain = &piece->arguments};
     piece->generation = partition->generation;
     piece->until = take_items(store, partition, piece);
-    take_record(partition, &piece->arguments);
-    piece->bytes = sizeof *piece + piece->job.rows.bytes;
+    take_record(partition, piece);
+    piece->bytes = sizeof *piece + partition->state.size + piece->job.rows.bytes;
     if (!partition->draining_until)
         partition->draining_from = drain->from;
     drain->from = partition->draining_until = piece->until;

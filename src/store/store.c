@@ -14,7 +14,7 @@ static void restore(void *context, uint32_t number, const struct partition_recor
     partition->table_weight = summary_weight(&record->summary);
     store->weight += partition->table_weight;
     partition->floors = record->floors;
-    buffer_put(&partition->state, record->state, record->state_size);
+    buffer_put(&partition->state, record->state.next, record->state.left);
     if (summary_rows(&record->summary)) {
         partition->oldest = partition->recent = record->oldest;
         partition->resident = false;

@@ -118,7 +118,7 @@ void store_scan(struct store *store, const struct store_scan *scan);
 
 /* ---- Partitions ---- */
 
-#define STORE_STATE_MAX_BYTES 512
+#define STORE_STATE_MAX_BYTES 16384
 
 /* Opaque bytes kept for each partition and journaled in order with its rows. Empty at first. */
 void store_put_state(struct store *store, uint32_t partition, const void *bytes, size_t size);

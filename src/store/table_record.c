@@ -242,8 +242,8 @@ bool partition_read(struct table *table, uint32_t partition, struct partition_re
     summary->bytes = reader_u64(&in);
     for (unsigned leaf = 0; leaf < STORE_LEAVES && (summary->items || summary->tombstones); leaf++)
         summary->leaves[leaf] = reader_u64(&in);
-    record->state_size = (uint16_t)MIN(in.left, STORE_STATE_MAX_BYTES);
-    memcpy(record->state, reader_bytes(&in, record->state_size), record->state_size);
+    size_t state_size = MIN(in.left, STORE_STATE_MAX_BYTES);
+    record->state = reader_of(reader_bytes(&in, state_size), state_size);
     check_read(table, &in);
     return true;
 }
@@ -263,7 +263,7 @@ void partition_write(struct table *table, uint32_t partition, const struct parti
     buffer_put_u64(out, summary->bytes);
     for (unsigned leaf = 0; leaf < STORE_LEAVES && (summary->items || summary->tombstones); leaf++)
         buffer_put_u64(out, summary->leaves[leaf]);
-    buffer_put(out, record->state, record->state_size);
+    buffer_put(out, record->state.next, record->state.left);
     write_numbered(table, partition);
 }
 

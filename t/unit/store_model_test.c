@@ -293,7 +293,8 @@ static void change_partition(struct model *model, uint32_t partition)
         change.kind = CHANGE_STATE;
         change.first = ++model->stamp;
         uint64_t state[STORE_STATE_MAX_BYTES / 8] = {htole64(change.first)};
-        store_put_state(store, partition, state, 8 + below(model, sizeof state - 7));
+        store_put_state(store, partition, state,
+                        8 + below(model, (choice ? 512 : sizeof state) - 7));
     } else if (choice < 9) {
         change.kind = CHANGE_FLOORS;
         change.first = model->now.partitions[partition].horizon;

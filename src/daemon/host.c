@@ -90,6 +90,11 @@ static void on_disk_notice(void *context, const char *line)
     log_text(LOG_LEVEL_WARNING, line);
 }
 
+static void on_disk_fatal(void *context, const struct storage_error *error)
+{
+    on_fatal(context, error->text);
+}
+
 static struct store *open_store(void *context, const struct ring_shape *shape)
 {
     struct host *host = context;
@@ -107,7 +112,7 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
                                   .prefault = prefaulter_ask,
                                   .prefault_context = host->prefaulter};
     if (host->dir) {
-        struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_fatal};
+        struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_disk_fatal};
         struct storage_error error;
         host->disk = real_disk_open(host->dir, &config, &disk_host, &error);
         if (!host->disk)

@@ -13,21 +13,27 @@
 /* Holds the version, and is flock()ed while the directory is in use. */
 #define DATA_DIR_FORMAT_FILE "FORMAT"
 
-/* The ring's saved record, and that of the node whose data was set aside here. */
+/*
+ * The ring's saved record, and that of the node whose data was set aside here. The journal is made
+ * before the first and the table after it, so none of the three can go missing unnoticed.
+ */
 #define RING_RECORD "ring"
 #define PREDECESSOR_RECORD "predecessor"
 
 struct data_dir;
 
 struct storage_error {
-    char text[1024];
+    char text[1280];
+    bool lasting; /* starting again cannot help */
 };
 
 /*
- * Creates the directory if it is absent, and locks it. NULL if it is in use, or of an unknown
- * format; it is then untouched. The lock is inherited over fork().
+ * Creates the directory if it is absent, and locks it. NULL if it is in use, of an unknown format
+ * or has lost its journal; it is then untouched. The lock is inherited over fork().
  */
 struct data_dir *data_dir_open(const char *path, struct storage_error *error);
+/* Whether data_dir_open and reading the ring's record would fail. Locks and changes nothing. */
+bool data_dir_check(const char *path, struct storage_error *error);
 void data_dir_close(struct data_dir *dir);
 /* Absolute. */
 const char *data_dir_path(const struct data_dir *dir);

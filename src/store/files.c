@@ -18,8 +18,9 @@ struct path path_join(const char *directory, const char *name)
     return path;
 }
 
-bool storage_failed(struct storage_error *error, const char *format, ...)
+bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
 {
+    error->lasting = lasting;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
@@ -29,16 +30,23 @@ bool storage_failed(struct storage_error *error, const char *format, ...)
 
 bool storage_cannot(struct storage_error *error, const char *verb, const char *path)
 {
-    return storage_failed(error, "cannot %s %s: %m", verb, path);
+    return storage_failed(error, false, "cannot %s %s: %m", verb, path);
 }
 
 bool storage_damaged(struct storage_error *error, const char *data_dir, const char *path,
                      const char *detail)
 {
-    return storage_failed(error,
-                          "%s is damaged (%.200s); run `ringctl --data-dir %s set-aside`, then "
-                          "start the node again, and it refills from its peers",
-                          path, detail, data_dir);
+    return storage_failed(
+        error, true,
+        "%s is damaged (%.200s); if other nodes have its data, run `ringctl "
+        "--data-dir %s set-aside` and start it again to refill from them; if this "
+        "is the only copy, keep it, and restore a backup into another directory",
+        path, detail, data_dir);
+}
+
+bool file_exists(const char *directory, const char *name)
+{
+    return access(path_join(directory, name).text, F_OK) == 0;
 }
 
 bool file_read_all(int file, struct buffer *out)

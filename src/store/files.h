@@ -18,13 +18,15 @@ struct path {
 struct path path_join(const char *directory, const char *name);
 
 /* These return false, so that a caller can return that. */
-bool storage_failed(struct storage_error *error, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 /* "cannot `verb` `path`", and errno. */
 bool storage_cannot(struct storage_error *error, const char *verb, const char *path);
-/* Names the file, and the way out. */
+/* For corrupt or missing data alone. Names the file, and the way out. */
 bool storage_damaged(struct storage_error *error, const char *data_dir, const char *path,
                      const char *detail);
+
+bool file_exists(const char *directory, const char *name);
 
 /* These set errno when they return false. */
 bool file_read_all(int file, struct buffer *out);

@@ -75,8 +75,7 @@ bool journal_prepare(const char *data_dir, struct storage_error *error)
     struct path directory = path_join(data_dir, JOURNAL_DIRECTORY);
     struct path path = journal_path(data_dir, JOURNAL_MARK_FILE);
     struct stat status;
-    if (access(path_join(data_dir, TABLE_DIRECTORY).text, F_OK) == 0 ||
-        (stat(path.text, &status) == 0 && status.st_size))
+    if (file_exists(data_dir, TABLE_DIRECTORY) || (stat(path.text, &status) == 0 && status.st_size))
         return true;
     if (!directory_make(directory.text))
         return storage_cannot(error, "make", directory.text);

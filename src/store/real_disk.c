@@ -316,18 +316,27 @@ static bool check_header(struct real_disk *disk, struct storage_error *error)
         return storage_damaged(error, path, path_join(path, TABLE_DIRECTORY).text,
                                "it is of another ring than this node's record");
     if (header->memory_only != config->memory_only)
-        return storage_failed(error,
-                              "the data directory %s was made %s --memory-only; start the node as "
-                              "before, or run `ringctl --data-dir %s set-aside` to begin empty",
-                              path, header->memory_only ? "with" : "without", path);
+        return storage_failed(
+            error, true,
+            "the data directory %s was made %s --memory-only; start the node as "
+            "before, or, once other nodes or a backup have its data, run `ringctl "
+            "--data-dir %s set-aside` to begin empty",
+            path, header->memory_only ? "with" : "without", path);
     return true;
 }
 
 static bool check_limit(const struct store_config *config, struct storage_error *error)
 {
     return !config->disk_limit_bytes || config->disk_limit_bytes >= LIMIT_MIN_BYTES ||
-           storage_failed(error, "--disk-limit must be at least %d megabytes",
+           storage_failed(error, true, "--disk-limit must be at least %d megabytes",
                           (int)(LIMIT_MIN_BYTES / MEGABYTE));
+}
+
+bool real_disk_check(const char *path, const struct store_config *config,
+                     struct storage_error *error)
+{
+    return check_limit(config, error) && data_dir_check(path, error) &&
+           tiger_check_version(path, error);
 }
 
 static struct real_disk *new_disk(const struct store_config *config)
@@ -359,8 +368,8 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
 {
     struct real_disk *disk = new_disk(config);
     const char *path = data_dir_path(dir);
-    if (!check_limit(config, error) || !volume_open(&disk->volume, path, config, host, error) ||
-        !journal_prepare(path, error)) {
+    if (!check_limit(config, error) || !tiger_check_version(path, error) ||
+        !volume_open(&disk->volume, path, config, host, error) || !journal_prepare(path, error)) {
         free(disk);
         return NULL;
     }

@@ -196,6 +196,26 @@ static int on_message(WT_EVENT_HANDLER *handler, WT_SESSION *session, const char
     return 0;
 }
 
+bool tiger_check_version(const char *data_dir, struct storage_error *error)
+{
+    struct path home = path_join(data_dir, TABLE_DIRECTORY);
+    FILE *turtle = fopen(path_join(home.text, "WiredTiger.turtle").text, "re");
+    if (!turtle)
+        return true;
+    int major = 0, minor = 0, own_major, own_minor;
+    char line[128];
+    while (fgets(line, sizeof line, turtle) &&
+           sscanf(line, "major=%4d,minor=%4d", &major, &minor) != 2)
+        continue;
+    fclose(turtle);
+    wiredtiger_version(&own_major, &own_minor, NULL);
+    return major < own_major || (major == own_major && minor <= own_minor) ||
+           storage_failed(error, true,
+                          "%s was written by WiredTiger %d.%d and was left untouched; this program "
+                          "has %d.%d, so start the node with one that has the newer",
+                          home.text, major, minor, own_major, own_minor);
+}
+
 struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
 {
     struct tiger *tiger = must_malloc(sizeof *tiger);

@@ -10,6 +10,8 @@
 
 struct tiger;
 
+/* False if a newer WiredTiger wrote the table, which this one could take for damage, or harm. */
+bool tiger_check_version(const char *data_dir, struct storage_error *error);
 struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes);
 /* Checkpoints, and closes the engines too. */
 void tiger_close(struct tiger *tiger);

@@ -88,7 +88,7 @@ void volume_wake(struct volume *volume)
 
 void volume_fail(struct volume *volume, const struct storage_error *error)
 {
-    volume->host.fatal(volume->host.context, error->text);
+    volume->host.fatal(volume->host.context, error);
     abort();
 }
 

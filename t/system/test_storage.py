@@ -1,17 +1,18 @@
 """Durability, limits, and disks that are slow, full, failing or damaged."""
 import hashlib
 import os
+import re
 import select
 import shutil
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
 from faulty_disk import Faults
-from harness import RINGCACHED, SOURCE, run, storage_command, wait_settled, wait_until
+from harness import (RINGCACHED, SOURCE, run, skip_if_sanitized, storage_command, wait_settled,
+                     wait_until)
 
 MEGABYTE = 1 << 20
 NO_SPACE = b"SERVER_ERROR out of memory storing object"
@@ -217,13 +218,35 @@ def contents_of(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
+def refusal_of(node):
+    """What a stopped node says when it will not start. It must change nothing."""
+    before = contents_of(node.data_dir)
+    done = run(RINGCACHED, *node.args)
+    assert done.returncode > 0 and contents_of(node.data_dir) == before
+    return done.stderr
+
+
 def test_an_unknown_format_is_refused_untouched(node):
     node.stop()
     (node.data_dir / "FORMAT").write_text("ringcached data format 999\n")
-    before = contents_of(node.data_dir)
-    done = run(RINGCACHED, *node.args)
-    assert done.returncode > 0 and "unknown format" in done.stderr
-    assert contents_of(node.data_dir) == before
+    assert "unknown format" in refusal_of(node)
+
+
+def test_a_table_of_a_newer_wiredtiger_is_not_damage(node):
+    node.stop()
+    turtle = node.data_dir / "table" / "WiredTiger.turtle"
+    turtle.write_text(re.sub(r"(?m)^major=\d+", "major=99", turtle.read_text()))
+    said = refusal_of(node)
+    assert "WiredTiger 99." in said and "damaged" not in said and "set-aside" not in said
+
+
+@pytest.mark.parametrize("lost", ["table journal", "table journal/*", "journal", "ring"])
+def test_a_directory_that_lost_a_part_is_refused(node, lost):
+    put(node, keys_of("key", 10), 10)
+    node.stop()
+    subprocess.run(f"rm -r {lost}", shell=True, cwd=node.data_dir, check=True)
+    said = refusal_of(node)
+    assert "is damaged (it is missing" in said and "if this is the only copy, keep it" in said
 
 
 def test_a_directory_of_format_1_opens(cluster):
@@ -313,16 +336,6 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     wait_writable(node)
 
 
-def peak_resident_bytes(node):
-    status = Path(f"/proc/{node.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
-
-
-def is_sanitized(node):
-    maps = Path(f"/proc/{node.process.pid}/maps").read_text()
-    return "libasan" in maps or "libtsan" in maps
-
-
 @pytest.mark.threaded
 def test_ten_times_ram(cluster):
     node = cluster.lone("-m", 8, "--durability", "buffered")
@@ -338,7 +351,8 @@ def test_ten_times_ram(cluster):
     before = node.wait_stats(partitions_warming=0)["disk_reads"]
     assert present(node, keys_of("absent", 10000), 0) == []
     assert node.stats("ring")["disk_reads"] - before < 100
-    assert is_sanitized(node) or peak_resident_bytes(node) < (8 + 64) * MEGABYTE
+    skip_if_sanitized()
+    assert node.resident_bytes(peak=True) < (8 + 64) * MEGABYTE
 
 
 @pytest.mark.parametrize("how", ["flush", "delete", "expiry"])

@@ -205,7 +205,7 @@ static void the_directory_is_locked_versioned_and_private(void **state)
     struct storage_error error;
     rig_open_real(&rig, usual);
     assert_null(data_dir_open(rig.path, &error));
-    assert_non_null(strstr(error.text, "in use"));
+    assert_true(strstr(error.text, "in use") && !error.lasting);
     rig_stop(&rig, SIM_KILL);
 
     glob_t found;
@@ -231,14 +231,19 @@ static void a_record_is_read_back_or_found_damaged(void **state)
     struct storage_error error;
     struct buffer record = {0};
     rig_open_real(&rig, usual);
-    assert_true(data_dir_read(rig.dir, "ring", &record, &error) && !record.size);
+    assert_true(data_dir_read(rig.dir, PREDECESSOR_RECORD, &record, &error) && !record.size);
+    assert_false(data_dir_read(rig.dir, "ring", &record, &error));
+    assert_non_null(strstr(error.text, "ring is damaged (it is missing)"));
     assert_true(data_dir_save(rig.dir, "ring", "a longer one", 12, &error));
     assert_true(data_dir_save(rig.dir, "ring", "short", 5, &error));
     assert_true(data_dir_read(rig.dir, "ring", &record, &error) && record.size == 5);
     assert_memory_equal(record.bytes, "short", 5);
+    assert_true(real_disk_check(rig.path, &usual, &error));
+    assert_true(real_disk_check(path_join(rig.path, "absent").text, &usual, &error));
     flip_byte(last_match(&rig, "ring"), 2);
     assert_false(data_dir_read(rig.dir, "ring", &record, &error));
     assert_non_null(strstr(error.text, "ring is damaged"));
+    assert_true(!real_disk_check(rig.path, &usual, &error) && error.lasting);
     buffer_free(&record);
     rig_close(&rig);
 }

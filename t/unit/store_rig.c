@@ -23,9 +23,9 @@ static void notice(void *context, const char *line)
     fprintf(stderr, "%s\n", line);
 }
 
-static void fatal(void *context, const char *line)
+static void fatal(void *context, const struct storage_error *error)
 {
-    notice(context, line);
+    notice(context, error->text);
     _exit(EXIT_FAILURE);
 }
 
@@ -36,7 +36,7 @@ static void open_real_disk(struct rig *rig)
     rig->dir = data_dir_open(rig->path, &error);
     rig->real = rig->dir ? real_disk_open(rig->dir, &rig->config, &host, &error) : NULL;
     if (!rig->real)
-        fatal(rig, error.text);
+        fatal(rig, &error);
 }
 
 void rig_start(struct rig *rig)

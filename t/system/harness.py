@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -281,6 +282,21 @@ def run(*command, **options):
                           errors="replace", timeout=2 * PATIENCE_S, check=False, **options)
     assert not CRASH_REPORT.search(done.stderr), done.stderr
     return done
+
+
+@contextmanager
+def serving(address, *command):
+    """Runs another project's server for the block, which begins once it listens at `address`."""
+    def listens():
+        assert process.poll() is None, f"{command[0]} exited"
+        with socket.socket() as probe:
+            return probe.connect_ex(address) == 0
+    with subprocess.Popen([str(word) for word in command]) as process:
+        try:
+            wait_until(listens, f"{command[0]} to listen")
+            yield
+        finally:
+            process.kill()
 
 
 class Cluster:

@@ -218,6 +218,7 @@ def test_a_flood_of_refusals_does_not_flood_the_log(cluster):
             with node.connect() as extra:
                 extra.read_to_end()
         assert client.stats()["rejected_connections"] == 300
+    node.stop()
     assert 0 < node.log().count("raise --conn-limit") < 150
 
 

@@ -19,7 +19,8 @@ def test_alerts_are_valid():
 
 
 def assert_accepted(cluster, *args):
-    checked = run(RINGCACHED, *args, "--secret-file", cluster.secret_file, "--check-config")
+    checked = run(RINGCACHED, *args, "--secret-file", cluster.secret_file, "--check-config",
+                  "--data-dir", cluster.directory / "data")
     assert checked.returncode == 0, checked.stderr
 
 
@@ -27,7 +28,7 @@ def assert_accepted(cluster, *args):
 def test_the_config_file_is_accepted(cluster, examples):
     text = (PACKAGING / "ringcached.conf").read_text()
     if examples:
-        text = text.replace("\n#--", "\n--")
+        text = text.replace("\n#--", "\n--").replace("192.0.2.", "127.0.0.")
     assert_accepted(cluster, "--config", cluster.write("ringcached.conf", text))
 
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "quorum/coordinator.h"
-#include "quorum/lead.h"
+#include "quorum/intent.h"
 #include "quorum/replica.h"
 #include "quorum/route.h"
 
@@ -95,6 +95,13 @@ static void await_acks(struct lead *lead, struct pending *pending, unsigned own_
         lead->followers[slot].contact->mark_flags |= MARK_DUE | follower_flags;
 }
 
+uint64_t commit_ask_followers(struct lead *lead)
+{
+    FOR_EACH_BIT (slot, lead->remote)
+        lead->followers[slot].contact->mark_flags |= MARK_DUE;
+    return ++lead->node->ordinal;
+}
+
 static struct ticket ticket_of(struct answer answer)
 {
     if (!answer.asker || !answer.asker->contact || !answer.result)
@@ -136,6 +143,8 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
                 struct policy policy, bool may_be_early, struct answer answer)
 {
     CHECK(row->stamp == ++lead->last_stamp);
+    struct ticket ticket = ticket_of(answer);
+    intent_fulfil(lead->partition, &ticket);
     /* With no journal, follower or link that could lose the answer, a write is its commit. */
     if (lead->node->config->memory_only && lead->partition->sole && !lead->remote &&
         STAILQ_EMPTY(&lead->pendings) && answer.asker->contact == &lead->node->self &&
@@ -156,7 +165,6 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
                      policy.write_quorum != QUORUM_MAJORITY &&
                      policy.write_quorum * 2u <= mask_count(pending->voters.first);
     lead->early += pending->early;
-    struct ticket ticket = ticket_of(answer);
     write_row(lead, key, row, pending, &ticket);
 }
 
@@ -216,6 +224,7 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
         size_t start = message_begin(to, MESSAGE_STATE, partition);
         buffer_put_u8(&to->peer->out, (attach_slots >> slot) & 1);
         state_encode(&to->peer->out, &state);
+        intents_encode(&to->peer->out, partition);
         ticket_encode(&to->peer->out, &ticket);
         peer_end(to->peer, start);
     }
@@ -291,6 +300,14 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
     /* A majority has it, so it stands; but it is not what the client asked for. */
     pending->result.status = STATUS_IN_DOUBT;
     return true;
+}
+
+bool commit_followers_have(const struct lead *lead, uint64_t ordinal)
+{
+    const struct partition *partition = lead->partition;
+    unsigned have = acks_of(lead, ordinal).written | 1u << lead->self;
+    return voters_agree(state_voters(&partition->accepted), have) &&
+           partition->accepted.changed <= partition->committed && !lease_holder_lacks(lead, have);
 }
 
 bool commit_possible(const struct lead *lead)
@@ -375,6 +392,8 @@ void commit_advance(struct node *node)
         next = LIST_NEXT(lead, committing);
         advance(lead);
     }
+    if (node->grants.size)
+        intents_grant(node);
 }
 
 void commit_abandon(struct lead *lead, bool tell)

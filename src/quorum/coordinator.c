@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "quorum/pipelining.h"
 #include "quorum/route.h"
 
 #define CHAIN_BUCKETS 4096
@@ -165,6 +166,8 @@ static void conclude(struct node *node, struct request *request, const struct re
     node->counters.requests_in_flight--;
     if (chained(request))
         chain_leave(coordinator, request);
+    if (request->progress.queue)
+        pipelining_end(node, request, result);
     deliver(node, request, result);
 }
 
@@ -197,6 +200,7 @@ static void send_order(struct contact *to, const struct order *order)
     buffer_put_u64(out, order->asker.tag);
     buffer_put_u32(out, order->epoch);
     buffer_put_u8(out, order->asker.attempt);
+    buffer_put_u8(out, order->intent);
     buffer_put_u8(out, order->policy.write_quorum);
     buffer_put_u8(out, order->policy.durability);
     if (order->first_epoch) {
@@ -231,11 +235,14 @@ static void forward(struct node *node, struct request *request, const struct par
                           .policy = progress->policy,
                           .epoch = progress->epoch,
                           .first_epoch = progress->first_epoch,
-                          .since = progress->since};
-    if (partition->primary == &node->self)
-        operation_submit(node, &order);
-    else
+                          .since = progress->since,
+                          .intent =
+                              progress->intent == INTENT_GRANTED ? progress->intent_attempt : 0};
+    if (partition->primary != &node->self)
         send_order(partition->primary, &order);
+    else if (operation_submit(node, &order) && partition->sole &&
+             coordinator_find(node, order.asker.tag))
+        pipelining_pass(node, request);
 }
 
 static bool primary_despaired_of(struct node *node, const struct partition *partition)
@@ -259,10 +266,14 @@ static bool may_follow(const struct request *leader, const struct partition *par
            progress->session == partition->primary->session;
 }
 
-static void dispatch(struct node *node, struct request *request)
+void coordinator_dispatch(struct node *node, struct request *request)
 {
     struct request_progress *progress = &request->progress;
     const struct partition *partition = &node->partitions[progress->partition];
+    if (progress->held) {
+        pipelining_review(node, request);
+        return;
+    }
     if (progress->leader) {
         if (!may_follow(progress->leader, partition))
             return;
@@ -281,7 +292,7 @@ void coordinator_escalate(struct node *node, struct request *request)
 {
     node->counters.primary_reads++;
     request->progress.stage = STAGE_WAITING;
-    dispatch(node, request);
+    coordinator_dispatch(node, request);
 }
 
 void coordinator_submit_since(struct node *node, struct request *request, request_done *done,
@@ -309,7 +320,10 @@ void coordinator_submit_since(struct node *node, struct request *request, reques
         node->counters.requests_in_flight++;
         if (chained(request))
             chain_join(node->coordinator, request);
-        dispatch(node, request);
+        if (chained(request) && progress->class != CLASS_READ && command->verb < VERB_OFFER)
+            pipelining_submit(node, request);
+        else
+            coordinator_dispatch(node, request);
     }
 }
 
@@ -399,7 +413,7 @@ static void review(struct node *node, struct request *request)
         read_review(node, request);
     } else if (progress->stage == STAGE_WAITING ||
                (attempt_lost(node, progress) && doubt(node, request))) {
-        dispatch(node, request);
+        coordinator_dispatch(node, request);
     }
 }
 
@@ -421,7 +435,7 @@ void coordinator_run(struct node *node)
     while (coordinator->ready.count) {
         struct request *request = coordinator_find(node, fifo_pop(&coordinator->ready).key);
         if (request && request->progress.stage == STAGE_WAITING)
-            dispatch(node, request);
+            coordinator_dispatch(node, request);
     }
 }
 

@@ -7,6 +7,7 @@
  *
  * A client's requests on one key form a chain. One may follow its leader to the same primary at
  * once only where a retry could not put them out of order; otherwise it waits for the leader's end.
+ * Its writes of all keys are also in order: see pipelining.h.
  */
 #ifndef QUORUM_COORDINATOR_H
 #define QUORUM_COORDINATOR_H
@@ -40,6 +41,8 @@ static inline void coordinator_submit(struct node *node, struct request *request
     coordinator_submit_since(node, request, done, node->now.steady_us);
 }
 
+/* Takes a WAITING request as far as it can go now. */
+void coordinator_dispatch(struct node *node, struct request *request);
 /* NULL if that request has ended. */
 struct request *coordinator_find(const struct node *node, uint64_t tag);
 void coordinator_finish(struct node *node, struct request *request, const struct result *result);

@@ -47,6 +47,7 @@ struct contact {
     uint32_t session; /* changes when a link ends */
     uint8_t room;
     bool stopping;
+    uint64_t up_us;          /* when it last was up; 0 if not since this node's start */
     uint64_t avoid_until_us; /* as a partner for reads */
 
     /* The stream of records to it, numbered by node->ordinal. */
@@ -76,7 +77,12 @@ struct partition {
     bool filled;      /* this replica has lost no write that it acknowledged */
     bool in_step;     /* it has been compared with `source`, and has missed nothing since */
     bool voter;       /* by `accepted` */
+    bool knows_intents;
+    uint16_t intent_count;
     alignas(CACHE_LINE_BYTES) struct state accepted;
+    struct intent *intents;
+    uint32_t intent_capacity;
+    uint32_t intents_version; /* counts those added under `accepted` */
 
     /* The route: the last committed state that a primary announced. */
     alignas(CACHE_LINE_BYTES) struct state known;
@@ -131,6 +137,7 @@ struct node {
     struct buffer scratch;
 
     struct coordinator *coordinator;
+    struct pipelining *pipelining;
     struct witness *witnesses[WITNESS_BUCKETS];
     LIST_HEAD(, locate) locates;
     struct hints *hints;
@@ -140,6 +147,8 @@ struct node {
     LIST_HEAD(, lead) committing; /* leads with entries pending */
     STAILQ_HEAD(, pending) spare_pendings;
     LIST_HEAD(, operation) operations[OPERATION_BUCKETS]; /* waiting, by hash, newest first */
+    uint64_t arrivals; /* gives commands and intents their places */
+    struct buffer grants;
     bool commit_due;
     uint64_t *review_at_us; /* for each partition */
     bool review_due;

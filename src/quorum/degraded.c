@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "quorum/coordinator.h"
+#include "quorum/pipelining.h"
 #include "quorum/route.h"
 #include "repair/hints.h"
 
@@ -118,6 +119,7 @@ void degraded_start(struct node *node, struct request *request)
         return;
     }
     progress->stage = STAGE_DEGRADED;
+    pipelining_pass(node, request);
     progress->degraded = must_calloc(1, sizeof *progress->degraded);
     *progress->degraded = (struct degraded){node->now.steady_us, needed, .asked = count};
 

@@ -4,6 +4,7 @@
 #include "quorum/lead.h"
 #include "quorum/lease.h"
 #include "quorum/peek.h"
+#include "quorum/pipelining.h"
 #include "quorum/replica.h"
 #include "quorum/route.h"
 #include "repair/compare.h"
@@ -35,6 +36,10 @@ static const struct handler {
     HANDLER(RESULT) = {coordinator_on_result, 0},
     HANDLER(PEEK_REPLY) = {peek_on_reply, 0},
     HANDLER(HINT_REPLY) = {degraded_on_hint_reply, 0},
+    HANDLER(INTENT_ASK) = {intent_on_ask, NEEDS_STORE},
+    HANDLER(INTENT) = {intent_on_intent, NEEDS_STORE},
+    HANDLER(VERDICT) = {pipelining_on_verdict, STARTS_WITH_PARTITION},
+    HANDLER(RELEASE) = {intent_on_release, OF_PARTITION},
     HANDLER(STATUS) = {route_on_status, 0},
     HANDLER(MARK) = {replica_on_mark, NEEDS_STORE},
     HANDLER(ACK) = {commit_on_ack, NEEDS_STORE},

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "quorum/lead.h"
+#include "quorum/intent.h"
 #include "quorum/replica.h"
 #include "quorum/route.h"
 
@@ -27,6 +27,9 @@ struct campaign {
     uint64_t asked_under;
     uint32_t highest_promise;
     uint64_t commit_at_us;
+    struct buffer intents; /* the electors' latest list */
+    uint64_t intents_stamp;
+    uint32_t intents_version;
     unsigned count;
     struct ballot {
         struct contact *voter;
@@ -37,6 +40,8 @@ struct campaign {
 
 void election_abandon(struct partition *partition)
 {
+    if (partition->campaign)
+        buffer_free(&partition->campaign->intents);
     free(partition->campaign);
     partition->campaign = NULL;
 }
@@ -319,6 +324,8 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
     buffer_put_u32(out, partition->promised);
     buffer_put_u32(out, (uint32_t)(vouched_until_us - node->now.steady_us));
     state_encode(out, &partition->accepted);
+    buffer_put_u32(out, partition->knows_intents + partition->intents_version);
+    intents_encode(out, partition);
     if (granted && binding)
         replica_end_after_journal(node, candidate, start, true);
     else
@@ -362,6 +369,8 @@ static void count_votes(struct node *node, struct partition *partition)
         stand(node, partition, state, campaign->highest_promise, true);
     } else if (won && partition->promised == campaign->epoch) {
         struct victory victory = {campaign->epoch, voters ? granted : 1, campaign->commit_at_us};
+        intents_replace(node, partition,
+                        reader_of(campaign->intents.bytes, campaign->intents.size));
         election_abandon(partition);
         forget_the_gone(node, &state, granted);
         lead_begin(node, partition, &state, &victory);
@@ -383,7 +392,10 @@ bool election_on_vote(struct node *node, const struct delivery *delivery)
     uint32_t promised = reader_u32(in);
     uint64_t wait_us = reader_u32(in);
     struct state state;
-    if (!state_decode(in, &state))
+    bool valid = state_decode(in, &state);
+    uint32_t intents_version = reader_u32(in);
+    struct reader intents = intents_read(in);
+    if (!valid || in->failed)
         return false;
     if (!campaign || campaign->round != round)
         return true;
@@ -396,6 +408,14 @@ bool election_on_vote(struct node *node, const struct delivery *delivery)
         campaign->granted[campaign->count++] =
             (struct ballot){delivery->from, delivery->from->session, filled};
         campaign->commit_at_us = MAX(campaign->commit_at_us, node->now.steady_us + wait_us);
+    }
+    if (granted &&
+        (state.stamp != campaign->intents_stamp ? state.stamp > campaign->intents_stamp
+                                                : intents_version > campaign->intents_version)) {
+        campaign->intents_stamp = state.stamp;
+        campaign->intents_version = intents_version;
+        campaign->intents.size = 0;
+        buffer_put(&campaign->intents, intents.next, intents.left);
     }
     count_votes(node, delivery->partition);
     return true;

@@ -144,6 +144,10 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
                   struct answer answer);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void commit_wait(struct lead *lead, bool confirmed, struct answer answer);
+/* Has the followers acknowledge all that they have been sent. Returns the ordinal to wait for. */
+uint64_t commit_ask_followers(struct lead *lead);
+/* Whether a majority and every lease holder have that much, on disk or not. */
+bool commit_followers_have(const struct lead *lead, uint64_t ordinal);
 /* False if the oldest entry needs a follower that is gone. */
 bool commit_possible(const struct lead *lead);
 /* Drops every pending entry; with `tell`, its asker hears that it is undecided. */
@@ -165,11 +169,16 @@ struct order {
     uint32_t epoch;
     uint32_t first_epoch; /* of an earlier attempt that may have happened, or 0 */
     uint64_t since;       /* that attempt's stamp would be above this */
+    uint8_t intent;       /* the attempt under which it was granted one, or 0 */
+    uint64_t place;       /* among the commands on its key; set by operation_submit */
 };
 
 struct peeked;
 
-void operation_submit(struct node *node, const struct order *order);
+/* True if it has run, and waits for its commit at most. */
+bool operation_submit(struct node *node, struct order *order);
+/* Runs the commands that waited for an intent on this hash. */
+void operation_wake(struct lead *lead, uint64_t hash);
 /* Settles a key, and writes it again if its stamp is below `rewrite_below`. */
 void operation_chore(struct lead *lead, const struct store_key *key, uint64_t rewrite_below);
 /* Tries again those that wait for room or a slice, and ends those that have waited too long. */

@@ -1,7 +1,8 @@
 /*
  * What nodes say to each other. A row is as in model/row.h, a state as in quorum/state.c, a key is
  * size:1 and its bytes, `p` is a partition:2. A `tag` names a request of the asking node; a ticket
- * is origin:8 tag:8 status:1, and may be absent.
+ * is origin:8 tag:8 status:1, and may be absent. An intent is as in quorum/intent.c, and `intents`
+ * is count:2 and so many of them.
  */
 #ifndef QUORUM_MESSAGE_H
 #define QUORUM_MESSAGE_H
@@ -11,29 +12,35 @@
 enum message_type {
     /* These start with a key, by which a batch is prefetched. */
     MESSAGE_READ = RING_FIRST_USER_MESSAGE, /* key tag changed:8 stamp:8 flags:1 */
-    MESSAGE_FORWARD, /* command tag epoch:4 attempt:1 W:1 durability:1 [first_epoch:4 since:8] */
-    MESSAGE_WRITE,   /* row ticket */
-    MESSAGE_PEEK,    /* key tag purpose:1 [origin:8 tag:8 since:8] */
-    MESSAGE_HINT,    /* row tag durability:1 */
-    MESSAGE_MEND,    /* key */
-    MESSAGE_COPY,    /* row */
+    /* command tag epoch:4 attempt:1 intent:1 W:1 durability:1 [first_epoch:4 since:8] */
+    MESSAGE_FORWARD,
+    MESSAGE_WRITE, /* row ticket */
+    MESSAGE_PEEK,  /* key tag purpose:1 [origin:8 tag:8 since:8] */
+    MESSAGE_HINT,  /* row tag durability:1 */
+    MESSAGE_MEND,  /* key */
+    MESSAGE_COPY,  /* row */
 
     MESSAGE_READ_REPLY, /* tag flags:1 stamp:8 [idle_s:4 row] */
     MESSAGE_RESULT,     /* tag attempt:1 outcome:1 [result] */
     MESSAGE_PEEK_REPLY, /* tag purpose:1 flags:1 seen_stamp:8 seen_status:1 [row] */
     MESSAGE_HINT_REPLY, /* tag status:1 */
 
+    MESSAGE_INTENT_ASK, /* epoch:4 intent */
+    MESSAGE_INTENT,     /* intent */
+    MESSAGE_VERDICT,    /* p tag attempt:1 verdict:1 */
+    MESSAGE_RELEASE,    /* p origin:8 tag attempt:1 */
+
     MESSAGE_STATUS,    /* incarnation:8 room:1 stopping:1 */
     MESSAGE_MARK,      /* ordinal:8 flags:1 */
     MESSAGE_ACK,       /* written:8 synced:8 */
-    MESSAGE_STATE,     /* p attach:1 state ticket */
+    MESSAGE_STATE,     /* p attach:1 state intents ticket */
     MESSAGE_REJECT,    /* p attached:8 promised:4 */
     MESSAGE_COMMITTED, /* p stamp:8 */
     MESSAGE_ROUTE,     /* p committed:8 state */
     MESSAGE_RESIGN,    /* p epoch:4 successor:8 */
     MESSAGE_PLEA,      /* p */
     MESSAGE_CAMPAIGN,  /* p epoch:4 round:4 binding:1 */
-    MESSAGE_VOTE,      /* p round:4 granted:1 filled:1 promised:4 wait_us:4 state */
+    MESSAGE_VOTE, /* p round:4 granted:1 filled:1 promised:4 wait_us:4 state version:4 intents */
 
     MESSAGE_LEASE_ASK,   /* asked_us:8 wants_leases:1 */
     MESSAGE_LEASE_GRANT, /* asked_us:8 (p duration_ms:2)* */

@@ -6,6 +6,7 @@
 #include "quorum/election.h"
 #include "quorum/lease.h"
 #include "quorum/locate.h"
+#include "quorum/pipelining.h"
 #include "quorum/replica.h"
 #include "quorum/route.h"
 #include "repair/compare.h"
@@ -142,6 +143,7 @@ struct node *node_open(const struct node_config *config, const struct node_host 
         node->wants_leases |= policy_reads_by_lease(config->rules[i].policy);
     node->admission = admission_new(config->admission_p99_ms * MILLISECOND_US, now.steady_us);
     coordinator_open(node);
+    pipelining_open(node);
 
     struct ring_user user = {node,       on_joined, on_connected, on_disconnected,
                              on_changed, on_receive};
@@ -155,6 +157,8 @@ struct node *node_open(const struct node_config *config, const struct node_host 
 void node_close(struct node *node)
 {
     coordinator_close(node);
+    pipelining_close(node);
+    intents_close(node);
     for (uint32_t i = 0; node->partitions && i < node->shape.partitions; i++) {
         election_abandon(&node->partitions[i]);
         if (node->partitions[i].lead)
@@ -264,7 +268,8 @@ static bool hands_over(const struct node *node)
 {
     for (uint32_t i = 0; i < node->shape.partitions; i++) {
         const struct partition *partition = &node->partitions[i];
-        if (partition->lead ? partition->lead->retiring || steward_stand_in(partition->lead)
+        if (partition->lead ? partition->lead->retiring || steward_stand_in(partition->lead) ||
+                                  partition->intent_count
                             : partition->voted_for != NULL)
             return true;
     }
@@ -330,6 +335,10 @@ static void tick(struct node *node)
     node->review_due = node->commit_due = true;
     coordinator_reconsider(node);
     locate_tick(node);
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        if (contact_up(contact))
+            contact->up_us = node->now.steady_us;
     if (node->store)
         tick_store(node);
 }
@@ -358,7 +367,7 @@ static void exchange_marks(struct node *node, struct contact *contact)
 static bool busy(const struct node *node)
 {
     return node->loopback.out.size || node->review_due || node->commit_due ||
-           node->self.mark_flags || coordinator_busy(node);
+           node->self.mark_flags || coordinator_busy(node) || pipelining_busy(node);
 }
 
 static void work(struct node *node)
@@ -368,6 +377,7 @@ static void work(struct node *node)
     if (node->review_due)
         review_partitions(node);
     coordinator_run(node);
+    pipelining_run(node);
     if (node->store) {
         hints_run(node);
         compare_run(node);
@@ -470,7 +480,7 @@ bool node_read_now(const struct node *node, const struct command *command, uint6
     bool entitled = partition->sole ||
                     (policy_reads_by_lease(policy) && partition->lease_until_us > now.steady_us);
     if (!entitled || policy.siblings || partition->accepted.changed > partition->committed ||
-        command_class(command) != CLASS_READ)
+        command_class(command) != CLASS_READ || intent_on(partition, hash))
         return false;
 
     /* Ring time as of the last turn, moved on by what has passed since. */

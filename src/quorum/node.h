@@ -29,14 +29,17 @@ struct node;
 /* The host owns it, and keeps it, its key and its value in place until `complete`. */
 struct request {
     struct command command;
-    uint64_t hash;   /* node_hash of the key */
-    uint64_t client; /* commands of one client on one key take effect in the order submitted */
+    uint64_t hash; /* node_hash of the key */
+    /* Its writes take effect in the order submitted, and so do all its commands on one key. */
+    uint64_t client;
 
     /* The rest is the coordinator's, and needs no initial value. */
     STAILQ_ENTRY(request) early;
     struct request_progress {
         struct request *same_bucket;
         struct request *leader, *follower; /* the client's requests on this key, in order */
+        struct write_queue *queue;
+        TAILQ_ENTRY(request) in_queue;
         void (*done)(struct node *, struct request *, const struct result *);
         struct contact *primary;
         struct degraded *degraded; /* set during `complete` if the answer is a degraded one */
@@ -45,8 +48,9 @@ struct request {
         uint32_t partition, session, epoch, first_epoch;
         uint16_t asked, answered;
         struct policy policy;
-        uint8_t stage, class, attempt, needed;
+        uint8_t stage, class, attempt, needed, intent, intent_attempt;
         bool read_tried, firm, hedged, local, overtakable, followed;
+        bool queued, held, passed; /* see pipelining.h */
     } progress;
 };
 

@@ -1,13 +1,13 @@
 /*
  * A command at the primary. Most run to their end on the stack. One that must wait, for the disk,
- * the electors, room or an earlier command on its key, is copied into the lead's waiting list, and
- * run again from the top each time that something it waited for has come.
+ * the electors, room, or an earlier command or intent on its key, is copied into the lead's waiting
+ * list, and run again from the top each time that something it waited for has come.
  */
 #include "model/evaluate.h"
 #include "model/versions.h"
 #include "quorum/coordinator.h"
 #include "quorum/dump.h"
-#include "quorum/lead.h"
+#include "quorum/intent.h"
 #include "quorum/peek.h"
 #include "repair/hints.h"
 
@@ -140,6 +140,9 @@ static bool miss_needs_tombstone(const struct lead *lead)
 static enum step run_command(struct lead *lead, const struct order *order, enum command_class class,
                              const struct row *current, const struct store_use *use)
 {
+    /* The client's later writes may have been seen, and this key read since. */
+    if (order->intent && !intent_of(lead, order))
+        return refuse(lead, order, STATUS_NO_QUORUM);
     struct node *node = lead->node;
     bool expired = row_alive(current) && row_expired(current, node->now_s);
     struct result result;
@@ -164,19 +167,22 @@ static enum step run_command(struct lead *lead, const struct order *order, enum 
     }
 
     struct answer answer = {&order->asker, &result};
-    enum step step = STEP_DONE;
     if (evaluation.writes) {
+        enum step step = STEP_DONE;
         if (admit(lead, order, &evaluation.row, &step))
             commit_row(lead, &order->key, &evaluation.row, order->policy,
                        class == CLASS_BLIND || class == CLASS_DELETE, answer);
-    } else if (expired) {
+        return step;
+    }
+    intent_drop(lead, order);
+    if (expired) {
         /* Expiry is a write, so that no replica with a slower clock shows the value again. */
         node->counters.expired_items++;
         commit_rewrite(lead, &order->key, NULL, current->born, answer);
     } else {
         answer_unwritten(lead, order, current->stamp, &result);
     }
-    return step;
+    return STEP_DONE;
 }
 
 static struct inquiry inquiry_of(const struct order *order)
@@ -211,6 +217,7 @@ static enum step answer_again(struct lead *lead, const struct order *order,
     if (order->key.size &&
         !evaluate_again(&order->command, testimony.stamp, testimony.status, &result))
         return refuse(lead, order, STATUS_IN_DOUBT);
+    intent_drop(lead, order);
     commit_wait(lead, false, (struct answer){&order->asker, &result});
     return STEP_DONE;
 }
@@ -267,6 +274,8 @@ static enum step run(struct lead *lead, const struct order *order, struct findin
         return earlier.stamp ? answer_again(lead, order, earlier) : run_keyless(lead, order);
 
     bool chore = !order->asker.contact;
+    if (!chore && intent_precedes(lead, order))
+        return STEP_LATER;
     enum command_class class = chore ? CLASS_CONDITIONAL : request_class(&order->command);
     struct row row = {0};
     struct store_use use = {.now_s = lead->node->now_s};
@@ -407,42 +416,76 @@ static bool keeps_order(const struct order *order)
     return order->asker.contact && order->key.size;
 }
 
-static struct operation *last_on_key(const struct lead *lead, const struct order *order)
+static struct operation *first_on_key(const struct lead *lead, uint64_t hash)
 {
-    if (!keeps_order(order))
+    if (TAILQ_EMPTY(&lead->waiting))
         return NULL;
     struct operation *operation;
-    LIST_FOREACH (operation, &lead->node->operations[order->key.hash % OPERATION_BUCKETS],
-                  in_bucket)
-        if (operation->order.key.hash == order->key.hash && keeps_order(&operation->order))
+    LIST_FOREACH (operation, &lead->node->operations[hash % OPERATION_BUCKETS], in_bucket)
+        if (operation->order.key.hash == hash && operation->first_on_key &&
+            keeps_order(&operation->order))
             break;
     return operation;
 }
 
-static void start(struct lead *lead, const struct order *order, uint64_t rewrite_below)
+/* The last of the commands waiting on its key that it has no right to pass. */
+static struct operation *predecessor(const struct lead *lead, const struct order *order)
 {
-    struct findings findings = {.rewrite_below = rewrite_below};
-    struct operation *earlier = TAILQ_EMPTY(&lead->waiting) ? NULL : last_on_key(lead, order);
-    if (earlier) {
-        earlier->next_on_key = enlist(lead, order, &findings);
-        return;
-    }
-    enum step step = run(lead, order, &findings);
-    if (step != STEP_DONE) {
-        struct operation *operation = enlist(lead, order, &findings);
-        operation->first_on_key = true;
-        wait_for(operation, step);
-    }
+    struct operation *found;
+    LIST_FOREACH (found, &lead->node->operations[order->key.hash % OPERATION_BUCKETS], in_bucket)
+        if (found->order.key.hash == order->key.hash && keeps_order(&found->order) &&
+            found->order.place <= order->place)
+            break;
+    while (found && found->next_on_key && found->next_on_key->order.place <= order->place)
+        found = found->next_on_key;
+    return found;
 }
 
-void operation_submit(struct node *node, const struct order *order)
+static bool start(struct lead *lead, const struct order *order, uint64_t rewrite_below)
+{
+    struct findings findings = {.rewrite_below = rewrite_below};
+    bool queues = !TAILQ_EMPTY(&lead->waiting) && keeps_order(order);
+    struct operation *earlier = queues ? predecessor(lead, order) : NULL;
+    if (earlier) {
+        struct operation *operation = enlist(lead, order, &findings);
+        operation->next_on_key = earlier->next_on_key;
+        earlier->next_on_key = operation;
+        return false;
+    }
+    /* Those with a later place have done nothing yet but wait for this one's intent. */
+    struct operation *later = queues ? first_on_key(lead, order->key.hash) : NULL;
+    enum step step = run(lead, order, &findings);
+    if (step == STEP_DONE) {
+        resume(later);
+        return true;
+    }
+    struct operation *operation = enlist(lead, order, &findings);
+    operation->first_on_key = true;
+    operation->next_on_key = later;
+    if (later)
+        later->first_on_key = false;
+    wait_for(operation, step);
+    return false;
+}
+
+bool operation_submit(struct node *node, struct order *order)
 {
     struct lead *lead = lead_of(&node->partitions[order->key.partition], order->epoch);
     node->requests += order->command.verb < VERB_OFFER;
-    if (lead)
-        start(lead, order, 0);
-    else
+    if (!lead) {
         asker_answer(node, &order->asker, OUTCOME_BOUNCED, NULL);
+        return false;
+    }
+    const struct intent *intent = intent_of(lead, order);
+    order->place = intent ? intent->place : ++node->arrivals;
+    return start(lead, order, 0);
+}
+
+void operation_wake(struct lead *lead, uint64_t hash)
+{
+    struct operation *operation = first_on_key(lead, hash);
+    if (operation && !operation->loading && !operation->awaited)
+        resume(operation);
 }
 
 void operation_chore(struct lead *lead, const struct store_key *key, uint64_t rewrite_below)
@@ -540,6 +583,7 @@ bool operation_on_forward(struct node *node, const struct delivery *delivery)
     order.asker.tag = reader_u64(in);
     order.epoch = reader_u32(in);
     order.asker.attempt = reader_u8(in);
+    order.intent = reader_u8(in);
     order.policy = (struct policy){.siblings = order.command.siblings};
     order.policy.write_quorum = reader_u8(in);
     order.policy.durability = reader_u8(in);

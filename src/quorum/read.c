@@ -4,6 +4,7 @@
  * Anything else goes to the primary.
  */
 #include "quorum/coordinator.h"
+#include "quorum/intent.h"
 #include "quorum/route.h"
 
 #define HEDGE_AFTER_US (20 * MILLISECOND_US)
@@ -45,14 +46,16 @@ bool read_evaluate(const struct command *command, const struct row *row, uint32_
     return !evaluation.writes;
 }
 
-static bool able(const struct node *node, const struct partition *partition, uint64_t changed)
+static bool able(const struct node *node, const struct store_key *key, uint64_t changed)
 {
+    const struct partition *partition = &node->partitions[key->partition];
     const struct state *state = &partition->accepted;
     if (!partition->voter || !partition->filled || state_flush_due(state, node->now_s))
         return false;
     if (changed == ANY_STATE)
         return partition->in_step;
-    return state->changed == changed && changed <= partition->committed;
+    return state->changed == changed && changed <= partition->committed &&
+           partition->knows_intents && !intent_on(partition, key->hash);
 }
 
 /* Read repair: a replica that is catching up, and finds itself behind, asks for that key first. */
@@ -73,7 +76,9 @@ bool read_on_read(struct node *node, const struct delivery *delivery)
     const struct partition *partition = delivery->partition;
     message_skip_key(delivery);
     uint64_t tag = reader_u64(in), changed = reader_u64(in), theirs = reader_u64(in);
-    unsigned asked = reader_u8(in), flags = 0;
+    unsigned asked = reader_u8(in);
+    unsigned flags =
+        partition->in_step && intent_on(partition, delivery->key.hash) ? REPLY_IN_STEP : 0;
     if (in->failed)
         return false;
     node->requests++;
@@ -81,7 +86,7 @@ bool read_on_read(struct node *node, const struct delivery *delivery)
     struct row row;
     struct store_use use = {.now_s = node->now_s, .bump = asked & ASK_BUMP};
     row.stamp = 0;
-    if (able(node, partition, changed)) {
+    if (able(node, &delivery->key, changed)) {
         if (core_get(node, &delivery->key, &row, asked ? &use : NULL) == STORE_ON_DISK) {
             core_park(node, delivery, &delivery->key);
             return true;
@@ -181,7 +186,7 @@ static bool count_own_row(struct node *node, struct request *request, unsigned *
         return false;
     struct store_key key = request_key(request);
     struct row row;
-    bool is_able = able(node, partition, progress->firm ? ANY_STATE : progress->since);
+    bool is_able = able(node, &key, progress->firm ? ANY_STATE : progress->since);
     if (is_able && core_get(node, &key, &row, NULL) == STORE_ON_DISK)
         return false; /* it is asked like any other, and answers when the disk has */
     *candidates &= ~own;
@@ -221,7 +226,8 @@ bool read_start(struct node *node, struct request *request)
     progress->firm = weak(request, partition);
     progress->local = count_own_row(node, request, &candidates);
     /* A row that is still on its way to a commit is for the primary to answer. */
-    if ((progress->local && !progress->firm && contact_up(partition->primary)) ||
+    bool changing = progress->local ? !progress->firm : intent_on(partition, request->hash);
+    if ((changing && contact_up(partition->primary)) ||
         mask_count(candidates) + progress->local < progress->needed)
         return false;
 

@@ -1,7 +1,7 @@
 #include "quorum/replica.h"
 
 #include "quorum/election.h"
-#include "quorum/lead.h"
+#include "quorum/intent.h"
 #include "quorum/lease.h"
 #include "quorum/route.h"
 
@@ -82,6 +82,8 @@ void replica_accept(struct node *node, struct partition *partition, const struct
         partition->lease_until_us = 0;
     partition->accepted = *state;
     partition->voter = is_voter(node, state);
+    partition->knows_intents = true;
+    partition->intents_version = 0;
     replica_save(node, partition);
 }
 
@@ -103,6 +105,7 @@ void replica_conform(struct node *node, struct partition *partition, const struc
     replica_detach(node, partition);
     partition->filled = false;
     partition->promised = MAX(partition->promised, stamp_epoch(state->stamp));
+    intents_replace(node, partition, (struct reader){0});
     replica_accept(node, partition, state);
     store_clear(node->store, partition->index);
 }
@@ -155,6 +158,7 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
     /* The stream's stamps are above all that this replica has, so it need not look. */
     store_put(node->store, &delivery->key, &row);
     witness_record(node, &ticket, row.stamp);
+    intent_fulfil(delivery->partition, &ticket);
     node->requests += ticket.origin != 0;
     return true;
 }
@@ -185,11 +189,14 @@ bool replica_on_state(struct node *node, const struct delivery *delivery)
     bool attaches = reader_u8(delivery->in);
     struct state state;
     struct ticket ticket;
-    if (!state_decode(delivery->in, &state) || !ticket_decode(delivery->in, &ticket))
+    bool valid = state_decode(delivery->in, &state);
+    struct reader intents = intents_read(delivery->in);
+    if (!valid || !ticket_decode(delivery->in, &ticket))
         return false;
     if (attaches)
         attach(node, delivery, state.stamp);
     if (follows(delivery, state.stamp)) {
+        intents_replace(node, delivery->partition, intents);
         replica_accept(node, delivery->partition, &state);
         witness_record(node, &ticket, state.stamp);
     }

@@ -1,5 +1,5 @@
 /* The primary's periodic work. At most one state record of its making is in flight at a time. */
-#include "quorum/lead.h"
+#include "quorum/intent.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
 #include "repair/expire.h"
@@ -233,6 +233,7 @@ void steward_review(struct lead *lead)
     }
     if (lead_of(partition, lead->epoch)) {
         steward_flush_if_due(lead);
+        intents_review(lead);
         operation_review(lead);
         if (partition->accepted.stamp <= partition->committed)
             amend_state(lead);

@@ -125,6 +125,14 @@ unsigned lead_up(const struct lead *lead)
     return up;
 }
 
+unsigned lead_durably_in_step(const struct lead *lead, uint64_t ordinal)
+{
+    unsigned mask = 0;
+    FOR_EACH_BIT (slot, lead->in_step)
+        mask |= (unsigned)(lead->followers[slot].contact->synced >= ordinal) << slot;
+    return mask;
+}
+
 enum room lead_room(const struct lead *lead)
 {
     enum room own = lead->node->self.room;

@@ -102,6 +102,8 @@ void lead_note_settled(struct lead *lead, unsigned slot);
 unsigned lead_slot(const struct lead *lead, const struct contact *contact);
 /* The slots of this node and of the attached followers that answer. */
 unsigned lead_up(const struct lead *lead);
+/* Those in step that have also synced everything up to `ordinal`. */
+unsigned lead_durably_in_step(const struct lead *lead, uint64_t ordinal);
 /* ROOM_AMPLE, ROOM_FULL or ROOM_BEHIND, for the owners together. */
 enum room lead_room(const struct lead *lead);
 bool lead_on_plea(struct node *node, const struct delivery *delivery);

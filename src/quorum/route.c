@@ -39,7 +39,7 @@ static void learn(struct node *node, struct partition *partition, struct contact
 {
     if (partition->primary != primary || partition->epoch != stamp_epoch(state->stamp))
         coordinator_reconsider(node);
-    if (state->horizon != partition->known.horizon)
+    if (state->stamp != partition->known.stamp)
         partition->evict_asked_us = 0;
     partition->primary = primary;
     partition->epoch = stamp_epoch(state->stamp);

@@ -68,15 +68,6 @@ static bool plan(const struct lead *lead, struct state *state)
     return state_plan(state, ids, count);
 }
 
-/* Those in step that have also synced everything up to the last state record. */
-static unsigned durably_in_step(const struct lead *lead, uint64_t ordinal)
-{
-    unsigned mask = 0;
-    FOR_EACH_BIT (slot, lead->in_step)
-        mask |= (unsigned)(lead->followers[slot].contact->synced >= ordinal) << slot;
-    return mask;
-}
-
 static bool move(struct lead *lead)
 {
     const struct state *accepted = &lead->partition->accepted;
@@ -102,7 +93,7 @@ static bool move(struct lead *lead)
         mask_majority(state.future, ready)) {
         state.phase = PHASE_JOINT;
     } else if (state.phase == PHASE_JOINT && (state.future & (1u << lead->self)) &&
-               mask_majority(state.future, durably_in_step(lead, lead->state_ordinal))) {
+               mask_majority(state.future, lead_durably_in_step(lead, lead->state_ordinal))) {
         state_conclude(&state, state.future);
     } else {
         return false;
@@ -129,7 +120,7 @@ static void collect_tombstones(struct lead *lead)
     /* The clock may have been wrong, and set back since. */
     lead->collection.born = MIN(lead->collection.born, lead_born(lead));
     if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= lead->collection.born ||
-        (state.owners & ~durably_in_step(lead, lead->collection.ordinal)))
+        (state.owners & ~lead_durably_in_step(lead, lead->collection.ordinal)))
         return;
     state.tombstones = lead->collection.stamp;
     state.born_floor = MAX(state.born_floor, lead->collection.born + 1);

@@ -4,6 +4,7 @@
 
 #include <cmocka.h>
 
+#include "quorum/intent.h"
 #include "quorum/replica.h"
 
 /* Such a node promises nothing, so it would keep the old primary's state for ever. */
@@ -20,6 +21,7 @@ static void unlisted_node_refuses_a_primary_older_than_its_route(void **unused)
     struct buffer attachment = {0};
     buffer_put_u8(&attachment, true);
     state_encode(&attachment, &state);
+    intents_encode(&attachment, &partition);
 
     struct reader in = reader_of(attachment.bytes, attachment.size);
     assert_true(replica_on_state(

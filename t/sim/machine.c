@@ -186,6 +186,7 @@ static void configure(struct machine *machine)
                  .partitions = settings->partitions,
                  .weight_milli = 1000,
                  .router = machine->router,
+                 .evicts = settings->memory_only || settings->disk_limit_kb,
                  .settings = "",
                  .random_seed = random_next(&world->random),
                  .saved = reader_of(machine->record.bytes, machine->record.size)},

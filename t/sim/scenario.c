@@ -18,6 +18,7 @@
 #define DETOUR_US (2 * SECOND_US)
 #define OUTAGE_US (2 * SECOND_US)
 #define QUIET_US (4 * SECOND_US)
+#define STALL_US (6 * SECOND_US) /* longer than a new node waits for primaries */
 /* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
 #define RING_TIME_ERROR_US (300 * MILLISECOND_US)
 
@@ -181,7 +182,7 @@ static void stall_join(struct world *world)
     struct machine *joiner = machine_new(world, false);
     machine_start(joiner);
     world_await_closely(world, joiner_outside, "one more has joined");
-    faults_strike(joiner, FAULT_freeze, OUTAGE_US);
+    faults_strike(joiner, FAULT_freeze, STALL_US);
     world_await_closely(world, joiner_alone, "it has a link");
     clients_set_through(joiner);
     await_recovery(world);

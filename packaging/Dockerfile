@@ -21,4 +21,4 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 11211
 ENTRYPOINT ["ringcached"]
-CMD ["-l", "0.0.0.0"]
+CMD ["-l", "*"]

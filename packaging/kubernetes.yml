@@ -1,11 +1,13 @@
 # A ring of three. Make its secret first:
 #   kubectl create secret generic ringcached --from-literal=secret="$(openssl rand -base64 32)"
-# Clients connect to ringcached:11211. Any pod can, unless a NetworkPolicy or -Y says otherwise.
+# Applications use the router of kubernetes-sidecar.yml, or else the Service ringcached:11211.
+# Any pod can connect, unless a NetworkPolicy or -Y says otherwise.
 apiVersion: v1
 kind: Service
 metadata:
   name: ringcached
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {app.kubernetes.io/name: ringcached}
   ports:
     - {name: memcached, port: 11211}
@@ -16,6 +18,7 @@ metadata:
   name: ringcached-peers
 spec:
   clusterIP: None
+  ipFamilyPolicy: PreferDualStack
   publishNotReadyAddresses: true # pods must find each other in order to become ready
   selector: {app.kubernetes.io/name: ringcached}
   ports:
@@ -65,12 +68,12 @@ spec:
         - name: ringcached
           image: ringcached:0.1.0
           args:
-            - --listen=0.0.0.0
+            - --listen=* # IPv4 and IPv6
             - --memory-limit=1024
             - --data-dir=/data/ringcached-data
             - --secret-file=/etc/ringcached/secret
-            - --http-listen=0.0.0.0:11280
-            - --peer-listen=0.0.0.0:11311
+            - --http-listen=*:11280
+            - --peer-listen=*:11311
             - --advertise=$(POD_NAME).ringcached-peers:11311
             - --advertise-client=$(POD_NAME).ringcached-peers:11211
             - --join=ringcached-0.ringcached-peers:11311,ringcached-1.ringcached-peers:11311,ringcached-2.ringcached-peers:11311
@@ -83,6 +86,10 @@ spec:
             - {name: memcached, containerPort: 11211}
             - {name: peer, containerPort: 11311}
             - {name: http, containerPort: 11280}
+          lifecycle:
+            # The Service goes on sending new connections for a moment after a pod is told to stop.
+            preStop:
+              exec: {command: [sleep, "10"]}
           startupProbe:
             httpGet: {path: /livez, port: http}
             periodSeconds: 2

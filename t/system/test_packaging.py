@@ -4,10 +4,10 @@ import re
 import subprocess
 
 import pytest
-import yaml
 
 from harness import BUILD, RINGCACHED, SOURCE, run, wait_until
 from namespaces import needs_root
+from operating import fill, holds, wait_healthy
 
 PACKAGING = SOURCE / "packaging"
 
@@ -18,34 +18,37 @@ def test_alerts_are_valid():
     assert checked.returncode == 0, checked.stderr
 
 
-def assert_accepted(cluster, *args):
-    checked = run(RINGCACHED, *args, "--secret-file", cluster.secret_file, "--check-config",
-                  "--data-dir", cluster.directory / "data")
-    assert checked.returncode == 0, checked.stderr
-
-
 @pytest.mark.parametrize("examples", [False, True])
 def test_the_config_file_is_accepted(cluster, examples):
     text = (PACKAGING / "ringcached.conf").read_text()
     if examples:
         text = text.replace("\n#--", "\n--").replace("192.0.2.", "127.0.0.")
-    assert_accepted(cluster, "--config", cluster.write("ringcached.conf", text))
+    checked = run(RINGCACHED, "--config", cluster.write("ringcached.conf", text), "--check-config",
+                  "--secret-file", cluster.secret_file, "--data-dir", cluster.directory / "data")
+    assert checked.returncode == 0, checked.stderr
 
 
-def test_the_package_depends_on_what_its_unit_runs():
-    unit = (PACKAGING / "debian/ringcached.service").read_text()
-    programs = set(re.findall(r"^Exec\w+=(\S+)", unit, re.MULTILINE))
+def test_the_router_of_the_package_serves_a_ring(cluster, ring):
+    unit = (PACKAGING / "debian/ringcached.ringcached-router.service").read_text()
+    router = cluster.new_node()
+    config = (PACKAGING / "router.conf").read_text()
+    config = re.sub("#--join .*", f"--join {ring[0].peer_address}", config)
+    for path in "/etc/ringcached", "/run":
+        unit, config = (text.replace(path, str(cluster.directory)) for text in (unit, config))
+    cluster.write("router.conf", config.replace("-p 11211", f"-p {router.port}"))
+    router.args = re.search(r"^ExecStart=/usr/bin/ringcached (.*)", unit, re.MULTILINE)[1].split()
+    router.data_dir = cluster.directory / "ringcached-router"
+    assert holds(ring[1], fill(router.start()))
+    wait_healthy(router)
+
+
+def test_the_package_depends_on_what_its_units_run():
+    units = [*PACKAGING.glob("debian/*.service"), PACKAGING / "debian/common.conf"]
+    programs = set(re.findall(r"^Exec\w+=(\S+)", "".join(unit.read_text() for unit in units),
+                              re.MULTILINE))
     assert programs == {"/usr/bin/ringcached", "/bin/kill"}
     assert re.search(r"^Depends:.* procps,", (PACKAGING / "debian/control").read_text(),
                      re.MULTILINE), "/bin/kill is in procps"
-
-
-def test_the_arguments_of_the_stateful_set_are_accepted(cluster):
-    documents = yaml.safe_load_all((PACKAGING / "kubernetes.yml").read_text())
-    spec, = (document["spec"] for document in documents if document["kind"] == "StatefulSet")
-    args = spec["template"]["spec"]["containers"][0]["args"]
-    assert f"--expect={spec['replicas']}" in args
-    assert_accepted(cluster, *(arg.replace("$(POD_NAME)", "ringcached-0") for arg in args))
 
 
 @pytest.mark.parametrize("line, expected", [

@@ -143,17 +143,58 @@ static bool dump(struct parse *parse, struct line *line, enum form form)
     return ask_host(parse, line, form, (struct proto_admin){.verb = ADMIN_DUMP});
 }
 
-/* Scripts that tune memcached's allocator keep working; there is nothing here to tune. */
-static bool tune(struct parse *parse, struct line *line)
+static bool word_signed(struct word word)
 {
-    static const char *const knobs[] = {"automove", "reassign", "tune",  "mode",  "temp_ttl",
-                                        "enable",   "disable",  "crawl", "sleep", "tocrawl"};
-    struct word knob = line_word(line);
-    for (size_t i = 0; i < COUNT_OF(knobs); i++) {
-        if (word_is(knob, knobs[i]))
-            return answer(parse, line, MESSAGE_OK);
+    uint32_t number;
+    return word_u32(word.size && word.bytes[0] == '-' ? word_rest(word) : word, &number);
+}
+
+static bool word_fraction(struct word word)
+{
+    size_t digits = 0, points = 0;
+    for (size_t i = 0; i < word.size; i++) {
+        digits += word.bytes[i] >= '0' && word.bytes[i] <= '9';
+        points += word.bytes[i] == '.';
     }
-    return answer(parse, line, MESSAGE_UNKNOWN);
+    return digits && points <= 1 && digits + points == word.size;
+}
+
+/* In `form`, # stands for a whole number, % for a fraction and * for any word. */
+static bool has_form(struct line line, const char *form)
+{
+    while (*form) {
+        struct word word = line_word(&line);
+        size_t size = strcspn(form, " ");
+        bool literal = word.size == size && !memcmp(word.bytes, form, size);
+        if (!(literal && *form >= 'a') && !(*form == '#' && word_signed(word)) &&
+            !(*form == '%' && word_fraction(word)) && !(*form == '*' && word.size))
+            return false;
+        form += size + (form[size] == ' ');
+    }
+    return line_done(&line);
+}
+
+/* Scripts that tune memcached's allocator keep working; there is nothing here to tune. */
+static bool tune(struct parse *parse, const struct line *line, const char *const *forms)
+{
+    while (*forms && !has_form(*line, *forms))
+        forms++;
+    return answer(parse, line, *forms ? MESSAGE_OK : MESSAGE_UNKNOWN);
+}
+
+static bool slabs(struct parse *parse, struct line *line)
+{
+    static const char *const forms[] = {"reassign # #",      "automove #",
+                                        "automove ratio %",  "automove freeratio %",
+                                        "automove window #", NULL};
+    return tune(parse, line, forms);
+}
+
+static bool lru(struct parse *parse, struct line *line)
+{
+    static const char *const forms[] = {"tune # # % %", "mode flat", "mode segmented", "temp_ttl #",
+                                        NULL};
+    return tune(parse, line, forms);
 }
 
 static bool crawler(struct parse *parse, struct line *line)
@@ -164,7 +205,9 @@ static bool crawler(struct parse *parse, struct line *line)
         return dump(parse, &rest, FORM_METADUMP);
     if (word_is(action, "mgdump"))
         return dump(parse, &rest, FORM_MGDUMP);
-    return tune(parse, line);
+    static const char *const forms[] = {"enable",  "disable",   "crawl *",
+                                        "sleep #", "tocrawl #", NULL};
+    return tune(parse, line, forms);
 }
 
 static bool configuration(struct parse *parse, struct line *line)
@@ -193,8 +236,8 @@ static const struct {
     {"shutdown", shut_down},
     {"refresh_certs", refresh_certificates},
     {"lru_crawler", crawler},
-    {"lru", tune},
-    {"slabs", tune},
+    {"lru", lru},
+    {"slabs", slabs},
     {"watch", watch},
 };
 

@@ -242,6 +242,11 @@ static void admin_commands_reach_the_host(void **state)
              "VERSION 1.6.45\r\nSTAT zone a??b\r\nEND\r\nERROR\r\nRESET\r\nOK\r\n"
              "MEMLIMIT_TOO_SMALL cannot set maxbytes to less than 8m\r\nOK\r\n"
              "SERVER_ERROR no TLS\r\nSERVER_ERROR: shutdown not enabled\r\nOK\r\n");
+    converse(
+        "verbosity invalid\r\nverbosity\r\nslabs automove x\r\nslabs enable\r\nlru mode odd\r\n"
+        "lru tune 10 25 0.2 2\r\nlru temp_ttl -1\r\nlru_crawler sleep\r\nlru_crawler crawl all\r\n",
+        "CLIENT_ERROR bad command line format\r\nCLIENT_ERROR bad command line format\r\n"
+        "ERROR\r\nERROR\r\nERROR\r\nOK\r\nOK\r\nERROR\r\nOK\r\n");
     converse("config get cluster\r\nget AmazonElastiCache:cluster\r\n",
              "CONFIG cluster 0 22\r\n12\none|10.0.0.1|11211\n\r\nEND\r\n"
              "VALUE AmazonElastiCache:cluster 0 22\r\n12\none|10.0.0.1|11211\n\r\nEND\r\n");

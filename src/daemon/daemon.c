@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "daemon/control.h"
 #include "daemon/credentials.h"
+#include "daemon/data_place.h"
 #include "daemon/discovery.h"
 #include "daemon/host.h"
 #include "daemon/listeners.h"
@@ -148,8 +149,11 @@ static void on_signal(evutil_socket_t descriptor, short what, void *context)
 
 /* ---- Running ---- */
 
-static void log_ignored_options(const struct text_list *ignored)
+static void log_notices(const struct options *options)
 {
+    for (size_t i = 0; i < options->notices.count; i++)
+        log_text(LOG_LEVEL_WARNING, options->notices.items[i]);
+    const struct text_list *ignored = &options->ignored;
     struct buffer names = {0};
     for (size_t i = 0; i < ignored->count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", ignored->items[i]);
@@ -164,10 +168,13 @@ static void start_serving(struct chore *chore)
     struct server *server = CONTAINER_OF(chore, struct server, start_serving);
     const struct options *options = server->daemon.options;
     server->serving = true;
-    clients_accept(server->daemon.clients, &server->listeners.plain, &server->listeners.encrypted);
+    clients_accept(server->daemon.clients, server->listeners.clients,
+                   server->listeners.client_count);
     log_start_timestamps();
-    log_ignored_options(&options->ignored);
-    process_ready(&server->process);
+    log_notices(options);
+    if (options->data_dir && !options_given(options, "data-dir"))
+        log_line(LOG_LEVEL_INFO, "the data directory is %s", data_dir_path(server->host.dir));
+    process_ready(&server->process, &server->listeners.ports);
     log_line(LOG_LEVEL_INFO, PACKAGE_STRING " serves clients at %s",
              options->unix_socket ? options->unix_socket : options->advertise_client);
 }
@@ -303,21 +310,31 @@ static bool serve(struct server *server)
     return ok;
 }
 
-int daemon_run(const struct options *options)
+/* All that --check-config shares with a start. Returns an exit status. */
+static int prepare(struct server *server, struct options *options)
+{
+    if (!process_check(options) || !credentials_open(&server->credentials, options))
+        return EXIT_HOPELESS;
+    if (!listeners_open(&server->listeners, options) || !data_place_prepare(options))
+        return EXIT_FAILURE;
+    return host_check(options);
+}
+
+int daemon_run(struct options *options)
 {
     struct server server = {.daemon.options = options};
     umask(077);
     log_set_verbosity((unsigned)options->verbosity);
-    bool ok = process_check(options) && credentials_open(&server.credentials, options);
-    if (ok && options->check_config) {
-        log_ignored_options(&options->ignored);
+    int status = prepare(&server, options);
+    if (status == EXIT_SUCCESS && options->check_config) {
+        log_notices(options);
         puts("The configuration is valid.");
-    } else if (ok) {
-        ok = listeners_open(&server.listeners, options) &&
-             process_start(&server.process, options) && serve(&server);
+    } else if (status == EXIT_SUCCESS &&
+               !(process_start(&server.process, options) && serve(&server))) {
+        status = EXIT_FAILURE;
     }
     process_end(&server.process);
     listeners_close(&server.listeners);
     credentials_close(&server.credentials);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }

@@ -6,6 +6,10 @@
 #include "net/client_metrics.h"
 #include "net/turns.h"
 
+/* Exit statuses that tell a service manager not to try again. */
+#define EXIT_USAGE 64 /* as memcached */
+#define EXIT_HOPELESS 78
+
 struct event_base;
 
 struct daemon {
@@ -24,6 +28,6 @@ struct daemon {
 void daemon_stop(struct daemon *daemon);
 
 /* Runs a node until it is stopped, and returns the exit status. */
-int daemon_run(const struct options *options);
+int daemon_run(struct options *options);
 
 #endif

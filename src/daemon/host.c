@@ -1,6 +1,8 @@
 #include "daemon/host.h"
 
+#include <inttypes.h>
 #include <openssl/rand.h>
+#include <stdlib.h>
 #include <systemd/sd-id128.h>
 
 #include "base/check.h"
@@ -18,7 +20,18 @@ static void on_log(void *context, enum log_level level, const char *line)
 static void on_fatal(void *context, const char *line)
 {
     (void)context;
-    log_fatal(line);
+    log_exit(EXIT_HOPELESS, line);
+}
+
+static int status_of(const struct storage_error *error)
+{
+    return error->lasting ? EXIT_HOPELESS : EXIT_FAILURE;
+}
+
+static _Noreturn void on_disk_fatal(void *context, const struct storage_error *error)
+{
+    (void)context;
+    log_exit(status_of(error), error->text);
 }
 
 static void *on_dial(void *context, struct link *link, const char *address)
@@ -47,7 +60,7 @@ static void write_record(void *context)
     struct host *host = context;
     struct storage_error error;
     if (!data_dir_save(host->dir, RING_RECORD, host->record.bytes, host->record.size, &error))
-        log_fatal(error.text);
+        on_disk_fatal(host, &error);
 }
 
 static void record_written(void *context)
@@ -90,15 +103,20 @@ static void on_disk_notice(void *context, const char *line)
     log_text(LOG_LEVEL_WARNING, line);
 }
 
-static void on_disk_fatal(void *context, const struct storage_error *error)
+static void check_fixed(const struct options *options, const char *name, uint64_t asked,
+                        uint32_t fixed)
 {
-    on_fatal(context, error->text);
+    if (options_given(options, name) && asked != fixed)
+        log_line(LOG_LEVEL_WARNING, "--%s %" PRIu64 " has no effect: this ring was founded with %u",
+                 name, asked, fixed);
 }
 
 static struct store *open_store(void *context, const struct ring_shape *shape)
 {
     struct host *host = context;
     const struct options *options = host->daemon->options;
+    check_fixed(options, "replicas", options->replicas, shape->replicas);
+    check_fixed(options, "partitions", options->partitions, shape->partitions);
     host->prefaulter = prefaulter_open();
     if (!host->prefaulter)
         log_fatal("cannot start a thread: out of memory or over the limit on processes");
@@ -116,7 +134,7 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
         struct storage_error error;
         host->disk = real_disk_open(host->dir, &config, &disk_host, &error);
         if (!host->disk)
-            log_fatal(error.text);
+            on_disk_fatal(host, &error);
     }
     return host->daemon->store = store_open(&config, host->disk);
 }
@@ -141,9 +159,13 @@ static bool open_data_dir(struct host *host, const char *path)
 {
     struct storage_error error;
     host->dir = data_dir_open(path, &error);
-    return (host->dir && data_dir_read(host->dir, RING_RECORD, &host->saved, &error) &&
-            data_dir_read(host->dir, PREDECESSOR_RECORD, &host->predecessor, &error)) ||
-           log_failure("%s", error.text);
+    if (host->dir && data_dir_read(host->dir, RING_RECORD, &host->saved, &error) &&
+        data_dir_read(host->dir, PREDECESSOR_RECORD, &host->predecessor, &error))
+        return true;
+    if (error.lasting)
+        on_disk_fatal(host, &error);
+    bool chosen = options_given(host->daemon->options, "data-dir");
+    return log_failure("%s%s", error.text, chosen ? "" : "; --data-dir names another");
 }
 
 static void configure(struct host *host, const struct options *options)
@@ -160,8 +182,7 @@ static void configure(struct host *host, const struct options *options)
                  .partitions = (unsigned)options->partitions,
                  .weight_milli = (unsigned)options->weight_milli,
                  .router = options->router,
-                 .evicts =
-                     (options->memory_only || options->disk_limit_mb) && !options->no_eviction,
+                 .evicts = options_evict(options),
                  .settings = (const char *)host->settings.bytes,
                  .random_seed = random_u64(),
                  .saved = reader_of(host->saved.bytes, host->saved.size),
@@ -175,6 +196,16 @@ static void configure(struct host *host, const struct options *options)
         .memory_only = options->memory_only,
         .boot_id = boot_id(),
     };
+}
+
+int host_check(const struct options *options)
+{
+    struct store_config config = {.disk_limit_bytes = options->disk_limit_mb << 20};
+    struct storage_error error;
+    if (!options->data_dir || real_disk_check(options->data_dir, &config, &error))
+        return EXIT_SUCCESS;
+    log_text(LOG_LEVEL_ERROR, error.text);
+    return status_of(&error);
 }
 
 bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, struct peer_tls *tls,

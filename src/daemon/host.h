@@ -25,6 +25,9 @@ struct host {
     struct chore tell_saved;
 };
 
+/* What can be known of the data directory without locking it: 0, or an exit status after logging.
+ */
+int host_check(const struct options *options);
 /*
  * `host` starts as all zeroes. Locks the data directory and opens `daemon->turns->node`; false
  * after logging the cause. Takes the peer sockets over.

@@ -3,24 +3,31 @@
 #define DAEMON_LISTENERS_H
 
 #include "daemon/options.h"
-#include "net/address.h"
+#include "net/clients.h"
 
 /* One item of --listen. */
 struct client_listener {
     struct address address;
+    struct client_terms terms;
     bool wanted; /* not left out by -p 0 or -s */
-    bool encrypted;
 };
 
+/* False after logging the cause. */
 bool client_listener_parse(struct client_listener *listener, const struct options *options,
                            const char *text);
 
 struct listeners {
-    struct sockets plain, encrypted, peers, http;
+    struct client_sockets clients[CLIENT_TERMS_COUNT];
+    size_t client_count;
+    struct sockets peers, http;
     const char *unix_path; /* once it is ours */
+    struct buffer ports;   /* of the clients' sockets, as MEMCACHED_PORT_FILENAME lists them */
 };
 
-/* `listeners` starts as all zeroes. False after logging the cause. */
+/*
+ * `listeners` starts as all zeroes. False after logging the cause. Under --check-config it only
+ * finds out whether it could, were the addresses not in use.
+ */
 bool listeners_open(struct listeners *listeners, const struct options *options);
 /* Closes the sockets that nobody took over, and removes the Unix socket's file. */
 void listeners_close(struct listeners *listeners);

@@ -3,8 +3,6 @@
 
 #include "daemon/daemon.h"
 
-#define EXIT_USAGE 64 /* as memcached */
-
 /* False if the options ask for no text. */
 static bool print_text(const struct options *options)
 {

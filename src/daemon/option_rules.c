@@ -7,9 +7,9 @@
 #include "daemon/option_table.h"
 #include "net/log.h"
 #include "net/text_file.h"
-#include "proto/control.h"
 
 #define ZONE_MAX_BYTES 64
+#define DATA_FILE_SUFFIX ".ringcached"
 
 /* ---- Policies ---- */
 
@@ -108,6 +108,62 @@ static char *reachable_text(struct address address, const char *fallback)
     return must_strdup(text);
 }
 
+static bool complete_port(struct options *options)
+{
+    if (options->udp_port) {
+        options_notice(options, "-U (--udp-port): UDP is not served; clients must use TCP");
+        if (!options_given(options, "port"))
+            options->port = options->udp_port;
+        options->udp_port = 0;
+    }
+    if (options->port != PORT_ANY)
+        return true;
+    if (!options->data_dir && !options->memory_only && !options->disk_limit_mb &&
+        !options->unix_socket && !options->router) {
+        options_notice(options, "-p -1 without --data-dir: items are kept in memory only");
+        options->memory_only = true;
+    }
+    options->port = address_free_port();
+    return options->port || log_failure("-p -1: no port is free");
+}
+
+/* `taken` is the address of another option, or NULL. */
+static bool check_apart(const struct address *address, const char *option, const char *taken)
+{
+    struct address other;
+    if (!taken || !address_parse(&other, taken, 0) || other.port != address->port)
+        return true;
+    bool same_family = !strchr(other.host, ':') == !strchr(address->host, ':');
+    bool overlap = !*other.host || !*address->host || strcmp(other.host, address->host) == 0 ||
+                   (same_family && (address_is_wildcard(&other) || address_is_wildcard(address)));
+    return !overlap || log_failure("%s %s: another option has that port too", option, taken);
+}
+
+static bool complete_listeners(struct options *options)
+{
+    struct address http;
+    if (options->http_listen && address_parse(&http, options->http_listen, 0) &&
+        !check_apart(&http, "--peer-listen", options->peer_listen))
+        return false;
+    for (size_t i = 0; i < options->listen.count; i++) {
+        struct client_listener listener;
+        if (!client_listener_parse(&listener, options, options->listen.items[i]))
+            return false;
+        if (!listener.wanted)
+            continue;
+        if (!check_apart(&listener.address, "--peer-listen", options->peer_listen) ||
+            !check_apart(&listener.address, "--http-listen", options->http_listen))
+            return false;
+        if (!options->first_port)
+            options->first_port = listener.address.port;
+        if (!options->advertise_client)
+            options->advertise_client = reachable_text(listener.address, options->advertise);
+    }
+    return options->first_port || options->unix_socket ||
+           log_failure(
+               "-p 0 leaves nothing to listen on, since UDP is not served: give a port, or -s");
+}
+
 static bool complete_addresses(struct options *options)
 {
     if (!check_address("--peer-listen", options->peer_listen, false) ||
@@ -123,17 +179,62 @@ static bool complete_addresses(struct options *options)
         address_parse(&peer, options->peer_listen, 0))
         options->advertise = reachable_text(peer, NULL);
 
-    bool listens = options->unix_socket != NULL;
-    for (size_t i = 0; i < options->listen.count; i++) {
-        struct client_listener listener;
-        if (!client_listener_parse(&listener, options, options->listen.items[i]))
-            return log_failure("-l (--listen) takes HOST, HOST:PORT or [IPV6]:PORT, not \"%s\"",
-                               options->listen.items[i]);
-        listens |= listener.wanted;
-        if (listener.wanted && !options->advertise_client)
-            options->advertise_client = reachable_text(listener.address, options->advertise);
+    return complete_listeners(options);
+}
+
+/* ---- Where the data goes ---- */
+
+/* FILE:SIZE, and perhaps the kind of pages that memcached keeps there. Cuts `text` to FILE. */
+static bool parse_ext_path(char *text, uint64_t *size_mb)
+{
+    char *rest = text;
+    strsep(&rest, ":");
+    return *text && rest &&
+           option_parse_number(option_named("disk-limit", false), strsep(&rest, ":"), size_mb) &&
+           *size_mb;
+}
+
+static bool complete_storage(struct options *options)
+{
+    if (options->memory_only || options->router) {
+        if (options->memory_file)
+            text_list_add(&options->ignored, "-e (--memory-file)");
+        if (options->ext_paths.count)
+            text_list_add(&options->ignored, "-o ext_path");
+        return true;
     }
-    return listens || log_failure("-p 0 leaves nothing to listen on: give a port, or -s");
+    uint64_t largest_mb = 0, size_mb;
+    for (size_t i = 0; i < options->ext_paths.count; i++) {
+        char *file = must_strdup(options->ext_paths.items[i]);
+        bool ok = parse_ext_path(file, &size_mb);
+        if (ok && size_mb > largest_mb) {
+            largest_mb = size_mb;
+            free(options->data_file);
+            options->data_file = must_strdup(file);
+        }
+        free(file);
+        if (!ok)
+            return log_failure("-o ext_path takes FILE:SIZE, such as /data/file:64g, not \"%s\"",
+                               options->ext_paths.items[i]);
+    }
+    if (options->ext_paths.count > 1)
+        options_notice(options, "of the ext_path files only the largest is used: %s",
+                       options->data_file);
+    if (!options_given(options, "disk-limit"))
+        options->disk_limit_mb = largest_mb;
+
+    if (options->data_dir) {
+        free(options->data_file);
+        options->data_file = NULL;
+    } else if (!options->data_file && options->memory_file) {
+        options->data_file = must_strdup(options->memory_file);
+    }
+    if (options->data_file) {
+        struct buffer path = {0};
+        buffer_printf(&path, "%s" DATA_FILE_SUFFIX, options->data_file);
+        options->data_dir = (char *)path.bytes;
+    }
+    return true;
 }
 
 /* ---- Combinations ---- */
@@ -144,11 +245,11 @@ static bool check_combinations(const struct options *o)
         bool broken;
         const char *message;
     } rules[] = {
-        {o->udp_port, "-U (--udp-port): UDP is not supported; give -U 0 or leave it out"},
         {o->sasl && !o->auth_file,
-         "-S (--enable-sasl) needs users: give -Y FILE, or set MEMCACHED_SASL_PWDB"},
+         "-S (--enable-sasl) needs a file of USER:PASSWORD lines, as Cyrus SASL's database is not "
+         "read: give -Y FILE, or set MEMCACHED_SASL_PWDB"},
         {o->tls && !o->tls_chain, "-Z (--enable-ssl) needs -o ssl_chain_cert=FILE"},
-        {o->tls && o->tls_verify_mode && !o->tls_ca,
+        {o->tls && o->tls_verify_mode > 1 && !o->tls_ca,
          "-o ssl_verify_mode needs -o ssl_ca_cert=FILE"},
         {o->memory_only && o->disk_limit_mb, "--disk-limit has no meaning under --memory-only"},
         {o->router && !o->join.count, "--router needs --join"},
@@ -157,6 +258,7 @@ static bool check_combinations(const struct options *o)
         {o->advertise && !o->peer_listen, "--advertise needs --peer-listen"},
         {o->join.count && !o->router && !o->peer_listen, "--join needs --peer-listen, or --router"},
         {o->expect && !o->join.count, "--expect needs --join"},
+        {o->expect > o->join.count, "--expect needs that many addresses in --join"},
         {o->peer_listen && !o->secret_file, "--peer-listen needs --secret-file"},
         {o->router && !o->secret_file, "--router needs --secret-file"},
         {o->peer_listen && !o->data_dir,
@@ -175,9 +277,6 @@ bool options_complete(struct options *options)
     const char *sasl_users = getenv("MEMCACHED_SASL_PWDB");
     if (options->sasl && !options->auth_file && sasl_users)
         options->auth_file = must_strdup(sasl_users);
-    if (!check_combinations(options) || !complete_addresses(options) || !complete_policies(options))
-        return false;
-    if (!options->data_dir && !options->memory_only && !options->router)
-        options->data_dir = must_strdup(DEFAULT_DATA_DIR);
-    return true;
+    return complete_storage(options) && complete_port(options) && check_combinations(options) &&
+           complete_addresses(options) && complete_policies(options);
 }

@@ -15,6 +15,8 @@
 #define DAY_S 86400
 #define MEGABYTES_MAX (UINT64_C(1) << 32)
 
+static const struct option_word any_port[] = {{"-1", PORT_ANY}, {0}};
+static const struct option_word any_backlog[] = {{"-1", INT32_MAX}, {0}};
 static const struct option_word protocols[] = {
     {"auto", PROTO_AUTO}, {"ascii", PROTO_TEXT}, {"binary", PROTO_BINARY}, {0}};
 static const struct option_word durabilities[] = {{"buffered", DURABILITY_BUFFERED},
@@ -47,31 +49,39 @@ static const struct option_word tls_versions[] = {
 const struct option_row option_rows[] = {
     HEADING("Clients"),
     ROW("listen", 'l', LIST, "ADDRESS[,...]", listen, "127.0.0.1",
-        "Listen on HOST, HOST:PORT or [IPV6]:PORT; * is every interface. Under -Z, "
-        "notls:ADDRESS stays plain. May be repeated.", .stat = "inter"),
+        "Listen on HOST, HOST:PORT or [IPV6]:PORT; * is every interface. Under -Z, the prefix "
+        "notls: stays plain, btls: asks for no certificate and mtls: demands one. Then "
+        "proto[ascii]:, proto[binary]: or proto[negotiating]: may follow. May be repeated.", .stat = "inter"),
     ROW("port", 'p', NUMBER, "PORT", port, "11211",
-        "The port of addresses that name none; 0 leaves those out.",
-        .max = UINT16_MAX, .stat = "tcpport"),
+        "The port of addresses that name none; 0 leaves those out. -1 takes any free port, and "
+        "without --data-dir implies --memory-only.",
+        .max = UINT16_MAX, .words = any_port, .loose = true, .stat = "tcpport"),
     ROW("unix-socket", 's', TEXT, "PATH", unix_socket, NULL,
         "Listen on this Unix socket instead of TCP.", .stat = "domain_socket"),
     ROW("unix-mask", 'a', OCTAL, "MODE", unix_mask, "700",
-        "Permissions of the Unix socket, in octal.", .max = 0777, .stat = "umask"),
+        "Permissions of the Unix socket, in octal.", .max = 0777,
+        .loose = true, .stat = "umask"),
     ROW("udp-port", 'U', NUMBER, "PORT", udp_port, "0",
-        "UDP is not served, so anything but 0 is refused.", .max = UINT16_MAX, .stat = "udpport"),
+        "UDP is not served. Without -p this is the TCP port, as in memcached.",
+        .max = UINT16_MAX, .words = any_port, .loose = true, .optional = true, .stat = "udpport"),
     ROW("conn-limit", 'c', NUMBER, "N", conn_limit, "1024",
-        "Client connections at once; more are refused.", .min = 1, .max = MIB, .stat = "maxconns"),
+        "Client connections at once; more are refused.",
+        .min = 1, .max = MIB, .loose = true, .capped = true, .stat = "maxconns"),
     ROW("listen-backlog", 'b', NUMBER, "N", backlog, "1024",
-        "Connections that the kernel queues.", .min = 1, .max = INT32_MAX, .stat = "tcp_backlog"),
+        "Connections that the kernel queues.",
+        .max = INT32_MAX, .words = any_backlog, .loose = true, .stat = "tcp_backlog"),
     ROW("threads", 't', NUMBER, "N", threads, "4",
-        "Threads that serve clients.", .min = 1, .max = WORKERS_MAX, .stat = "num_threads"),
+        "Threads that serve clients.",
+        .min = 1, .max = WORKERS_MAX, .loose = true, .capped = true, .stat = "num_threads"),
     ROW("max-item-size", 'I', SIZE, "SIZE", item_max_bytes, "1m",
         "Values must be smaller than this.",
-        .min = KIB, .max = VALUE_MAX_BYTES, .stat = "item_size_max", .shared = true),
+        .min = KIB, .max = VALUE_MAX_BYTES, .loose = true, .capped = true,
+        .stat = "item_size_max", .shared = true),
     ROW("protocol", 'B', NUMBER, "NAME", protocol, "auto",
         "The protocol to speak; ascii includes meta.", .words = protocols),
     ROW("idle_timeout", 0, NUMBER, "SECONDS", idle_timeout_s, "0",
         "Close a connection that is idle this long; 0 never does.",
-        .max = INT32_MAX, .extended = true),
+        .max = INT32_MAX, .loose = true, .extended = true),
     ROW("stall-timeout", 0, NUMBER, "SECONDS", stall_timeout_s, "60",
         "Close a connection that for this long takes no replies, leaves a request unfinished or "
         "does not log in; 0 never does.", .max = DAY_S),
@@ -111,15 +121,20 @@ const struct option_row option_rows[] = {
 
     HEADING("Storage"),
     ROW("data-dir", 0, TEXT, "DIR", data_dir, NULL,
-        "Where the node keeps its data and its identity. Required in a ring. A lone node uses "
-        "./ringcached-data, or nothing under --memory-only."),
-    ROW("memory-limit", 'm', NUMBER, "MEGABYTES", memory_mb, "256",
+        "Where the node keeps its data and its identity. Required in a ring. A lone node "
+        "usually takes ./ringcached-data, or nothing under --memory-only."),
+    ROW("memory-file", 'e', TEXT, "FILE", memory_file, NULL,
+        "Without --data-dir, keep the data in the directory FILE.ringcached."),
+    ROW("ext_path", 0, LINES, "FILE:SIZE", ext_paths, NULL,
+        "The same, and without --disk-limit evict at SIZE. Of several, the largest is used.",
+        .extended = true),
+    ROW("memory-limit", 'm', MEGABYTES, "MEGABYTES", memory_mb, "256",
         "RAM for items, index, write buffer and disk cache together.",
-        .min = 1, .max = MEGABYTES_MAX),
+        .min = 1, .max = MEGABYTES_MAX, .loose = true),
     FLAG("memory-only", 0, memory_only,
          "Keep items in RAM alone, and evict at --memory-limit.", .shared = true),
     FLAG("disable-evictions", 'M', no_eviction, "Refuse writes rather than evict."),
-    ROW("disk-limit", 0, NUMBER, "MEGABYTES", disk_limit_mb, "0",
+    ROW("disk-limit", 0, MEGABYTES, "MEGABYTES", disk_limit_mb, "0",
         "Evict rather than let the data directory grow past this; 0 never evicts.",
         .max = MEGABYTES_MAX),
     ROW("durability", 0, NUMBER, "MODE", durability, "one",
@@ -127,7 +142,7 @@ const struct option_row option_rows[] = {
         "sync on each of the write quorum.", .words = durabilities, .shared = true),
     ROW("flush-interval", 0, NUMBER, "MILLISECONDS", flush_interval_ms, "1000",
         "The longest that a write stays unsynced.", .min = 1, .max = 3600000),
-    ROW("hint-limit", 0, NUMBER, "MEGABYTES", hint_limit_mb, "1024",
+    ROW("hint-limit", 0, MEGABYTES, "MEGABYTES", hint_limit_mb, "1024",
         "Room for writes kept for unreachable owners.", .min = 1, .max = MEGABYTES_MAX),
 
     HEADING("The ring"),
@@ -183,15 +198,16 @@ const struct option_row option_rows[] = {
     FLAG("daemon", 'd', daemonize,
          "Go into the background once serving. It has no effect in a --config file."),
     ROW("logfile", 0, TEXT, "FILE", log_file, NULL,
-        "Under -d, log to this file. Otherwise the log is standard error."),
-    ROW("user", 'u', TEXT, "USER", user, NULL, "If started by root, become this user."),
-    ROW("pidfile", 'P', TEXT, "FILE", pid_file, NULL, "Write the process id here."),
-    FLAG("lock-memory", 'k', lock_memory, "Keep all memory from being swapped out."),
+        "Under -d, log to this file. Without it -d discards the log, unless -v is given."),
+    ROW("user", 'u', TEXT, "USER", user, NULL, "If started by root, become this user.",
+        .optional = true),
+    ROW("pidfile", 'P', TEXT, "FILE", pid_file, NULL, "Write the process id here.", .optional = true),
+    FLAG("lock-memory", 'k', lock_memory, "Keep all memory from being swapped out, if allowed to."),
     FLAG("enable-coredumps", 'r', core_dumps, "Raise the limit on core files as far as allowed."),
     ROW("verbose", 'v', COUNT, NULL, verbosity, NULL,
         "Also log clients' failed logins and handshakes."),
     ROW("extended", 'o', EXTENDED, "NAME[=VALUE],...", ignored, NULL,
-        "Set the options that are shown with -o.", .action = true),
+        "Set the options that are shown with -o.", .optional = true, .action = true),
     FLAG("help", 'h', help, "Show this list, and exit.", .action = true),
     FLAG("reference", 0, reference, "Show this list as Markdown, and exit.", .action = true),
     FLAG("version", 'V', version, "Show the version, and exit.", .action = true),
@@ -204,7 +220,6 @@ const struct option_row option_rows[] = {
     IGNORED("enable-largepages", 'L', NULL, "Huge pages are always asked for."),
     IGNORED("disable-cas", 'C', NULL, "Every item has a CAS token."),
     IGNORED("disable-watch", 'W', NULL, "There is no watch command."),
-    IGNORED("memory-file", 'e', "FILE", "The data directory outlasts a restart."),
     IGNORED("napi-ids", 'N', "N", "Connections go to the threads in rotation."),
     IGNORED("prefix-delimiter", 'D', "CHARACTER", "There are no statistics by prefix."),
     IGNORED("maxconns_fast no_maxconns_fast hashpower no_hashexpand hash_algorithm slab_* "
@@ -224,6 +239,7 @@ const struct option_row option_rows[] = {
 /* clang-format on */
 
 const size_t option_row_count = COUNT_OF(option_rows);
+_Static_assert(COUNT_OF(option_rows) <= OPTION_ROWS_MAX, "options.given has room for each row");
 
 static bool names_include(const char *names, const char *name)
 {
@@ -245,6 +261,41 @@ const struct option_row *option_named(const char *name, bool extended)
     return NULL;
 }
 
+/* Takes k, m, g, t or p off the text, also as in kB or KiB; without one it returns `usual`. */
+static double scan_unit(char **text, double usual)
+{
+    static const char units[] = "kmgtp";
+    const char *unit = **text ? strchr(units, tolower((uint8_t) * *text)) : NULL;
+    if (!unit)
+        return usual;
+    ++*text;
+    *text += tolower((uint8_t) * *text) == 'i';
+    *text += tolower((uint8_t) * *text) == 'b';
+    return pow(KIB, (double)(unit - units + 1));
+}
+
+const char *option_scan_number(const struct option_row *row, const char *text, double *number)
+{
+    text += *text == '+';
+    if (!row->max || !(isdigit((uint8_t)*text) || *text == '.'))
+        return NULL;
+    char *end;
+    if (row->kind == KIND_MILLI) {
+        *number = round(strtod(text, &end) * 1000);
+    } else if (row->kind == KIND_SIZE || row->kind == KIND_MEGABYTES) {
+        double usual = row->kind == KIND_SIZE ? 1 : MIB, count = strtod(text, &end);
+        *number = count * scan_unit(&end, usual) / usual;
+        /* Rounded down to 0, a limit would be none. */
+        if (*number > 0 && *number < 1)
+            return NULL;
+    } else if (row->kind == KIND_OCTAL) {
+        *number = (double)(strtoull(text, &end, 8) & row->max);
+    } else {
+        *number = (double)strtoull(text, &end, 10);
+    }
+    return end == text ? NULL : end;
+}
+
 bool option_parse_number(const struct option_row *row, const char *text, uint64_t *value)
 {
     for (const struct option_word *word = row->words; word && word->word; word++) {
@@ -253,15 +304,10 @@ bool option_parse_number(const struct option_row *row, const char *text, uint64_
             return true;
         }
     }
-    if (!row->max || !(isdigit((uint8_t)*text) || *text == '.'))
-        return false;
-    char *end;
-    double number = row->kind == KIND_MILLI
-                        ? round(strtod(text, &end) * 1000)
-                        : (double)strtoull(text, &end, row->kind == KIND_OCTAL ? 8 : 10);
-    if (row->kind == KIND_SIZE && *end && strchr("kKmM", *end))
-        number *= tolower((uint8_t)*end++) == 'k' ? KIB : MIB;
-    if (*end || number < (double)row->min || number > (double)row->max)
+    double number;
+    const char *end = option_scan_number(row, text, &number);
+    if (!end || end[strspn(end, " \t\r\n")] || number < (double)row->min ||
+        number > (double)row->max)
         return false;
     *value = (uint64_t)number;
     return true;

@@ -1,6 +1,8 @@
 /* Reads options into their fields: first the defaults, then --config, then the command line. */
 #include <ctype.h>
 #include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,6 +13,7 @@
 
 /* getopt's value for a row is its letter, or else this plus its index. */
 #define FIRST_ROW_VALUE 256
+#define STRAY_WORD 1
 #define LINE_WORDS_MAX 64
 
 struct parser {
@@ -21,7 +24,7 @@ struct parser {
 
 /* One use of an option, as getopt found it. */
 struct use {
-    const struct option_row *row;
+    const struct option_row *row; /* NULL for a stray word */
     const char *value;
 };
 
@@ -46,7 +49,7 @@ static void list_clear(struct text_list *list)
     *list = (struct text_list){0};
 }
 
-static void list_add(struct text_list *list, const char *text)
+void text_list_add(struct text_list *list, const char *text)
 {
     if (list->replaceable)
         list_clear(list);
@@ -55,6 +58,21 @@ static void list_add(struct text_list *list, const char *text)
             return;
     list->items = must_realloc(list->items, (list->count + 1) * sizeof *list->items);
     list->items[list->count++] = must_strdup(text);
+}
+
+void options_notice(struct options *options, const char *format, ...)
+{
+    char line[LOG_LINE_MAX_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    text_list_add(&options->notices, line);
+}
+
+bool options_given(const struct options *options, const char *name)
+{
+    return options->given[option_named(name, false) - option_rows];
 }
 
 static void end_source(struct options *options)
@@ -74,7 +92,7 @@ static bool apply_extended(struct parser *parser, char *item)
     if (!row)
         return log_failure("%sunknown option -o %s; see --help", parser->where, name);
     if (row->kind == KIND_FLAG && value)
-        return log_failure("%s-o %s takes no value", parser->where, name);
+        options_notice(parser->options, "%s-o %s is on, whatever its value", parser->where, name);
     return apply(parser, row, name, value ? text_trim(value) : "");
 }
 
@@ -83,20 +101,49 @@ static bool apply_items(struct parser *parser, const struct option_row *row, con
     char *copy = must_strdup(value), *rest = copy;
     bool ok = true;
     while (ok && rest) {
-        char *item = text_trim(strsep(&rest, ","));
+        char *item = text_trim(strsep(&rest, row->kind == KIND_LIST ? ",;" : ","));
         if (*item && row->kind == KIND_EXTENDED)
             ok = apply_extended(parser, item);
         else if (*item)
-            list_add(field_of(parser->options, row), item);
+            text_list_add(field_of(parser->options, row), item);
     }
     free(copy);
     return ok;
 }
 
+/* A number that memcached would take, though it is not one of the row's values. */
+static bool apply_loosely(struct parser *parser, const struct option_row *row, const char *shown,
+                          const char *value)
+{
+    double number = 0;
+    const char *rest = row->loose ? option_scan_number(row, value, &number) : NULL;
+    if (!(rest || row->optional) || number < (double)row->min ||
+        (number > (double)row->max && !row->capped))
+        return false;
+    uint64_t *field = field_of(parser->options, row);
+    *field = number > (double)row->max ? row->max : (uint64_t)number;
+    struct buffer taken = {0};
+    option_print_number(row, *field, &taken);
+    options_notice(parser->options, "%s%s \"%s\" is taken as %s, %s", parser->where, shown, value,
+                   (char *)taken.bytes,
+                   number > (double)row->max ? "which is the most" : "as memcached takes it");
+    buffer_free(&taken);
+    return true;
+}
+
 static bool apply_number(struct parser *parser, const struct option_row *row, const char *shown,
                          const char *value)
 {
-    if (option_parse_number(row, value, field_of(parser->options, row)))
+    uint64_t *field = field_of(parser->options, row);
+    if (option_parse_number(row, value, field)) {
+        uint64_t bare = strtoull(value, NULL, 10);
+        if (row->loose && row->kind == KIND_MEGABYTES && *field != bare)
+            options_notice(parser->options,
+                           "%s%s %s is %" PRIu64 " megabytes; memcached would take it as %" PRIu64,
+                           parser->where, shown, value, *field, bare);
+        return true;
+    }
+    if (apply_loosely(parser, row, shown, value))
         return true;
     struct buffer range = {0};
     option_print_range(row, &range);
@@ -116,8 +163,9 @@ static bool apply(struct parser *parser, const struct option_row *row, const cha
     else
         snprintf(shown, sizeof shown, "%s%s", row->extended ? "-o " : "--", name);
     /* Or `--join "$A,$B"` with neither set would found a ring. */
-    if (row->argument && !value[row->kind == KIND_LIST ? strspn(value, ", \t") : 0])
-        return log_failure("%s%s needs a value", parser->where, shown);
+    if (row->argument && !value[row->kind == KIND_LIST ? strspn(value, ",; \t") : 0])
+        return row->optional || log_failure("%s%s needs a value", parser->where, shown);
+    parser->options->given[row - option_rows] = true;
 
     switch (row->kind) {
     case KIND_FLAG:
@@ -133,10 +181,10 @@ static bool apply(struct parser *parser, const struct option_row *row, const cha
         *(char **)field = must_strdup(value);
         return true;
     case KIND_LINES:
-        list_add(field, value);
+        text_list_add(field, value);
         return true;
     case KIND_IGNORED:
-        list_add(field, shown);
+        text_list_add(field, shown);
         return true;
     case KIND_LIST:
     case KIND_EXTENDED:
@@ -167,13 +215,15 @@ static const struct option_row *row_of_value(int value)
 
 static void describe_to_getopt(struct buffer *letters, struct option *names)
 {
-    buffer_printf(letters, "+:");
+    buffer_printf(letters, "-:");
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         if (row->letter)
             buffer_printf(letters, "%c%s", row->letter, row->argument ? ":" : "");
+        /* memcached takes --verbose=N, for one use. */
+        int bare = row->kind == KIND_COUNT ? optional_argument : no_argument;
         if (row->name && !row->extended)
             *names++ = (struct option){.name = row->name,
-                                       .has_arg = row->argument ? required_argument : no_argument,
+                                       .has_arg = row->argument ? required_argument : bare,
                                        .val = getopt_value(row)};
     }
 }
@@ -189,7 +239,7 @@ static bool complain(const struct parser *parser, int found, const char *word)
     return log_failure("%sunknown option %s; see --help", parser->where, word);
 }
 
-/* Appends a struct use for each option. words[0] is skipped, as a program's name is. */
+/* Appends a struct use for each option and stray word. words[0] is a program's name. */
 static bool find_uses(const struct parser *parser, int count, char **words, struct buffer *uses)
 {
     struct buffer letters = {0};
@@ -202,13 +252,13 @@ static bool find_uses(const struct parser *parser, int count, char **words, stru
         struct use use = {.row = row_of_value(found), .value = optarg ? optarg : ""};
         while (isspace((uint8_t)*use.value))
             use.value++;
-        if (use.row)
+        if (use.row || found == STRAY_WORD)
             buffer_put(uses, &use, sizeof use);
         else
             ok = complain(parser, found, words[optind - 1]);
     }
-    if (ok && optind < count)
-        ok = log_failure("%s\"%s\" is not an option; see --help", parser->where, words[optind]);
+    for (int i = optind; i < count; i++)
+        buffer_put(uses, &(struct use){.value = words[i]}, sizeof(struct use));
     free(names);
     buffer_free(&letters);
     return ok;
@@ -221,12 +271,25 @@ static const struct use *use_at(const struct buffer *uses, size_t index)
     return (const struct use *)(const void *)uses->bytes + index;
 }
 
+/*
+ * memcached skips stray words, and units rely on it, with ">> FILE" in $OPTIONS. After an option of
+ * ringcached's own, or at the start of a file's line, one is a slip that would change the meaning.
+ */
 static bool apply_uses(struct parser *parser, const struct buffer *uses)
 {
     const struct use *use;
-    for (size_t i = 0; (use = use_at(uses, i)); i++)
-        if (!apply(parser, use->row, use->row->name, use->value))
+    bool skips = !parser->in_file;
+    for (size_t i = 0; (use = use_at(uses, i)); i++) {
+        if (use->row && !apply(parser, use->row, use->row->name, use->value))
             return false;
+        if (use->row)
+            skips = use->row->letter;
+        else if (*use->value && !skips)
+            return log_failure("%s\"%s\" is not an option; see --help", parser->where, use->value);
+        else if (*use->value)
+            options_notice(parser->options, "%s\"%s\" is not an option, and is skipped",
+                           parser->where, use->value);
+    }
     return true;
 }
 
@@ -279,13 +342,14 @@ bool options_parse(struct options *options, int argc, char **argv)
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++)
         if (row->initial)
             CHECK(apply(&parser, row, row->name, row->initial));
+    memset(options->given, 0, sizeof options->given);
     end_source(options);
 
     struct buffer uses = {0};
     bool ok = find_uses(&parser, argc, argv, &uses);
     const struct use *use;
     for (size_t i = 0; ok && (use = use_at(&uses, i)); i++)
-        if (use->row->kind == KIND_CONFIG && *use->value)
+        if (use->row && use->row->kind == KIND_CONFIG && *use->value)
             ok = text_file_read(use->value, apply_line, options);
     end_source(options);
     ok = ok && apply_uses(&parser, &uses);
@@ -303,5 +367,7 @@ void options_free(struct options *options)
             list_clear(field_of(options, row));
     }
     list_clear(&options->ignored);
+    list_clear(&options->notices);
+    free(options->data_file);
     free(options->rules);
 }

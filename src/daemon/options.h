@@ -1,4 +1,4 @@
-/* The daemon's settings, from the command line and --config. They do not change once parsed. */
+/* The daemon's settings, from the command line and --config. They are fixed once it serves. */
 #ifndef DAEMON_OPTIONS_H
 #define DAEMON_OPTIONS_H
 
@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 #include "quorum/policy.h"
+
+#define OPTION_ROWS_MAX 128
+#define PORT_ANY 65536 /* what -1 stands for, until a free port is found */
 
 struct text_list {
     char **items;
@@ -29,7 +32,9 @@ struct options {
     uint64_t tls_verify_mode, tls_min_version, tls_key_format;
 
     /* Storage. */
-    char *data_dir; /* NULL only on a lone --memory-only node, or a router, that was given none */
+    char *data_dir; /* after data_place_prepare, NULL only on a node that keeps nothing */
+    char *memory_file;
+    struct text_list ext_paths;
     uint64_t memory_mb, disk_limit_mb, hint_limit_mb, flush_interval_ms, durability;
     bool memory_only, no_eviction;
 
@@ -51,12 +56,24 @@ struct options {
     struct policy policy;
     struct policy_rule *rules;
     size_t rule_count;
+    unsigned first_port; /* of the first TCP listener for clients */
+    char *data_file;     /* of -e or ext_path, if `data_dir` was named after it */
+    bool given[OPTION_ROWS_MAX];
+    struct text_list notices; /* where the node does other than the options seem to say */
     struct text_list ignored; /* names of accepted options that have no effect here */
 };
 
 /* False after logging one line that names the cause. Call options_free in either case. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+/* Whether the option of that long name was given, and is not just at its default. */
+bool options_given(const struct options *options, const char *name);
+
+static inline bool options_evict(const struct options *options)
+{
+    return (options->memory_only || options->disk_limit_mb) && !options->no_eviction;
+}
 
 /* --help, and the tables of the manual's page. */
 void options_print_help(struct buffer *out);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <libgen.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,9 +14,11 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "base/check.h"
 #include "net/log.h"
 
 /* Descriptors that clients may not take: those of storage, peers, listeners and loops. */
@@ -31,11 +34,70 @@ static bool changes_user(const struct options *options)
     return options->user && geteuid() == 0;
 }
 
+static bool directory_status(const char *path, struct stat *status, int mode)
+{
+    char *copy = must_strdup(path);
+    const char *directory = dirname(copy);
+    bool ok = stat(directory, status) == 0 && access(directory, mode) == 0;
+    free(copy);
+    return ok;
+}
+
 bool process_check(const struct options *options)
 {
+    struct stat status;
+    const char *log = options->daemonize ? options->log_file : NULL;
+    if (log && access(log, W_OK) < 0 &&
+        (errno != ENOENT || !directory_status(log, &status, W_OK | X_OK)))
+        return failed("write", log);
     return !changes_user(options) || getpwnam(options->user) ||
            log_failure("-u (--user): there is no user \"%s\"", options->user);
 }
+
+/* ---- The user of -u ---- */
+
+/* A user namespace may forbid changing the supplementary groups; memcached then goes on too. */
+static bool become_user(const struct options *options)
+{
+    const struct passwd *user = getpwnam(options->user);
+    if (!user)
+        return false;
+    uid_t uid = user->pw_uid;
+    gid_t gid = user->pw_gid;
+    return (initgroups(options->user, gid) == 0 || errno == EPERM) && setgid(gid) == 0 &&
+           setuid(uid) == 0;
+}
+
+bool process_user_may(const struct options *options, const char *path, int mode)
+{
+    pid_t child = changes_user(options) ? fork() : -1;
+    if (!child)
+        _exit(become_user(options) && access(path, mode) == 0 ? 0 : errno);
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return access(path, mode) == 0;
+    errno = WEXITSTATUS(status);
+    return !errno;
+}
+
+const char *process_user_home(const struct options *options)
+{
+    const struct passwd *user = changes_user(options) ? getpwnam(options->user) : NULL;
+    return user ? user->pw_dir : getenv("HOME");
+}
+
+bool process_give_away(const struct options *options, const char *path)
+{
+    if (!changes_user(options))
+        return true;
+    struct stat directory;
+    const struct passwd *user = getpwnam(options->user);
+    return user && directory_status(path, &directory, F_OK) &&
+           lchown(path, user->pw_uid,
+                  directory.st_mode & S_ISGID ? directory.st_gid : user->pw_gid) == 0;
+}
+
+/* ---- Starting ---- */
 
 static rlim_t raise_limit(int resource, rlim_t wanted)
 {
@@ -48,7 +110,7 @@ static rlim_t raise_limit(int resource, rlim_t wanted)
     return limit.rlim_cur;
 }
 
-static bool set_limits(struct process *process)
+static void set_limits(struct process *process)
 {
     const struct options *options = process->options;
     rlim_t descriptors = raise_limit(RLIMIT_NOFILE, options->conn_limit + RESERVED_DESCRIPTORS);
@@ -57,52 +119,45 @@ static bool set_limits(struct process *process)
     if (options->core_dumps)
         raise_limit(RLIMIT_CORE, 0);
     if (!options->lock_memory)
-        return true;
+        return;
     /* Under a finite limit, allocation would fail later, at a worse time. */
-    if (raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY) != RLIM_INFINITY)
-        return log_failure("-k (--lock-memory) needs an unlimited RLIMIT_MEMLOCK (ulimit -l)");
-    return mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0 || failed("lock", "memory");
+    if (raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY) != RLIM_INFINITY ||
+        mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0)
+        log_line(LOG_LEVEL_WARNING, "-k (--lock-memory) needs an unlimited RLIMIT_MEMLOCK "
+                                    "(ulimit -l); going on with memory that may be swapped out");
 }
 
 /* The parent stays until the child serves or fails, so that its exit status tells which. */
+static _Noreturn void await_child(pid_t child, int readiness)
+{
+    char ready;
+    int status;
+    if (read(readiness, &ready, 1) == 1)
+        _exit(EXIT_SUCCESS);
+    bool exited = waitpid(child, &status, 0) == child && WIFEXITED(status);
+    _exit(exited && WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+}
+
 static bool go_into_background(struct process *process)
 {
-    const char *log = process->options->log_file ? process->options->log_file : "/dev/null";
-    process->log = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (process->log < 0)
-        return failed("write", log);
+    const struct options *options = process->options;
+    const char *log = options->log_file ? options->log_file : "/dev/null";
+    if (options->log_file || !options->verbosity) {
+        process->log = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        if (process->log < 0)
+            return failed("write", log);
+    }
     int ends[2];
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (child < 0)
         return failed("go into", "the background");
     if (child) {
-        char ready;
         close(ends[1]);
-        _exit(read(ends[0], &ready, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+        await_child(child, ends[0]);
     }
     close(ends[0]);
     process->parent = ends[1];
     setsid();
-    return true;
-}
-
-static bool become_user(const struct options *options)
-{
-    const struct passwd *user = getpwnam(options->user);
-    if (!user)
-        return failed("find user", options->user);
-    uid_t uid = user->pw_uid;
-    gid_t gid = user->pw_gid;
-    /* A directory that was there already keeps its owner. */
-    if (options->data_dir && mkdir(options->data_dir, 0700) == 0 &&
-        lchown(options->data_dir, uid, gid) < 0)
-        return failed("give away", options->data_dir);
-    if (options->unix_socket && lchown(options->unix_socket, uid, gid) < 0)
-        return failed("give away", options->unix_socket);
-    if (initgroups(options->user, gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0)
-        return failed("become user", options->user);
-    if (options->core_dumps)
-        prctl(PR_SET_DUMPABLE, 1);
     return true;
 }
 
@@ -112,6 +167,7 @@ static bool catch_signals(struct process *process)
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGUSR1);
     sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
@@ -123,45 +179,79 @@ static bool catch_signals(struct process *process)
 bool process_start(struct process *process, const struct options *options)
 {
     *process = (struct process){.options = options, .signals = -1, .parent = -1, .log = -1};
-    return (!options->daemonize || go_into_background(process)) && set_limits(process) &&
-           (!changes_user(options) || become_user(options)) && catch_signals(process);
+    if (options->daemonize && !go_into_background(process))
+        return false;
+    set_limits(process);
+    if (changes_user(options) && !become_user(options))
+        return failed("become user", options->user);
+    if (options->core_dumps)
+        prctl(PR_SET_DUMPABLE, 1);
+    return catch_signals(process);
 }
 
-/* As in memcached, a pid file that cannot be written is no reason not to serve. */
-static void write_pid_file(struct process *process, const char *path)
+/* ---- Running ---- */
+
+static bool write_file(const char *path, int flags, const char *text)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    process->wrote_pid_file = file >= 0 && dprintf(file, "%d\n", getpid()) > 0;
-    if (!process->wrote_pid_file)
-        log_line(LOG_LEVEL_WARNING, "cannot write %s: %s", path, strerror(errno));
-    if (file >= 0) {
-        fchmod(file, 0644);
-        close(file);
-    }
+    int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, 0600);
+    if (file < 0)
+        return false;
+    bool written = dprintf(file, "%s", text) > 0;
+    fchmod(file, 0644);
+    close(file);
+    return written;
+}
+
+/*
+ * By a rename where that is allowed: a reader never finds the file empty, and one that another
+ * user left is no obstacle. As in memcached, a failure is no reason not to serve.
+ */
+static bool publish(const char *path, const char *text)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return false;
+    struct buffer name = {0};
+    buffer_printf(&name, "%s.tmp", path);
+    const char *draft = (char *)name.bytes;
+    unlink(draft);
+    bool written = write_file(draft, O_EXCL, text) && rename(draft, path) == 0;
+    unlink(draft);
+    buffer_free(&name);
+    if (written || write_file(path, O_TRUNC, text))
+        return true;
+    log_line(LOG_LEVEL_WARNING, "cannot write %s: %s", path, strerror(errno));
+    return false;
 }
 
 static void release_parent(struct process *process)
 {
     int nothing = open("/dev/null", O_RDONLY);
     dup2(nothing, STDIN_FILENO);
-    dup2(process->log, STDOUT_FILENO);
-    dup2(process->log, STDERR_FILENO);
     close(nothing);
-    close(process->log);
+    if (process->log >= 0) {
+        dup2(process->log, STDOUT_FILENO);
+        dup2(process->log, STDERR_FILENO);
+        close(process->log);
+    }
     if (write(process->parent, "", 1) < 0)
         log_line(LOG_LEVEL_WARNING, "the process that started this one is gone");
     close(process->parent);
     process->parent = process->log = -1;
 }
 
-void process_ready(struct process *process)
+void process_ready(struct process *process, const struct buffer *ports)
 {
     const struct options *options = process->options;
     if (process->connection_limit < options->conn_limit)
         log_line(LOG_LEVEL_WARNING, "the limit on open files (ulimit -n) allows only %u clients",
                  process->connection_limit);
-    if (options->pid_file)
-        write_pid_file(process, options->pid_file);
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d\n", getpid());
+    process->wrote_pid_file = options->pid_file && publish(options->pid_file, pid);
+    const char *port_file = getenv("MEMCACHED_PORT_FILENAME");
+    if (port_file && ports->size)
+        publish(port_file, (const char *)ports->bytes);
     if (process->parent >= 0)
         release_parent(process);
     sd_notifyf(0, "READY=1\nMAINPID=%d", getpid());

@@ -6,22 +6,28 @@
 
 struct process {
     const struct options *options;
-    int signals;               /* a signalfd of SIGTERM, SIGINT and SIGHUP */
+    int signals;               /* a signalfd of SIGTERM, SIGINT, SIGUSR1 and SIGHUP */
     int parent;                /* under -d, until ready: the pipe on which the parent waits */
-    int log;                   /* under -d, until ready: what standard error will become */
+    int log;                   /* under -d, until ready: what standard error will become, or -1 */
     unsigned connection_limit; /* -c, or less if descriptors are short */
     bool wrote_pid_file;
 };
 
-/* Whether -u names a user. */
+/* Whether -u names a user, and --logfile can be written. */
 bool process_check(const struct options *options);
-/*
- * Before any thread starts: sets limits, goes into the background, gives the data directory and the
- * Unix socket to the user of -u, and becomes that user.
- */
+
+/* These three are for after process_check and before process_start, and log nothing. */
+/* As access(), for the user that the process will be. */
+bool process_user_may(const struct options *options, const char *path, int mode);
+/* May be NULL. */
+const char *process_user_home(const struct options *options);
+/* Gives a new file the owner and group that it would have if that user had made it. Sets errno. */
+bool process_give_away(const struct options *options, const char *path);
+
+/* Before any thread starts: goes into the background, sets limits, and becomes the user of -u. */
 bool process_start(struct process *process, const struct options *options);
-/* Writes the pid file, and tells the parent and the service manager. */
-void process_ready(struct process *process);
+/* Writes the pid file and the file of `ports`, and tells the parent and the service manager. */
+void process_ready(struct process *process, const struct buffer *ports);
 void process_stopping(void);
 void process_end(struct process *process);
 

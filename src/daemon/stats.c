@@ -24,6 +24,7 @@ struct report {
     struct instant now;
     uint64_t memory_bytes, evictions;
     struct readings readings;
+    struct ring_shape shape; /* all zeroes until the node has joined */
 };
 
 static void put_text(void *context, const char *name, const char *value)
@@ -64,6 +65,8 @@ static void gather(struct report *report, const struct daemon *daemon)
     report->now = instant_now();
     report->memory_bytes = daemon->memory_bytes;
     readings_take(&report->readings, daemon);
+    if (report->readings.node.joined)
+        report->shape = *ring_shape(node_ring(daemon->turns->node));
     report->evictions = report->readings.store.evictions + report->readings.node.evicted_items;
 }
 
@@ -109,17 +112,21 @@ static void put_settings(struct report *report)
     static const char *const protocols[] = {
         [PROTO_AUTO] = "auto-negotiate", [PROTO_TEXT] = "ascii", [PROTO_BINARY] = "binary"};
     const struct options *options = report->options;
-    bool evicts = (options->memory_only || options->disk_limit_mb) && !options->no_eviction;
     put(report, "maxbytes", report->memory_bytes);
     put(report, "verbosity", log_verbosity());
-    put_text(report, "evictions", evicts ? "on" : "off");
+    put_text(report, "evictions", options_evict(options) ? "on" : "off");
     put_text(report, "binding_protocol", protocols[options->protocol]);
     put_yes_no(report, "cas_enabled", true);
     put_yes_no(report, "lru_crawler", false);
     put_yes_no(report, "auth_enabled_ascii", options->auth_file);
     put_yes_no(report, "flush_enabled", !options->flush_disabled);
     put_yes_no(report, "dump_enabled", !options->dump_disabled);
-    options_visit(options, put_text, report);
+    struct options in_force = *options;
+    if (report->shape.replicas) {
+        in_force.replicas = report->shape.replicas;
+        in_force.partitions = report->shape.partitions;
+    }
+    options_visit(&in_force, put_text, report);
 }
 
 /* Tools expect slab classes. All items are shown as one, whose chunk is the average item. */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <libgen.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include "net/log.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%"
+#define ONLY_BIND (-1) /* in place of a backlog */
 
 static bool parse_port(const char *text, unsigned *port)
 {
@@ -64,6 +66,14 @@ bool address_of_socket(struct address *address, const struct sockaddr *socket, s
            parse_port(port, &address->port);
 }
 
+bool address_of_descriptor(struct address *address, int descriptor)
+{
+    struct sockaddr_storage storage = {0};
+    socklen_t size = sizeof storage;
+    return getsockname(descriptor, (struct sockaddr *)&storage, &size) == 0 &&
+           address_of_socket(address, (struct sockaddr *)&storage, size);
+}
+
 bool address_is_wildcard(const struct address *address)
 {
     return !*address->host || strcmp(address->host, "0.0.0.0") == 0 ||
@@ -78,6 +88,19 @@ int address_resolve(const struct address *address, int flags, struct addrinfo **
     return getaddrinfo(*address->host ? address->host : NULL, port, &hints, found);
 }
 
+unsigned address_free_port(void)
+{
+    struct sockaddr_in any = {.sin_family = AF_INET};
+    struct address bound;
+    int descriptor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return 0;
+    bool found = bind(descriptor, (struct sockaddr *)&any, sizeof any) == 0 &&
+                 address_of_descriptor(&bound, descriptor);
+    close(descriptor);
+    return found ? bound.port : 0;
+}
+
 static void enable(int descriptor, int level, int option)
 {
     int on = 1;
@@ -85,8 +108,8 @@ static void enable(int descriptor, int level, int option)
 }
 
 /* Returns 0 or an errno. Accepted sockets inherit the options set here. */
-static int listen_on(struct sockets *sockets, const struct sockaddr *address, socklen_t size,
-                     int backlog)
+static int bind_to(struct sockets *sockets, const struct sockaddr *address, socklen_t size,
+                   int backlog)
 {
     if (sockets->count == SOCKETS_MAX)
         return EMFILE;
@@ -100,7 +123,8 @@ static int listen_on(struct sockets *sockets, const struct sockaddr *address, so
     }
     if (address->sa_family == AF_INET6)
         enable(descriptor, IPPROTO_IPV6, IPV6_V6ONLY);
-    if (bind(descriptor, address, size) < 0 || listen(descriptor, backlog) < 0) {
+    if (bind(descriptor, address, size) < 0 ||
+        (backlog != ONLY_BIND && listen(descriptor, backlog) < 0)) {
         int error = errno;
         close(descriptor);
         return error;
@@ -109,12 +133,15 @@ static int listen_on(struct sockets *sockets, const struct sockaddr *address, so
     return 0;
 }
 
-static bool listed_earlier(const struct addrinfo *list, const struct addrinfo *entry)
+static bool holds(const struct sockets *sockets, const struct addrinfo *entry)
 {
-    for (; list != entry; list = list->ai_next)
-        if (list->ai_addrlen == entry->ai_addrlen &&
-            memcmp(list->ai_addr, entry->ai_addr, entry->ai_addrlen) == 0)
+    for (size_t i = 0; i < sockets->count; i++) {
+        struct sockaddr_storage bound;
+        socklen_t size = sizeof bound;
+        if (getsockname(sockets->descriptors[i], (struct sockaddr *)&bound, &size) == 0 &&
+            size == entry->ai_addrlen && memcmp(&bound, entry->ai_addr, size) == 0)
             return true;
+    }
     return false;
 }
 
@@ -128,18 +155,26 @@ bool sockets_listen(struct sockets *sockets, const struct address *address, int 
         return log_failure("cannot listen on %s: %s", text, gai_strerror(error));
 
     /* A name may also stand for an address of a family that this machine lacks. */
-    size_t before = sockets->count;
-    bool tolerable = true;
+    bool any = false, tolerable = true;
     for (const struct addrinfo *entry = found; entry && tolerable; entry = entry->ai_next) {
-        if (listed_earlier(found, entry))
-            continue;
-        error = listen_on(sockets, entry->ai_addr, entry->ai_addrlen, backlog);
+        error = holds(sockets, entry)
+                    ? 0
+                    : bind_to(sockets, entry->ai_addr, entry->ai_addrlen, backlog);
+        if (error == EADDRINUSE && backlog == ONLY_BIND)
+            error = 0;
+        any |= !error;
         tolerable = !error || error == EAFNOSUPPORT || error == EADDRNOTAVAIL;
     }
     freeaddrinfo(found);
-    if (!tolerable || sockets->count == before)
-        return log_failure("cannot listen on %s: %s", text, strerror(error));
-    return true;
+    return (any && tolerable) || log_failure("cannot listen on %s: %s", text, strerror(error));
+}
+
+bool sockets_could_listen(const struct address *address)
+{
+    struct sockets sockets = {0};
+    bool could = sockets_listen(&sockets, address, ONLY_BIND);
+    sockets_close(&sockets);
+    return could;
 }
 
 static bool abandoned(const struct sockaddr_un *address)
@@ -165,9 +200,24 @@ bool sockets_listen_unix(struct sockets *sockets, const char *path, unsigned mod
         if (abandoned(&address))
             unlink(path);
         /* The process's umask keeps the file owner-only until it has its mode. */
-        error = listen_on(sockets, (const struct sockaddr *)&address, sizeof address, backlog);
+        error = bind_to(sockets, (const struct sockaddr *)&address, sizeof address, backlog);
     }
     if (!error && chmod(path, mode) < 0)
+        error = errno;
+    return !error || log_failure("cannot listen on %s: %s", path, strerror(error));
+}
+
+bool sockets_could_listen_unix(const char *path)
+{
+    struct sockaddr_un address;
+    struct stat status;
+    int error = 0;
+    if (snprintf(address.sun_path, sizeof address.sun_path, "%s", path) >=
+        (int)sizeof address.sun_path)
+        error = ENAMETOOLONG;
+    else if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        error = EADDRINUSE;
+    else if (access(dirname(address.sun_path), W_OK | X_OK) < 0)
         error = errno;
     return !error || log_failure("cannot listen on %s: %s", path, strerror(error));
 }

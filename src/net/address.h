@@ -21,10 +21,15 @@ bool address_parse(struct address *address, const char *text, unsigned default_p
 void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
 /* Numerically. False, with an empty host, for a Unix socket. */
 bool address_of_socket(struct address *address, const struct sockaddr *socket, socklen_t size);
+/* The same for a socket's own address. */
+bool address_of_descriptor(struct address *address, int descriptor);
 bool address_is_wildcard(const struct address *address);
 
 /* getaddrinfo for TCP, with its flags and its result. It blocks, unless AI_NUMERICHOST is set. */
 int address_resolve(const struct address *address, int flags, struct addrinfo **found);
+
+/* A TCP port that is free just now, or 0. */
+unsigned address_free_port(void);
 
 /* Listening, non-blocking descriptors. All zeroes is none. */
 struct sockets {
@@ -36,6 +41,9 @@ struct sockets {
 bool sockets_listen(struct sockets *sockets, const struct address *address, int backlog);
 /* Replaces a socket file on which nobody listens. */
 bool sockets_listen_unix(struct sockets *sockets, const char *path, unsigned mode, int backlog);
+/* Whether those would succeed, were nothing listening there. They disturb nothing that does. */
+bool sockets_could_listen(const struct address *address);
+bool sockets_could_listen_unix(const char *path);
 void sockets_close(struct sockets *sockets);
 
 #endif

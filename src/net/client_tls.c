@@ -47,10 +47,8 @@ static bool load_files(SSL_CTX *context, const struct client_tls_config *config)
 
 static SSL_CTX *context_new(const struct client_tls_config *config)
 {
-    static const uint8_t session_context[] = "ringcached";
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
-    CHECK(context && SSL_CTX_set_min_proto_version(context, TLS1_VERSION + config->min_version) &&
-          SSL_CTX_set_session_id_context(context, session_context, sizeof session_context));
+    CHECK(context && SSL_CTX_set_min_proto_version(context, TLS1_VERSION + config->min_version));
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     if (config->verify_mode) {
         int demand = config->verify_mode > 1 ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
@@ -102,12 +100,20 @@ uint64_t client_tls_loaded_us(const struct client_tls *tls)
     return tls->loaded_us;
 }
 
-SSL *client_tls_session(struct client_tls *tls)
+SSL *client_tls_session(struct client_tls *tls, enum client_security security)
 {
+    if (security == SECURITY_PLAIN)
+        return NULL;
     pthread_mutex_lock(&tls->mutex);
     SSL *ssl = SSL_new(tls->context);
     pthread_mutex_unlock(&tls->mutex);
-    CHECK(ssl);
+    /* A session of a lax listener must not be resumed on a strict one, which would not check. */
+    uint8_t session_context = (uint8_t)security;
+    CHECK(ssl && SSL_set_session_id_context(ssl, &session_context, sizeof session_context));
+    if (security == SECURITY_TLS_ANYONE)
+        SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL);
+    else if (security == SECURITY_TLS_MUTUAL)
+        SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_set_accept_state(ssl);
     return ssl;
 }

@@ -14,6 +14,15 @@ struct client_tls_config {
     bool key_is_der, session_cache;
 };
 
+/* Of one listener. */
+enum client_security {
+    SECURITY_PLAIN,
+    SECURITY_TLS,        /* as `verify_mode` says */
+    SECURITY_TLS_ANYONE, /* no certificate is asked for */
+    SECURITY_TLS_MUTUAL, /* one is demanded */
+    SECURITY_COUNT,
+};
+
 struct client_tls;
 
 /* The config's strings outlive it. NULL after logging the cause. */
@@ -24,6 +33,7 @@ void client_tls_close(struct client_tls *tls);
 bool client_tls_reload(struct client_tls *tls);
 /* The steady time of the last load. */
 uint64_t client_tls_loaded_us(const struct client_tls *tls);
-SSL *client_tls_session(struct client_tls *tls);
+/* NULL for SECURITY_PLAIN. */
+SSL *client_tls_session(struct client_tls *tls, enum client_security security);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include "base/check.h"
 #include "net/acceptor.h"
+#include "net/arrival.h"
 #include "net/log.h"
-#include "net/worker.h"
 
 #define SWEEP_MS 1000
 
@@ -16,16 +16,16 @@ enum phase {
     PHASE_HALTED,
 };
 
-struct arrival {
-    int descriptor;
-    bool encrypted;
-    uint64_t client;
+struct listener {
+    struct clients *clients;
+    struct acceptor *acceptor;
+    struct client_terms terms;
 };
 
 struct clients {
     struct clients_config config;
     struct worker *workers[WORKERS_MAX];
-    struct acceptor *plain, *encrypted;
+    struct listener listeners[CLIENT_TERMS_COUNT];
     uint64_t accepted;
     atomic_uint connections;
     _Atomic enum phase phase;
@@ -57,9 +57,7 @@ void worker_lost_connection(struct worker *worker)
 static void admit(struct worker *worker, const struct arrival *arrival)
 {
     counter_add(&worker->counters.total_connections, 1);
-    connection_open(worker, arrival->descriptor,
-                    arrival->encrypted ? client_tls_session(worker->config->tls) : NULL,
-                    arrival->client);
+    connection_admit(worker, arrival);
 }
 
 static void admit_arrivals(struct worker *worker)
@@ -163,15 +161,18 @@ static void reject(struct clients *clients, int descriptor, bool encrypted)
              clients->config.connection_limit);
 }
 
-static void dispatch(struct clients *clients, int descriptor, bool encrypted)
+static void dispatch(void *context, int descriptor)
 {
+    const struct listener *listener = context;
+    struct clients *clients = listener->clients;
     if (clients->connections >= clients->config.connection_limit) {
-        reject(clients, descriptor, encrypted);
+        reject(clients, descriptor, listener->terms.security != SECURITY_PLAIN);
         return;
     }
     clients->connections++;
     struct worker *worker = clients->workers[clients->accepted % clients->config.workers];
-    struct arrival arrival = {descriptor, encrypted, FIRST_CONNECTION_CLIENT + clients->accepted++};
+    struct arrival arrival = {descriptor, listener->terms,
+                              FIRST_CONNECTION_CLIENT + clients->accepted++};
     if (worker == this_worker) {
         admit(worker, &arrival);
         return;
@@ -180,16 +181,6 @@ static void dispatch(struct clients *clients, int descriptor, bool encrypted)
     buffer_put(&worker->arrivals, &arrival, sizeof arrival);
     pthread_mutex_unlock(&worker->mutex);
     event_active(worker->wake, 0, 0);
-}
-
-static void on_plain(void *context, int descriptor)
-{
-    dispatch(context, descriptor, false);
-}
-
-static void on_encrypted(void *context, int descriptor)
-{
-    dispatch(context, descriptor, true);
 }
 
 /* ---- Starting and stopping ---- */
@@ -208,18 +199,22 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
     return clients;
 }
 
-void clients_accept(struct clients *clients, struct sockets *plain, struct sockets *encrypted)
+void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count)
 {
-    struct loop *main = clients->workers[0]->loop;
-    clients->plain = acceptor_open(main, plain, on_plain, clients);
-    clients->encrypted = acceptor_open(main, encrypted, on_encrypted, clients);
+    for (size_t i = 0; i < count; i++) {
+        struct listener *listener = &clients->listeners[i];
+        *listener = (struct listener){.clients = clients, .terms = sets[i].terms};
+        listener->acceptor =
+            acceptor_open(clients->workers[0]->loop, &sets[i].sockets, dispatch, listener);
+    }
 }
 
 static void enter_phase(struct clients *clients, enum phase phase)
 {
-    acceptor_close(clients->plain);
-    acceptor_close(clients->encrypted);
-    clients->plain = clients->encrypted = NULL;
+    for (size_t i = 0; i < COUNT_OF(clients->listeners); i++) {
+        acceptor_close(clients->listeners[i].acceptor);
+        clients->listeners[i].acceptor = NULL;
+    }
     clients->phase = phase;
     for (unsigned i = 0; i < clients->config.workers; i++)
         event_active(clients->workers[i]->wake, 0, 0);

@@ -10,6 +10,18 @@
 
 #define WORKERS_MAX 64
 
+/* What a listener demands of its clients. */
+struct client_terms {
+    uint8_t security, dialect;
+};
+
+#define CLIENT_TERMS_COUNT (SECURITY_COUNT * PROTO_DIALECT_COUNT)
+
+struct client_sockets {
+    struct client_terms terms;
+    struct sockets sockets;
+};
+
 struct clients_config {
     struct proto_config proto;
     unsigned workers;
@@ -25,8 +37,8 @@ struct clients_config {
 
 /* The first worker runs on `main`; the others get threads. */
 struct clients *clients_open(const struct clients_config *config, struct loop *main);
-/* Once. Takes both sets of sockets over. */
-void clients_accept(struct clients *clients, struct sockets *plain, struct sockets *encrypted);
+/* Once. Takes the sockets over; no two sets have the same terms. */
+void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count);
 /* Inside a turn, at every tick: hands the latest read times to admission control. */
 void clients_tick(struct clients *clients);
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/check.h"
+#include "net/arrival.h"
 #include "net/log.h"
-#include "net/worker.h"
 
 /*
  * Replies wait for the others that were asked for with them, so that one write carries all; but
@@ -304,16 +304,18 @@ static void on_ready(struct stream *stream, bool readable)
         settle(connection);
 }
 
-void connection_open(struct worker *worker, int descriptor, SSL *tls, uint64_t client)
+void connection_admit(struct worker *worker, const struct arrival *arrival)
 {
     struct connection *connection = must_calloc(1, sizeof *connection);
     connection->worker = worker;
-    connection->client = client;
+    connection->client = arrival->client;
     connection->resume.run = resume;
     connection->output.writer.counters = &worker->proto_counters;
     connection->ending = worker->draining;
     proto_parser_open(&connection->parser, &worker->config->proto);
-    stream_open(&connection->stream, worker->loop, descriptor, tls, on_ready);
+    connection->parser.dialect = arrival->terms.dialect;
+    stream_open(&connection->stream, worker->loop, arrival->descriptor,
+                client_tls_session(worker->config->tls, arrival->terms.security), on_ready);
     touch(connection);
     connection->state = state_of(connection);
     pthread_mutex_lock(&worker->mutex);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -19,6 +20,8 @@ static struct allowance {
     uint64_t period;
     unsigned written, dropped;
 } allowances[LOG_KINDS];
+
+#define VERBOSITY_MAX 2 /* as memcached's */
 
 #define NEWS_KEPT 32
 #define NEWS_PERIOD_S 60
@@ -127,10 +130,15 @@ void log_news(enum log_level level, const char *line)
         log_text(level, line);
 }
 
-void log_fatal(const char *line)
+void log_exit(int status, const char *line)
 {
     emit(LOG_LEVEL_ERROR, line, 0);
-    _exit(EXIT_FAILURE);
+    _exit(status);
+}
+
+void log_fatal(const char *line)
+{
+    log_exit(EXIT_FAILURE, line);
 }
 
 void log_start_timestamps(void)
@@ -140,7 +148,7 @@ void log_start_timestamps(void)
 
 void log_set_verbosity(unsigned verbosity)
 {
-    current_verbosity = verbosity;
+    current_verbosity = MIN(verbosity, VERBOSITY_MAX);
 }
 
 unsigned log_verbosity(void)

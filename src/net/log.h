@@ -15,7 +15,9 @@ void log_line(enum log_level level, const char *format, ...) __attribute__((form
 void log_text(enum log_level level, const char *line);
 /* The same, for what a stranger can cause at will: an equal line is left out for a minute. */
 void log_news(enum log_level level, const char *line);
-/* An error that ends the process at once, as a crash would, with status 1. */
+/* An error that ends the process at once, as a crash would. */
+_Noreturn void log_exit(int status, const char *line);
+/* The same with status 1, for what may pass. */
 _Noreturn void log_fatal(const char *line);
 /* Logs an error and is false, for `return log_failure(...)`. */
 #define log_failure(...) (log_line(LOG_LEVEL_ERROR, __VA_ARGS__), false)

@@ -38,8 +38,16 @@ static bool add_login(void *context, const struct text_line *line)
     if (!colon || colon == line->text || !colon[1])
         return log_failure("%sexpected USER:PASSWORD", line->where);
     *colon = '\0';
-    struct login login = login_of(trimmed(line->text), trimmed(colon + 1));
+    struct proto_span password = trimmed(colon + 1);
+    struct login login = login_of(trimmed(line->text), password);
     buffer_put(context, &login, sizeof login);
+    /* Cyrus SASL adds @HOST to a name that has none, so files written for memcached have it. */
+    char *realm = strchr(line->text, '@');
+    if (realm && realm != line->text) {
+        *realm = '\0';
+        login = login_of(trimmed(line->text), password);
+        buffer_put(context, &login, sizeof login);
+    }
     return true;
 }
 

@@ -15,7 +15,8 @@
 #include "model/row.h"
 
 #define CONTROL_VERSION 1
-#define DEFAULT_DATA_DIR "./ringcached-data" /* where both ends look unless told */
+#define DEFAULT_DATA_DIR_NAME "ringcached-data"
+#define DEFAULT_DATA_DIR "./" DEFAULT_DATA_DIR_NAME /* where both ends look unless told */
 #define CONTROL_SOCKET_NAME "control"
 #define CONTROL_HEADER_BYTES 8
 #define CONTROL_BODY_MAX_BYTES (2 * VALUE_MAX_BYTES)

@@ -29,6 +29,7 @@ enum proto_dialect {
     PROTO_AUTO, /* the first byte decides */
     PROTO_TEXT, /* with meta */
     PROTO_BINARY,
+    PROTO_DIALECT_COUNT,
 };
 
 struct proto_config {

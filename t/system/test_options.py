@@ -36,9 +36,9 @@ def test_help_fits_a_terminal():
     ("--nonsense", "unknown option --nonsense"),
     ("-p", "-p needs a value"),
     ("-p 70000", "takes 0 to 65535"),
-    ("-I 129m", "1k to 128m"),
+    ("-I 100", "1k to 128m"),
     ("--durability always", "buffered, one-async, one or quorum"),
-    ("-U 11211", "UDP is not supported"),
+    ("-p 0 -U 11211", "UDP is not served"),
     ("-o proxy_config=x", "proxy_config is not supported"),
     ("--peer-listen 127.0.0.1:1", "needs --secret-file"),
     ("--policy cart:,conflicts=merge", '"conflicts" to "merge"'),
@@ -61,6 +61,18 @@ def test_a_busy_port_and_a_data_directory_in_use_are_named(cluster, node):
         assert str(node.data_dir) in refusal(
             "-p", cluster.free_port(), "--data-dir", node.data_dir, *background)
     assert node.ringctl("status").returncode == 0
+
+
+def test_the_exit_status_tells_whether_another_start_can_help(cluster, node):
+    def status(*args):
+        return run(RINGCACHED, *node.args, *args).returncode
+    assert status() == status("-d") == 1
+    node.stop()
+    assert status("--nonsense") == 64
+    assert status("--secret-file", cluster.write("weak", "short")) == 78
+    assert status("--memory-only") == status("--memory-only", "-d") == 78
+    (node.data_dir / "ring").write_bytes(b"damaged")
+    assert status() == 78
 
 
 def test_debians_config_file_works_and_the_command_line_wins(cluster):

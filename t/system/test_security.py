@@ -53,6 +53,16 @@ def test_nothing_is_served_before_a_login(cluster):
     assert "users:1: expected USER:PASSWORD" in node.log() and "hunter2" not in node.log()
 
 
+def test_a_sasl_user_may_leave_out_the_host_that_the_file_adds(cluster):
+    node = cluster.new_node("--memory-only", "-S")
+    node.env["MEMCACHED_SASL_PWDB"] = str(cluster.write("users", "app@cache-1:pw\n"))
+    node.start()
+    for login, status in ((b"app\0pw", binary.OK), (b"app@cache-1\0pw", binary.OK),
+                          (b"app\0wrong", binary.DENIED), (b"app@other\0pw", binary.DENIED)):
+        with node.connect() as client:
+            assert binary.ask(client, Op.SASL_AUTH, b"PLAIN", b"\0" + login).status == status
+
+
 def make_certificate(directory, name):
     """Self-signed. Returns the files of the certificate and the key."""
     certificate, key = directory / f"{name}.pem", directory / f"{name}.key"
@@ -117,10 +127,34 @@ def test_client_certificates_can_be_demanded(cluster):
         assert client.ask("version") == b"VERSION 1.6.45"
 
 
+def test_each_listener_has_its_own_terms(cluster):
+    known = make_certificate(cluster.directory, "known")
+    lax, only_binary = cluster.free_port(), cluster.free_port()
+    node, trust = tls_node(
+        cluster, "-o", f"ssl_verify_mode=1,ssl_ca_cert={known[0]}", "-l",
+        f"mtls:127.0.0.1,btls:127.0.0.1:{lax},notls:proto[binary]:127.0.0.1:{only_binary}")
+    with Client(("127.0.0.1", lax), trust) as client:
+        assert client.ask("version") == b"VERSION 1.6.45"
+        session = client.socket.session
+    for resumed in (None, session):
+        with pytest.raises(OSError), socket.create_connection(node.address, 60) as plain, \
+                trust.wrap_socket(plain, server_hostname="localhost", session=resumed) as link:
+            link.sendall(b"version\r\n")
+            link.recv(100)
+    trust.load_cert_chain(*known)
+    with node.connect(trust) as client:
+        assert client.ask("version") == b"VERSION 1.6.45"
+    with Client(("127.0.0.1", only_binary)) as client:
+        assert binary.ask(client, Op.GET, b"k").status != binary.OK
+    with Client(("127.0.0.1", only_binary)) as client:
+        client.send("version\r\n" * 10)
+        assert b"VERSION" not in client.read_to_end()
+
+
 def test_a_weak_secret_is_refused_without_being_shown(cluster):
     for content, cause in (("hunter2\n", "at least 16"), ("# none\n\n", "holds no secret")):
         done = run(RINGCACHED, "--check-config", "--secret-file", cluster.write("weak", content))
-        assert done.returncode == 1 and cause in done.stderr and "hunter2" not in done.stderr
+        assert done.returncode == 78 and cause in done.stderr and "hunter2" not in done.stderr
 
 
 @pytest.mark.threaded

@@ -43,18 +43,16 @@ static void defaults_are_closed_and_durable(void **state)
     (void)state;
     assert_true(parse(""));
     assert_string_equal(options.advertise_client, "127.0.0.1:11211");
-    assert_string_equal(options.data_dir, "./ringcached-data");
     assert_null(options.peer_listen);
     assert_int_equal(options.policy.durability, DURABILITY_ONE);
     assert_int_equal(options.policy.write_quorum, QUORUM_MAJORITY);
-    assert_true(parse("--memory-only"));
-    assert_null(options.data_dir);
+    assert_false(options_evict(&options));
 }
 
 static void values_take_memcacheds_forms(void **state)
 {
     (void)state;
-    assert_true(parse("-vv -m64 -I 2M -a 0660 --weight=1.25 -o idle_timeout=5,ext_path=/a:1G -U0"));
+    assert_true(parse("-vv -m64 -I 2M -a 0660 --weight=1.25 -o idle_timeout=5,hashpower=20 -U0"));
     assert_int_equal(options.verbosity, 2);
     assert_int_equal(options.memory_mb, 64);
     assert_int_equal(options.item_max_bytes, 2 << 20);
@@ -64,14 +62,40 @@ static void values_take_memcacheds_forms(void **state)
     assert_int_equal(options.ignored.count, 1);
 }
 
+static void memcacheds_files_say_where_data_goes(void **state)
+{
+    (void)state;
+    assert_true(parse("-e /m -o ext_path=/a:1G,ext_path=/b:2g:compact,ext_wbuf_size=8"));
+    assert_string_equal(options.data_dir, "/b.ringcached");
+    assert_int_equal(options.disk_limit_mb, 2048);
+    assert_true(parse("-e /m"));
+    assert_string_equal(options.data_dir, "/m.ringcached");
+    assert_false(options_evict(&options));
+    assert_true(parse("-o ext_path=/a:1G --data-dir d --disk-limit 0"));
+    assert_string_equal(options.data_dir, "d");
+    assert_false(options_evict(&options));
+    assert_true(parse("-e /m -o ext_path=/a:1G --memory-only"));
+    assert_null(options.data_dir);
+    assert_int_equal(options.ignored.count, 2);
+}
+
 static void bad_values_are_refused(void **state)
 {
     (void)state;
-    static const char *const lines[] = {"-m 64G",
+    static const char *const lines[] = {"-m 64k",
+                                        "--disk-limit 100k",
+                                        "--disk-limit 64x",
+                                        "-o ssl_verify_mode=yes",
+                                        "-o ext_path=/a",
+                                        "-o ext_path=:1g",
+                                        "-l mtls:a",
+                                        "-l proto[proxy]:a",
+                                        "-p 0 -U 11211",
+                                        "-p 1 --http-listen *:1",
                                         "-m -1",
                                         "-m 99999999999999999999999",
                                         "-t 0",
-                                        "-a 8",
+                                        "-a rw",
                                         "-I 1x",
                                         "-p 0",
                                         "--weight 0",
@@ -81,7 +105,7 @@ static void bad_values_are_refused(void **state)
                                         "-l a:b",
                                         "-l ,",
                                         "--join ,,",
-                                        "stray",
+                                        "--memory-only no",
                                         "-o x",
                                         "-o ssl_key",
                                         "--router",
@@ -171,6 +195,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_closed_and_durable),
         cmocka_unit_test(values_take_memcacheds_forms),
+        cmocka_unit_test(memcacheds_files_say_where_data_goes),
         cmocka_unit_test(bad_values_are_refused),
         cmocka_unit_test(a_policy_starts_from_the_nodes_settings),
         cmocka_unit_test(degrade_is_set_for_the_node_or_a_prefix),

@@ -1,6 +1,8 @@
 #include "daemon/discovery.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "net/address.h"
@@ -8,7 +10,7 @@
 #include "proto/admin.h"
 #include "ring/members.h"
 
-#define REFRESH_US (30 * SECOND_US)
+#define REFRESH_US (2 * SECOND_US)
 
 struct name {
     struct address given, numeric;
@@ -25,8 +27,11 @@ struct discovery {
     struct offload *resolver;
     uint64_t version, resolved_us;
     atomic_bool asked;
+
     pthread_mutex_t mutex;
     struct names known;
+    struct buffer listed; /* the nodes of the last reply */
+    uint64_t listed_version;
 };
 
 /* The members that new clients should use. */
@@ -45,6 +50,14 @@ static struct names names_of(const struct ring *ring)
     }
     free(members);
     return names;
+}
+
+static const char *numeric_host(const struct names *known, const char *host)
+{
+    for (size_t i = 0; i < known->count; i++)
+        if (strcmp(known->items[i].given.host, host) == 0)
+            return known->items[i].numeric.host;
+    return host;
 }
 
 /* IPv4 first, since that is all that most discovery clients parse. */
@@ -101,15 +114,26 @@ void discovery_tick(struct discovery *discovery, const struct ring *ring)
     struct names *names = must_malloc(sizeof *names);
     *names = names_of(ring);
     names->discovery = discovery;
+    /* A name that fails to resolve keeps its last address. Only this thread changes `known`. */
+    for (struct name *name = names->items; name < names->items + names->count; name++)
+        snprintf(name->numeric.host, sizeof name->numeric.host, "%s",
+                 numeric_host(&discovery->known, name->given.host));
     discovery->resolver = offload_start(discovery->loop, resolve, resolved, names_free, names);
 }
 
-static const char *numeric_host(const struct names *known, const char *host)
+/*
+ * Clients take a list only if its version is higher than that of the last, from whichever node and
+ * whichever run of it. So a changed list gets the `fresh` version, which grows with the time.
+ */
+static uint64_t version_of(struct discovery *discovery, const struct buffer *nodes, uint64_t fresh)
 {
-    for (size_t i = 0; i < known->count; i++)
-        if (strcmp(known->items[i].given.host, host) == 0)
-            return known->items[i].numeric.host;
-    return host;
+    struct buffer *listed = &discovery->listed;
+    if (listed->size != nodes->size || memcmp(listed->bytes, nodes->bytes, nodes->size) != 0) {
+        listed->size = 0;
+        buffer_put(listed, nodes->bytes, nodes->size);
+        discovery->listed_version = MAX(discovery->listed_version + 1, fresh);
+    }
+    return discovery->listed_version;
 }
 
 void discovery_reply(struct discovery *discovery, struct proto_writer *writer,
@@ -117,7 +141,8 @@ void discovery_reply(struct discovery *discovery, struct proto_writer *writer,
 {
     const struct ring *ring = node_ring(turns_share(discovery->loop->turns));
     struct names names = names_of(ring);
-    uint64_t version = names.count ? ring_version(ring) : 0;
+    uint64_t version =
+        names.count ? ring_version(ring) + ring_time_us(ring, instant_now()) / SECOND_US : 0;
     turns_unshare(discovery->loop->turns);
     discovery->asked = true;
 
@@ -128,6 +153,8 @@ void discovery_reply(struct discovery *discovery, struct proto_writer *writer,
         buffer_printf(&nodes, "%s%s|%s|%u", i ? " " : "", given->host,
                       numeric_host(&discovery->known, given->host), given->port);
     }
+    if (names.count)
+        version = version_of(discovery, &nodes, version);
     pthread_mutex_unlock(&discovery->mutex);
     if (names.count)
         admin_reply_cluster(writer, context, version, (const char *)nodes.bytes);
@@ -151,5 +178,6 @@ void discovery_close(struct discovery *discovery)
         offload_cancel(discovery->resolver, false);
     pthread_mutex_destroy(&discovery->mutex);
     free(discovery->known.items);
+    buffer_free(&discovery->listed);
     free(discovery);
 }

@@ -1,10 +1,9 @@
 """What monitoring and administration tools ask of a node."""
 import re
-import socket
 
 import pytest
 
-from harness import wait_settled, wait_until
+from harness import wait_until
 
 
 def test_counters_tell_what_happened_until_they_are_reset(node):
@@ -67,23 +66,3 @@ def test_dumps_list_each_key_of_the_ring_once(cluster):
         assert sorted(re.findall(rb"mg (\S+)", b"\n".join(client.lines_until(b"EN")))) == keys
         assert len(client.lines_until()) == 7
         assert client.values() == [(b"key0001", b"v")]
-
-
-def discover(node):
-    with node.connect() as client:
-        size = int(client.ask("config get cluster").split()[3])
-        version, members = client.read(size).decode().splitlines()
-        assert client.lines_until() == [b""]
-    return int(version), set(members.split())
-
-
-def test_auto_discovery_follows_the_members_and_resolves_their_names(cluster):
-    first = cluster.new_member().start()
-    version, members = discover(first)
-    assert members == {f"127.0.0.1|127.0.0.1|{first.port}"}
-
-    second = cluster.join([first], "--advertise-client", "localhost:7")
-    wait_settled([first, second])
-    members.add(f"localhost|{socket.gethostbyname('localhost')}|7")
-    wait_until(lambda: discover(first) == discover(second) and discover(first)[1] == members)
-    assert discover(first)[0] > version

@@ -98,7 +98,8 @@ static void append(struct connection *connection, const struct proto_request *re
     pending->charge_bytes = 0;
     pending->kind = request->kind;
     pending->state = PENDING_WAITING;
-    pending->alone = pending->ends_input = pending->repeated = false;
+    pending->alone = pending->ends_input = pending->repeated = pending->won = false;
+    atomic_init(&pending->retention, RETENTION_OPEN);
     pending->spilled = NULL;
     pending->context = request->context;
 
@@ -131,10 +132,10 @@ static void pop(struct connection *connection)
     struct worker *worker = connection->worker;
     struct pending *pending = connection->head;
     connection->head = pending->next;
-    if (!connection->head) {
+    if (!connection->head)
         connection->tail = NULL;
-        atomic_store_explicit(&connection->writes, false, memory_order_relaxed);
-    }
+    connection->reads -= pending->state != PENDING_WAITING && only_reads(command_of(pending));
+    connection->pinned -= pending->retention == RETENTION_PINNED;
     connection->count--;
     connection->charge_bytes -= pending->charge_bytes;
     connection->due |= pending->ends_input;
@@ -164,12 +165,13 @@ static void hold_result(struct pending *pending, const struct result *result)
 {
     const struct command *command = command_of(pending);
     _Atomic size_t *held_bytes = &pending->connection->held_bytes;
-    size_t limit_bytes = pending->connection->writes ? PIPELINE_WRITING_BYTES : PIPELINE_BYTES;
     pending->result = *result;
     pending->spilled_result = NULL;
-    pending->dropped = result->value_size && *held_bytes >= limit_bytes && !pending->repeated &&
-                       only_reads(command) && !(result->marks & RESULT_WON);
-    if (!result->value_size || pending->dropped) {
+    uint8_t open = RETENTION_OPEN;
+    bool dropped = result->value_size && *held_bytes >= PIPELINE_BYTES && !pending->repeated &&
+                   only_reads(command) && !(result->marks & RESULT_WON) &&
+                   atomic_compare_exchange_strong(&pending->retention, &open, RETENTION_DROPPED);
+    if (!result->value_size || dropped) {
         pending->result.value_size = 0;
         pending->result.blob = NULL;
         return;
@@ -221,8 +223,9 @@ static void leave_node(struct pending *pending)
 static void finish(struct pending *pending)
 {
     leave_node(pending);
-    pending->state = pending->dropped ? PENDING_DROPPED : PENDING_DONE;
-    pending->connection->dropped += pending->dropped;
+    bool dropped = pending->retention == RETENTION_DROPPED;
+    pending->state = dropped ? PENDING_DROPPED : PENDING_DONE;
+    pending->connection->dropped += dropped;
 }
 
 static void on_complete(struct submission *submission, const struct result *result)
@@ -234,6 +237,13 @@ static void on_complete(struct submission *submission, const struct result *resu
         bool read = fetches(command_of(pending));
         histogram_record(read ? &worker->fresh.reads : &worker->fresh.writes,
                          worker->loop->turns->now.steady_us - pending->arrived_us, 1);
+    }
+
+    struct result won;
+    if (pending->won) {
+        won = *result;
+        won.marks = (won.marks & ~RESULT_TAKEN) | RESULT_WON;
+        result = &won;
     }
 
     if (worker != this_worker) {
@@ -333,15 +343,41 @@ static uint32_t charge_of(const struct connection *connection, const struct comm
     return MAX(connection->value_bytes, FETCHING_WRITE_BYTES);
 }
 
+static bool same_key(const struct command *first, const struct command *second)
+{
+    return first->key_size == second->key_size && !memcmp(first->key, second->key, first->key_size);
+}
+
+/* Makes sure that no earlier read of a write's key is dropped. False if the write must wait. */
+static bool pin_earlier_reads(struct connection *connection, struct pending *write)
+{
+    const struct command *command = command_of(write);
+    if (!connection->reads || write->kind != PROTO_COMMAND ||
+        (only_reads(command) && !(command->options & OPTION_CREATE)))
+        return true;
+    for (struct pending *read = connection->head; read != write; read = read->next) {
+        if (read->state != PENDING_SUBMITTED || read->retention == RETENTION_PINNED ||
+            !only_reads(command_of(read)) || !same_key(command_of(read), command))
+            continue;
+        uint8_t open = RETENTION_OPEN;
+        if (connection->pinned == PIPELINE_PINNED_MAX ||
+            !atomic_compare_exchange_strong(&read->retention, &open, RETENTION_PINNED))
+            return false;
+        connection->pinned++;
+    }
+    return true;
+}
+
 /* The first request of a connection always may, so that each makes progress. */
-static bool may_start(const struct connection *connection, const struct pending *pending)
+static bool may_start(struct connection *connection, struct pending *pending)
 {
     const struct worker *worker = connection->worker;
     if (pending == connection->head)
         return true;
     return !pending->alone && !connection->head->alone && !connection->dropped &&
            connection->charge_bytes < PIPELINE_BYTES &&
-           worker->submitted * worker->config->workers < NODE_REQUESTS_MAX / 2;
+           worker->submitted * worker->config->workers < NODE_REQUESTS_MAX / 2 &&
+           pin_earlier_reads(connection, pending);
 }
 
 static void start(struct connection *connection, struct pending *pending)
@@ -350,8 +386,7 @@ static void start(struct connection *connection, struct pending *pending)
     if (pending->kind == PROTO_COMMAND) {
         pending->charge_bytes = charge_of(connection, command_of(pending));
         connection->charge_bytes += pending->charge_bytes;
-        if (!only_reads(command_of(pending)))
-            atomic_store_explicit(&connection->writes, true, memory_order_relaxed);
+        connection->reads += only_reads(command_of(pending));
         submit(pending);
     } else if (pending->kind == PROTO_ADMIN) {
         administer(connection, pending);
@@ -363,26 +398,23 @@ static void start(struct connection *connection, struct pending *pending)
 
 /*
  * Runs the dropped read at the head again. To keep program order, later reads of its key must then
- * run again too; and if the client has since written that key, the value it asked for is gone.
+ * run again too. No write of that key has started since, or the read would have been pinned.
  */
 static void repeat(struct connection *connection, struct pending *head)
 {
     connection->dropped--;
     for (struct pending *later = head->next; later != connection->waiting; later = later->next) {
         if (later->kind != PROTO_COMMAND || later->state != PENDING_DONE ||
-            later->submission.request.hash != head->submission.request.hash)
+            !same_key(command_of(later), command_of(head)))
             continue;
-        if (!only_reads(command_of(later)) || (later->result.marks & RESULT_WON)) {
-            head->state = PENDING_DONE;
-            head->result = (struct result){.status = STATUS_OVERLOADED};
-            return;
-        }
+        later->won |= (later->result.marks & RESULT_WON) != 0;
         release_result(later);
         later->state = PENDING_DROPPED;
         connection->dropped++;
     }
     counter_add(&connection->worker->counters.repeated_reads, 1);
     head->repeated = true;
+    head->retention = RETENTION_OPEN;
     submit(head);
 }
 

@@ -14,8 +14,8 @@
 /* A connection's unanswered requests, and the bytes that those it has started may cost. */
 #define PIPELINE_REQUESTS_MAX 1024
 #define PIPELINE_BYTES (4u << 20)
-/* Results kept while it also writes, as a read cannot be repeated past a write of its key. */
-#define PIPELINE_WRITING_BYTES (64u << 20)
+/* Results kept whatever their size, as a read cannot be repeated past a write of its key. */
+#define PIPELINE_PINNED_MAX 8
 
 #define PENDING_INLINE_BYTES 256
 
@@ -24,6 +24,13 @@ enum pending_state {
     PENDING_SUBMITTED, /* the node has it */
     PENDING_DONE,      /* its result waits for earlier replies */
     PENDING_DROPPED,   /* a read whose value there was no room to keep: it will run again */
+};
+
+/* What becomes of a read's value. Its worker and the thread that completes it race to decide. */
+enum retention {
+    RETENTION_OPEN,
+    RETENTION_PINNED,
+    RETENTION_DROPPED,
 };
 
 /* A request that was not answered as it was parsed. */
@@ -37,6 +44,8 @@ struct pending {
     bool alone;      /* nothing else of its connection runs meanwhile */
     bool ends_input; /* the last of those that arrived together */
     bool repeated;
+    bool won; /* its first run won the right to refill the item */
+    _Atomic uint8_t retention;
     uint8_t *spilled; /* its key and value, when they do not fit below */
     struct proto_context context;
     uint8_t bytes[PENDING_INLINE_BYTES];
@@ -46,7 +55,6 @@ struct pending {
     struct result result;
     uint8_t *spilled_result;
     struct pending *next_finished;
-    bool dropped;
 };
 
 struct connection {
@@ -60,11 +68,11 @@ struct connection {
 
     /* Requests in order; those from `waiting` on have not started. */
     struct pending *head, *tail, *waiting;
-    unsigned count, submitted, dropped;
+    unsigned count, submitted, dropped, pinned;
+    unsigned reads; /* that have started */
     size_t charge_bytes;
     uint32_t value_bytes;      /* what a read is expected to bring */
     _Atomic size_t held_bytes; /* of the results that wait */
-    atomic_bool writes;        /* one has started since the queue was last empty */
 
     bool unparsed; /* `input` may hold whole requests */
     bool ending;   /* nothing more is read */

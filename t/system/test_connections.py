@@ -131,9 +131,8 @@ def test_a_client_that_never_reads_is_held_back(shared_ring, size):
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("repeats, fits", [(1, True), (5, False)])
-def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster, repeats,
-                                                                                fits):
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(cluster, repeats):
     node = cluster.ring(2, "--durability", "buffered")[0]
     items = {b"large%d" % i: bytes([i]) * 900000 for i in range(24)}
     keys = list(items)[1:] * repeats
@@ -141,15 +140,13 @@ def test_values_that_there_is_no_room_for_are_read_again_but_never_past_a_write(
         other.set_many(items)
         client.send(b"get %s\r\nget large0\r\n" % b" ".join(keys) +
                     storage_command("large0", "later"))
-        wait_until(lambda: other.get("large0") == b"later")
+        wait_until(lambda: other.stats()["cmd_get"])
         node.wait_stats(requests_in_flight=0)
         assert client.values() == [(key, items[key]) for key in keys]
-        line = client.line()
-        if fits or not line.startswith(b"SERVER_ERROR"):
-            assert line == b"VALUE large0 0 900000"
-            assert client.read(900007) == items[b"large0"] + b"\r\nEND\r\n"
+        assert client.values() == [(b"large0", items[b"large0"])]
         assert client.line() == b"STORED"
-        assert (client.stats()["repeated_reads"] == 0) == fits
+        assert other.get("large0") == b"later"
+        assert client.stats()["repeated_reads"] > 0
 
 
 @pytest.mark.parametrize("nonsense", [

@@ -221,9 +221,7 @@ static void forward(struct node *node, struct request *request, const struct par
     progress->attempt++;
     if (!progress->first_epoch)
         progress->since = partition->committed;
-    /* `get` and `delete` must survive a failover, and could not be retried once overtaken. */
-    progress->overtakable =
-        partition->sole || (progress->class != CLASS_READ && progress->class != CLASS_DELETE);
+    progress->overtakable = partition->sole || request_overtakable(request);
     for (struct request *leader = progress->leader; leader && !leader->progress.followed;
          leader = leader->progress.leader)
         leader->progress.followed = true;
@@ -270,18 +268,18 @@ void coordinator_dispatch(struct node *node, struct request *request)
 {
     struct request_progress *progress = &request->progress;
     const struct partition *partition = &node->partitions[progress->partition];
-    if (progress->held) {
-        pipelining_review(node, request);
-        return;
-    }
-    if (progress->leader) {
-        if (!may_follow(progress->leader, partition))
-            return;
-    } else if (progress->class == CLASS_READ && !progress->read_tried && !progress->first_epoch) {
+    if (progress->class == CLASS_READ && !progress->leader && !progress->read_tried &&
+        !progress->first_epoch && !progress->intent) {
         progress->read_tried = true;
         if (read_start(node, request))
             return;
     }
+    if (progress->held) {
+        pipelining_review(node, request);
+        return;
+    }
+    if (progress->leader && !may_follow(progress->leader, partition))
+        return;
     if (contact_up(partition->primary))
         forward(node, request, partition);
     else if (!progress->leader && primary_despaired_of(node, partition))
@@ -320,7 +318,8 @@ void coordinator_submit_since(struct node *node, struct request *request, reques
         node->counters.requests_in_flight++;
         if (chained(request))
             chain_join(node->coordinator, request);
-        if (chained(request) && progress->class != CLASS_READ && command->verb < VERB_OFFER)
+        if (chained(request) && command->verb < VERB_OFFER &&
+            (progress->class != CLASS_READ || (command->options & OPTION_CREATE)))
             pipelining_submit(node, request);
         else
             coordinator_dispatch(node, request);

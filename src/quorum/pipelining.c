@@ -168,7 +168,7 @@ void pipelining_submit(struct node *node, struct request *request)
         queue->held = request;
     if (!queue->unasked)
         queue->unasked = request;
-    make_due(pipelining, queue);
+    coordinator_dispatch(node, request);
 }
 
 void pipelining_pass(struct node *node, struct request *request)
@@ -215,10 +215,10 @@ static bool may_ask(const struct node *node, const struct request *request)
 {
     const struct request_progress *progress = &request->progress;
     const struct request *leader = progress->leader;
-    return next_write(request) && progress->intent == INTENT_NONE &&
-           progress->intent_attempt < UINT8_MAX &&
+    return next_write(request) && progress->stage == STAGE_WAITING &&
+           progress->intent == INTENT_NONE && progress->intent_attempt < UINT8_MAX &&
            contact_up(node->partitions[progress->partition].primary) &&
-           (!leader || (has_intent(leader) && leader->progress.class != CLASS_DELETE));
+           (!leader || (has_intent(leader) && request_overtakable(leader)));
 }
 
 static void ask(struct node *node, struct write_queue *queue, struct request *request)
@@ -254,7 +254,8 @@ static bool goes_without_intent(const struct node *node, const struct request *r
 static bool let_go(struct node *node, struct write_queue *queue)
 {
     struct request *request = queue->held, *first = TAILQ_FIRST(&queue->writes);
-    if (!request || request->progress.intent == INTENT_ASKED)
+    if (!request || request->progress.intent == INTENT_ASKED ||
+        request->progress.stage == STAGE_READING)
         return false;
     if (request->progress.intent == INTENT_GRANTED) {
         dequeue(queue, request);

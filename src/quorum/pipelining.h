@@ -24,7 +24,10 @@ enum intent_state {
 void pipelining_open(struct node *node);
 void pipelining_close(struct node *node);
 
-/* Takes a client's write, and passes it to coordinator_dispatch when it may go. */
+/*
+ * Takes a client's write, and passes it to coordinator_dispatch when it may go. A read that creates
+ * what it misses is one, but tries a quorum read meanwhile.
+ */
 void pipelining_submit(struct node *node, struct request *request);
 /* The write need not be waited for: it has run on this node alone, or is a degraded one. */
 void pipelining_pass(struct node *node, struct request *request);

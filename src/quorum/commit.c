@@ -233,6 +233,19 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
     partition->sole &= voters_all(voters) == 1u << lead->self;
 }
 
+void commit_refusal(struct lead *lead, struct answer answer)
+{
+    struct ticket ticket = ticket_of(answer);
+    FOR_EACH_BIT (slot, lead->remote) {
+        struct contact *to = lead->followers[slot].contact;
+        size_t start = message_begin(to, MESSAGE_REFUSED, lead->partition);
+        buffer_put_u64(&to->peer->out, lead->last_stamp);
+        ticket_encode(&to->peer->out, &ticket);
+        peer_end_lazily(to->peer, start);
+    }
+    witness_record(lead->node, &ticket, lead->last_stamp);
+}
+
 void commit_wait(struct lead *lead, bool confirmed, struct answer answer)
 {
     struct pending *pending = push(lead, answer);

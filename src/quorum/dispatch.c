@@ -45,6 +45,7 @@ static const struct handler {
     HANDLER(ACK) = {commit_on_ack, NEEDS_STORE},
     HANDLER(STATE) = {replica_on_state, OF_PARTITION},
     HANDLER(REJECT) = {lead_on_reject, OF_PARTITION},
+    HANDLER(REFUSED) = {replica_on_refused, OF_PARTITION},
     HANDLER(COMMITTED) = {replica_on_committed, OF_PARTITION},
     HANDLER(ROUTE) = {route_on_route, STARTS_WITH_PARTITION},
     HANDLER(RESIGN) = {route_on_resign, STARTS_WITH_PARTITION},

@@ -144,6 +144,8 @@ void commit_rewrite(struct lead *lead, const struct store_key *key, const struct
 /* Stamps and writes the state, and attaches the slots in `attach` with it. */
 void commit_state(struct lead *lead, struct state state, bool changes_reads, unsigned attach,
                   struct answer answer);
+/* Streams the ticket of a refused set, so that no later primary runs it after its followers. */
+void commit_refusal(struct lead *lead, struct answer answer);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void commit_wait(struct lead *lead, bool confirmed, struct answer answer);
 /* Has the followers acknowledge all that they have been sent. Returns the ordinal to wait for. */

@@ -35,6 +35,7 @@ enum message_type {
     MESSAGE_ACK,       /* written:8 synced:8 */
     MESSAGE_STATE,     /* p attach:1 state intents ticket */
     MESSAGE_REJECT,    /* p attached:8 promised:4 */
+    MESSAGE_REFUSED,   /* p stamp:8 ticket */
     MESSAGE_COMMITTED, /* p stamp:8 */
     MESSAGE_ROUTE,     /* p committed:8 state */
     MESSAGE_RESIGN,    /* p epoch:4 successor:8 */

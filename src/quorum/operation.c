@@ -48,7 +48,10 @@ struct operation {
 
 static enum step refuse(struct lead *lead, const struct order *order, enum status status)
 {
-    asker_answer(lead->node, &order->asker, OUTCOME_ANSWERED, &(struct result){.status = status});
+    const struct result result = {.status = status};
+    if (order->asker.contact && request_class(&order->command) == CLASS_BLIND)
+        commit_refusal(lead, (struct answer){&order->asker, &result});
+    asker_answer(lead->node, &order->asker, OUTCOME_ANSWERED, &result);
     return STEP_DONE;
 }
 
@@ -214,8 +217,9 @@ static enum step answer_again(struct lead *lead, const struct order *order,
                               struct testimony testimony)
 {
     struct result result = {.status = testimony.status};
-    if (order->key.size &&
-        !evaluate_again(&order->command, testimony.stamp, testimony.status, &result))
+    if (testimony.status >= STATUS_NO_SPACE ||
+        (order->key.size &&
+         !evaluate_again(&order->command, testimony.stamp, testimony.status, &result)))
         return refuse(lead, order, STATUS_IN_DOUBT);
     intent_drop(lead, order);
     commit_wait(lead, false, (struct answer){&order->asker, &result});

@@ -163,6 +163,17 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
     return true;
 }
 
+bool replica_on_refused(struct node *node, const struct delivery *delivery)
+{
+    uint64_t stamp = reader_u64(delivery->in);
+    struct ticket ticket;
+    if (!ticket_decode(delivery->in, &ticket))
+        return false;
+    if (follows(delivery, stamp))
+        witness_record(node, &ticket, stamp);
+    return true;
+}
+
 static void attach(struct node *node, const struct delivery *delivery, uint64_t stamp)
 {
     struct partition *partition = delivery->partition;

@@ -40,6 +40,7 @@ void replica_end_after_journal(struct node *node, struct contact *to, size_t sta
 void replica_acknowledge(struct node *node, struct contact *to);
 
 bool replica_on_write(struct node *node, const struct delivery *delivery);
+bool replica_on_refused(struct node *node, const struct delivery *delivery);
 bool replica_on_state(struct node *node, const struct delivery *delivery);
 bool replica_on_mark(struct node *node, const struct delivery *delivery);
 bool replica_on_committed(struct node *node, const struct delivery *delivery);

@@ -91,7 +91,7 @@ static void pass_on(struct import *import, const struct round *round)
 {
     for (size_t i = 0; i < round->count; i++) {
         struct row row;
-        if (memcached_answer(&import->server, &round->keys[i], &row))
+        if (memcached_answer(&import->server, &round->keys[i], offers_now_s(&import->offers), &row))
             offers_add(&import->offers, &row);
         else
             import->gone++;

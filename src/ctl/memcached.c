@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "ctl/terminal.h"
 #include "proto/base64.h"
@@ -158,7 +157,7 @@ static bool answer_in_binary(struct memcached *server, struct row *row)
     return found;
 }
 
-static void decode_meta_flags(const char *flags, struct row *row)
+static void decode_meta_flags(const char *flags, uint32_t now_s, struct row *row)
 {
     for (const char *space = flags; (space = strchr(space, ' ')); space++) {
         if (space[1] == 'f')
@@ -166,7 +165,7 @@ static void decode_meta_flags(const char *flags, struct row *row)
         else if (space[1] == 't' && space[2] == '-')
             row->expires_s = 0;
         else if (space[1] == 't') /* relative, so the server's clock does not matter */
-            row->expires_s = (uint32_t)time(NULL) + (uint32_t)strtoul(space + 2, NULL, 10);
+            row->expires_s = now_s + (uint32_t)strtoul(space + 2, NULL, 10);
         else if (space[1] == 'X')
             row->marks |= ROW_STALE;
         else if (space[1] == 'Z')
@@ -177,7 +176,8 @@ static void decode_meta_flags(const char *flags, struct row *row)
         row->marks = ROW_STALE;
 }
 
-bool memcached_answer(struct memcached *server, const struct listed_key *key, struct row *row)
+bool memcached_answer(struct memcached *server, const struct listed_key *key, uint32_t now_s,
+                      struct row *row)
 {
     *row = (struct row){.key = key->bytes, .key_size = key->size, .expires_s = key->expires_s};
     if (needs_binary(key))
@@ -192,7 +192,7 @@ bool memcached_answer(struct memcached *server, const struct listed_key *key, st
         unexpected(server, line, "mg");
     if (size > VALUE_MAX_BYTES)
         fail("%s has a value of %lu bytes, more than any ring can keep", server->text.peer, size);
-    decode_meta_flags(flags, row);
+    decode_meta_flags(flags, now_s, row);
     row->value_size = (uint32_t)size;
     row->value = stream_take(&server->text, size + 2);
     if (memcmp(row->value + size, "\r\n", 2) != 0)

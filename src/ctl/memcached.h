@@ -25,7 +25,8 @@ bool memcached_next_key(struct memcached *server, struct listed_key *key);
 
 /* Queues a request for an item. Answers come in order, each from one memcached_answer. */
 void memcached_ask(struct memcached *server, const struct listed_key *key);
-/* False if the item is gone. The row is valid until the next call. */
-bool memcached_answer(struct memcached *server, const struct listed_key *key, struct row *row);
+/* False if the item is gone. Its TTL counts from `now_s`. The row is valid until the next call. */
+bool memcached_answer(struct memcached *server, const struct listed_key *key, uint32_t now_s,
+                      struct row *row);
 
 #endif

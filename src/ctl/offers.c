@@ -2,10 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/check.h"
+#include "base/instant.h"
 #include "ctl/terminal.h"
+#include "model/versions.h"
 
 #define BATCH_BYTES (256u << 10)
 #define IN_FLIGHT_MAX_BYTES (16u << 20)
@@ -16,8 +17,16 @@ void offers_open(struct offers *offers, struct stream *session, bool only_if_abs
     *offers = (struct offers){.session = session,
                               .only_if_absent = only_if_absent,
                               .born = field_number(hold, "born"),
+                              .offset_s = (double)field_number(hold, "time_us") / SECOND_US -
+                                          steady_seconds(),
+                              .lead_s = (int64_t)field_number(hold, "lead_s"),
                               .value_max_bytes = field_number(hold, "value_max_bytes")};
     json_decref(hold);
+}
+
+uint32_t offers_now_s(const struct offers *offers)
+{
+    return (uint32_t)((int64_t)(steady_seconds() + offers->offset_s) - offers->lead_s);
 }
 
 static void send_batch(struct offers *offers, const struct offer_batch *batch)
@@ -107,7 +116,7 @@ static void end_batch(struct offers *offers)
 
 void offers_add(struct offers *offers, const struct row *row)
 {
-    if (row->expires_s && row_expired(row, (uint32_t)time(NULL))) {
+    if (row->expires_s && row_expired(row, offers_now_s(offers))) {
         offers->expired++;
         return;
     }
@@ -119,7 +128,7 @@ void offers_add(struct offers *offers, const struct row *row)
         offers->filling = start_batch(offers);
     struct row offered = *row;
     offered.born = offers->born;
-    row_encode(&offers->filling->body, &offered);
+    versions_encode_shifted(&offers->filling->body, &offered, offers->lead_s);
     if (++offers->filling->rows == CONTROL_OFFER_MAX_ROWS ||
         offers->filling->body.size >= BATCH_BYTES)
         end_batch(offers);
@@ -138,7 +147,8 @@ void offers_print_exceptions(const struct offers *offers)
         printf("Skipped, since the ring has its own write or delete of the key: %" PRIu64 "\n",
                offers->superseded);
     if (offers->expired)
-        printf("Expired: %" PRIu64 "\n", offers->expired);
+        printf("Expired: %" PRIu64 " (by the ring's clocks it is %s)\n", offers->expired,
+               words_of_time(offers_now_s(offers)).text);
     if (offers->too_large)
         printf("NOT copied, for too many siblings or a value over --max-item-size: %" PRIu64 "\n",
                offers->too_large);

@@ -24,6 +24,8 @@ struct offers {
     struct offer_batch batches[OFFER_BATCHES];
     struct offer_batch *filling;
     uint64_t born;
+    double offset_s; /* ring time less this process's steady clock */
+    int64_t lead_s;  /* of ring time over Unix time */
     size_t bytes_in_flight;
     unsigned batches_in_flight;
     bool only_if_absent;
@@ -31,7 +33,9 @@ struct offers {
 
 /* With `only_if_absent`, a row also loses to any older row or tombstone of its key. */
 void offers_open(struct offers *offers, struct stream *session, bool only_if_absent);
-/* Copies the row. It may wait for earlier ones. */
+/* Unix time as the ring has it. This machine's wall clock plays no part. */
+uint32_t offers_now_s(const struct offers *offers);
+/* Copies the row, whose expiry is a Unix time. It may wait for earlier ones. */
 void offers_add(struct offers *offers, const struct row *row);
 /* Waits for all rows. */
 void offers_close(struct offers *offers);

@@ -84,6 +84,8 @@ enum outcome run_restore(const struct invocation *invocation)
     printf("Restored %" PRIu64 " items from the backup of %s in %s\n", offers.applied,
            taken_at(archive).text, words_of_seconds(steady_seconds() - started_s).text);
     offers_print_exceptions(&offers);
+    if (!pass.progress.done)
+        printf("The backup holds no items\n");
     archive_free(archive);
     return offers.too_large ? OUTCOME_NO : OUTCOME_YES;
 }

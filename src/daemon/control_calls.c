@@ -1,7 +1,9 @@
 /* The JSON calls of the control socket. Each is answered within the turn that it starts in. */
 #include "base/check.h"
+#include "base/clock.h"
 #include "daemon/control_job.h"
 #include "daemon/report.h"
+#include "ring/ring_time.h"
 
 #define CALL_MAX_BYTES 4096
 
@@ -56,9 +58,12 @@ static json_t *call_hold(struct call *call)
         return NULL;
     }
     call->session->holds_tombstones = true;
+    const struct ring *ring = node_ring(call->node);
     uint64_t value_max_bytes = call->session->daemon->options->item_max_bytes - 1;
-    return json_pack("{sI sI}", "born", (json_int_t)node_hold_tombstones(call->node),
-                     "value_max_bytes", (json_int_t)value_max_bytes);
+    return json_pack("{sI sI sI sI}", "born", (json_int_t)node_hold_tombstones(call->node),
+                     "time_us", (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
+                     (json_int_t)ring_time_lead_s(ring), "value_max_bytes",
+                     (json_int_t)value_max_bytes);
 }
 
 static bool accepted(struct call *call, enum ring_verdict verdict)

@@ -9,6 +9,7 @@
 #include "net/offload.h"
 #include "proto/admin.h"
 #include "ring/members.h"
+#include "ring/ring_time.h"
 
 #define REFRESH_US (2 * SECOND_US)
 

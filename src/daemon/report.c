@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "daemon/report_problems.h"
 #include "proto/control.h"
+#include "ring/ring_time.h"
 
 static json_t *number(uint64_t value)
 {
@@ -181,7 +182,7 @@ json_t *report_map(const struct node *node)
     return json_pack("{so so}", "primaries", primaries, "moving", moving);
 }
 
-static json_t *version_report(const struct node_replica *replica)
+static json_t *version_report(const struct node_replica *replica, int64_t lead_s)
 {
     const struct row *row = &replica->row;
     if (!replica->answered || !replica->present)
@@ -191,7 +192,8 @@ static json_t *version_report(const struct node_replica *replica)
         return json_pack("{ss so}", "state", "deleted", "stamp", stamp);
     return json_pack("{ss so so so so so}", "state", "present", "stamp", stamp, "cas",
                      json_sprintf("%" PRIu64, row->cas), "size", number(row->value_size), "flags",
-                     number(row->flags), "expires", number(row->expires_s));
+                     number(row->flags), "expires",
+                     number(expiry_shifted(row->expires_s, -lead_s)));
 }
 
 json_t *report_location(const struct node *node, uint32_t partition,
@@ -204,7 +206,8 @@ json_t *report_location(const struct node *node, uint32_t partition,
     for (unsigned i = 0; i < count; i++) {
         json_t *report = name_of(&roster, replicas[i].id);
         json_object_set_new(report, "primary", json_boolean(replicas[i].id == view.primary));
-        json_object_update_new(report, version_report(&replicas[i]));
+        json_object_update_new(report,
+                               version_report(&replicas[i], ring_time_lead_s(node_ring(node))));
         json_array_append_new(reports, report);
     }
     free(roster.members);

@@ -14,11 +14,16 @@ enum {
                 OPTION_EMPTY,
 };
 
-uint32_t expiry_of(int32_t exptime, uint32_t now_s)
+uint32_t expiry_of(int32_t exptime, uint32_t now_s, int64_t lead_s)
 {
     if (exptime <= 0)
         return exptime ? LONG_AGO_S : 0;
-    return (uint32_t)exptime + (exptime <= RELATIVE_MAX_S ? now_s : 0);
+    return expiry_shifted((uint32_t)exptime, exptime <= RELATIVE_MAX_S ? now_s : lead_s);
+}
+
+static uint32_t expiry(int32_t exptime, const struct evaluation *evaluation)
+{
+    return expiry_of(exptime, evaluation->now_s, evaluation->lead_s);
 }
 
 static int32_t ttl_of(uint32_t expires_s, uint32_t now_s)
@@ -120,15 +125,16 @@ static void take_value(struct row *row, const struct command *command)
 /* The expiry that the command leaves on an existing item. */
 static uint32_t expiry_after(const struct command *command, const struct evaluation *evaluation)
 {
-    return command->options & OPTION_TOUCH ? expiry_of(command->exptime, evaluation->now_s)
+    return command->options & OPTION_TOUCH ? expiry(command->exptime, evaluation)
                                            : evaluation->current->expires_s;
 }
 
 /* The expiry of an item that meta's N makes: the later flag of N and T stands. */
-static uint32_t expiry_of_created(const struct command *command, uint32_t now_s)
+static uint32_t expiry_of_created(const struct command *command,
+                                  const struct evaluation *evaluation)
 {
     bool touched = command->options & OPTION_CREATE_BEFORE_TOUCH;
-    return expiry_of(touched ? command->exptime : command->create_exptime, now_s);
+    return expiry(touched ? command->exptime : command->create_exptime, evaluation);
 }
 
 /* Meta's t shows the expiry as it stood at its own place among the flags. */
@@ -140,9 +146,9 @@ static int32_t shown_ttl(const struct command *command, const struct evaluation 
     if (evaluation->current)
         expires_s = before_touch ? evaluation->current->expires_s : expires_s;
     else if (command->options & OPTION_TTL_BEFORE_CREATE)
-        expires_s = after_touch ? expiry_of(command->exptime, evaluation->now_s) : 0;
+        expires_s = after_touch ? expiry(command->exptime, evaluation) : 0;
     else if (before_touch)
-        expires_s = expiry_of(command->create_exptime, evaluation->now_s);
+        expires_s = expiry(command->create_exptime, evaluation);
     return ttl_of(expires_s, evaluation->now_s);
 }
 
@@ -191,7 +197,7 @@ static bool wins(const struct command *command, const struct evaluation *evaluat
                              ? expiry_after(command, evaluation)
                              : current->expires_s;
     return command->options & OPTION_RECACHE && expires_s &&
-           expires_s < expiry_of(command->recache_exptime, evaluation->now_s);
+           expires_s < expiry(command->recache_exptime, evaluation);
 }
 
 static enum status get_missing(const struct command *command, struct evaluation *evaluation)
@@ -199,7 +205,7 @@ static enum status get_missing(const struct command *command, struct evaluation 
     if (!(command->options & OPTION_CREATE))
         return STATUS_NOT_FOUND;
     struct row *row = write_new(command, evaluation);
-    row->expires_s = expiry_of_created(command, evaluation->now_s);
+    row->expires_s = expiry_of_created(command, evaluation);
     row->marks = ROW_WON;
     show(row, true, evaluation->result);
     evaluation->result->ttl_s = shown_ttl(command, evaluation, row->expires_s);
@@ -263,7 +269,7 @@ static enum status store(const struct command *command, struct evaluation *evalu
 {
     struct row *row = write_new(command, evaluation);
     take_value(row, command);
-    row->expires_s = expiry_of(exptime, evaluation->now_s);
+    row->expires_s = expiry(exptime, evaluation);
     return stored(evaluation);
 }
 
@@ -288,7 +294,7 @@ static enum status store_version(const struct command *command, struct evaluatio
 {
     struct version version = {.dot = {evaluation->actor, evaluation->stamp},
                               .born = evaluation->born,
-                              .expires_s = expiry_of(command->exptime, evaluation->now_s)};
+                              .expires_s = expiry(command->exptime, evaluation)};
     struct row *row = write_new(command, evaluation);
     enum status status =
         versions_write(command, evaluation->current, version, evaluation->scratch, row);
@@ -320,7 +326,7 @@ static struct row *write_computed(const struct command *command, struct evaluati
         row->flags = evaluation->current->flags;
         row->expires_s = expiry_after(command, evaluation);
     } else {
-        row->expires_s = expiry_of_created(command, evaluation->now_s);
+        row->expires_s = expiry_of_created(command, evaluation);
     }
     return row;
 }
@@ -408,7 +414,7 @@ static enum status discard(const struct command *command, struct evaluation *eva
         row = write_new(command, evaluation);
         row->cas = new_token(command, current->cas);
         row->flags = command->flags;
-        row->expires_s = expiry_of(command->exptime, evaluation->now_s);
+        row->expires_s = expiry(command->exptime, evaluation);
     } else {
         row = write_again(command, evaluation);
         row->expires_s = expiry_after(command, evaluation);

@@ -19,7 +19,8 @@ struct evaluation {
     uint64_t born;             /* likewise */
     /* For CLASS_MERGE: (actor, stamp) is never used twice. Only the primary passes a `current`. */
     uint64_t actor;
-    uint32_t now_s;
+    uint32_t now_s;           /* ring time */
+    int64_t lead_s;           /* of that over Unix time, in which clients give dates */
     uint32_t value_max_bytes; /* for append; the entry node bounds what clients send */
     struct buffer *scratch;   /* overwritten by computed values; NULL on the read path */
     /* Out. Views into the command, `current` or `scratch`. */
@@ -44,6 +45,6 @@ bool evaluate_again(const struct command *command, uint64_t stamp, enum status s
                     struct result *result);
 
 /* The client's exptime as a row's expires_s. */
-uint32_t expiry_of(int32_t exptime, uint32_t now_s);
+uint32_t expiry_of(int32_t exptime, uint32_t now_s, int64_t lead_s);
 
 #endif

@@ -23,8 +23,12 @@
 #define VALUE_MAX_BYTES (128u << 20)
 #define PARTITIONS_MAX 16384
 
-/* `born` counts these since 1970, which fits 48 bits for five centuries. */
+/*
+ * `born` counts ticks in 48 bits, from BORN_ERA on. Births below that, in stored data, were read
+ * off wall clocks: however far ahead those were, such a row is older than any that is written now.
+ */
 #define BORN_TICK_US 64
+#define BORN_ERA (UINT64_C(1) << 47)
 
 enum row_mark {
     ROW_TOMBSTONE = 1 << 0,
@@ -40,10 +44,10 @@ struct row {
     struct blob *blob; /* if set, `value` is all of its bytes, and a keeper retains it */
     uint64_t stamp;    /* the version; higher is newer; below 2^63 */
     uint64_t cas;      /* the client's token: the stamp at which the value was born */
-    uint64_t born;     /* ring time of that birth; only decides between degraded writes */
+    uint64_t born;     /* the time of that birth; only decides between degraded writes */
     uint32_t value_size;
     uint32_t flags;
-    uint32_t expires_s; /* absolute; 0 is never */
+    uint32_t expires_s; /* in ring time; 0 is never */
     uint8_t key_size;
     uint8_t marks;
 };
@@ -68,6 +72,13 @@ static inline uint32_t hash_position(uint64_t hash)
 static inline bool row_expired(const struct row *row, uint32_t now_s)
 {
     return row->expires_s && row->expires_s <= now_s;
+}
+
+/* The same expiry by a clock that is `by_s` ahead. */
+static inline uint32_t expiry_shifted(uint32_t expires_s, int64_t by_s)
+{
+    int64_t shifted = expires_s + by_s;
+    return !expires_s ? 0 : shifted < 1 ? 1 : shifted > UINT32_MAX ? UINT32_MAX : (uint32_t)shifted;
 }
 
 void row_encode(struct buffer *out, const struct row *row);

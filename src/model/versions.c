@@ -205,6 +205,21 @@ static void put_version(struct buffer *out, const struct version *version)
     buffer_put(out, version->value, version->value_size);
 }
 
+void versions_encode_shifted(struct buffer *out, const struct row *row, int64_t by_s)
+{
+    struct row shifted = *row;
+    shifted.expires_s = expiry_shifted(row->expires_s, by_s);
+    row_encode(out, &shifted);
+    struct versions versions;
+    if (!by_s || !(row->marks & ROW_SIBLINGS) || !open_set(row, &versions))
+        return;
+    out->size -= versions.live.left;
+    for (struct version version; versions_next(&versions, &version);) {
+        version.expires_s = expiry_shifted(version.expires_s, by_s);
+        put_version(out, &version);
+    }
+}
+
 /* Sets the value, marks, flags and expiry of `row`. */
 static void unite(struct versions a, struct versions b, struct history *history, struct buffer *out,
                   struct row *row)

@@ -69,6 +69,9 @@ bool versions_merge(const struct row *a, const struct row *b, struct buffer *scr
  */
 bool versions_within(const struct row *row, unsigned count_max);
 
+/* Encodes any row, with its expiry and that of each version shifted as by expiry_shifted. */
+void versions_encode_shifted(struct buffer *out, const struct row *row, int64_t by_s);
+
 /* Appends the context that supersedes this row's versions, if it has any, and no others. */
 void versions_context(const struct row *row, struct buffer *out);
 /* Starts the value of a VERB_VERSIONS_SET; the data follows. A size of 0 supersedes nothing. */

@@ -97,7 +97,7 @@ void read_review(struct node *node, struct request *request);
  * has expired or the command claims something, and so the primary.
  */
 bool read_evaluate(const struct command *command, const struct row *row, uint32_t now_s,
-                   const struct store_use *use, struct result *result);
+                   int64_t lead_s, const struct store_use *use, struct result *result);
 bool read_on_read(struct node *node, const struct delivery *delivery);
 bool read_on_reply(struct node *node, const struct delivery *delivery);
 

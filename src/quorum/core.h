@@ -121,8 +121,12 @@ struct node {
     struct partition *partitions; /* NULL until joined */
 
     struct instant now;
-    uint64_t now_born;  /* ring time */
-    uint32_t now_s;     /* likewise */
+    uint64_t now_born;
+    uint32_t now_s; /* ring time */
+    int64_t lead_s; /* of that over Unix time */
+    struct {
+        uint64_t appended, next_us;
+    } time_marked;
     uint64_t linked_us; /* when the latest link came up */
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;

@@ -68,6 +68,7 @@ static bool make_hint(struct node *node, struct request *request, struct row *ro
                                     .actor = node->incarnation,
                                     .born = partition->born_clock,
                                     .now_s = node->now_s,
+                                    .lead_s = node->lead_s,
                                     .value_max_bytes = node->config->value_max_bytes,
                                     .scratch = &node->scratch,
                                     .result = result};
@@ -158,8 +159,8 @@ static void conclude_read(struct node *node, struct request *request)
     if (row.stamp && row_expired(&row, node->now_s))
         row.stamp = 0;
     struct result result;
-    if (read_decided(degraded) &&
-        read_evaluate(&request->command, &row, node->now_s, &(struct store_use){0}, &result)) {
+    if (read_decided(degraded) && read_evaluate(&request->command, &row, node->now_s, node->lead_s,
+                                                &(struct store_use){0}, &result)) {
         node->counters.degraded_reads++;
         coordinator_finish(node, request, &result);
     } else {

@@ -1,5 +1,7 @@
 #include "quorum/dump.h"
 
+#include "quorum/timekeeping.h"
+
 struct dump {
     struct errand errand;
     struct partition *partition;
@@ -23,7 +25,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
             row.stamp = row.value_size;
             row.value_size = 0;
         }
-        row_encode(out, &row);
+        timekeeping_export(node, row, out);
     }
     if (count)
         core_refund(node, count, out->size);

@@ -9,6 +9,7 @@
 #include "quorum/pipelining.h"
 #include "quorum/replica.h"
 #include "quorum/route.h"
+#include "quorum/timekeeping.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
 #include "repair/hints.h"
@@ -23,13 +24,6 @@
 #define LINGER_US (300 * MILLISECOND_US)
 #define HANDOVER_MAX_US (5 * SECOND_US)
 
-static void set_time(struct node *node)
-{
-    uint64_t ring_us = ring_time_us(node->ring, node->now);
-    node->now_born = ring_us / BORN_TICK_US;
-    node->now_s = (uint32_t)(ring_us / SECOND_US);
-}
-
 static void on_joined(void *context)
 {
     struct node *node = context;
@@ -38,7 +32,6 @@ static void on_joined(void *context)
     node->started_us = node->now.steady_us;
     node->joined_turn = node->turn;
     node->starting = true;
-    set_time(node);
     node->partitions =
         must_aligned_alloc(CACHE_LINE_BYTES, node->shape.partitions * sizeof *node->partitions);
     node->review_at_us = must_calloc(node->shape.partitions, sizeof *node->review_at_us);
@@ -53,6 +46,7 @@ static void on_joined(void *context)
                               "a stored partition state is damaged or of an unknown version");
         node->store = NULL;
     }
+    timekeeping_read(node);
     for (uint32_t i = 0; i < node->shape.partitions; i++)
         route_know(node, &node->partitions[i], &node->partitions[i].accepted);
     hints_open(node);
@@ -76,6 +70,7 @@ static void on_connected(void *context, struct peer *peer)
     LIST_REMOVE(contact, link);
     LIST_INSERT_HEAD(&node->contacts, contact, link);
     node->linked_us = node->now.steady_us;
+    timekeeping_read(node); /* a node that has just started learns the time from its first link */
     route_greet(node, contact);
 }
 
@@ -212,9 +207,9 @@ void node_begin(struct node *node, struct instant now)
     ring_advance(node->ring, node->now);
     if (!node->partitions)
         return;
-    set_time(node);
+    timekeeping_read(node);
     if (node->store) {
-        store_poll(node->store, node->now);
+        store_poll(node->store, timekeeping_instant(node));
         route_update_status(node, false);
     }
 }
@@ -433,6 +428,8 @@ bool node_end(struct node *node)
     while (busy(node) && ++rounds < ROUNDS_PER_TURN);
     if (node->self.stopping)
         advance_stop(node);
+    if (node->store)
+        timekeeping_mark(node);
     bool store_busy = node->store && store_flush(node->store);
     ring_flush(node->ring);
     return store_busy || busy(node);
@@ -483,14 +480,12 @@ bool node_read_now(const struct node *node, const struct command *command, uint6
         command_class(command) != CLASS_READ || intent_on(partition, hash))
         return false;
 
-    /* Ring time as of the last turn, moved on by what has passed since. */
-    uint64_t elapsed_us = MAX(now.steady_us, node->now.steady_us) - node->now.steady_us;
-    uint32_t now_s = (uint32_t)((node->now_born * BORN_TICK_US + elapsed_us) / SECOND_US);
+    uint32_t now_s = (uint32_t)(ring_time_us(node->ring, now) / SECOND_US);
     struct store_use use = {.now_s = now_s, .bump = !(command->options & OPTION_NO_BUMP)};
     struct row row;
     return !state_flush_due(&partition->accepted, now_s) &&
            core_get(node, &key, &row, &use) != STORE_ON_DISK && row.stamp <= partition->committed &&
-           read_evaluate(command, &row, now_s, &use, result);
+           read_evaluate(command, &row, now_s, node->lead_s, &use, result);
 }
 
 void node_submit(struct node *node, struct request *request)

@@ -155,6 +155,7 @@ static enum step run_command(struct lead *lead, const struct order *order, enum 
     evaluation.actor = 0;
     evaluation.born = lead_born(lead);
     evaluation.now_s = node->now_s;
+    evaluation.lead_s = node->lead_s;
     evaluation.value_max_bytes = node->config->value_max_bytes;
     evaluation.scratch = &node->scratch;
     evaluation.result = &result;
@@ -257,7 +258,7 @@ static enum step run_keyless(struct lead *lead, const struct order *order)
     if (order->command.verb == VERB_SCAN)
         return dump_start(lead, order) ? STEP_DONE : STEP_LATER;
     int32_t delay = order->command.exptime;
-    steward_flush(lead, delay > 0 ? expiry_of(delay, lead->node->now_s) : 0,
+    steward_flush(lead, delay > 0 ? expiry_of(delay, lead->node->now_s, lead->node->lead_s) : 0,
                   (struct answer){&order->asker, &(struct result){.status = STATUS_OK}});
     return STEP_DONE;
 }

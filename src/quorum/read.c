@@ -27,7 +27,7 @@ enum {
 };
 
 bool read_evaluate(const struct command *command, const struct row *row, uint32_t now_s,
-                   const struct store_use *use, struct result *result)
+                   int64_t lead_s, const struct store_use *use, struct result *result)
 {
     struct evaluation evaluation;
     evaluation.current = row_alive(row) ? row : NULL;
@@ -35,6 +35,7 @@ bool read_evaluate(const struct command *command, const struct row *row, uint32_
         return false;
     evaluation.stamp = evaluation.born = evaluation.actor = 0;
     evaluation.now_s = now_s;
+    evaluation.lead_s = lead_s;
     evaluation.value_max_bytes = VALUE_MAX_BYTES;
     evaluation.scratch = NULL;
     evaluation.result = result;
@@ -160,7 +161,7 @@ static void conclude(struct node *node, struct request *request, const struct ro
 {
     struct result result;
     if (row->stamp == request->progress.stamp && request->progress.firm &&
-        read_evaluate(&request->command, row, node->now_s, use, &result))
+        read_evaluate(&request->command, row, node->now_s, node->lead_s, use, &result))
         coordinator_finish(node, request, &result);
     else
         coordinator_escalate(node, request);

@@ -4,10 +4,12 @@
 #include "quorum/intent.h"
 #include "quorum/lease.h"
 #include "quorum/route.h"
+#include "ring/ring_time.h"
 
 /* Stored for a partition:  version:1 promised:4 filled:1 state
- * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 */
+ * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 time_mark   (from version 2) */
 #define STORED_VERSION 1
+#define NODE_STORED_VERSION 2
 
 void replica_save(struct node *node, const struct partition *partition)
 {
@@ -20,16 +22,22 @@ void replica_save(struct node *node, const struct partition *partition)
     buffer_free(&out);
 }
 
-void replica_save_node(struct node *node)
+void replica_put_node(struct node *node)
 {
     struct buffer out = {0};
-    buffer_put_u8(&out, STORED_VERSION);
+    buffer_put_u8(&out, NODE_STORED_VERSION);
     buffer_put_u64(&out, node->config->boot_id);
     buffer_put_u8(&out, node->loose);
     buffer_put_u8(&out, node->vouches);
+    ring_time_mark(node->ring, node->config->boot_id, &out);
     store_put_state(node->store, node->shape.partitions, out.bytes, out.size);
-    store_sync(node->store);
     buffer_free(&out);
+}
+
+void replica_save_node(struct node *node)
+{
+    replica_put_node(node);
+    store_sync(node->store);
 }
 
 static bool is_voter(const struct node *node, const struct state *state)
@@ -64,10 +72,13 @@ bool replica_open(struct node *node)
     bool lost_writes = node->config->memory_only;
     struct reader in = store_get_state(node->store, node->shape.partitions);
     if (in.left) {
-        in.failed = reader_u8(&in) != STORED_VERSION;
+        unsigned version = reader_u8(&in);
+        in.failed = !version || version > NODE_STORED_VERSION;
         bool rebooted = reader_u64(&in) != node->config->boot_id;
         lost_writes |= reader_u8(&in) && rebooted;
         node->vouches = reader_u8(&in);
+        if (version >= 2)
+            ring_time_resume(node->ring, node->config->boot_id, &in);
     }
     for (uint32_t i = 0; i < node->shape.partitions && !in.failed; i++)
         in.failed = !load_partition(node, &node->partitions[i], lost_writes);

@@ -24,6 +24,8 @@ enum mark_flag {
 /* Loads the stored states. False if one cannot be read. */
 bool replica_open(struct node *node);
 void replica_save(struct node *node, const struct partition *partition);
+/* The first leaves the sync to the flush interval. */
+void replica_put_node(struct node *node);
 void replica_save_node(struct node *node);
 
 void replica_accept(struct node *node, struct partition *partition, const struct state *state);

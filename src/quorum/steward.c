@@ -1,5 +1,6 @@
 /* The primary's periodic work. At most one state record of its making is in flight at a time. */
 #include "quorum/intent.h"
+#include "quorum/timekeeping.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
 #include "repair/expire.h"
@@ -33,7 +34,7 @@ void steward_flush_if_due(struct lead *lead)
 {
     const struct state *state = &lead->partition->accepted;
     if (state_flush_due(state, lead->node->now_s))
-        flush_now(lead, state->flush_at_s * SECOND_US / BORN_TICK_US, (struct answer){0});
+        flush_now(lead, timekeeping_born_at(lead->node, state->flush_at_s), (struct answer){0});
 }
 
 static unsigned attachable(struct node *node, const struct state *state, unsigned slots)
@@ -117,8 +118,6 @@ static void collect_tombstones(struct lead *lead)
         }
         return;
     }
-    /* The clock may have been wrong, and set back since. */
-    lead->collection.born = MIN(lead->collection.born, lead_born(lead));
     if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= lead->collection.born ||
         (state.owners & ~lead_durably_in_step(lead, lead->collection.ordinal)))
         return;

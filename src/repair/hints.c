@@ -3,6 +3,7 @@
 #include "model/versions.h"
 #include "quorum/coordinator.h"
 #include "quorum/replica.h"
+#include "ring/ring_time.h"
 
 /* A degraded write may be this old on arrival: its journey, and the clocks' disagreement. */
 #define HINT_AGE_MAX (10 * SECOND_US / BORN_TICK_US)
@@ -43,7 +44,7 @@ bool hints_outstanding(const struct node *node)
 uint64_t hints_floor(struct node *node)
 {
     if (!hints_outstanding(node))
-        node->hints->floor = MAX(node->now_born, HINT_AGE_MAX) - HINT_AGE_MAX;
+        node->hints->floor = node->now_born - HINT_AGE_MAX;
     return node->hints->floor;
 }
 
@@ -51,6 +52,7 @@ uint64_t node_hold_tombstones(struct node *node)
 {
     if (node->hints)
         node->hints->holds++;
+    ring_birth_seen(node->ring, node->now_born);
     return node->now_born;
 }
 
@@ -110,6 +112,7 @@ static enum status keep(struct node *node, const struct store_key *key, const st
     if ((later.marks & ROW_SIBLINGS) && !versions_within(&later, VERSIONS_MAX))
         return STATUS_TOO_MANY_VERSIONS;
     store_put(node->store, key, &later);
+    ring_birth_seen(node->ring, row->born);
     node->counters.hints_stored++;
     return STATUS_OK;
 }

@@ -1,6 +1,6 @@
 /*
  * Failure detection. One ping is in flight at a time, and a peer is up while pings are answered.
- * Pings and pongs carry the same news of their sender: its clock, its roster's digest, its report.
+ * Both carry their sender's roster digest and report, and pongs its clocks as well.
  */
 #include "ring/internal.h"
 
@@ -44,7 +44,8 @@ static void send_status(struct ring *ring, struct link *link, enum frame_type ty
 {
     struct buffer *out = &link->peer.out;
     size_t start = peer_begin(&link->peer, type);
-    buffer_put_u64(out, ring->now.wall_us);
+    if (type == FRAME_PONG)
+        clock_put(ring, out);
     buffer_put_u64(out, ring->now.steady_us - ring->started_us);
     buffer_put_u64(out, ring->joined ? ring->roster.digest : 0);
     buffer_put_u64(out, ring_version(ring));
@@ -58,15 +59,14 @@ static void send_status(struct ring *ring, struct link *link, enum frame_type ty
     ring->metrics.heartbeat_bytes += link_end(link, start);
 }
 
-static bool take_status(struct ring *ring, struct link *link, struct reader *in, uint64_t *wall_us)
+static bool take_status(struct ring *ring, struct link *link, struct reader *in)
 {
-    *wall_us = reader_u64(in);
     uint64_t uptime_us = reader_u64(in);
     link->digest = reader_u64(in);
     link->version = reader_u64(in);
     if (in->left)
         take_report(ring, link, in);
-    if (in->failed || (*wall_us | uptime_us) >> 62)
+    if (in->failed || uptime_us >> 62)
         return false;
     int64_t started_us = (int64_t)ring->now.steady_us - (int64_t)uptime_us;
     if (started_us < link->started_us)
@@ -91,8 +91,7 @@ void heartbeat_ping(struct ring *ring, struct link *link)
 
 bool heartbeat_on_ping(struct ring *ring, struct link *link, struct reader *in)
 {
-    uint64_t wall_us;
-    if (!take_status(ring, link, in, &wall_us))
+    if (!take_status(ring, link, in))
         return false;
     send_status(ring, link, FRAME_PONG);
     if (link->may_pull)
@@ -120,13 +119,11 @@ static void set_up(struct ring *ring, struct link *link, bool up)
 
 bool heartbeat_on_pong(struct ring *ring, struct link *link, struct reader *in)
 {
-    uint64_t wall_us;
-    if (!link->pinging || !take_status(ring, link, in, &wall_us))
+    if (!link->pinging || !clock_sample(ring, link, in) || !take_status(ring, link, in))
         return false;
     link->pinging = false;
     link->proven_us = link->ping_steady_us;
     note_round_trip(&link->peer, ring->now.steady_us - link->ping_steady_us);
-    clock_sample(ring, link, wall_us);
     set_up(ring, link, true);
     if (link->peer.connected)
         clock_adopt(ring, link);

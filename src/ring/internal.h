@@ -12,9 +12,9 @@
 #ifndef RING_INTERNAL_H
 #define RING_INTERNAL_H
 
-#include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "ring/clock.h"
 #include "ring/roster.h"
 
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
@@ -44,12 +44,6 @@ struct seed {
     uint64_t id; /* of whoever answered last */
     uint64_t answered_us;
     bool self, stranger;
-};
-
-/* A peer's wall clock less this node's steady clock. */
-struct clock_sample {
-    int64_t offset_us;
-    uint64_t taken_us; /* 0 if there is none */
 };
 
 /* What this run has learned of a member at first hand. */
@@ -142,9 +136,7 @@ struct ring {
     bool reported, left_at_start, left_acknowledged;
     uint64_t empty_since_us;
 
-    _Atomic int64_t clock_floor_us, clock_ceiling_us;
-    bool clock_stale;
-    uint64_t clock_updated_us;
+    struct clock clock;
 
     struct {
         uint64_t hash, until_us;
@@ -211,16 +203,6 @@ void heartbeat_tick(struct ring *ring, struct link *link);
 void heartbeat_ping(struct ring *ring, struct link *link);
 bool heartbeat_on_ping(struct ring *ring, struct link *link, struct reader *in);
 bool heartbeat_on_pong(struct ring *ring, struct link *link, struct reader *in);
-
-/* ---- clock.c ---- */
-
-/* The peer's clock showed `wall_us` at some moment since the link's last ping. */
-void clock_sample(struct ring *ring, struct link *link, uint64_t wall_us);
-/* Counts a chosen link's sample as its member's. */
-void clock_adopt(struct ring *ring, const struct link *link);
-void clock_update(struct ring *ring);
-/* False if the member's clock is not known. */
-bool clock_offset(const struct ring *ring, const struct member *member, int64_t *offset_us);
 
 /* ---- dial.c ---- */
 

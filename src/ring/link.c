@@ -82,15 +82,14 @@ void link_choose(struct ring *ring, struct link *link)
         free(member->contact->settings);
         member->contact->settings = must_strdup(link->settings);
         link->peer.near = member->zone == roster_zone_key(text_or_empty(ring->config->zone));
-        clock_adopt(ring, link);
     }
+    clock_adopt(ring, link);
     ring_log_news(ring, LOG_LEVEL_INFO, "linked to %s " RING_ID_FORMAT " at %s", role(link),
                   link->peer.id, link->address);
     /* Reports count only on a chosen link, so they are exchanged again now. */
     link->report_sent_us = 0;
     heartbeat_ping(ring, link);
-    if (ring->clock_stale && ring_is_small(ring))
-        clock_update(ring);
+    clock_review(ring);
     ring->user.connected(ring->user.context, &link->peer);
 }
 

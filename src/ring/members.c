@@ -196,7 +196,7 @@ void ring_metrics(const struct ring *ring, struct ring_metrics *metrics)
         metrics->peer_backlog_bytes += ring->chosen[i]->peer.backlog_bytes;
     }
     metrics->clock_skew_us =
-        (uint64_t)llabs((int64_t)(ring->now.wall_us - ring_time_us(ring, ring->now)));
+        (uint64_t)llabs((int64_t)(ring->now.wall_us - ring_unix_time_us(ring, ring->now)));
     for (size_t i = 0; ring->joined && i < ring->roster.member_count; i++) {
         int64_t offset_us;
         if (clock_offset(ring, ring->roster.members[i], &offset_us) &&

@@ -33,7 +33,7 @@ struct ring_member {
     bool evicts; /* it asks for eviction */
     bool clock_known;
     bool reported;           /* `report` is one that it made */
-    int64_t clock_offset_us; /* its wall clock less ring time */
+    int64_t clock_offset_us; /* its wall clock less the median of all */
     uint32_t round_trip_us;
     uint32_t share; /* partitions that the placement gives it */
     struct ring_report report;
@@ -85,7 +85,7 @@ enum ring_verdict ring_write_off(struct ring *ring, uint64_t id);
 #define RING_METRICS(X)                                                                      \
     X(ring_version, METRIC_GAUGE, "Changes of members and addresses that this node knows")   \
     X(routers, METRIC_GAUGE, "Routers linked to this node")                                  \
-    X(clock_skew_us, METRIC_GAUGE, "Distance of this node's wall clock from ring time")      \
+    X(clock_skew_us, METRIC_GAUGE, "Distance of this node's wall clock from the median")     \
     X(clock_skew_max_us, METRIC_GAUGE, "Greatest such distance among the members")           \
     X(peer_links, METRIC_GAUGE, "Links in use to members and routers")                       \
     X(peer_backlog_bytes, METRIC_GAUGE, "Bytes waiting to be sent on those links")           \

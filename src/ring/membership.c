@@ -151,7 +151,7 @@ void membership_apply(struct ring *ring)
     }
     if (!ring->joined)
         enter(ring);
-    ring->changed = ring->clock_stale = true;
+    ring->changed = ring->clock.stale = true;
     ring->timers_due_us = 0;
     handshake_review_all(ring);
     /* A ping is how news is pushed. In a large ring the author's pings reach all anyway. */

@@ -49,8 +49,7 @@ struct ring *ring_open(const struct ring_config *config, const struct ring_host 
     ring->now = now;
     ring->started_us = now.steady_us;
     ring->awake_us = 1;
-    ring->clock_floor_us = INT64_MIN;
-    ring->clock_ceiling_us = INT64_MAX;
+    clock_open(ring);
     TAILQ_INIT(&ring->links);
     for (size_t i = 0; i < config->seed_count; i++)
         dial_add_seed(ring, config->seeds[i]);
@@ -83,8 +82,7 @@ void ring_close(struct ring *ring)
 
 void ring_notify(struct ring *ring)
 {
-    if (ring->clock_stale && ring_is_small(ring))
-        clock_update(ring);
+    clock_review(ring);
     if (ring->changed && !ring->stopped) {
         ring->changed = false;
         ring->user.changed(ring->user.context);
@@ -108,9 +106,7 @@ static void run_timers(struct ring *ring)
     dial_tick(ring);
     gossip_review(ring);
     membership_tick(ring);
-    if (ring->awake_us - ring->clock_updated_us >=
-        (ring->clock_stale ? 100 : 1000) * MILLISECOND_US)
-        clock_update(ring);
+    clock_tick(ring);
 }
 
 void ring_advance(struct ring *ring, struct instant now)

@@ -157,9 +157,6 @@ bool ring_removed(const struct ring *ring, uint64_t id);
 /* Every member, up or not, asks for eviction. It is on their cards, and so outlasts restarts. */
 bool ring_all_evict(const struct ring *ring);
 
-/* Wall time corrected to the median of the members' clocks. Safe on many threads at once. */
-uint64_t ring_time_us(const struct ring *ring, struct instant now);
-
 /* What is wrong with a member that answers. With any of these, the others cannot rely on it. */
 enum member_fault {
     FAULT_DISK_STALLED = 1 << 0,

@@ -125,10 +125,13 @@ static void decimals_agree_with_the_c_library(void **state)
 static void thirty_days_divide_relative_from_absolute(void **state)
 {
     (void)state;
-    assert_int_equal(expiry_of(0, NOW_S), 0);
-    assert_int_equal(expiry_of(2592000, NOW_S), NOW_S + 2592000);
-    assert_int_equal(expiry_of(2592001, NOW_S), 2592001);
-    assert_in_range(expiry_of(-1, NOW_S), 1, NOW_S);
+    assert_int_equal(expiry_of(0, NOW_S, 500), 0);
+    assert_int_equal(expiry_of(2592000, NOW_S, 500), NOW_S + 2592000);
+    assert_int_equal(expiry_of(2592001, NOW_S, 0), 2592001);
+    assert_int_equal(expiry_of(2592001, NOW_S, 500), 2592501);
+    assert_int_equal(expiry_of(2592001, NOW_S, -2592001), 1);
+    assert_int_equal(expiry_of(INT32_MAX, NOW_S, INT32_MAX + 2L), UINT32_MAX);
+    assert_in_range(expiry_of(-1, NOW_S, 500), 1, NOW_S);
 }
 
 static void only_what_needs_no_old_value_may_degrade(void **state)

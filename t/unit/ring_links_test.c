@@ -1,4 +1,4 @@
-/* Links, failure detection and ring time. */
+/* Links and failure detection. */
 #include "base/check.h"
 #include "unit/ring_rig.h"
 
@@ -126,39 +126,6 @@ static void another_protocol_version_is_explained(void **state)
     assert_true(rig_logged(&n[1], "peer protocol version 9 and this node version "));
 }
 
-static int64_t ring_skew_ms(const struct rig_node *node)
-{
-    struct instant now = rig_now(node);
-    int64_t skew_us = (int64_t)(ring_time_us(node->ring, now) - now.wall_us) + node->skew_us;
-    return (skew_us + (skew_us < 0 ? -5000 : 5000)) / 10000 * 10;
-}
-
-static void ring_time_is_the_median(void **state)
-{
-    struct rig_node *n = rig_ring(*state, 1);
-    n[0].skew_us = 9000000;
-    assert_int_equal(ring_skew_ms(&n[0]), 9000);
-    rig_start(rig_add(*state, "n0"));
-    rig_await(*state, 2);
-    assert_int_equal(ring_skew_ms(&n[0]), 0);
-    rig_start(rig_add(*state, "n0"))->skew_us = 500000;
-    rig_await(*state, 3);
-    for (int i = 0; i < 3; i++)
-        assert_int_equal(ring_skew_ms(&n[i]), 500);
-    assert_in_range(rig_member(&n[1], n[0].id).clock_offset_us, 8490000, 8510000);
-    assert_in_range(rig_metrics(&n[0]).clock_skew_us, 8490000, 8510000);
-    rig_run(*state, 1100);
-    assert_true(rig_logged(&n[1], "s ahead of ring time"));
-
-    /* Neither a jump of its own clock nor the loss of the others moves a node's ring time. */
-    n[0].skew_us = 86400 * (int64_t)SECOND_US;
-    assert_int_equal(ring_skew_ms(&n[0]), 500);
-    rig_crash(&n[1], false);
-    rig_crash(&n[2], true);
-    rig_run(*state, 60000);
-    assert_int_equal(ring_skew_ms(&n[0]), 500);
-}
-
 static void reports_and_settings_reach_all(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
@@ -195,11 +162,9 @@ static void a_router_follows_the_ring_without_joining(void **state)
     struct rig_node *n = rig_ring(*state, 2), *router = rig_add(*state, "nowhere n0");
     router->config.router = true;
     router->config.advertise = NULL;
-    router->skew_us = -7000000;
     rig_start(router);
     rig_await(*state, 2);
     assert_int_equal(rig_metrics(&n[1]).routers, 1);
-    assert_int_equal(ring_skew_ms(router), 0);
     rig_crash(&n[0], false);
     struct rig_node *late = rig_start(rig_add(*state, "n1"));
     assert_true(rig_await(*state, 3) < 200);
@@ -248,7 +213,6 @@ int main(void)
         RIG_TEST(a_peer_that_takes_nothing_is_dropped),
         RIG_TEST(malformed_frames_cost_only_the_link),
         RIG_TEST(another_protocol_version_is_explained),
-        RIG_TEST(ring_time_is_the_median),
         RIG_TEST(reports_and_settings_reach_all),
         RIG_TEST(a_router_follows_the_ring_without_joining),
         RIG_TEST(a_router_finds_a_member_soon_after_its_power_cut),

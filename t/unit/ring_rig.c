@@ -102,6 +102,9 @@ static void user_joined(void *context)
     assert_true(node->disk.size || node->config.router);
     node->joined = true;
     node->id = ring_shape(node->ring)->self;
+    struct reader mark = reader_of(node->mark.bytes, node->mark.size);
+    if (node->config.saved.left)
+        ring_time_resume(node->ring, node->boot_id, &mark);
 }
 
 static void user_connected(void *context, struct peer *peer)
@@ -168,6 +171,7 @@ void rig_free(struct rig *rig)
         rig_crash(node, false);
         buffer_free(&node->disk);
         buffer_free(&node->predecessor);
+        buffer_free(&node->mark);
         buffer_free(&node->log);
     }
     free(rig);
@@ -208,7 +212,8 @@ struct rig_node *rig_add(struct rig *rig, const char *seeds)
 struct instant rig_now(const struct rig_node *node)
 {
     uint64_t now_us = node->rig->now_us, index = (uint64_t)(node - node->rig->nodes);
-    return (struct instant){now_us + index * 1000 * SECOND_US,
+    uint64_t drift_us = (uint64_t)((int64_t)now_us * node->drift_percent / 100);
+    return (struct instant){now_us + drift_us + index * 1000 * SECOND_US,
                             EPOCH_US + now_us + (uint64_t)node->skew_us};
 }
 
@@ -238,6 +243,10 @@ void rig_crash(struct rig_node *node, bool silently)
             free(peer->user);
             peer->user = NULL;
         }
+    }
+    if (node->joined) {
+        node->mark.size = 0;
+        ring_time_mark(node->ring, node->boot_id, &node->mark);
     }
     ring_close(node->ring);
     while (!TAILQ_EMPTY(&node->ends))

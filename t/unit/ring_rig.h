@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #include "ring/members.h"
+#include "ring/ring_time.h"
 
 #define RIG_NODES_MAX 320
 #define RIG_SEEDS_MAX 8
@@ -34,7 +35,9 @@ struct rig_node {
     struct ring_config config;
     char address[16];
     struct buffer disk, predecessor;
-    int64_t skew_us;
+    struct buffer mark; /* of ring time, as of its last crash */
+    uint64_t boot_id;
+    int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
     bool frozen, deaf, disk_stuck;
     unsigned side;         /* nodes on different sides cannot reach each other */
     size_t bytes_per_step; /* that it takes from each link; 0 is all */

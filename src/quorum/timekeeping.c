@@ -1,0 +1,43 @@
+#include "quorum/timekeeping.h"
+
+#include "model/versions.h"
+#include "quorum/replica.h"
+
+void timekeeping_read(struct node *node)
+{
+    node->now_born = ring_birth(node->ring, node->now);
+    node->now_s = (uint32_t)(ring_time_us(node->ring, node->now) / SECOND_US);
+    node->lead_s = ring_time_lead_s(node->ring);
+}
+
+struct instant timekeeping_instant(const struct node *node)
+{
+    return (struct instant){node->now.steady_us, ring_time_us(node->ring, node->now)};
+}
+
+uint64_t timekeeping_born_at(const struct node *node, uint32_t at_s)
+{
+    uint64_t now_us = ring_time_us(node->ring, node->now);
+    return node->now_born - (now_us - MIN(at_s * SECOND_US, now_us)) / BORN_TICK_US;
+}
+
+void timekeeping_export(const struct node *node, struct row row, struct buffer *out)
+{
+    if (row.born >= BORN_ERA) {
+        uint64_t now = ring_unix_time_us(node->ring, node->now) / BORN_TICK_US;
+        row.born = now - MIN(node->now_born - MIN(row.born, node->now_born), now);
+    }
+    versions_encode_shifted(out, &row, -node->lead_s);
+}
+
+void timekeeping_mark(struct node *node)
+{
+    if (node->now.steady_us < node->time_marked.next_us || node->withdrawn)
+        return;
+    const struct store_progress *progress = store_progress(node->store);
+    if (progress->appended == node->time_marked.appended && !ring_time_mark_outdated(node->ring))
+        return;
+    replica_put_node(node);
+    node->time_marked.appended = progress->appended;
+    node->time_marked.next_us = node->now.steady_us + RING_TIME_MARK_INTERVAL_US;
+}

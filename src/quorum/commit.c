@@ -318,7 +318,12 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
 bool commit_followers_have(const struct lead *lead, uint64_t ordinal)
 {
     const struct partition *partition = lead->partition;
-    unsigned have = acks_of(lead, ordinal).written | 1u << lead->self;
+    unsigned have = 1u << lead->self;
+    /* One that was attached since has had the intents with that state record. */
+    FOR_EACH_BIT (slot, lead->remote) {
+        const struct follower *follower = &lead->followers[slot];
+        have |= (unsigned)(follower->contact->written >= MAX(ordinal, follower->first)) << slot;
+    }
     return voters_agree(state_voters(&partition->accepted), have) &&
            partition->accepted.changed <= partition->committed && !lease_holder_lacks(lead, have);
 }

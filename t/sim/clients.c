@@ -250,7 +250,7 @@ static void release(struct world *world, struct slot *slot)
     slot->call.operation.until_us = world_time_us(world);
     if (world_traces(world, TRACE_OPERATIONS))
         operation_print(stdout, &slot->call.operation);
-    workload_record(world, &slot->call.operation, slot->key);
+    workload_record(client->machine, &slot->call.operation, slot->key);
     world_schedule(world, 1 + world_span(world, THINK_MAX_US), act, client, 0);
 }
 
@@ -435,8 +435,7 @@ void clients_finish(struct world *world)
         struct slot *slot = send_when_idle(world, chooser.machine, key,
                                            key->class == KEY_CART ? OP_CART_READ : OP_GET);
         if (slot)
-            slot->call.operation.final =
-                damage_spares_hints(world, settings_policy(&world->settings, key->class));
+            slot->call.operation.final = damage_spares_hints(world, key->class);
     }
     struct key *key = workload_new_key(world, workload, KEY_DEFAULT);
     for (unsigned verb = 0, at = 0; verb < OP_FLUSH || at < world->machine_count; at++) {
@@ -446,7 +445,7 @@ void clients_finish(struct world *world)
     }
     world_await(world, clients_busy, "the last commands are answered");
     for (key = workload->newest; key; key = key->older) {
-        damage_permit_losses(world, key->name, settings_policy(&world->settings, key->class));
+        damage_permit_losses(world, key->name, key->class);
         evictions_permit(world, key->name);
     }
 }

@@ -33,7 +33,8 @@ bool coverage_report(const struct coverage *coverage)
     struct table table = {.complete = true};
     puts("faults:");
     for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
-        show(&table, settings_fault_name(kind), coverage->faults[kind]);
+        if (!settings_fault_is_off(kind))
+            show(&table, settings_fault_name(kind), coverage->faults[kind]);
     end_row(&table);
     puts("commands that succeeded:");
     for (unsigned verb = 0; verb < OP_EVICTION; verb++)
@@ -49,7 +50,7 @@ bool coverage_report(const struct coverage *coverage)
     SHOW_METRIC(elections_won), SHOW_METRIC(read_repairs), SHOW_METRIC(repaired_rows);
     SHOW_METRIC(transfer_bytes), SHOW_METRIC(expired_items), SHOW_METRIC(evicted_items);
     SHOW_METRIC(reads_of_2_versions);
-    SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space), SHOW(calm_runs);
+    SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space);
     SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
     end_row(&table);
     printf("%" PRIu64 " clean stops were cut short\n", coverage->slow_stops);

@@ -3,6 +3,7 @@
 #define SIM_COVERAGE_H
 
 #include "history.h"
+#include "images.h"
 #include "quorum/node.h"
 #include "settings.h"
 
@@ -10,9 +11,11 @@
 struct coverage {
     struct node_metrics nodes;
     uint64_t faults[FAULT_COUNT];
+    uint64_t scenarios[SCENARIO_COUNT];
+    uint64_t images[IMAGE_KIND_COUNT]; /* restored */
     uint64_t succeeded[OP_EVICTION];
     uint64_t fates[FATE_COUNT];
-    uint64_t local_reads, disk_reads, rollbacks, no_space, calm_runs, slow_stops;
+    uint64_t local_reads, disk_reads, rollbacks, no_space, removals, slow_stops;
     uint64_t turns, peer_bytes, simulated_ms;
 };
 

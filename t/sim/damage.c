@@ -1,19 +1,24 @@
 #include "damage.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "health.h"
 #include "machine.h"
 
 #define LOSSES_MAX 256
+#define PLACED_PARTITIONS_MAX 8
+#define EVERY_MACHINE UINT64_MAX
 #define POLL_US (100 * MILLISECOND_US)
 
 /* The ring's wounds just after a fault. */
 struct loss {
     uint64_t time_us, healed_us;
-    uint64_t stalled_us; /* until then, the wounded synced on time */
-    unsigned reboots, wipes, copies;
+    uint64_t stalled_us;      /* until then, the wounded synced on time */
+    uint64_t rebooted, wiped; /* a bit for each machine */
+    unsigned copies;
+    bool placed; /* `owners` held at the time */
 };
 
 struct damage {
@@ -26,6 +31,10 @@ struct damage {
     unsigned fewest_members;
     uint64_t stalled_us; /* the least over the open wounds */
     bool wounded, hints_lost;
+    /* As first placed: a bit for each machine, how many machines there were, and until when. */
+    uint64_t owners[PLACED_PARTITIONS_MAX];
+    unsigned placed_machines;
+    uint64_t placed_until_us;
 };
 
 struct damage *damage_new(void)
@@ -58,12 +67,33 @@ static unsigned copies(const struct world *world)
     return fewest_owners(world) / 2 + 1;
 }
 
-static unsigned count_wounds(const struct world *world, enum damage_kind kind)
+static uint64_t wounded_by(const struct world *world, enum damage_kind kind)
 {
-    unsigned count = 0;
-    for (unsigned i = 0; i < world->machine_count; i++)
-        count += world->damage->wounds[i].kind == kind;
-    return count;
+    uint64_t machines = 0;
+    for (unsigned i = 0; i < world->machine_count && i < 64; i++)
+        machines |= (uint64_t)(world->damage->wounds[i].kind == kind) << i;
+    return machines;
+}
+
+static unsigned count_of(uint64_t machines)
+{
+    return (unsigned)__builtin_popcountll(machines);
+}
+
+void damage_note_placement(struct world *world)
+{
+    struct damage *damage = world->damage;
+    if (world->settings.partitions > PLACED_PARTITIONS_MAX)
+        return;
+    for (uint32_t partition = 0; partition < world->settings.partitions; partition++)
+        damage->owners[partition] = health_owners(world, partition);
+    damage->placed_machines = world->machine_count;
+    damage->placed_until_us = HISTORY_NEVER;
+}
+
+static void end_placement(struct world *world)
+{
+    world->damage->placed_until_us = MIN(world->damage->placed_until_us, world_time_us(world));
 }
 
 static void poll_wounds(struct world *world, void *subject, uint64_t detail)
@@ -104,8 +134,10 @@ static void record_loss(struct world *world)
         .time_us = now_us,
         .healed_us = HISTORY_NEVER,
         .stalled_us = damage->stalled_us,
-        .reboots = count_wounds(world, DAMAGE_REBOOT),
-        .wipes = count_wounds(world, DAMAGE_WIPE),
+        .rebooted = wounded_by(world, DAMAGE_REBOOT),
+        .wiped = wounded_by(world, DAMAGE_WIPE),
+        .placed =
+            now_us <= damage->placed_until_us && world->machine_count == damage->placed_machines,
         .copies = copies(world),
     };
 }
@@ -115,7 +147,9 @@ void damage_note(struct machine *machine, enum damage_kind kind)
     struct world *world = machine->world;
     struct damage *damage = world->damage;
     struct wound *wound = &damage->wounds[machine->index];
-    if (world->settings.memory_only)
+    if (kind == DAMAGE_WIPE)
+        end_placement(world);
+    if (machine->config.memory_only)
         kind = DAMAGE_WIPE;
     if (kind == DAMAGE_EXIT || !machine_is_member(machine))
         return;
@@ -139,52 +173,98 @@ void damage_note_lost_hints(struct world *world)
 
 void damage_note_members(struct world *world, unsigned count)
 {
+    end_placement(world);
     if (count < world->damage->fewest_members)
         world->damage->fewest_members = count;
 }
 
 bool damage_can_spare_disk(const struct world *world)
 {
-    return count_wounds(world, DAMAGE_WIPE) + 1 < copies(world);
+    return count_of(wounded_by(world, DAMAGE_WIPE)) + 1 < copies(world);
 }
 
 bool damage_broke_majority(const struct world *world)
 {
     for (unsigned i = 0; i < world->damage->loss_count; i++) {
         const struct loss *loss = &world->damage->losses[i];
-        if (loss->wipes && 2 * (loss->reboots + loss->wipes) >= fewest_owners(world))
+        if (loss->wiped && 2 * count_of(loss->rebooted | loss->wiped) >= fewest_owners(world))
             return true;
     }
     return false;
 }
 
-/* Whether every copy of some acknowledged write may be gone. */
-static bool defeats(const struct loss *loss, enum durability durability)
+/*
+ * Whether every copy of some acknowledged write may be gone, if only `owners` had any. This is the
+ * table under "Durability", and "Surviving both at once takes `--durability quorum`."
+ */
+static bool defeats(const struct loss *loss, uint64_t owners, enum durability durability)
 {
     unsigned synced = durability == DURABILITY_QUORUM ? loss->copies : durability == DURABILITY_ONE;
-    return loss->reboots + loss->wipes >= loss->copies && loss->wipes >= synced;
+    return count_of((loss->rebooted | loss->wiped) & owners) >= loss->copies &&
+           count_of(loss->wiped & owners) >= synced;
 }
 
-void damage_permit_losses(struct world *world, char *key, struct policy policy)
+/* The least that any node has asked for such keys. */
+static struct policy weakest_policy(const struct world *world, enum key_class class)
 {
-    struct operation operation = {.key = key, .verb = OP_ROLLBACK, .fate = FATE_DOUBTFUL};
-    for (unsigned i = 0; i < world->damage->loss_count; i++) {
-        const struct loss *loss = &world->damage->losses[i];
-        if (!defeats(loss, policy.durability))
+    struct policy policy = policies_for(&world->settings.policies[0], class);
+    struct policy other = policies_for(&world->settings.policies[world->policies_mixed], class);
+    policy.durability = MIN(policy.durability, other.durability);
+    if (other.write_quorum == 1)
+        policy.write_quorum = 1;
+    return policy;
+}
+
+/* "A request carries the settings of the node that it entered by": when the last safe one ended. */
+static uint64_t last_safe_write_us(const struct world *world, const char *key,
+                                   const struct loss *loss, uint64_t owners)
+{
+    uint64_t last_us = 0;
+    for (size_t i = 0; world->policies_mixed && i < world->history.count; i++) {
+        const struct operation *write = &world->history.operations[i];
+        if (write->verb >= OP_SET && write->verb <= OP_DECREMENT && write->fate == FATE_ANSWERED &&
+            write->reply == REPLY_OK && write->until_us < loss->time_us &&
+            !defeats(loss, owners, write->durability) && strcmp(write->key, key) == 0)
+            last_us = MAX(last_us, write->until_us + 1);
+    }
+    return last_us;
+}
+
+void damage_permit_losses(struct world *world, char *key, enum key_class class)
+{
+    const struct damage *damage = world->damage;
+    enum durability durability = weakest_policy(world, class).durability;
+    for (const struct loss *loss = damage->losses; loss < damage->losses + damage->loss_count;
+         loss++) {
+        uint64_t owners =
+            loss->placed ? damage->owners[world_partition_of(world, key)] : EVERY_MACHINE;
+        if (!defeats(loss, owners, durability))
             continue;
-        operation.from_us = loss->time_us;
-        operation.until_us = loss->healed_us;
         /* The one replica that syncs at once may be the one that was wiped. */
-        uint64_t span_us = unsynced_span_us(&world->settings,
-                                            loss->wipes ? DURABILITY_BUFFERED : policy.durability);
-        bool total = loss->wipes >= loss->copies || loss->stalled_us < span_us;
-        operation.amount = total ? 0 : loss->stalled_us - span_us;
-        history_add(&world->history, &operation);
+        unsigned wipes = count_of(loss->wiped & owners);
+        uint64_t span_us =
+            unsynced_span_us(&world->settings, wipes ? DURABILITY_BUFFERED : durability);
+        bool total = wipes >= loss->copies || loss->stalled_us < span_us;
+        history_add(
+            &world->history,
+            &(struct operation){.key = key,
+                                .verb = OP_ROLLBACK,
+                                .fate = FATE_DOUBTFUL,
+                                .from_us = loss->time_us,
+                                .until_us = loss->healed_us,
+                                .amount = MAX(total ? 0 : loss->stalled_us - span_us,
+                                              last_safe_write_us(world, key, loss, owners))});
         world->coverage->rollbacks++;
     }
 }
 
-bool damage_spares_hints(const struct world *world, struct policy policy)
+bool damage_spares_hints(const struct world *world, enum key_class class)
 {
-    return !world->damage->hints_lost && !(policy.write_quorum == 1 && world->damage->loss_count);
+    const struct damage *damage = world->damage;
+    struct policy policy = weakest_policy(world, class);
+    for (unsigned i = 0; i < damage->loss_count; i++)
+        if (policy.write_quorum == 1 ||
+            defeats(&damage->losses[i], EVERY_MACHINE, policy.durability))
+            return false;
+    return !damage->hints_lost;
 }

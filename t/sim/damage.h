@@ -19,6 +19,8 @@ void damage_note(struct machine *machine, enum damage_kind kind);
 /* For the coming span the machine may not sync within the flush interval. */
 void damage_note_stall(struct machine *machine, uint64_t span_us);
 void damage_note_lost_hints(struct world *world);
+/* The ring has settled: until a member comes or goes, only a key's owners can lose it. */
+void damage_note_placement(struct world *world);
 /* The ring has, or is about to have, only this many members. */
 void damage_note_members(struct world *world, unsigned count);
 
@@ -26,9 +28,9 @@ void damage_note_members(struct world *world, unsigned count);
 bool damage_can_spare_disk(const struct world *world);
 /* Whether some partition may at one time have had no majority of unharmed owners. */
 bool damage_broke_majority(const struct world *world);
-/* Adds the losses that the key's policy permits to the history. */
-void damage_permit_losses(struct world *world, char *key, struct policy policy);
+/* Adds the losses that the key's policies permit to the history. */
+void damage_permit_losses(struct world *world, char *key, enum key_class class);
 /* Whether every acknowledged degraded write must reach its primary. */
-bool damage_spares_hints(const struct world *world, struct policy policy);
+bool damage_spares_hints(const struct world *world, enum key_class class);
 
 #endif

@@ -60,7 +60,7 @@ struct sim_disk {
 
     struct sim_disk_delays delays;
     uint64_t random, now_us;
-    bool full, news;
+    bool full, hung, news;
 };
 
 /* ---- The table ---- */
@@ -411,6 +411,24 @@ void sim_disk_free(struct sim_disk *disk)
     free(disk);
 }
 
+struct sim_disk *sim_disk_copy(const struct sim_disk *disk)
+{
+    struct sim_disk *copy = sim_disk_new(random_mix(disk->random));
+    copy_files(copy->checkpoint, disk->checkpoint);
+    const struct frame *frame;
+    STAILQ_FOREACH (frame, &disk->frames, link) {
+        struct frame *twin = must_calloc(1, sizeof *twin);
+        twin->end = frame->end;
+        buffer_put(&twin->bytes, frame->bytes.bytes, frame->bytes.size);
+        STAILQ_INSERT_TAIL(&copy->frames, twin, link);
+    }
+    copy->appended = disk->appended;
+    copy->written = disk->written;
+    copy->synced = disk->synced;
+    copy->write = disk->write;
+    return copy;
+}
+
 struct disk *sim_disk_interface(struct sim_disk *disk)
 {
     return &disk->interface;
@@ -426,11 +444,16 @@ void sim_disk_set_full(struct sim_disk *disk, bool full)
     disk->full = full;
 }
 
+void sim_disk_set_hung(struct sim_disk *disk, bool hung)
+{
+    disk->hung = hung;
+}
+
 bool sim_disk_advance(struct sim_disk *disk, uint64_t now_us)
 {
     disk->now_us = now_us;
-    while (end_transfer(disk, &disk->write, &disk->written) ||
-           end_transfer(disk, &disk->sync, &disk->synced) || end_due_tasks(disk))
+    while (!disk->hung && (end_transfer(disk, &disk->write, &disk->written) ||
+                           end_transfer(disk, &disk->sync, &disk->synced) || end_due_tasks(disk)))
         disk->news = true;
     return disk->news;
 }
@@ -442,7 +465,7 @@ uint64_t sim_disk_due_us(const struct sim_disk *disk)
     const struct task *task;
     STAILQ_FOREACH (task, &disk->loads, link)
         due_us = MIN(due_us, task->due_us);
-    return due_us == NEVER ? NEVER : MAX(due_us, disk->now_us);
+    return disk->hung || due_us == NEVER ? NEVER : MAX(due_us, disk->now_us);
 }
 
 void sim_disk_crash(struct sim_disk *disk, enum sim_crash crash)

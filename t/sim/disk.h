@@ -25,12 +25,16 @@ enum sim_crash {
 /* Empty, roomy, and with delays like those of a fast SSD. */
 struct sim_disk *sim_disk_new(uint64_t seed);
 void sim_disk_free(struct sim_disk *disk);
+/* What is on it at this moment, without its jobs. Crash the copy before its first store. */
+struct sim_disk *sim_disk_copy(const struct sim_disk *disk);
 struct disk *sim_disk_interface(struct sim_disk *disk);
 
 /* Applies to jobs that start from now on. */
 void sim_disk_set_delays(struct sim_disk *disk, struct sim_disk_delays delays);
 /* A full disk has only its reserve left, so the store comes to answer STORE_FULL. */
 void sim_disk_set_full(struct sim_disk *disk, bool full);
+/* A hung disk takes jobs and finishes none. */
+void sim_disk_set_hung(struct sim_disk *disk, bool hung);
 
 /*
  * Does the jobs that are due; call it before every turn, with that turn's steady time. True if

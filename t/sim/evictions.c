@@ -14,7 +14,7 @@ struct move {
 
 struct evictions {
     struct move *last;
-    uint64_t ring_id;
+    bool asked;          /* by all members at once, at some time */
     uint64_t horizons[]; /* the highest that any node has accepted, for each partition */
 };
 
@@ -32,6 +32,17 @@ void evictions_free(struct world *world)
         free(move);
     }
     free(world->evictions);
+}
+
+static bool all_ask(const struct world *world)
+{
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        if (machine_is_member(machine) && machine->id && !machine->leaving &&
+            !machine->config.ring.evicts)
+            return false;
+    }
+    return true;
 }
 
 static void watch_lone_node(struct machine *machine)
@@ -55,14 +66,16 @@ void evictions_watch(struct machine *machine)
     struct evictions *evictions = world->evictions;
     if (!evictions || !machine->store)
         return;
-    if (machine->config.memory_only)
+    evictions->asked = evictions->asked || all_ask(world);
+    if (evictions->asked && machine->config.memory_only)
         watch_lone_node(machine);
-    evictions->ring_id = machine->node->shape.ring_id;
     for (uint32_t partition = 0; partition < world->settings.partitions; partition++) {
         uint64_t horizon = machine->node->partitions[partition].accepted.horizon;
         if (horizon <= evictions->horizons[partition])
             continue;
         evictions->horizons[partition] = horizon;
+        if (!evictions->asked)
+            continue;
         struct move *move = must_malloc(sizeof *move);
         *move = (struct move){world_time_us(world), horizon, partition, evictions->last};
         evictions->last = move;
@@ -73,9 +86,9 @@ void evictions_permit(struct world *world, char *key)
 {
     if (!world->evictions)
         return;
-    uint64_t hash = key_hash(world->evictions->ring_id, (const uint8_t *)key, strlen(key));
+    uint32_t partition = world_partition_of(world, key);
     for (const struct move *move = world->evictions->last; move; move = move->earlier)
-        if (move->partition == hash_partition(hash, world->settings.partitions))
+        if (move->partition == partition)
             history_add(&world->history, &(struct operation){.key = key,
                                                              .verb = OP_EVICTION,
                                                              .fate = FATE_DOUBTFUL,

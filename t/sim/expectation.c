@@ -16,14 +16,19 @@ const char *expectation_broken(const struct machine *machine, const struct opera
 {
     const struct world *world = machine->world;
     const struct expectation *expectation = &world->expectation;
-    struct policy policy = settings_policy(&world->settings, class);
+    struct policy policy = machine_policy(machine, class);
     bool plain = operation->verb == OP_GET || operation_is_blind(operation);
     bool needs_room = !operation_only_reads(operation) && operation->verb != OP_DELETE;
     if (operation->fate == FATE_DEGRADED && !may_degrade(machine, policy))
         return "an answer was degraded on a ring of no more than N nodes";
+    bool reads = operation_only_reads(operation);
+    if (operation->fate == FATE_DEGRADED && world->settings.strict_degrade && !policy.siblings &&
+        (reads ? policy.degrade != DEGRADE_ALL : policy.degrade == DEGRADE_NONE))
+        return "an answer was degraded although the policy forbids that";
     if (status == STATUS_NO_SPACE && !needs_room && world->settings.evict_waits)
         return "a read or a delete was refused for want of space";
     if ((expectation->exempt && (expectation->exempt >> machine->index & 1)) ||
+        operation->from_us < expectation->since_us ||
         !(expectation->all_succeed || (plain && expectation->plain_succeed)))
         return NULL;
     if (!world->settings.evict_waits && settings_evict(&world->settings) &&

@@ -13,8 +13,9 @@ struct expectation {
     bool plain_succeed; /* get, set and delete give no error, and are not degraded */
     bool all_succeed;
     uint64_t within_us;
-    uint64_t exempt; /* a bit for each machine whose clients expect nothing */
-    bool disks_full; /* all but reads and deletes may be refused for that */
+    uint64_t since_us; /* commands sent before this expect nothing */
+    uint64_t exempt;   /* a bit for each machine whose clients expect nothing */
+    bool disks_full;   /* all but reads and deletes may be refused for that */
 };
 
 /* What is wrong with the answer that the machine has just given, or NULL. */

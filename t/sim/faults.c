@@ -38,8 +38,7 @@ static unsigned count_staying(const struct world *world)
     return count;
 }
 
-/* `action` must lower `faults_active`. */
-static void end_with(world_action *action, struct machine *machine, uint64_t span_us,
+void faults_end_with(world_action *action, struct machine *machine, uint64_t span_us,
                      uint64_t detail)
 {
     machine->world->faults_active++;
@@ -65,7 +64,7 @@ static bool delay(struct machine *victim, uint64_t span_us)
 {
     uint64_t lag_us = world_span(victim->world, 500 * MILLISECOND_US);
     victim->lag_us += lag_us;
-    end_with(end_delay, victim, span_us, lag_us);
+    faults_end_with(end_delay, victim, span_us, lag_us);
     return true;
 }
 
@@ -93,7 +92,7 @@ static bool separate(struct machine *one, struct machine *other, uint64_t span_u
 static bool cut_pair(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
-    bool chaos = world->settings.scenario == SCENARIO_CHAOS;
+    bool chaos = world->settings.scenario == SCENARIO_chaos;
     return separate(victim, chaos ? any_machine(world) : faults_victim(world), span_us);
 }
 
@@ -104,14 +103,17 @@ static bool isolate(struct machine *victim, uint64_t span_us)
     return true;
 }
 
-static bool split(struct machine *victim, uint64_t span_us)
+void faults_split(struct world *world, uint64_t sides, uint64_t span_us)
 {
-    struct world *world = victim->world;
-    uint64_t sides = world_between(world, 0, UINT32_MAX);
     for (unsigned i = 0; i < world->machine_count; i++)
         for (unsigned j = 0; j < i; j++)
             if ((sides >> i ^ sides >> j) & 1)
                 separate(world->machines[i], world->machines[j], span_us);
+}
+
+static bool split(struct machine *victim, uint64_t span_us)
+{
+    faults_split(victim->world, world_between(victim->world, 0, UINT32_MAX), span_us);
     return true;
 }
 
@@ -131,7 +133,7 @@ static bool freeze(struct machine *victim, uint64_t span_us)
 {
     victim->freezes++;
     damage_note_stall(victim, span_us);
-    end_with(thaw, victim, span_us, 0);
+    faults_end_with(thaw, victim, span_us, 0);
     return true;
 }
 
@@ -141,21 +143,38 @@ static void set_clock_back(struct world *world, void *subject, uint64_t jump_us)
     world->faults_active--;
 }
 
-static bool clock_jump(struct machine *victim, uint64_t span_us)
+/* Up to a year, either way. */
+static uint64_t choose_jump_us(struct world *world)
+{
+    uint64_t jump_us = world_between(world, 1, UINT64_C(1) << world_between(world, 18, 45));
+    return world_one_in(world, 2) ? jump_us : -jump_us;
+}
+
+static void step_clock(struct machine *victim, uint64_t jump_us, uint64_t span_us)
 {
     struct world *world = victim->world;
-    uint64_t jump_us = world_between(world, 1, UINT64_C(1) << world_between(world, 18, 38));
-    if (world->settings.scenario == SCENARIO_CHAOS)
-        world->history.clock_error_us = HISTORY_NEVER;
-    if (world_one_in(world, 2))
-        jump_us = -jump_us;
+    victim->clock_stepped = true;
     victim->wall_offset_us += (int64_t)jump_us;
-    int64_t shown_us = (int64_t)(world_time_us(world) + span_us) + victim->wall_offset_us;
-    if (shown_us > (int64_t)world->farthest_wall_us)
-        world->farthest_wall_us = (uint64_t)shown_us;
     world_trace(world, TRACE_EVENTS, "%s's clock jumps by %" PRId64 " ms", victim->name,
                 (int64_t)jump_us / 1000);
-    end_with(set_clock_back, victim, span_us, jump_us);
+    faults_end_with(set_clock_back, victim, span_us, jump_us);
+}
+
+static bool clock_jump(struct machine *victim, uint64_t span_us)
+{
+    step_clock(victim, choose_jump_us(victim->world), span_us);
+    return true;
+}
+
+/* A wrong time server: all its machines, or most, step alike. */
+static bool clocks_step(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    uint64_t jump_us = choose_jump_us(world);
+    bool total = world_one_in(world, 2);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (total || !world_one_in(world, 3))
+            step_clock(world->machines[i], jump_us, span_us);
     return true;
 }
 
@@ -164,7 +183,7 @@ static void restart(struct world *world, void *subject, uint64_t detail)
     struct machine *machine = subject;
     world->faults_active--;
     if (machine->stopping)
-        end_with(restart, machine, RESTART_POLL_US, detail);
+        faults_end_with(restart, machine, RESTART_POLL_US, detail);
     else
         machine_start(machine);
 }
@@ -172,7 +191,7 @@ static void restart(struct world *world, void *subject, uint64_t detail)
 static bool restart_after(struct machine *victim, uint64_t span_us)
 {
     damage_note_stall(victim, span_us);
-    end_with(restart, victim, span_us, 0);
+    faults_end_with(restart, victim, span_us, 0);
     return true;
 }
 
@@ -217,7 +236,7 @@ static bool month_away(struct machine *victim, uint64_t span_us)
     if (victim->world->month_planned)
         return false;
     victim->world->month_planned = true;
-    end_with(skip_month, victim, ABSENCE_US / 2, 0);
+    faults_end_with(skip_month, victim, ABSENCE_US / 2, 0);
     machine_kill(victim);
     damage_note_stall(victim, MONTH_US + ABSENCE_US + span_us);
     return restart_after(victim, ABSENCE_US + span_us);
@@ -244,18 +263,50 @@ static void mend_disk(struct world *world, void *subject, uint64_t detail)
 static bool slow_disk(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
-    uint64_t sync_us = world_span(world, SECOND_US);
+    uint64_t sync_us =
+        world_span(world, world->settings.scenario == SCENARIO_chaos ? SECOND_US : 8 * SECOND_US);
     machine_slow_disk(victim, 1 + (unsigned)(sync_us / world->settings.sync_us));
     damage_note_stall(victim, span_us + 4 * sync_us);
-    end_with(mend_disk, victim, span_us, 0);
+    faults_end_with(mend_disk, victim, span_us, 0);
     return true;
 }
 
 static bool full_disk(struct machine *victim, uint64_t span_us)
 {
     sim_disk_set_full(victim->disk, true);
-    end_with(mend_disk, victim, span_us, 0);
+    faults_end_with(mend_disk, victim, span_us, 0);
     return true;
+}
+
+static void release_disk(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    sim_disk_set_hung(machine->disk, --machine->disk_hangs);
+    machine_wake(machine);
+    end_fault(world, subject, detail);
+}
+
+static bool hang_disk(struct machine *victim, uint64_t span_us)
+{
+    sim_disk_set_hung(victim->disk, ++victim->disk_hangs);
+    damage_note_stall(victim, span_us);
+    faults_end_with(release_disk, victim, span_us, 0);
+    return true;
+}
+
+/* A failed sync, or a volume that was mounted anew: what was not synced goes, but no reboot says
+ * so. */
+static bool remount(struct machine *victim, uint64_t span_us)
+{
+    machine_kill(victim);
+    sim_disk_crash(victim->disk, SIM_POWER_CUT);
+    damage_note(victim, DAMAGE_REBOOT);
+    return restart_after(victim, span_us);
+}
+
+static bool roll_back(struct machine *victim, uint64_t span_us)
+{
+    return images_roll_back(victim, span_us);
 }
 
 static bool lose_hints(struct machine *victim, uint64_t span_us)
@@ -295,6 +346,25 @@ void faults_recover(struct world *world)
             world->machines[i]->errand = write_off_lost_node;
 }
 
+void faults_write_off(struct machine *machine, uint64_t id)
+{
+    machine->lost_id = id;
+    machine->errand = write_off_lost_node;
+    for (unsigned i = 0; machine->errand && !machine->world->failed; i++) {
+        if (i == 1000)
+            world_fail(machine->world, "%s does not write a lost node off", machine->name);
+        world_run(machine->world, RESTART_POLL_US);
+    }
+    machine->lost_id = 0;
+}
+
+void faults_destroy(struct machine *victim)
+{
+    machine_cut_power(victim);
+    damage_note(victim, DAMAGE_WIPE);
+    victim->retired = true;
+}
+
 static bool lose_disk(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
@@ -313,7 +383,9 @@ static bool lose_disk(struct machine *victim, uint64_t span_us)
     }
     victim->errand = world_one_in(world, 2) ? replace_lost_node : remove_lost_node;
     victim->lost_id = victim->id;
-    machine_replace_disk(victim);
+    machine_replace_disk(victim, NULL);
+    victim->record.size = 0;
+    victim->id = 0;
     return restart_after(victim, span_us);
 }
 
@@ -346,6 +418,107 @@ static bool leave(struct machine *victim, uint64_t span_us)
     damage_note_members(world, staying - 1);
     victim->leaving = true;
     victim->errand = ask_to_leave;
+    return true;
+}
+
+static void switch_off(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    machine->retired = true;
+    machine_kill(machine);
+    end_fault(world, subject, detail);
+}
+
+static bool remove_unreachable(struct machine *machine, struct ring *ring)
+{
+    struct world *world = machine->world;
+    if (world->now_us > machine->errand_until_us)
+        return true;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct machine *other = world->machines[i];
+        if (!machine->cuts_from[i] || !machine_is_member(other) || !other->id || other->leaving ||
+            other->lost_id || ring_remove(ring, other->id, false) != RING_ACCEPTED)
+            continue;
+        world_trace(world, TRACE_EVENTS, "%s removes %s", machine->name, other->name);
+        world->coverage->removals++;
+        damage_note_members(world, count_staying(world) - 1);
+        if (damage_can_spare_disk(world))
+            damage_note(other, DAMAGE_WIPE);
+        other->leaving = true;
+        other->errand = NULL;
+        faults_end_with(switch_off, other, machine->errand_until_us - world->now_us + SECOND_US, 0);
+        machine->lost_id = other->id;
+        machine->errand = remove_lost_node;
+        break;
+    }
+    return false;
+}
+
+void faults_remove_unreachable(struct machine *machine, uint64_t span_us)
+{
+    machine->errand = remove_unreachable;
+    machine->errand_until_us = machine->world->now_us + span_us;
+}
+
+/* During a split, an operator on either side tries to remove a node that seems dead from there. */
+static bool rash_remove(struct machine *victim, uint64_t span_us)
+{
+    if (victim->errand || victim->lost_id || victim->leaving ||
+        !damage_can_spare_disk(victim->world))
+        return false;
+    faults_remove_unreachable(victim, span_us);
+    return split(victim, span_us);
+}
+
+/* ---- Options ---- */
+
+static bool restart_now(struct machine *victim)
+{
+    return world_one_in(victim->world, 2) ? kill(victim, 1) : clean_stop(victim, 1);
+}
+
+static bool new_policies(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    const struct policies *policies = victim->world->settings.policies;
+    victim->policies = &policies[victim->policies == policies];
+    return restart_now(victim);
+}
+
+static void give_room(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    machine->disk_limit_kb = 0;
+    if (machine->memory_only)
+        machine->memory_kb = AMPLE_MEMORY_KB;
+    restart_now(machine);
+    end_fault(world, subject, detail);
+}
+
+static bool ring_evicts(const struct settings *settings)
+{
+    return settings->memory_only || settings->disk_limit_kb;
+}
+
+static bool limit_disk(struct machine *victim, uint64_t span_us)
+{
+    if (ring_evicts(&victim->world->settings) || victim->memory_only)
+        return false;
+    victim->disk_limit_kb = 1 + (unsigned)world_span(victim->world, 64);
+    faults_end_with(give_room, victim, span_us, 0);
+    return restart_now(victim);
+}
+
+static bool diskless_join(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    if (ring_evicts(&world->settings) || world->machine_count >= world->settings.nodes + JOINS_MAX)
+        return false;
+    struct machine *joiner = machine_new(world, false);
+    joiner->memory_only = true;
+    joiner->memory_kb = TIGHT_MEMORY_KB;
+    machine_start(joiner);
+    faults_end_with(give_room, joiner, span_us, 0);
     return true;
 }
 
@@ -386,8 +559,12 @@ static struct machine *choose_victim(struct world *world)
 
 static void strike(struct world *world, void *subject, uint64_t kind)
 {
-    (void)subject;
-    world->faults_active--;
+    if (world->faults_barred) {
+        world_schedule(world, world_span(world, 100 * MILLISECOND_US) + RESTART_POLL_US, strike,
+                       subject, kind);
+        return;
+    }
+    world->faults_planned--;
     uint64_t span_us = world_span(world, SPAN_MAX_US);
     if (world_one_in(world, 2))
         span_us += 600 * MILLISECOND_US;
@@ -413,8 +590,13 @@ void faults_plan(struct world *world)
         else
             delay_us = world_between(world, 0, settings->duration_ms * MILLISECOND_US);
         clients_rouse(world, delay_us);
-        world->faults_active++;
+        world->faults_planned++;
         world_schedule(world, delay_us + world_span(world, round_us), strike, NULL,
                        kinds[world_between(world, 0, count - 1)]);
     }
+}
+
+const char *faults_last(struct world *world)
+{
+    return world->faults_planned || world->faults_active ? "one lasts" : NULL;
 }

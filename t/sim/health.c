@@ -134,3 +134,21 @@ const char *health_tombstones(struct world *world)
     }
     return NULL;
 }
+
+uint64_t health_owners(const struct world *world, uint32_t partition)
+{
+    uint64_t ids[REPLICAS_MAX];
+    unsigned count = ring_preference(node_ring(world->machines[0]->node), partition, ids,
+                                     world->settings.replicas);
+    uint64_t owners = 0;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        owners |= (uint64_t)lists(ids, count, world->machines[i]->id) << i;
+    return owners;
+}
+
+bool health_linked(const struct machine *machine)
+{
+    const struct ring *ring =
+        machine->node && node_joined(machine->node) ? node_ring(machine->node) : NULL;
+    return ring && ring_members_up(ring) > 1 && ring_members_up(ring) == ring_member_count(ring);
+}

@@ -1,4 +1,4 @@
-/* Looks into the nodes. Each function says what is still amiss, or returns NULL. */
+/* Looks into the nodes. The functions for world_await say what is still amiss, or return NULL. */
 #ifndef SIM_HEALTH_H
 #define SIM_HEALTH_H
 
@@ -9,5 +9,10 @@ const char *health_unsettled(struct world *world);
 /* That, and each partition is on the nodes that the placement names, alike on all of them. */
 const char *health_diverged(struct world *world);
 const char *health_tombstones(struct world *world);
+
+/* Of a settled ring: a bit for each machine that owns the partition. */
+uint64_t health_owners(const struct world *world, uint32_t partition);
+/* Whether its node has joined, and hears every member. */
+bool health_linked(const struct machine *machine);
 
 #endif

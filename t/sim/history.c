@@ -33,6 +33,7 @@ static const struct field fields[] = {
     {FIELD(client)},
     {FIELD(unordered)},
     {FIELD(node)},
+    {FIELD(durability)},
     {FIELD(verb), .words = verb_names},
     {FIELD(value), .text = true},
     {FIELD(compare)},

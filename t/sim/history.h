@@ -67,7 +67,7 @@ struct operation {
      * so do its writes on all keys, unless they are `unordered`.
      */
     uint64_t client, unordered;
-    uint64_t node; /* only for the reader */
+    uint64_t node, durability; /* the checker ignores these */
     uint64_t from_us, until_us;
     uint64_t verb, fate, reply;
     /* Asked. */

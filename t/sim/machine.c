@@ -39,17 +39,18 @@ struct machine *machine_new(struct world *world, bool router)
     machine->drift_ppm =
         (int64_t)world_between(world, 0, 2 * settings->drift_ppm) - settings->drift_ppm;
     STAILQ_INIT(&machine->ready_sockets);
-    machine_replace_disk(machine);
+    machine->policies = &settings->policies[settings->mixed && world_one_in(world, 2)];
+    machine->memory_kb = settings->memory_kb;
+    machine->disk_limit_kb = settings->disk_limit_kb;
+    machine->memory_only = settings->memory_only;
+    machine_replace_disk(machine, NULL);
     return machine;
 }
 
-void machine_replace_disk(struct machine *machine)
+void machine_replace_disk(struct machine *machine, struct sim_disk *disk)
 {
-    if (machine->disk)
-        sim_disk_free(machine->disk);
-    machine->disk = sim_disk_new(random_next(&machine->world->random));
-    machine->record.size = 0;
-    machine->id = 0;
+    sim_disk_free(machine->disk);
+    machine->disk = disk ? disk : sim_disk_new(random_next(&machine->world->random));
     machine_slow_disk(machine, 1);
 }
 
@@ -135,18 +136,12 @@ static void fatal(void *context, const char *line)
 static struct store *open_store(void *context, const struct ring_shape *shape)
 {
     struct machine *machine = context;
-    const struct settings *settings = &machine->world->settings;
-    const struct store_config config = {
-        .partitions = shape->partitions,
-        .hash_seed = shape->ring_id,
-        .memory_bytes = (uint64_t)settings->memory_kb << 10,
-        .disk_limit_bytes = (uint64_t)settings->disk_limit_kb << 10,
-        .flush_interval_ms = settings->flush_interval_ms,
-        .memory_only = settings->memory_only,
-    };
+    machine->store_config.partitions = shape->partitions;
+    machine->store_config.hash_seed = shape->ring_id;
     world_trace(machine->world, TRACE_EVENTS, "%s is " RING_ID_FORMAT, machine->name, shape->self);
     machine->id = shape->self;
-    machine->store = store_open(&config, sim_disk_interface(machine->disk));
+    machine->world->ring_id = shape->ring_id;
+    machine->store = store_open(&machine->store_config, sim_disk_interface(machine->disk));
     if (machine->loses_hints)
         store_clear(machine->store, shape->partitions);
     machine->loses_hints = false;
@@ -155,12 +150,11 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
 
 /* ---- The process ---- */
 
-/* The first machine founds the ring; on later starts it has seeds like the others. */
 static size_t list_seeds(struct machine *machine, bool expects)
 {
     const struct world *world = machine->world;
     size_t count = 0;
-    if (!expects && machine->index == 0 && !world->now_us)
+    if (machine->seedless)
         return 0;
     for (unsigned i = 0; i < world->machine_count && count < MACHINE_SEEDS_MAX; i++) {
         const struct machine *other = world->machines[i];
@@ -175,6 +169,8 @@ static void configure(struct machine *machine)
     struct world *world = machine->world;
     const struct settings *settings = &world->settings;
     bool expects = settings->expect && !world->now_us && !machine->router;
+    machine->running_policies = *machine->policies;
+    world->policies_mixed |= machine->policies != settings->policies;
     machine->config = (struct node_config){
         .ring = {.advertise = machine->router ? NULL : machine->address,
                  .client_address = machine->name,
@@ -186,19 +182,26 @@ static void configure(struct machine *machine)
                  .partitions = settings->partitions,
                  .weight_milli = 1000,
                  .router = machine->router,
-                 .evicts = settings->memory_only || settings->disk_limit_kb,
+                 .evicts = machine->memory_only || machine->disk_limit_kb,
                  .settings = "",
                  .random_seed = random_next(&world->random),
                  .saved = reader_of(machine->record.bytes, machine->record.size)},
-        .policy = settings->policy,
-        .rules = settings->rules,
-        .rule_count = settings->prefixed || settings->carts ? COUNT_OF(settings->rules) : 0,
+        .policy = machine->running_policies.policy,
+        .rules = machine->running_policies.rules,
+        .rule_count = settings->prefixed || settings->carts ? KEY_CLASS_COUNT - 1 : 0,
         .value_max_bytes = VALUE_LIMIT_BYTES,
         .admission_p99_ms = ADMISSION_P99_MS,
         .hint_limit_bytes = HINT_LIMIT_BYTES,
-        .memory_only = settings->memory_only,
+        .memory_only = machine->memory_only,
         .boot_id = machine->boot_id,
     };
+    machine->store_config = (struct store_config){
+        .memory_bytes = (uint64_t)machine->memory_kb << 10,
+        .disk_limit_bytes = (uint64_t)machine->disk_limit_kb << 10,
+        .flush_interval_ms = settings->flush_interval_ms,
+        .memory_only = machine->memory_only,
+    };
+    machine->seedless = false;
 }
 
 void machine_start(struct machine *machine)
@@ -211,6 +214,9 @@ void machine_start(struct machine *machine)
         machine->powered = true;
         machine->boot_id = random_next(&world->random);
         machine->boot_us = world->now_us;
+        /* Only wall clocks can tell how long a machine was off. */
+        if (machine->clock_stepped && world->settings.scenario == SCENARIO_chaos)
+            world->history.clock_error_us = HISTORY_NEVER;
     }
     const struct node_host host = {
         .ring = {.context = machine,
@@ -290,7 +296,7 @@ static void end_slow_stop(struct world *world, void *subject, uint64_t process)
     struct machine *machine = subject;
     if (!machine->stopping || machine->config.ring.random_seed != process)
         return;
-    if (world->settings.scenario != SCENARIO_CHAOS)
+    if (world->settings.scenario != SCENARIO_chaos)
         world_fail(world, "%s does not finish its clean stop", machine->name);
     world->coverage->slow_stops++;
     machine_kill(machine);
@@ -307,9 +313,17 @@ void machine_stop(struct machine *machine)
                    machine->config.ring.random_seed);
 }
 
+void machine_stop_and_wait(struct machine *machine)
+{
+    machine_stop(machine);
+    while (machine->node && !machine->world->failed)
+        world_run(machine->world, MILLISECOND_US);
+}
+
 void machine_free(struct machine *machine)
 {
     sim_disk_free(machine->disk);
+    images_drop(machine);
     buffer_free(&machine->record);
     buffer_free(&machine->saving);
     free(machine);
@@ -317,12 +331,17 @@ void machine_free(struct machine *machine)
 
 /* ---- Turns ---- */
 
+static bool is_saving(const struct machine *machine)
+{
+    return machine->saved_us && !machine->disk_hangs;
+}
+
 static bool run_turn(struct machine *machine, struct instant now)
 {
     struct ring *ring = node_ring(machine->node);
     sim_disk_advance(machine->disk, now.steady_us);
     node_begin(machine->node, now);
-    if (machine->saved_us && machine->saved_us <= machine->world->now_us) {
+    if (is_saving(machine) && machine->saved_us <= machine->world->now_us) {
         finish_saving(machine);
         ring_saved(ring);
     }
@@ -343,7 +362,7 @@ static void plan_next_turn(struct machine *machine, struct instant now, bool hur
     uint64_t disk_us = sim_disk_due_us(machine->disk);
     if (disk_us < now.steady_us + delay_us)
         delay_us = disk_us > now.steady_us ? disk_us - now.steady_us : 1;
-    if (machine->saved_us && machine->saved_us < world->now_us + delay_us)
+    if (is_saving(machine) && machine->saved_us < world->now_us + delay_us)
         delay_us = machine->saved_us - world->now_us;
     wake_in(machine, delay_us > world->settings.batch_us ? delay_us : world->settings.batch_us);
     machine->hurried_turns = hurried ? machine->hurried_turns + 1 : 0;

@@ -16,18 +16,29 @@ struct machine {
     /* Outlives the process. */
     struct sim_disk *disk;
     struct buffer record;
+    struct image *image;
+    unsigned disk_hangs;
     uint64_t boot_id, boot_us;
     int64_t drift_ppm, wall_offset_us;
     uint64_t id;      /* of its node; 0 until that has joined */
     uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
     bool powered;
+    bool clock_stepped;
     bool retired;     /* it has left, or was removed */
     bool loses_hints; /* at its next start */
+
+    /* Its options, from its next start on. */
+    const struct policies *policies;
+    unsigned memory_kb, disk_limit_kb;
+    bool memory_only;
+    bool seedless; /* for that start alone */
 
     /* The process. */
     struct node *node; /* NULL while it is down */
     struct store *store;
     struct node_config config;
+    struct policies running_policies;
+    struct store_config store_config;
     const char *seeds[MACHINE_SEEDS_MAX];
     struct buffer saving;
     uint64_t saved_us; /* when `saving` is on disk; 0 if nothing is being saved */
@@ -40,6 +51,7 @@ struct machine {
 
     /* An operator's wish, tried in every turn until it returns true. */
     bool (*errand)(struct machine *machine, struct ring *ring);
+    uint64_t errand_until_us; /* for one that is given up */
 
     /* The network's. */
     LIST_HEAD(, socket) sockets;
@@ -61,12 +73,20 @@ void machine_kill(struct machine *machine);
 void machine_cut_power(struct machine *machine);
 /* SIGTERM. The process ends by itself, or is killed if it takes too long. */
 void machine_stop(struct machine *machine);
+/* The same, and runs the world until it has. */
+void machine_stop_and_wait(struct machine *machine);
 /* Gives it a turn at once. */
 void machine_wake(struct machine *machine);
 
-/* Of a machine that is down: it will start as a new node. */
-void machine_replace_disk(struct machine *machine);
+/* Of a machine that is down. It takes the disk over; NULL is an empty one. The record stays. */
+void machine_replace_disk(struct machine *machine, struct sim_disk *disk);
 void machine_slow_disk(struct machine *machine, unsigned factor);
+
+/* The policy that its process has, or last had, for such keys. */
+static inline struct policy machine_policy(const struct machine *machine, enum key_class class)
+{
+    return policies_for(&machine->running_policies, class);
+}
 
 /* Whether it keeps data and is meant to run. */
 static inline bool machine_is_member(const struct machine *machine)

@@ -62,7 +62,7 @@ static bool run_seed(const struct options *options, uint64_t seed, struct covera
     }
     struct world second = first;
     first.verbosity = options->verbosity;
-    if (first.settings.scenario == SCENARIO_LARGE_RING) {
+    if (first.settings.scenario == SCENARIO_large_ring) {
         scenario_run(&first);
         return !first.failed;
     }

@@ -35,7 +35,7 @@ static unsigned choose(struct chooser *chooser, const char *name, const unsigned
 #define SET(field, ...) (settings->field = CHOOSE(#field, __VA_ARGS__))
 /* Scenarios other than chaos take the `calm` value. */
 #define SET_IN_CHAOS(field, calm, ...) \
-    (settings->scenario == SCENARIO_CHAOS ? SET(field, __VA_ARGS__) : SET(field, calm))
+    (settings->scenario == SCENARIO_chaos ? SET(field, __VA_ARGS__) : SET(field, calm))
 
 enum quorums {
     QUORUMS_MAJORITY,
@@ -46,8 +46,9 @@ enum quorums {
     QUORUMS_BOTH_ONE,
 };
 
+/* `names` are those of the quorums, the durability and what degrades. */
 static struct policy choose_policy(struct chooser *chooser, const struct settings *settings,
-                                   const char *quorums, const char *durability)
+                                   const char *const *names)
 {
     const uint8_t every = (uint8_t)settings->replicas;
     const struct policy policies[] = {
@@ -57,24 +58,76 @@ static struct policy choose_policy(struct chooser *chooser, const struct setting
         [QUORUMS_READ_ONE] = {.read_quorum = 1},
         [QUORUMS_BOTH_ONE] = {.read_quorum = 1, .write_quorum = 1},
     };
-    unsigned choice = settings->scenario == SCENARIO_CHAOS
-                          ? CHOOSE(quorums, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5)
-                          : CHOOSE(quorums, QUORUMS_MAJORITY, QUORUMS_MAJORITY, QUORUMS_LEASED);
+    unsigned choice = settings->scenario == SCENARIO_chaos
+                          ? CHOOSE(names[0], 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5)
+                          : CHOOSE(names[0], QUORUMS_MAJORITY, QUORUMS_MAJORITY, QUORUMS_LEASED);
     struct policy policy = policies[choice % COUNT_OF(policies)];
     policy.durability =
-        (uint8_t)CHOOSE(durability, DURABILITY_BUFFERED, DURABILITY_ONE_ASYNC, DURABILITY_ONE,
+        (uint8_t)CHOOSE(names[1], DURABILITY_BUFFERED, DURABILITY_ONE_ASYNC, DURABILITY_ONE,
                         DURABILITY_ONE, DURABILITY_ONE, DURABILITY_QUORUM);
+    policy.degrade =
+        (uint8_t)CHOOSE(names[2], DEGRADE_WRITES, DEGRADE_WRITES, DEGRADE_NONE, DEGRADE_ALL);
     return policy;
+}
+
+static void choose_policies(struct chooser *chooser, struct settings *settings)
+{
+#define NAMES(prefix)                                           \
+    {                                                           \
+        prefix "quorums", prefix "durability", prefix "degrade" \
+    }
+    static const char *const names[][2][3] = {{NAMES(""), NAMES("prefix_")},
+                                              {NAMES("other_"), NAMES("other_prefix_")}};
+    SET(prefixed, 0, 0, 0, 1);
+    SET_IN_CHAOS(carts, 0, 0, 0, 0, 1);
+    SET_IN_CHAOS(mixed, 0, 0);
+    for (unsigned i = 0; i < COUNT_OF(settings->policies); i++) {
+        struct policies *policies = &settings->policies[i];
+        policies->policy = choose_policy(chooser, settings, names[i][0]);
+        for (unsigned class = KEY_PREFIXED; class < KEY_CLASS_COUNT; class ++)
+            policies->rules[class - 1] = (struct policy_rule){
+                .prefix = {(uint8_t)key_class_letter(class)},
+                .prefix_size = 1,
+                .policy = {.durability = policies->policy.durability,
+                           .degrade = policies->policy.degrade,
+                           .siblings = class == KEY_CART},
+            };
+        if (settings->prefixed)
+            policies->rules[KEY_PREFIXED - 1].policy =
+                choose_policy(chooser, settings, names[i][1]);
+    }
+}
+
+static void choose_nodes(struct chooser *chooser, struct settings *settings)
+{
+    switch (settings->scenario) {
+    case SCENARIO_chaos:
+        SET(nodes, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+        break;
+    case SCENARIO_large_ring:
+        SET(nodes, 300);
+        break;
+    case SCENARIO_lose_zone:
+        SET(nodes, 6);
+        break;
+    case SCENARIO_stalled_join:
+    case SCENARIO_lost_owners:
+        SET(nodes, 5);
+        break;
+    case SCENARIO_wrong_side:
+        SET(nodes, 3, 5);
+        break;
+    default:
+        SET(nodes, 3);
+    }
 }
 
 static void choose_ring(struct chooser *chooser, struct settings *settings)
 {
-    bool large = settings->scenario == SCENARIO_LARGE_RING;
-    bool zoned = settings->scenario == SCENARIO_LOSE_ZONE;
-    unsigned few = settings->scenario == SCENARIO_STALLED_JOIN ? 5 : 3;
-    SET_IN_CHAOS(nodes, large ? 300 : zoned ? 6 : few, 1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+    bool zoned = settings->scenario == SCENARIO_lose_zone;
+    choose_nodes(chooser, settings);
     SET_IN_CHAOS(replicas, 3, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5);
-    if (large)
+    if (settings->scenario == SCENARIO_large_ring)
         SET(partitions, 1024);
     else
         SET(partitions, 1, 1, 2, 2, 3, 4, 8);
@@ -83,35 +136,25 @@ static void choose_ring(struct chooser *chooser, struct settings *settings)
         SET(zones, 3);
     else
         SET(zones, 1, 1, 2, 3);
-    if (settings->scenario == SCENARIO_EAGER_CLIENTS)
+    if (settings->scenario == SCENARIO_eager_clients)
         SET(expect, 0, 1);
     else
         SET_IN_CHAOS(expect, 0, 0, 0, 0, 1);
-    settings->policy = choose_policy(chooser, settings, "quorums", "durability");
-    for (unsigned class = KEY_PREFIXED; class < KEY_CLASS_COUNT; class ++)
-        settings->rules[class - 1] = (struct policy_rule){
-            .prefix = {(uint8_t)key_class_letter(class)},
-            .prefix_size = 1,
-            .policy = {.durability = settings->policy.durability, .siblings = class == KEY_CART},
-        };
-    if (SET(prefixed, 0, 0, 0, 1))
-        settings->rules[KEY_PREFIXED - 1].policy =
-            choose_policy(chooser, settings, "prefix_quorums", "prefix_durability");
-    SET_IN_CHAOS(carts, 0, 0, 0, 0, 1);
+    choose_policies(chooser, settings);
 }
 
 static void choose_machines(struct chooser *chooser, struct settings *settings)
 {
     SET_IN_CHAOS(memory_only, 0, 0, 0, 0, 0, 0, 0, 0, 1);
-    bool tight = CHOOSE("tight", 0, 0, 0, 1) && settings->scenario == SCENARIO_CHAOS;
-    SET(memory_kb, tight ? 128 : 16384);
-    SET(cold_keys, tight ? 100 : 0);
+    bool tight = CHOOSE("tight", 0, 0, 0, 1) && settings->scenario == SCENARIO_chaos;
+    SET(memory_kb, tight ? TIGHT_MEMORY_KB : AMPLE_MEMORY_KB);
+    SET(cold_keys, tight || settings->scenario == SCENARIO_odd_options ? 100 : 0);
     SET(disk_limit_kb, 0, 0, tight && !settings->memory_only ? 512 : 0);
     SET(flush_interval_ms, 100, 1000, 1000);
     SET(sync_us, 100, 1000, 5000, 20000);
     SET(latency_us, 50, 200, 1000, 5000);
     SET(window_bytes, 512, 65536, 65536);
-    if (settings->scenario == SCENARIO_LARGE_RING)
+    if (settings->scenario == SCENARIO_large_ring)
         SET(batch_us, 20000);
     else
         SET(batch_us, 1, 1, 1, 1, 100, 2000);
@@ -124,7 +167,7 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
     SET(clients, 2, 3, 4, 6);
     SET(depth, 1, 2, 4, 8);
     SET(observers, 0, 1);
-    SET(write_order, 0);
+    SET(strict_degrade, 0);
     SET(evict_waits, 0);
     SET(hot_keys, 1, 2, 3, 5);
     if (settings->cold_keys)
@@ -133,7 +176,7 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
         SET(padding_bytes, 0, 0, 0, 0, 300, 300, 300, 2 * BLOB_MIN_BYTES);
     SET(operations, 200, 400, 600);
     SET(duration_ms, 1500, 3000, 5000);
-    SET(expiry, 0, 1, settings->scenario == SCENARIO_WRONG_CLOCK);
+    SET(expiry, 0, 1, settings->scenario == SCENARIO_wrong_clock);
     SET(flushes, 0, 0, 0, 2);
     SET_IN_CHAOS(early, 0, 0, 0, 0, 0, 0, 0, 0, 1);
     SET(tombstones, 0, 0, 0, 0, 0, 0, 0, 1);
@@ -145,7 +188,12 @@ static void choose_faults(struct chooser *chooser, struct settings *settings)
     SET(fault_count, 1, 2, 3, 4, 6, 8, 12);
     unsigned any = CHOOSE("faults", 1);
     for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
-        settings->faults[kind] = CHOOSE(settings_fault_name(kind), 0, 0, 0, any);
+        settings->faults[kind] =
+            CHOOSE(settings_fault_name(kind), 0, 0, 0, any && !settings_fault_is_off(kind));
+    bool rolls_back = settings->scenario == SCENARIO_chaos
+                          ? settings->faults[FAULT_roll_back]
+                          : settings->scenario == SCENARIO_old_disk;
+    SET(founder_copy, 0, 0, rolls_back && !settings->expect && !settings->memory_only);
 }
 
 bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins, FILE *trace)
@@ -153,11 +201,14 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
     struct chooser *chooser = &(struct chooser){.seed = seed, .pins = pins, .trace = trace};
     *settings = (struct settings){0};
     if (CHOOSE("chaos", 0, 1, 1, 1, 1, 1, 1, 1))
-        SET(scenario, SCENARIO_CHAOS);
+        SET(scenario, SCENARIO_chaos);
     else
-        SET(scenario, SCENARIO_KILL_ONE, SCENARIO_FREEZE_ONE, SCENARIO_ROLLING_RESTART,
-            SCENARIO_RESIZE, SCENARIO_WRONG_CLOCK, SCENARIO_CUT_LINK, SCENARIO_LOSE_ZONE,
-            SCENARIO_FULL_DISK, SCENARIO_STALLED_JOIN, SCENARIO_EAGER_CLIENTS);
+        SET(scenario, SCENARIO_kill_one, SCENARIO_freeze_one, SCENARIO_rolling_restart,
+            SCENARIO_resize, SCENARIO_wrong_clock, SCENARIO_cut_link, SCENARIO_lose_zone,
+            SCENARIO_fill_disks, SCENARIO_stalled_join, SCENARIO_eager_clients,
+            SCENARIO_lost_refusal);
+    if (settings->scenario >= SCENARIO_COUNT)
+        return false;
     choose_ring(chooser, settings);
     choose_machines(chooser, settings);
     choose_load(chooser, settings);
@@ -165,11 +216,6 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
     if (trace)
         fputc('\n', trace);
     return chooser->pins_used == pins.count;
-}
-
-struct policy settings_policy(const struct settings *settings, enum key_class class)
-{
-    return class == KEY_DEFAULT ? settings->policy : settings->rules[class - 1].policy;
 }
 
 static bool below_majority(const struct settings *settings, unsigned quorum)
@@ -187,9 +233,16 @@ bool settings_weak_writes(const struct settings *settings, struct policy policy)
     return below_majority(settings, policy.write_quorum);
 }
 
+#define NAME_OF(name) #name,
+
 const char *settings_fault_name(enum fault_kind kind)
 {
-#define FAULT_NAME(name) #name,
-    static const char *const names[] = {FAULTS(FAULT_NAME)};
+    static const char *const names[] = {FAULTS(NAME_OF)};
     return names[kind];
+}
+
+const char *settings_scenario_name(enum scenario scenario)
+{
+    static const char *const names[] = {SCENARIOS(NAME_OF)};
+    return names[scenario];
 }

@@ -6,43 +6,64 @@
 
 #include "quorum/policy.h"
 
+#define TIGHT_MEMORY_KB 128
+#define AMPLE_MEMORY_KB 16384
+
+/* In all but chaos, clients must see no error; scripts.c says which may see what. */
+#define SCENARIOS(X)   \
+    X(chaos)           \
+    X(kill_one)        \
+    X(freeze_one)      \
+    X(rolling_restart) \
+    X(resize)          \
+    X(wrong_clock)     \
+    X(cut_link)        \
+    X(lose_zone)       \
+    X(fill_disks)      \
+    X(stalled_join)    \
+    X(large_ring)      \
+    X(eager_clients)   \
+    X(lost_refusal)    \
+    X(sick_disk)       \
+    X(old_disk)        \
+    X(odd_options)     \
+    X(down_and_reboot) \
+    X(lost_owners)     \
+    X(wrong_side)
+
+#define SCENARIO_ENUMERATOR(name) SCENARIO_##name,
 enum scenario {
-    SCENARIO_CHAOS,
-    /* In these, clients must see no error. */
-    SCENARIO_KILL_ONE,
-    SCENARIO_FREEZE_ONE,
-    SCENARIO_ROLLING_RESTART,
-    SCENARIO_RESIZE,
-    SCENARIO_WRONG_CLOCK,
-    SCENARIO_CUT_LINK,
-    SCENARIO_LOSE_ZONE,
-    SCENARIO_FULL_DISK,
-    SCENARIO_STALLED_JOIN,
-    SCENARIO_LARGE_RING, /* only when pinned */
-    SCENARIO_EAGER_CLIENTS,
-    SCENARIO_LOST_REFUSAL, /* errors are allowed */
+    SCENARIOS(SCENARIO_ENUMERATOR) SCENARIO_COUNT
 };
 
-#define FAULTS(X)  \
-    X(break_link)  \
-    X(delay)       \
-    X(cut_one_way) \
-    X(cut_pair)    \
-    X(isolate)     \
-    X(split)       \
-    X(freeze)      \
-    X(clock_jump)  \
-    X(kill)        \
-    X(power_cut)   \
-    X(blackout)    \
-    X(lose_disk)   \
-    X(slow_disk)   \
-    X(full_disk)   \
-    X(clean_stop)  \
-    X(join)        \
-    X(leave)       \
-    X(month_away)  \
-    X(lose_hints)
+#define FAULTS(X)    \
+    X(break_link)    \
+    X(delay)         \
+    X(cut_one_way)   \
+    X(cut_pair)      \
+    X(isolate)       \
+    X(split)         \
+    X(freeze)        \
+    X(clock_jump)    \
+    X(kill)          \
+    X(power_cut)     \
+    X(blackout)      \
+    X(lose_disk)     \
+    X(slow_disk)     \
+    X(full_disk)     \
+    X(clean_stop)    \
+    X(join)          \
+    X(leave)         \
+    X(month_away)    \
+    X(lose_hints)    \
+    X(remount)       \
+    X(roll_back)     \
+    X(hang_disk)     \
+    X(clocks_step)   \
+    X(limit_disk)    \
+    X(diskless_join) \
+    X(new_policies)  \
+    X(rash_remove)
 
 #define FAULT_ENUMERATOR(name) FAULT_##name,
 enum fault_kind {
@@ -57,11 +78,16 @@ enum key_class {
     KEY_CLASS_COUNT,
 };
 
+struct policies {
+    struct policy policy;
+    struct policy_rule rules[KEY_CLASS_COUNT - 1];
+};
+
 struct settings {
     unsigned scenario;
     unsigned nodes, routers, zones, replicas, partitions, expect;
-    struct policy policy;
-    struct policy_rule rules[KEY_CLASS_COUNT - 1];
+    struct policies policies[2]; /* nodes have the first, unless they are `mixed` or get new ones */
+    unsigned mixed;
     unsigned prefixed, carts;
     unsigned memory_only, memory_kb, disk_limit_kb, flush_interval_ms, sync_us;
     unsigned latency_us, window_bytes;
@@ -71,9 +97,10 @@ struct settings {
     unsigned expiry, flushes;
     unsigned observers; /* spare clients look for writes that took effect out of order */
     /* Checks that the product does not pass yet. */
-    unsigned write_order, evict_waits;
-    unsigned early;      /* the load starts while the ring still forms */
-    unsigned tombstones; /* the run waits until all are collected */
+    unsigned evict_waits, strict_degrade;
+    unsigned early;        /* the load starts while the ring still forms */
+    unsigned founder_copy; /* the founder's disk is copied while it is alone */
+    unsigned tombstones;   /* the run waits until all are collected */
     unsigned fault_count;
     unsigned faults[FAULT_COUNT]; /* 1 for each kind that may strike */
 };
@@ -85,20 +112,34 @@ struct pins {
 
 /* Prints the choices to `trace` unless that is NULL. False if a pin names no choice. */
 bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins, FILE *trace);
-struct policy settings_policy(const struct settings *settings, enum key_class class);
 /* Whether the quorum is below a majority, with no lease to back it. */
 bool settings_weak_reads(const struct settings *settings, struct policy policy);
 bool settings_weak_writes(const struct settings *settings, struct policy policy);
 const char *settings_fault_name(enum fault_kind kind);
+const char *settings_scenario_name(enum scenario scenario);
+
+static inline struct policy policies_for(const struct policies *policies, enum key_class class)
+{
+    return class == KEY_DEFAULT ? policies->policy : policies->rules[class - 1].policy;
+}
+
+/* The product does not withstand these yet, so they strike only when pinned. */
+static inline bool settings_fault_is_off(enum fault_kind kind)
+{
+    return kind == FAULT_remount || kind == FAULT_roll_back || kind == FAULT_limit_disk ||
+           kind == FAULT_diskless_join || kind == FAULT_new_policies || kind == FAULT_rash_remove;
+}
 
 static inline char key_class_letter(enum key_class class)
 {
     return (char)('a' + class);
 }
 
+/* Whether all members may come to ask for eviction, and to need it. */
 static inline bool settings_evict(const struct settings *settings)
 {
-    return settings->disk_limit_kb || (settings->memory_only && settings->cold_keys);
+    return settings->disk_limit_kb || (settings->memory_only && settings->cold_keys) ||
+           settings->faults[FAULT_limit_disk] || settings->faults[FAULT_diskless_join];
 }
 
 #endif

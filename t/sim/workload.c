@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/check.h"
+#include "machine.h"
 
 /*
  * Each write that is or may end in doubt multiplies the checker's work, so it burdens its key, and
@@ -118,7 +119,7 @@ static void weaken(struct operation *operation, const struct settings *settings,
     bool weak_writes = settings_weak_writes(settings, policy);
     bool weak_reads = settings_weak_reads(settings, policy);
     bool reads = operation->verb == OP_GET || (operation->verb == OP_CLAIM && !operation->won);
-    operation->unordered |= weak_writes || weak_reads || !settings->write_order;
+    operation->unordered |= weak_writes || weak_reads;
     if (operation->fate != FATE_ANSWERED || operation->final)
         return;
     if (reads && (weak_reads || weak_writes))
@@ -127,12 +128,15 @@ static void weaken(struct operation *operation, const struct settings *settings,
         operation->fate = FATE_DOUBTFUL;
 }
 
-void workload_record(struct world *world, struct operation *operation, struct key *key)
+void workload_record(const struct machine *machine, struct operation *operation, struct key *key)
 {
+    struct world *world = machine->world;
     world->coverage->fates[operation->fate]++;
     world->coverage->succeeded[operation->verb] += operation->reply == REPLY_OK;
     if (key) {
-        weaken(operation, &world->settings, settings_policy(&world->settings, key->class));
+        struct policy policy = machine_policy(machine, key->class);
+        weaken(operation, &world->settings, policy);
+        operation->durability = policy.durability;
         bool certain = operation->fate == FATE_ANSWERED || operation->fate == FATE_REFUSED;
         if (certain && operation->verb != OP_CART_ADD)
             key->burden -= burden_of(operation);

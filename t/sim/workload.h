@@ -31,7 +31,7 @@ enum operation_verb workload_choose_verb(struct world *world, const struct key *
 /* Starts the call's operation afresh, with arguments that suit the verb. A flush has no key. */
 void workload_fill(struct world *world, struct workload *workload, struct call *call,
                    struct key *key, enum operation_verb verb);
-/* The operation has its fate, as the node told it. */
-void workload_record(struct world *world, struct operation *operation, struct key *key);
+/* The operation has its fate, as the machine's node told it. */
+void workload_record(const struct machine *machine, struct operation *operation, struct key *key);
 
 #endif

@@ -16,6 +16,12 @@ struct event {
     uint64_t detail;
 };
 
+uint32_t world_partition_of(const struct world *world, const char *key)
+{
+    return hash_partition(key_hash(world->ring_id, (const uint8_t *)key, strlen(key)),
+                          world->settings.partitions);
+}
+
 uint64_t world_between(struct world *world, uint64_t low, uint64_t high)
 {
     return low + random_below(&world->random, high - low + 1);

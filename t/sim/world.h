@@ -16,9 +16,8 @@ typedef void world_action(struct world *world, void *subject, uint64_t detail);
 struct world {
     struct settings settings;
     uint64_t random;
-    uint64_t now_us;           /* orders events */
-    uint64_t skipped_us;       /* time that passed in one step, with no event in it */
-    uint64_t farthest_wall_us; /* the true time at which the clock that jumped farthest is right */
+    uint64_t now_us;     /* orders events */
+    uint64_t skipped_us; /* time that passed in one step, with no event in it */
     struct event *events;
     size_t event_count, event_capacity;
     uint64_t events_made;
@@ -30,7 +29,10 @@ struct world {
     struct damage *damage;
     struct evictions *evictions;
     struct expectation expectation;
-    unsigned faults_active;
+    uint64_t ring_id;
+    unsigned faults_planned, faults_active; /* not yet begun, and not yet ended */
+    bool faults_barred;                     /* none may begin for now */
+    bool policies_mixed;                    /* some node has had the second policies */
     bool month_planned;
 
     struct history history;
@@ -53,6 +55,8 @@ static inline uint64_t world_time_us(const struct world *world)
 {
     return world->now_us + world->skipped_us;
 }
+
+uint32_t world_partition_of(const struct world *world, const char *key);
 
 /* Both ends included. */
 uint64_t world_between(struct world *world, uint64_t low, uint64_t high);

@@ -1,0 +1,4 @@
+# src/quorum/intent.c
+# delay=1 depth=8 hot_keys=5 partitions=8 observers=1
+# A command does not wait for a write whose intent is on its key.
+/^bool intent_search(/,/^}/s/^{/{ return false;/

@@ -1,7 +1,10 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "net/log_queue.h"
 
 /* False if the options ask for no text. */
 static bool print_text(const struct options *options)
@@ -23,12 +26,22 @@ static bool print_text(const struct options *options)
     return true;
 }
 
+/* A closed one would be given to a socket or a data file, and the log written into that. */
+static void open_standard_descriptors(void)
+{
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+}
+
 int main(int argc, char **argv)
 {
+    open_standard_descriptors();
     struct options options;
     int status = EXIT_USAGE;
     if (options_parse(&options, argc, argv))
         status = print_text(&options) ? EXIT_SUCCESS : daemon_run(&options);
     options_free(&options);
+    log_queue_flush();
     return status;
 }

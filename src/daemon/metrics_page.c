@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "base/check.h"
+#include "net/log_queue.h"
+#include "net/stream.h"
 
 #define PREFIX "ringcached_"
 /* Histograms are shown with one bucket for each power of two, from 16 us to 17 s. */
@@ -17,9 +19,11 @@
 #define STORE_ROW(...) ROW("Storage", store, __VA_ARGS__)
 #define ADMISSION_ROW(...) ROW("Admission control", admission, __VA_ARGS__)
 #define CLIENT_ROW(...) ROW("Clients", clients, __VA_ARGS__)
+#define PROCESS_ROW(...) ROW("The process", process, __VA_ARGS__)
 
-const struct metric metrics[] = {NODE_METRICS(NODE_ROW) RING_METRICS(RING_ROW) STORE_METRICS(
-    STORE_ROW) ADMISSION_METRICS(ADMISSION_ROW) CLIENT_METRICS(CLIENT_ROW)};
+const struct metric metrics[] = {NODE_METRICS(NODE_ROW) RING_METRICS(RING_ROW)
+                                     STORE_METRICS(STORE_ROW) ADMISSION_METRICS(ADMISSION_ROW)
+                                         CLIENT_METRICS(CLIENT_ROW) PROCESS_METRICS(PROCESS_ROW)};
 const size_t metric_count = COUNT_OF(metrics);
 
 static const struct latency {
@@ -41,7 +45,8 @@ static const struct latency {
 void readings_take(struct readings *readings, const struct daemon *daemon)
 {
     const struct node *node = daemon->turns->node;
-    *readings = (struct readings){0};
+    *readings = (struct readings){.process = {.log_lines_dropped = log_queue_dropped(),
+                                              .peer_key_updates = stream_key_updates()}};
     node_metrics(node, &readings->node);
     ring_metrics(node_ring(node), &readings->ring);
     admission_metrics(node_admission(node), &readings->admission);

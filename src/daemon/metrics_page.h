@@ -5,6 +5,15 @@
 #include "daemon/daemon.h"
 #include "ring/members.h"
 
+#define PROCESS_METRICS(X)                                       \
+    X(log_lines_dropped, METRIC_COUNTER,                         \
+      "Log lines lost because standard error did not take them") \
+    X(peer_key_updates, METRIC_COUNTER, "Times that a peer link changed the TLS key it sends with")
+
+struct process_metrics {
+    PROCESS_METRICS(METRIC_FIELD)
+};
+
 /* One moment's values. Those of a store are 0 while the node has none. */
 struct readings {
     struct node_metrics node;
@@ -12,6 +21,7 @@ struct readings {
     struct store_metrics store;
     struct admission_metrics admission;
     struct client_metrics clients;
+    struct process_metrics process;
 };
 
 struct latency_readings {

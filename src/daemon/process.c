@@ -20,6 +20,7 @@
 
 #include "base/check.h"
 #include "net/log.h"
+#include "net/log_queue.h"
 
 /* Descriptors that clients may not take: those of storage, peers, listeners and loops. */
 #define RESERVED_DESCRIPTORS 512
@@ -186,7 +187,7 @@ bool process_start(struct process *process, const struct options *options)
         return failed("become user", options->user);
     if (options->core_dumps)
         prctl(PR_SET_DUMPABLE, 1);
-    return catch_signals(process);
+    return catch_signals(process) && (log_queue_start() || failed("start", "a thread"));
 }
 
 /* ---- Running ---- */
@@ -230,6 +231,7 @@ static void release_parent(struct process *process)
     dup2(nothing, STDIN_FILENO);
     close(nothing);
     if (process->log >= 0) {
+        log_queue_flush();
         dup2(process->log, STDOUT_FILENO);
         dup2(process->log, STDERR_FILENO);
         close(process->log);

@@ -18,7 +18,7 @@
 #include "base/check.h"
 #include "net/acceptor.h"
 #include "net/log.h"
-#include "net/offload.h"
+#include "net/resolver.h"
 
 #define READ_BYTES (256u << 10)
 #define GATHER_BYTES (128u << 10)
@@ -33,13 +33,6 @@ enum wire_state {
     WIRE_HANDSHAKING,
     WIRE_OPEN,
     WIRE_CLOSED,
-};
-
-struct lookup {
-    struct wire *wire;
-    struct address address;
-    struct addrinfo *found;
-    int error;
 };
 
 struct wire {
@@ -58,9 +51,9 @@ struct wire {
     bool dialed, established, announced, lingering;
     char address[ADDRESS_TEXT_BYTES];
     char failure[128];
-    struct offload *resolver;
-    struct addrinfo *candidates;
-    const struct addrinfo *untried;
+    struct question question;
+    struct resolved candidates;
+    size_t tried;
     struct event *deadline;
     struct stream stream;
     struct buffer input, sending;
@@ -74,6 +67,7 @@ struct links {
     struct loop *loop;
     struct peer_tls *tls;
     struct acceptor *acceptor;
+    struct resolver *resolver;
     struct wire_list all; /* oldest first */
     size_t strangers;
     struct chore attend;
@@ -111,9 +105,7 @@ static void set_state(struct wire *wire, enum wire_state state)
 
 static void disconnect(struct wire *wire)
 {
-    if (wire->resolver)
-        offload_cancel(wire->resolver, false);
-    wire->resolver = NULL;
+    question_cancel(&wire->question);
     event_del(wire->deadline);
     stream_close(&wire->stream);
     set_state(wire, WIRE_CLOSED);
@@ -130,8 +122,6 @@ static void wire_free(struct wire *wire)
     TAILQ_REMOVE(&links->all, wire, in_all);
     chore_cancel(&wire->report);
     event_free(wire->deadline);
-    if (wire->candidates)
-        freeaddrinfo(wire->candidates);
     buffer_free(&wire->queued);
     buffer_free(&wire->input);
     buffer_free(&wire->sending);
@@ -217,6 +207,8 @@ static void transmit(struct wire *wire)
         }
         wire->sent_bytes += (size_t)sent;
         wire->unreported_bytes += (size_t)sent;
+        if (!wire->stream.writing && wire->sent_bytes == wire->sending.size)
+            stream_renew_key(&wire->stream);
     }
     if (wire->lingering && !wire->stream.writing) {
         /* Closing now could reset the connection, and the other end would lose our last words. */
@@ -291,7 +283,8 @@ static void on_deadline(evutil_socket_t descriptor, short what, void *context)
     if (is_stranger(wire))
         refuse(wire, "no handshake in time");
     else
-        fail(wire, wire->resolver ? "the name did not resolve in time" : "no answer in time");
+        fail(wire, wire->state == WIRE_RESOLVING ? "the name did not resolve in time"
+                                                 : "no answer in time");
 }
 
 static struct wire *wire_new(struct links *links)
@@ -322,17 +315,17 @@ static void start_handshake(struct wire *wire, int descriptor)
 static void connect_next(struct wire *wire, const char *failure)
 {
     stream_close(&wire->stream);
-    while (wire->untried) {
-        const struct addrinfo *entry = wire->untried;
-        wire->untried = entry->ai_next;
+    while (wire->tried < wire->candidates.count) {
+        const struct endpoint *endpoint = &wire->candidates.endpoints[wire->tried++];
+        const struct sockaddr *address = (const struct sockaddr *)&endpoint->socket;
         int on = 1;
-        int descriptor = socket(entry->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        int descriptor = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (descriptor < 0) {
             failure = strerror(errno);
             continue;
         }
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-        if (connect(descriptor, entry->ai_addr, entry->ai_addrlen) == 0 || errno == EINPROGRESS) {
+        if (connect(descriptor, address, endpoint->size) == 0 || errno == EINPROGRESS) {
             start_handshake(wire, descriptor);
             return;
         }
@@ -342,50 +335,25 @@ static void connect_next(struct wire *wire, const char *failure)
     fail(wire, failure);
 }
 
-static void connect_first(struct wire *wire, struct addrinfo *candidates, int error)
+static void on_resolved(struct question *question, const struct resolved *resolved)
 {
-    wire->untried = wire->candidates = candidates;
-    connect_next(wire, gai_strerror(error));
-}
-
-static void look_up(void *context)
-{
-    struct lookup *lookup = context;
-    lookup->error = address_resolve(&lookup->address, 0, &lookup->found);
-}
-
-static void looked_up(void *context)
-{
-    struct lookup *lookup = context;
-    lookup->wire->resolver = NULL;
-    connect_first(lookup->wire, lookup->found, lookup->error);
-    lookup->found = NULL;
-}
-
-static void lookup_free(void *context)
-{
-    struct lookup *lookup = context;
-    if (lookup->found)
-        freeaddrinfo(lookup->found);
-    free(lookup);
+    struct wire *wire = CONTAINER_OF(question, struct wire, question);
+    wire->candidates = *resolved;
+    connect_next(wire, gai_strerror(resolved->error));
 }
 
 static void start_dial(struct wire *wire)
 {
     struct address address;
-    struct addrinfo *found = NULL;
     adopt(wire);
     if (!wire->links->tls) {
         fail(wire, "this node was started without --secret-file");
     } else if (!address_parse(&address, wire->address, 0)) {
         fail(wire, "its address is not HOST:PORT");
-    } else if (address_resolve(&address, AI_NUMERICHOST, &found) == 0) {
-        connect_first(wire, found, 0);
     } else {
-        struct lookup *lookup = must_malloc(sizeof *lookup);
-        *lookup = (struct lookup){.wire = wire, .address = address};
         set_state(wire, WIRE_RESOLVING);
-        wire->resolver = offload_start(wire->links->loop, look_up, looked_up, lookup_free, lookup);
+        wire->question.answered = on_resolved;
+        resolver_ask(wire->links->resolver, &address, &wire->question);
     }
 }
 
@@ -505,6 +473,7 @@ struct links *links_open(struct loop *loop, struct peer_tls *tls, struct sockets
     TAILQ_INIT(&links->asked);
     pthread_mutex_init(&links->mutex, NULL);
     links->wake = loop_event(loop, on_wake, links);
+    links->resolver = resolver_open(loop);
     links->acceptor = acceptor_open(loop, sockets, on_accepted, links);
     return links;
 }
@@ -521,6 +490,7 @@ void links_close(struct links *links)
     }
     chore_cancel(&links->attend);
     acceptor_close(links->acceptor);
+    resolver_close(links->resolver);
     event_free(links->wake);
     pthread_mutex_destroy(&links->mutex);
     free(links);

@@ -1,6 +1,7 @@
 #include "net/log.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -12,6 +13,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "net/log_queue.h"
 
 /* Kinds that collide share one allowance. */
 #define LOG_KINDS 251
@@ -50,7 +52,8 @@ static void put_prefix(struct buffer *out, enum log_level level)
     buffer_printf(out, "%s.%03ldZ %s: ", date, now.tv_nsec / 1000000, names[level]);
 }
 
-static void emit(enum log_level level, const char *line, unsigned dropped)
+static void emit(void (*put)(const void *line, size_t size), enum log_level level, const char *line,
+                 unsigned dropped)
 {
     struct buffer out = {0};
     put_prefix(&out, level);
@@ -64,8 +67,22 @@ static void emit(enum log_level level, const char *line, unsigned dropped)
     if (dropped)
         buffer_printf(&out, " (%u earlier lines like this one were left out)", dropped);
     buffer_put_u8(&out, '\n');
-    fwrite(out.bytes, 1, out.size, stderr);
+    put(out.bytes, out.size);
     buffer_free(&out);
+}
+
+/* With the mutex. */
+static void emit_losses(void)
+{
+    static uint64_t told;
+    uint64_t lost = log_queue_dropped();
+    if (lost == told || !log_queue_empty())
+        return;
+    char line[96];
+    snprintf(line, sizeof line, "%" PRIu64 " lines were lost: standard error did not take them",
+             lost - told);
+    emit(log_queue_put, LOG_LEVEL_WARNING, line, 0);
+    told = lost;
 }
 
 static struct allowance *allowance_of(const char *kind)
@@ -86,8 +103,9 @@ static void emit_limited(enum log_level level, const char *kind, const char *lin
         allowance->period = now_s;
         allowance->written = 0;
     }
+    emit_losses();
     if (allowance->written < LOG_BURST_LINES) {
-        emit(level, line, allowance->dropped);
+        emit(log_queue_put, level, line, allowance->dropped);
         allowance->written++;
         allowance->dropped = 0;
     } else {
@@ -132,7 +150,7 @@ void log_news(enum log_level level, const char *line)
 
 void log_exit(int status, const char *line)
 {
-    emit(LOG_LEVEL_ERROR, line, 0);
+    emit(log_queue_put_last, LOG_LEVEL_ERROR, line, 0);
     _exit(status);
 }
 

@@ -1,4 +1,4 @@
-/* The process's log, on standard error: one line an event. Safe on any thread. */
+/* The process's log, on standard error: one line an event. Safe on any thread; never waits. */
 #ifndef NET_LOG_H
 #define NET_LOG_H
 

@@ -3,9 +3,13 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/check.h"
+
+static _Atomic uint64_t key_updates;
 
 static void on_event(evutil_socket_t descriptor, short what, void *context)
 {
@@ -173,8 +177,10 @@ static ssize_t tls_write(struct stream *stream, const struct iovec *parts, size_
     for (size_t i = 0; i < count; i++) {
         for (size_t offset = 0, sent; offset < parts[i].iov_len; offset += sent, total += sent) {
             if (SSL_write_ex(stream->tls, (const uint8_t *)parts[i].iov_base + offset,
-                             parts[i].iov_len - offset, &sent) == 1)
+                             parts[i].iov_len - offset, &sent) == 1) {
+                stream->key_records += howmany(sent, SSL3_RT_MAX_PLAIN_LENGTH);
                 continue;
+            }
             stream_watch_room(stream, true);
             return tls_outcome(stream, 0, false) ? STREAM_FAILED : (ssize_t)total;
         }
@@ -206,6 +212,32 @@ ssize_t stream_write(struct stream *stream, const struct iovec *parts, size_t co
         sent = system_outcome(stream);
     stream_watch_room(stream, sent >= 0 && (size_t)sent < size);
     return sent;
+}
+
+/*
+ * OpenSSL reads nothing until its KeyUpdate has left. Were both ends to send one into full sockets,
+ * each would wait for the other.
+ */
+void stream_renew_key(struct stream *stream)
+{
+    struct pollfd room = {.fd = stream->descriptor, .events = POLLOUT};
+    if (stream->key_records < KEY_RECORDS ||
+        (stream->key_records < KEY_RECORDS_MAX && poll(&room, 1, 0) != 1))
+        return;
+    if (SSL_key_update(stream->tls, SSL_KEY_UPDATE_NOT_REQUESTED) != 1) {
+        ERR_clear_error();
+        return;
+    }
+    stream->key_records = 0;
+    key_updates++;
+    /* A failure stays in the stream, for the next read or write to report. */
+    if (stream_handshake(stream) < 0)
+        loop_after_turn(stream->loop, &stream->read_again);
+}
+
+uint64_t stream_key_updates(void)
+{
+    return key_updates;
 }
 
 const char *stream_failure(const struct stream *stream)

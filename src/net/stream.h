@@ -11,6 +11,13 @@
 #include "net/address.h"
 #include "net/loop.h"
 
+/*
+ * TLS records that one key protects, if the socket has room then; and if it never has. AES-GCM is
+ * good for 2^24.5 (RFC 8446, section 5.5), and OpenSSL 3.0 does not count them.
+ */
+#define KEY_RECORDS (1u << 12)
+#define KEY_RECORDS_MAX (1u << 22)
+
 #define STREAM_ENDED (-1)
 #define STREAM_FAILED (-2)
 
@@ -24,6 +31,7 @@ struct stream {
     void (*ready)(struct stream *stream, bool readable);
     bool reading, writing;
     bool read_needs_room;
+    unsigned key_records; /* written under the present key */
     int system_error;
     unsigned long tls_error;
 };
@@ -55,6 +63,14 @@ ssize_t stream_read(struct stream *stream, void *bytes, size_t size);
  * when there is room, with the same bytes first, or with none.
  */
 ssize_t stream_write(struct stream *stream, const struct iovec *parts, size_t count);
+
+/*
+ * Under TLS 1.3, when a stream_write has left nothing to send: changes the key of this direction if
+ * it is due. It may leave something to send, as stream_write may.
+ */
+void stream_renew_key(struct stream *stream);
+/* By all streams, since the start. Safe on any thread. */
+uint64_t stream_key_updates(void);
 
 /* After STREAM_ENDED or STREAM_FAILED. */
 const char *stream_failure(const struct stream *stream);

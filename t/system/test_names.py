@@ -2,6 +2,8 @@
 import os
 import socket
 
+import pytest
+
 from harness import BUILD, wait_settled, wait_until
 
 
@@ -52,3 +54,30 @@ def test_auto_discovery_raises_its_version_when_an_address_changes(cluster):
     node.stop()
     publish(cluster, "node.test", "127.0.0.4")
     assert version_once(node.start(), {"node.test|127.0.0.4|7"}) >= second
+
+
+@pytest.mark.threaded
+def test_peers_link_though_a_lookup_takes_longer_than_a_dial_may(cluster):
+    nodes = [with_name_server(cluster, cluster.new_member()) for _ in range(2)]
+    for node in nodes:
+        publish(cluster, f"{node.name}.test", node.host, delay_ms=5200)
+        node.args += ["--advertise", f"{node.name}.test:{node.peer_port}"]
+    nodes[1].args += ["--join", f"{nodes[0].name}.test:{nodes[0].peer_port}"]
+    for node in nodes:
+        node.start(wait=False)
+    wait_settled(nodes)
+
+
+def test_a_peer_is_dialled_at_its_last_address_while_no_name_server_answers(cluster):
+    member = cluster.new_member()
+    member.args += ["--advertise", f"member.test:{member.peer_port}"]
+    publish(cluster, "member.test", member.host)
+    router = cluster.new_node("--router", "--secret-file", cluster.secret_file,
+                              "--join", f"member.test:{member.peer_port}")
+    member.start()
+    with_name_server(cluster, router).start().wait_stats(ready=1)
+    (cluster.directory / "member.test").unlink()
+    member.stop()
+    router.wait_stats(members_up=0)
+    member.start()
+    router.wait_stats(members_up=1)

@@ -2,13 +2,14 @@
 import signal
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 import binary
 from binary import Op
-from harness import RINGCACHED, Client, run, wait_settled
+from harness import RINGCACHED, Client, run, wait_settled, wait_until
 
 OLD, NEW = "old-secret-0123456789", "new-secret-0123456789"
 
@@ -172,6 +173,24 @@ def test_a_wrong_secret_is_named_on_both_ends_and_can_be_rotated_in(cluster):
     wait_settled([first, second])
     assert first.log().count("wrong secret") == second.log().count("wrong secret") == 1
     assert all(secret not in node.log() for secret in (OLD, NEW) for node in (first, second))
+
+
+@pytest.mark.threaded
+def test_a_busy_peer_link_changes_its_keys_and_stays_up(cluster):
+    nodes = cluster.ring(2, "--memory-only", "-m", 256)
+    items = {b"k%d" % i: bytes([i]) * 900000 for i in range(16)}
+    broken = [node.stats("ring")["links_broken"] for node in nodes]
+
+    def load(node):
+        def both_changed_twice():
+            client.set_many(items)
+            return all(end.stats("ring")["peer_key_updates"] >= 2 for end in nodes)
+        with node.connect() as client:
+            wait_until(both_changed_twice, "key updates")
+            assert client.get_many(items) == items
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(load, nodes))
+    assert [node.stats("ring")["links_broken"] for node in nodes] == broken
 
 
 def test_a_server_with_only_a_certificate_is_not_taken_for_a_node(cluster):

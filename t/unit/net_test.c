@@ -3,12 +3,14 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
 #include "base/check.h"
 #include "base/random.h"
+#include "net/log_queue.h"
 #include "net/output.h"
 #include "net/text_file.h"
 
@@ -149,12 +151,32 @@ static void time_asleep_does_not_count_as_latency(void **state)
     loop_destroy(&sleeper.loop);
 }
 
+static void last_words_find_room_in_a_full_log(void **state)
+{
+    (void)state;
+    int file = memfd_create("log", 0), before = dup(STDERR_FILENO);
+    dup2(file, STDERR_FILENO);
+    while (!log_queue_dropped())
+        log_queue_put("x\n", 2);
+    log_queue_put_last("the end\n", 8);
+    while (!log_queue_empty())
+        usleep(1000);
+    dup2(before, STDERR_FILENO);
+    char tail[16] = "";
+    assert_int_equal(pread(file, tail, sizeof tail, lseek(file, 0, SEEK_END) - 10), 10);
+    assert_string_equal(tail, "x\nthe end\n");
+    assert_int_equal(log_queue_dropped(), 1);
+    close(before);
+    close(file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_parse_and_print),
         cmocka_unit_test(files_read_alike_however_they_were_saved),
         cmocka_unit_test(output_survives_partial_writes),
+        cmocka_unit_test(last_words_find_room_in_a_full_log),
         cmocka_unit_test(time_asleep_does_not_count_as_latency),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

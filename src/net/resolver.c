@@ -1,0 +1,150 @@
+#include "net/resolver.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "net/offload.h"
+
+/* A name that nobody has asked for in this long is dropped, when another is added. */
+#define FORGET_US (3600 * SECOND_US)
+
+struct name {
+    LIST_ENTRY(name) in_resolver;
+    struct address address;
+    struct resolved last;
+    uint64_t asked_us;
+    struct offload *lookup;
+    struct event *impatient;
+    LIST_HEAD(, question) questions;
+};
+
+struct lookup {
+    struct name *name;
+    struct address address;
+    struct resolved resolved;
+};
+
+struct resolver {
+    struct loop *loop;
+    LIST_HEAD(, name) names;
+};
+
+static void resolve(const struct address *address, int flags, struct resolved *resolved)
+{
+    struct addrinfo *found;
+    *resolved = (struct resolved){.error = address_resolve(address, flags, &found)};
+    if (resolved->error)
+        return;
+    for (const struct addrinfo *entry = found; entry && resolved->count < RESOLVED_MAX;
+         entry = entry->ai_next) {
+        struct endpoint *endpoint = &resolved->endpoints[resolved->count++];
+        memcpy(&endpoint->socket, entry->ai_addr, entry->ai_addrlen);
+        endpoint->size = entry->ai_addrlen;
+    }
+    freeaddrinfo(found);
+}
+
+void question_cancel(struct question *question)
+{
+    if (question->name)
+        LIST_REMOVE(question, in_name);
+    question->name = NULL;
+}
+
+static void answer_all(struct name *name)
+{
+    struct question *question;
+    event_del(name->impatient);
+    while ((question = LIST_FIRST(&name->questions))) {
+        question_cancel(question);
+        question->answered(question, &name->last);
+    }
+}
+
+static void on_impatient(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    answer_all(context);
+}
+
+static void look_up(void *context)
+{
+    struct lookup *lookup = context;
+    resolve(&lookup->address, 0, &lookup->resolved);
+}
+
+static void looked_up(void *context)
+{
+    struct lookup *lookup = context;
+    struct name *name = lookup->name;
+    name->lookup = NULL;
+    if (lookup->resolved.error != EAI_AGAIN || !name->last.count)
+        name->last = lookup->resolved;
+    answer_all(name);
+}
+
+static void name_free(struct name *name)
+{
+    if (name->lookup)
+        offload_cancel(name->lookup, false);
+    LIST_REMOVE(name, in_resolver);
+    event_free(name->impatient);
+    free(name);
+}
+
+static struct name *name_of(struct resolver *resolver, const struct address *address,
+                            uint64_t now_us)
+{
+    struct name *name, *next;
+    LIST_FOREACH (name, &resolver->names, in_resolver)
+        if (name->address.port == address->port && strcmp(name->address.host, address->host) == 0)
+            return name;
+    for (next = LIST_FIRST(&resolver->names); (name = next);) {
+        next = LIST_NEXT(name, in_resolver);
+        if (!name->lookup && now_us - name->asked_us > FORGET_US)
+            name_free(name);
+    }
+    name = must_calloc(1, sizeof *name);
+    name->address = *address;
+    name->impatient = loop_event(resolver->loop, on_impatient, name);
+    LIST_INSERT_HEAD(&resolver->names, name, in_resolver);
+    return name;
+}
+
+void resolver_ask(struct resolver *resolver, const struct address *address,
+                  struct question *question)
+{
+    struct resolved numeric;
+    resolve(address, AI_NUMERICHOST, &numeric);
+    if (numeric.count) {
+        question->answered(question, &numeric);
+        return;
+    }
+    uint64_t now_us = loop_woke_us(resolver->loop);
+    struct name *name = question->name = name_of(resolver, address, now_us);
+    name->asked_us = now_us;
+    LIST_INSERT_HEAD(&name->questions, question, in_name);
+    if (name->last.count && !evtimer_pending(name->impatient, NULL))
+        event_add_ms(name->impatient, RESOLVER_PATIENCE_MS);
+    if (!name->lookup) {
+        struct lookup *lookup = must_malloc(sizeof *lookup);
+        *lookup = (struct lookup){.name = name, .address = *address};
+        name->lookup = offload_start(resolver->loop, look_up, looked_up, free, lookup);
+    }
+}
+
+struct resolver *resolver_open(struct loop *loop)
+{
+    struct resolver *resolver = must_calloc(1, sizeof *resolver);
+    resolver->loop = loop;
+    return resolver;
+}
+
+void resolver_close(struct resolver *resolver)
+{
+    for (struct name *name, *next = LIST_FIRST(&resolver->names); (name = next);) {
+        next = LIST_NEXT(name, in_resolver);
+        name_free(name);
+    }
+    free(resolver);
+}

@@ -21,8 +21,13 @@ void dial_add_seed(struct ring *ring, const char *address)
     };
 }
 
-static struct link *dial(struct ring *ring, struct dialer *dialer, const char *address,
-                         uint64_t backoff_max_us)
+uint64_t dial_backoff_max_us(const struct ring *ring)
+{
+    return BACKOFF_MAX_US + ring_member_count(ring) * BACKOFF_FIRST_US;
+}
+
+struct link *dial_begin(struct ring *ring, struct dialer *dialer, const char *address,
+                        uint64_t backoff_max_us)
 {
     uint64_t backoff_us = dialer->backoff_us ? dialer->backoff_us * 2 : BACKOFF_FIRST_US;
     dialer->backoff_us = backoff_us < backoff_max_us ? backoff_us : backoff_max_us;
@@ -30,6 +35,13 @@ static struct link *dial(struct ring *ring, struct dialer *dialer, const char *a
     link->dialer = dialer;
     link->outbound = true;
     link->address = must_strdup(address);
+    return link;
+}
+
+static struct link *dial(struct ring *ring, struct dialer *dialer, const char *address,
+                         uint64_t backoff_max_us)
+{
+    struct link *link = dial_begin(ring, dialer, address, backoff_max_us);
     link->handle = ring->host.dial(ring->host.context, link, link->address);
     return link;
 }
@@ -63,10 +75,10 @@ static bool dial_member(struct ring *ring, const struct member *member)
     if (!member_present(member) || member->id == ring->shape.self)
         return false;
     const struct link *chosen = link_chosen(ring, member->id);
-    if (chosen && (chosen->peer.up || !ring->config->router))
+    if (chosen && (chosen->peer.up || !ring->config->router) && !relay_seeks_direct(ring, chosen))
         return false;
     struct contact *contact = member->contact;
-    uint64_t backoff_max_us = BACKOFF_MAX_US + ring_member_count(ring) * BACKOFF_FIRST_US;
+    uint64_t backoff_max_us = dial_backoff_max_us(ring);
     struct link *attempt = contact->dialer.link;
     if (ring->config->router && attempt && !attempt->greeted &&
         ring->awake_us - attempt->life_us >= backoff_max_us) {

@@ -185,7 +185,7 @@ static bool admissible(struct ring *ring, struct link *link)
 static void decide(struct ring *ring, struct link *link)
 {
     const struct link *old = link_chosen(ring, link->peer.id);
-    if (old && old->peer.up && !old->doomed) {
+    if (old && old->peer.up && !old->doomed && !relay_supersedes(link, old)) {
         link_doom(ring, link, NULL);
         return;
     }

@@ -15,6 +15,7 @@
 #include <sys/queue.h>
 
 #include "ring/clock.h"
+#include "ring/relay.h"
 #include "ring/roster.h"
 
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
@@ -30,6 +31,8 @@ enum frame_type {
     FRAME_PONG,
     FRAME_PULL,
     FRAME_FACTS,
+    FRAME_RELAY,
+    FRAME_RELAYED,
 };
 
 /* Retries one address. */
@@ -48,7 +51,7 @@ struct seed {
 
 /* What this run has learned of a member at first hand. */
 struct contact {
-    struct dialer dialer;
+    struct dialer dialer, relay_dialer;
     uint32_t dialed_edition;
     bool co_owner, listed;
     enum member_state logged_state;
@@ -72,7 +75,9 @@ struct link {
     bool asked; /* the side with the higher id has offered this link */
     TAILQ_ENTRY(link) in_ring;
     void *handle;
-    char *address; /* dialed, or else from its hello */
+    struct circuit *circuit; /* in place of `handle`, if the link is relayed */
+    bool relays;             /* this node has passed frames on between it and another */
+    char *address;           /* dialed, or else from its hello */
     char *settings;
     struct dialer *dialer;
     struct seed *seed;
@@ -137,6 +142,7 @@ struct ring {
     uint64_t empty_since_us;
 
     struct clock clock;
+    struct relay relay;
 
     struct {
         uint64_t hash, until_us;
@@ -208,6 +214,10 @@ bool heartbeat_on_pong(struct ring *ring, struct link *link, struct reader *in);
 
 void dial_add_seed(struct ring *ring, const char *address);
 void dial_tick(struct ring *ring);
+/* A link that stands for the dialer's next attempt, and has yet to be given a way. */
+struct link *dial_begin(struct ring *ring, struct dialer *dialer, const char *address,
+                        uint64_t backoff_max_us);
+uint64_t dial_backoff_max_us(const struct ring *ring);
 /* The link no longer stands for a dial in progress. */
 void dial_release(struct ring *ring, struct link *link);
 /* Dials a member soon, but so that its own dial seldom crosses this one. */

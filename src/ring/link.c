@@ -21,6 +21,8 @@ struct link *link_new(struct ring *ring)
 void link_free(struct ring *ring, struct link *link)
 {
     TAILQ_REMOVE(&ring->links, link, in_ring);
+    if (link->circuit)
+        relay_free(link->circuit);
     buffer_free(&link->peer.out);
     free(link->address);
     free(link->settings);
@@ -49,6 +51,7 @@ static void retire(struct ring *ring, struct link *link)
     size_t at = chosen_position(ring, link->peer.id);
     memmove(&ring->chosen[at], &ring->chosen[at + 1], (--ring->chosen_count - at) * sizeof link);
     link->peer.connected = link->peer.up = false;
+    relay_retire(ring, link);
     ring->metrics.links_broken++;
     ring->changed = true;
     const struct member *member = roster_find(&ring->roster, link->peer.id);
@@ -60,6 +63,18 @@ static void retire(struct ring *ring, struct link *link)
 static const char *role(const struct link *link)
 {
     return link->hello.router ? "router" : "node";
+}
+
+static void log_choice(struct ring *ring, const struct link *link)
+{
+    if (link->circuit)
+        ring_log_news(ring, LOG_LEVEL_WARNING,
+                      "cannot reach %s " RING_ID_FORMAT
+                      " at %s directly; linked to it through node " RING_ID_FORMAT,
+                      role(link), link->peer.id, link->address, relay_via(link));
+    else
+        ring_log_news(ring, LOG_LEVEL_INFO, "linked to %s " RING_ID_FORMAT " at %s", role(link),
+                      link->peer.id, link->address);
 }
 
 void link_choose(struct ring *ring, struct link *link)
@@ -84,8 +99,7 @@ void link_choose(struct ring *ring, struct link *link)
         link->peer.near = member->zone == roster_zone_key(text_or_empty(ring->config->zone));
     }
     clock_adopt(ring, link);
-    ring_log_news(ring, LOG_LEVEL_INFO, "linked to %s " RING_ID_FORMAT " at %s", role(link),
-                  link->peer.id, link->address);
+    log_choice(ring, link);
     /* Reports count only on a chosen link, so they are exchanged again now. */
     link->report_sent_us = 0;
     heartbeat_ping(ring, link);
@@ -163,8 +177,12 @@ static void send_all(struct ring *ring, struct link *link)
     if (!peer->out.size)
         return;
     link->sent_bytes += peer->out.size;
-    ring->metrics.peer_bytes_sent += peer->out.size;
-    peer->backlog_bytes = ring->host.send(ring->host.context, link->handle, &peer->out);
+    if (link->circuit) {
+        peer->backlog_bytes = relay_send(link->circuit, &peer->out);
+    } else {
+        ring->metrics.peer_bytes_sent += peer->out.size;
+        peer->backlog_bytes = ring->host.send(ring->host.context, link->handle, &peer->out);
+    }
     if (peer->backlog_bytes > RING_BACKLOG_MAX_BYTES && !link->doomed) {
         ring->metrics.links_overflowed++;
         link_doom(ring, link, "it does not take what is sent to it");
@@ -181,7 +199,10 @@ static void hang_up_doomed(struct ring *ring)
         if (link->speaking)
             send_all(ring, link);
         retire(ring, link);
-        ring->host.hang_up(ring->host.context, link->handle);
+        if (link->circuit)
+            relay_hang_up(link->circuit);
+        else
+            ring->host.hang_up(ring->host.context, link->handle);
         link_free(ring, link);
     }
     ring_notify(ring);
@@ -219,6 +240,7 @@ static bool handle_own_frame(struct ring *ring, struct link *link, struct messag
         [FRAME_ASK] = handshake_on_ask,     [FRAME_CHOOSE] = handshake_on_choose,
         [FRAME_PING] = heartbeat_on_ping,   [FRAME_PONG] = heartbeat_on_pong,
         [FRAME_PULL] = gossip_on_pull,      [FRAME_FACTS] = gossip_on_facts,
+        [FRAME_RELAY] = relay_on_relay,     [FRAME_RELAYED] = relay_on_relayed,
     };
     return handlers[message->type] && (link->greeted || message->type == FRAME_HELLO) &&
            handlers[message->type](ring, link, &message->body);
@@ -256,7 +278,7 @@ static void note_progress(struct ring *ring, struct link *link, size_t size, str
     size_t arrived = size > link->partial_bytes ? size - link->partial_bytes : 0;
     link->partial_bytes = rest.left;
     link->bulk_bytes += arrived;
-    ring->metrics.peer_bytes_received += arrived;
+    ring->metrics.peer_bytes_received += link->circuit ? 0 : arrived;
     uint32_t next_size = reader_u32(&rest);
     if (next_size > (link->greeted ? RING_FRAME_MAX_BYTES : HELLO_MAX_BYTES)) {
         link_doom(ring, link, "it sent a frame that is too large");

@@ -39,6 +39,7 @@ static struct ring_member describe(const struct ring *ring, const struct member 
         .written_off = member->written_off,
         .evicts = self ? ring->config->evicts : member->card.evicts,
         .reported = self ? ring->reported : contact->reported,
+        .relayed_by = relay_via(link_chosen(ring, member->id)),
         .round_trip_us = peer ? peer->round_trip_us : 0,
         .share = placement_load(ring->roster.placement, member->id).owned,
         .report = self ? ring->report : contact->report,
@@ -193,6 +194,7 @@ void ring_metrics(const struct ring *ring, struct ring_metrics *metrics)
     metrics->peer_links = ring->chosen_count;
     for (size_t i = 0; i < ring->chosen_count; i++) {
         metrics->routers += ring->chosen[i]->hello.router;
+        metrics->peer_links_relayed += ring->chosen[i]->circuit != NULL;
         metrics->peer_backlog_bytes += ring->chosen[i]->peer.backlog_bytes;
     }
     metrics->clock_skew_us =

@@ -34,6 +34,7 @@ struct ring_member {
     bool clock_known;
     bool reported;           /* `report` is one that it made */
     int64_t clock_offset_us; /* its wall clock less the median of all */
+    uint64_t relayed_by;     /* the member through which this node reaches it; 0 if directly */
     uint32_t round_trip_us;
     uint32_t share; /* partitions that the placement gives it */
     struct ring_report report;
@@ -89,6 +90,7 @@ enum ring_verdict ring_write_off(struct ring *ring, uint64_t id);
     X(clock_skew_max_us, METRIC_GAUGE, "Greatest such distance among the members")           \
     X(peer_links, METRIC_GAUGE, "Links in use to members and routers")                       \
     X(peer_backlog_bytes, METRIC_GAUGE, "Bytes waiting to be sent on those links")           \
+    X(peer_links_relayed, METRIC_GAUGE, "Links in use that run through a third member")      \
     X(peer_bytes_sent, METRIC_COUNTER, "Bytes sent to peers, before TLS")                    \
     X(peer_bytes_received, METRIC_COUNTER, "Bytes received from peers, after TLS")           \
     X(gossip_bytes, METRIC_COUNTER, "Bytes sent to spread changes of the members")           \

@@ -104,6 +104,7 @@ static void run_timers(struct ring *ring)
     founding_review(ring);
     founding_check_seeds(ring);
     dial_tick(ring);
+    relay_tick(ring);
     gossip_review(ring);
     membership_tick(ring);
     clock_tick(ring);

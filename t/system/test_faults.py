@@ -56,6 +56,11 @@ def test_history_through_kills_and_freezes(ring):
     recorder.verify()
 
 
+def suspicions_and_breaks(node):
+    stats = node.stats("ring")
+    return stats["peer_suspicions"] + stats["links_broken"]
+
+
 @needs_root
 @QUORUMS
 def test_history_through_partitions(network, quorums):
@@ -65,12 +70,13 @@ def test_history_through_partitions(network, quorums):
                              (lambda: network.deafen(second, [first, third]), second),
                              (lambda: network.deafen(third, [first]), third)]:
             recorder.wait_answers(200)
+            before = suspicions_and_breaks(doubter)
             cut()
-            wait_until(lambda: doubter.stats("ring")["members_up"] < 3, "the cut to be noticed")
+            wait_until(lambda: suspicions_and_breaks(doubter) > before, "the cut to be noticed")
             recorder.wait_answers(200)
             network.heal()
             for node in nodes:
-                node.wait_stats(members_up=3, ready=1)
+                node.wait_stats(members_up=3, ready=1, peer_links_relayed=0)
     assert sum(node.stats("ring")["peer_suspicions"] for node in nodes) >= 3
     recorder.verify()
 

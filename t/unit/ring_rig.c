@@ -268,13 +268,18 @@ static void close_end(struct end *end, const char *reason)
         ring_link_closed(ring, link, reason);
 }
 
+static bool apart(const struct rig_node *a, const struct rig_node *b)
+{
+    return a->side != b->side || a->cut_from == b || b->cut_from == a;
+}
+
 static void connect_end(struct end *end)
 {
     struct rig *rig = end->node->rig;
     for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
         if (!node->ring || !node->config.advertise || strcmp(node->address, end->address) != 0)
             continue;
-        if (node->side != end->node->side)
+        if (apart(node, end->node))
             return;
         end->other = end_new(node);
         end->other->other = end;
@@ -306,7 +311,7 @@ static void serve_end(struct end *end)
         return;
     node->pending = true;
     if (node->deaf || node->rig->now_us < end->ready_us ||
-        (end->other && end->other->node->side != node->side))
+        (end->other && apart(end->other->node, node)))
         return;
     if (end->dialing) {
         connect_end(end);

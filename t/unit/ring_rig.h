@@ -39,8 +39,9 @@ struct rig_node {
     uint64_t boot_id;
     int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
     bool frozen, deaf, disk_stuck;
-    unsigned side;         /* nodes on different sides cannot reach each other */
-    size_t bytes_per_step; /* that it takes from each link; 0 is all */
+    unsigned side;                   /* nodes on different sides cannot reach each other */
+    const struct rig_node *cut_from; /* nor can these two */
+    size_t bytes_per_step;           /* that it takes from each link; 0 is all */
     struct ring_report report;
 
     struct ring *ring; /* NULL while it does not run */

@@ -31,9 +31,14 @@ static bool exists(const char *path)
 static bool usable(const struct options *options, const char *path)
 {
     char absolute[PATH_MAX];
-    if (exists(path))
-        return realpath(path_join(path, ".").text, absolute) &&
-               process_user_may(options, absolute, R_OK | W_OK | X_OK);
+    if (exists(path)) {
+        if (!realpath(path_join(path, ".").text, absolute) ||
+            !process_user_may(options, absolute, R_OK | W_OK | X_OK))
+            return false;
+        /* A run as root leaves files that the user cannot open. */
+        struct path format = path_join(path, DATA_DIR_FORMAT_FILE);
+        return process_user_may(options, format.text, R_OK | W_OK) || errno == ENOENT;
+    }
     if (errno != ENOENT)
         return false;
     char *copy = must_strdup(path);
@@ -116,7 +121,7 @@ static char *default_place(const struct options *options)
 }
 
 /* Data that the node already has in the working directory is not left behind. */
-static bool leave_no_data_behind(struct options *options)
+static bool place_beside_file(struct options *options)
 {
     struct stat status;
     if (stat(options->data_file, &status) == 0 &&
@@ -136,7 +141,7 @@ static bool leave_no_data_behind(struct options *options)
 
 bool data_place_prepare(struct options *options)
 {
-    if (options->data_file && !leave_no_data_behind(options))
+    if (options->data_file && !place_beside_file(options))
         return false;
     if (!options->data_dir && (options->memory_only || options->router))
         return true;

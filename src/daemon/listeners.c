@@ -66,7 +66,7 @@ bool client_listener_parse(struct client_listener *listener, const struct option
 static struct sockets *sockets_for(struct listeners *listeners, struct client_terms terms)
 {
     struct client_sockets *set = listeners->clients, *end = set + listeners->client_count;
-    while (set < end && memcmp(&set->terms, &terms, sizeof terms) != 0)
+    while (set < end && !client_terms_equal(set->terms, terms))
         set++;
     listeners->client_count += set == end;
     set->terms = terms;

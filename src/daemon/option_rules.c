@@ -127,16 +127,37 @@ static bool complete_port(struct options *options)
     return options->port || log_failure("-p -1: no port is free");
 }
 
+static bool overlap(const struct address *one, const struct address *other)
+{
+    bool same_family = !strchr(one->host, ':') == !strchr(other->host, ':');
+    return one->port == other->port &&
+           (!*one->host || !*other->host || strcmp(one->host, other->host) == 0 ||
+            (same_family && (address_is_wildcard(one) || address_is_wildcard(other))));
+}
+
 /* `taken` is the address of another option, or NULL. */
 static bool check_apart(const struct address *address, const char *option, const char *taken)
 {
     struct address other;
-    if (!taken || !address_parse(&other, taken, 0) || other.port != address->port)
-        return true;
-    bool same_family = !strchr(other.host, ':') == !strchr(address->host, ':');
-    bool overlap = !*other.host || !*address->host || strcmp(other.host, address->host) == 0 ||
-                   (same_family && (address_is_wildcard(&other) || address_is_wildcard(address)));
-    return !overlap || log_failure("%s %s: another option has that port too", option, taken);
+    return !taken || !address_parse(&other, taken, 0) || !overlap(address, &other) ||
+           log_failure("%s %s: another option has that port too", option, taken);
+}
+
+/* Against the items of --listen before it. One that only repeats another is harmless. */
+static bool check_listener(const struct options *options, const struct client_listener *listener,
+                           size_t index)
+{
+    for (size_t i = 0; i < index; i++) {
+        struct client_listener other;
+        CHECK(client_listener_parse(&other, options, options->listen.items[i]));
+        bool repeats = strcmp(other.address.host, listener->address.host) == 0 &&
+                       client_terms_equal(other.terms, listener->terms);
+        if (other.wanted && !repeats && overlap(&other.address, &listener->address))
+            return log_failure("-l %s: %s has that port too", options->listen.items[index],
+                               options->listen.items[i]);
+    }
+    return check_apart(&listener->address, "--peer-listen", options->peer_listen) &&
+           check_apart(&listener->address, "--http-listen", options->http_listen);
 }
 
 static bool complete_listeners(struct options *options)
@@ -151,8 +172,7 @@ static bool complete_listeners(struct options *options)
             return false;
         if (!listener.wanted)
             continue;
-        if (!check_apart(&listener.address, "--peer-listen", options->peer_listen) ||
-            !check_apart(&listener.address, "--http-listen", options->http_listen))
+        if (!check_listener(options, &listener, i))
             return false;
         if (!options->first_port)
             options->first_port = listener.address.port;

@@ -44,13 +44,20 @@ static bool directory_status(const char *path, struct stat *status, int mode)
     return ok;
 }
 
-bool process_check(const struct options *options)
+/* Sets errno. */
+static bool could_append(const char *path)
 {
     struct stat status;
-    const char *log = options->daemonize ? options->log_file : NULL;
-    if (log && access(log, W_OK) < 0 &&
-        (errno != ENOENT || !directory_status(log, &status, W_OK | X_OK)))
-        return failed("write", log);
+    if (stat(path, &status) < 0)
+        return errno == ENOENT && directory_status(path, &status, W_OK | X_OK);
+    errno = EISDIR;
+    return !S_ISDIR(status.st_mode) && access(path, W_OK) == 0;
+}
+
+bool process_check(const struct options *options)
+{
+    if (options->daemonize && options->log_file && !could_append(options->log_file))
+        return failed("write", options->log_file);
     return !changes_user(options) || getpwnam(options->user) ||
            log_failure("-u (--user): there is no user \"%s\"", options->user);
 }
@@ -210,8 +217,10 @@ static bool write_file(const char *path, int flags, const char *text)
 static bool publish(const char *path, const char *text)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        log_line(LOG_LEVEL_WARNING, "cannot write %s: it is not a regular file", path);
         return false;
+    }
     struct buffer name = {0};
     buffer_printf(&name, "%s.tmp", path);
     const char *draft = (char *)name.bytes;

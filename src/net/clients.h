@@ -15,6 +15,11 @@ struct client_terms {
     uint8_t security, dialect;
 };
 
+static inline bool client_terms_equal(struct client_terms one, struct client_terms other)
+{
+    return one.security == other.security && one.dialect == other.dialect;
+}
+
 #define CLIENT_TERMS_COUNT (SECURITY_COUNT * PROTO_DIALECT_COUNT)
 
 struct client_sockets {

@@ -137,6 +137,8 @@ def test_a_start_in_an_unwritable_directory_keeps_its_data_elsewhere(cluster, va
     ("-l mtls:127.0.0.1", "needs -Z"),
     ("-l 192.0.2.77", "Cannot assign requested address"),
     ("--http-listen 127.0.0.1:{port}", "has that port too"),
+    ("-l 127.0.0.1,proto[binary]:127.0.0.1", "has that port too"),
+    ("-d --logfile foreign", "Is a directory"),
     ("-s absent/socket", "No such file"),
     ("-s file", "in use"),
     ("-s " + "x" * 200, "too long"),
@@ -169,6 +171,11 @@ def test_check_config_looks_with_the_rights_of_the_user(cluster):
     cluster.directory.chmod(0o700)
     done = run(RINGCACHED, "--check-config", "-u", "nobody", "--data-dir", cluster.directory / "d")
     assert done.returncode and "Permission denied" in done.stderr
+    with tempfile.TemporaryDirectory() as data:
+        cluster.lone("--data-dir", data).stop()
+        os.chown(data, pwd.getpwnam("nobody").pw_uid, -1)
+        done = run(RINGCACHED, "--check-config", "-u", "nobody", "--data-dir", data)
+        assert done.returncode and "Permission denied" in done.stderr
 
 
 @as_root

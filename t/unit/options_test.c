@@ -89,6 +89,7 @@ static void bad_values_are_refused(void **state)
                                         "-o ext_path=/a",
                                         "-o ext_path=:1g",
                                         "-l mtls:a",
+                                        "-l a,*",
                                         "-l proto[proxy]:a",
                                         "-p 0 -U 11211",
                                         "-p 1 --http-listen *:1",

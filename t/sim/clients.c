@@ -90,7 +90,7 @@ static struct slot *send_command(struct world *world, struct client *client, str
 
 static bool accepts_clients(const struct machine *machine)
 {
-    return machine->node && !machine->retired && !machine->stopping;
+    return machine->node && !machine->retired && !machine->stopping && !machine->shunned;
 }
 
 /* An idle client may move to another machine. */

@@ -53,6 +53,5 @@ bool coverage_report(const struct coverage *coverage)
     SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space);
     SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
     end_row(&table);
-    printf("%" PRIu64 " clean stops were cut short\n", coverage->slow_stops);
     return table.complete;
 }

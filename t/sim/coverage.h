@@ -15,7 +15,7 @@ struct coverage {
     uint64_t images[IMAGE_KIND_COUNT]; /* restored */
     uint64_t succeeded[OP_EVICTION];
     uint64_t fates[FATE_COUNT];
-    uint64_t local_reads, disk_reads, rollbacks, no_space, removals, slow_stops;
+    uint64_t local_reads, disk_reads, rollbacks, no_space, removals;
     uint64_t turns, peer_bytes, simulated_ms;
 };
 

@@ -17,7 +17,7 @@
 #define VALUE_LIMIT_BYTES (16u << 20)
 #define HINT_LIMIT_BYTES (16u << 20)
 #define ADMISSION_P99_MS 50
-#define STOP_TIMEOUT_US (10 * SECOND_US)
+#define STOP_TIMEOUT_US (12 * SECOND_US) /* its last request may take ten seconds */
 #define HURRIED_TURN_US 20
 #define HURRIED_TURNS_MAX 100000
 
@@ -291,15 +291,11 @@ void machine_cut_power(struct machine *machine)
     damage_note(machine, DAMAGE_REBOOT);
 }
 
-static void end_slow_stop(struct world *world, void *subject, uint64_t process)
+static void check_stopped(struct world *world, void *subject, uint64_t process)
 {
     struct machine *machine = subject;
-    if (!machine->stopping || machine->config.ring.random_seed != process)
-        return;
-    if (world->settings.scenario != SCENARIO_chaos)
+    if (machine->stopping && machine->config.ring.random_seed == process)
         world_fail(world, "%s does not finish its clean stop", machine->name);
-    world->coverage->slow_stops++;
-    machine_kill(machine);
 }
 
 void machine_stop(struct machine *machine)
@@ -309,7 +305,7 @@ void machine_stop(struct machine *machine)
     world_trace(machine->world, TRACE_EVENTS, "%s is told to stop", machine->name);
     machine->stopping = true;
     machine_wake(machine);
-    world_schedule(machine->world, STOP_TIMEOUT_US, end_slow_stop, machine,
+    world_schedule(machine->world, STOP_TIMEOUT_US, check_stopped, machine,
                    machine->config.ring.random_seed);
 }
 

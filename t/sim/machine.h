@@ -24,6 +24,7 @@ struct machine {
     uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
     bool powered;
     bool clock_stepped;
+    bool shunned;     /* by clients */
     bool retired;     /* it has left, or was removed */
     bool loses_hints; /* at its next start */
 
@@ -71,7 +72,7 @@ struct instant machine_now(const struct machine *machine);
 void machine_start(struct machine *machine);
 void machine_kill(struct machine *machine);
 void machine_cut_power(struct machine *machine);
-/* SIGTERM. The process ends by itself, or is killed if it takes too long. */
+/* SIGTERM. The process must end by itself. */
 void machine_stop(struct machine *machine);
 /* The same, and runs the world until it has. */
 void machine_stop_and_wait(struct machine *machine);

@@ -258,7 +258,7 @@ static void odd_options(struct world *world)
 }
 
 /* An operator on the small side of a split tries to remove the nodes of the large one. */
-static void wrong_side(struct world *world)
+static void wrong_remove(struct world *world)
 {
     unsigned nodes = world->settings.nodes;
     unsigned first = (unsigned)world_between(world, 0, nodes - 1);
@@ -271,6 +271,26 @@ static void wrong_side(struct world *world)
     await_recovery(world);
     if (world->coverage->removals != removals)
         world_fail(world, "a minority has removed a member");
+}
+
+/* One of three is cut off, and told to recover without the others. They must not be harmed. */
+static void wrong_recover(struct world *world)
+{
+    struct machine *loner = faults_victim(world);
+    expect_failover(world, bit_of(loner), FREEZE_FAILOVER_US);
+    loner->shunned = true;
+    strike_under_load(loner, FAULT_isolate, 2 * OUTAGE_US);
+    world_run(world, SECOND_US);
+    for (unsigned i = 0; i < world->settings.nodes; i++)
+        if (i != loner->index)
+            faults_write_off(loner, world->machines[i]->id);
+    world_await(world, faults_last, "the split is over");
+    world_run(world, OUTAGE_US);
+    images_take(loner, IMAGE_EMPTY);
+    images_restore(loner);
+    machine_start(loner);
+    loner->shunned = false;
+    await_recovery(world);
 }
 
 /* Clients come to each node from its first moment: as it founds, joins and starts again. */

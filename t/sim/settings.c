@@ -114,7 +114,10 @@ static void choose_nodes(struct chooser *chooser, struct settings *settings)
     case SCENARIO_lost_owners:
         SET(nodes, 5);
         break;
-    case SCENARIO_wrong_side:
+    case SCENARIO_cut_link:
+        SET(nodes, 3, 4, 5, 5);
+        break;
+    case SCENARIO_wrong_remove:
         SET(nodes, 3, 5);
         break;
     default:

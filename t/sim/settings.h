@@ -29,7 +29,8 @@
     X(odd_options)     \
     X(down_and_reboot) \
     X(lost_owners)     \
-    X(wrong_side)
+    X(wrong_remove)    \
+    X(wrong_recover)
 
 #define SCENARIO_ENUMERATOR(name) SCENARIO_##name,
 enum scenario {

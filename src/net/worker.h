@@ -168,7 +168,6 @@ void worker_lost_connection(struct worker *worker);
 
 /* ---- connection.c ---- */
 
-void connection_open(struct worker *worker, int descriptor, SSL *tls, uint64_t client);
 /* Whatever is in flight: only once the node is closed. */
 void connection_destroy(struct connection *connection);
 void connections_uncork(struct worker *worker);

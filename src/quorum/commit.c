@@ -3,10 +3,19 @@
 #include "quorum/coordinator.h"
 #include "quorum/intent.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
+#include "repair/compare.h"
 
 /* How far writes that were answered early may run ahead of their commit. */
 #define EARLY_MAX 1024
+
+/* Which lease holders must have an entry. */
+enum holders {
+    HOLDERS_NONE,
+    HOLDERS_UNLIKE, /* those that lease other keys than this node does, and so perhaps this one */
+    HOLDERS_ALL,
+};
 
 struct pending {
     STAILQ_ENTRY(pending) next;
@@ -14,7 +23,9 @@ struct pending {
     uint64_t stamp;       /* the last that was given out, up to and including this entry */
     struct voters voters; /* as they were when it was made */
     uint8_t write_quorum, durability;
-    bool early, awaits_holders;
+    uint16_t skipped; /* slots that were not sent its row */
+    bool early, syncs;
+    uint8_t awaits_holders;
     struct state *state;
     struct asker asker; /* no contact: nobody waits */
     struct result result;
@@ -51,7 +62,9 @@ static struct pending *push(struct lead *lead, struct answer answer)
     pending->voters = state_voters(&lead->partition->accepted);
     pending->write_quorum = QUORUM_MAJORITY;
     pending->durability = DURABILITY_BUFFERED;
-    pending->early = pending->awaits_holders = false;
+    pending->skipped = 0;
+    pending->early = pending->syncs = false;
+    pending->awaits_holders = HOLDERS_NONE;
     pending->state = NULL;
     pending->asker.contact = NULL;
     pending->result.blob = NULL;
@@ -95,10 +108,10 @@ static void await_acks(struct lead *lead, struct pending *pending, unsigned own_
         lead->followers[slot].contact->mark_flags |= MARK_DUE | follower_flags;
 }
 
-uint64_t commit_ask_followers(struct lead *lead)
+uint64_t commit_ask_followers(struct lead *lead, bool sync)
 {
     FOR_EACH_BIT (slot, lead->remote)
-        lead->followers[slot].contact->mark_flags |= MARK_DUE;
+        lead->followers[slot].contact->mark_flags |= MARK_DUE | (sync ? MARK_SYNC : 0);
     return ++lead->node->ordinal;
 }
 
@@ -112,21 +125,42 @@ static struct ticket ticket_of(struct answer answer)
 
 static void keep_row(struct lead *lead, const struct store_key *key, const struct row *row)
 {
+    CHECK(row->stamp > lead->last_row_stamp && stamp_epoch(row->stamp) == lead->epoch);
+    CHECK(lead->partition->promised == lead->epoch && !lead->partition->source);
     lead->last_row_stamp = row->stamp;
     if (row->expires_s && row->expires_s < lead->next_expiry_s)
         lead->next_expiry_s = row->expires_s;
     store_put(lead->node->store, key, row);
 }
 
+/* The follower is out of step from here on, until it has room and is attached anew. */
+static void skip(struct lead *lead, unsigned slot, const struct ticket *ticket)
+{
+    struct follower *follower = &lead->followers[slot];
+    compare_abandon(follower);
+    follower->missed++;
+    lead->in_step &= ~(1u << slot);
+    lead->skipped |= 1u << slot;
+    size_t start = message_begin(follower->contact, MESSAGE_SKIPPED, lead->partition);
+    ticket_encode(&follower->contact->peer->out, ticket);
+    peer_end(follower->contact->peer, start);
+}
+
 static void write_row(struct lead *lead, const struct store_key *key, const struct row *row,
                       struct pending *pending, const struct ticket *ticket)
 {
-    /* The primary is the one replica that syncs at once in `one` and `one-async`. */
-    unsigned flags = pending->durability == DURABILITY_QUORUM ? MARK_SYNC : MARK_LOOSE;
-    await_acks(lead, pending,
-               pending->durability == DURABILITY_BUFFERED ? flags : flags | MARK_SYNC, flags);
+    pending->syncs = lead->partition->accepted.syncs;
+    unsigned flags =
+        pending->syncs || pending->durability == DURABILITY_QUORUM ? MARK_SYNC : MARK_LOOSE;
+    /* In `one` and `one-async` the primary is the replica that syncs at once, if it has a disk. */
+    unsigned own_flags = pending->durability == DURABILITY_BUFFERED ? flags : flags | MARK_SYNC;
+    await_acks(lead, pending, own_flags, lead->node->self.memory_only ? own_flags : flags);
+    if (lead->remote && !(row->marks & ROW_TOMBSTONE))
+        pending->skipped = (uint16_t)lead_spared(lead, pending->write_quorum);
+    FOR_EACH_BIT (slot, pending->skipped)
+        skip(lead, slot, ticket);
 
-    FOR_EACH_BIT (slot, lead->remote) {
+    FOR_EACH_BIT (slot, lead->remote & ~pending->skipped) {
         struct peer *peer = lead->followers[slot].contact->peer;
         size_t start = peer_begin(peer, MESSAGE_WRITE);
         row_encode(&peer->out, row);
@@ -145,6 +179,7 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
     CHECK(row->stamp == ++lead->last_stamp);
     struct ticket ticket = ticket_of(answer);
     intent_fulfil(lead->partition, &ticket);
+    rollback_note_lone_write(lead->node, lead->partition);
     /* With no journal, follower or link that could lose the answer, a write is its commit. */
     if (lead->node->config->memory_only && lead->partition->sole && !lead->remote &&
         STAILQ_EMPTY(&lead->pendings) && answer.asker->contact == &lead->node->self &&
@@ -157,10 +192,9 @@ void commit_row(struct lead *lead, const struct store_key *key, const struct row
     struct pending *pending = push(lead, answer);
     pending->write_quorum = policy.write_quorum;
     pending->durability = policy.durability;
-    /* The holders' settings may differ from those of the node that the write entered by. */
-    pending->awaits_holders = policy.write_quorum == QUORUM_ALL ||
-                              !lead->node->config->rule_count ||
-                              policy_reads_by_lease(core_policy(lead->node, key->bytes, key->size));
+    bool leased = policy.write_quorum == QUORUM_ALL || !lead->node->config->rule_count ||
+                  policy_reads_by_lease(core_policy(lead->node, key->bytes, key->size));
+    pending->awaits_holders = leased ? HOLDERS_ALL : HOLDERS_UNLIKE;
     pending->early = may_be_early && row->stamp - lead->partition->committed < EARLY_MAX &&
                      policy.write_quorum != QUORUM_MAJORITY &&
                      policy.write_quorum * 2u <= mask_count(pending->voters.first);
@@ -178,7 +212,7 @@ void commit_rewrite(struct lead *lead, const struct store_key *key, const struct
     if (fresh.marks & ROW_TOMBSTONE)
         fresh.cas = fresh.stamp;
     struct pending *pending = push(lead, answer);
-    pending->awaits_holders = true;
+    pending->awaits_holders = HOLDERS_ALL;
     pending->durability = core_policy(lead->node, key->bytes, key->size).durability;
     write_row(lead, key, &fresh, pending, &(struct ticket){0});
 }
@@ -200,18 +234,23 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
                   struct answer answer)
 {
     struct partition *partition = lead->partition;
+    CHECK(partition->promised == lead->epoch && !partition->source);
+    CHECK(!lead->established || (state.horizon >= partition->accepted.horizon &&
+                                 state.tombstones >= partition->accepted.tombstones &&
+                                 state.configuration >= partition->accepted.configuration));
     state.stamp = ++lead->last_stamp;
     if (changes_reads)
         state.changed = state.stamp;
     FOR_EACH_BIT (slot, attach_slots)
         attach(lead, &state, slot);
+    state.syncs = voters_all(state_voters(&state)) & ~lead_working(lead);
 
     /* The record that ends a joint phase is itself committed under it. */
     bool concludes = lead->established && partition->accepted.phase == PHASE_JOINT;
     struct voters voters = state_voters(concludes ? &partition->accepted : &state);
     struct pending *pending = push(lead, answer);
     pending->voters = voters;
-    pending->awaits_holders = changes_reads;
+    pending->awaits_holders = changes_reads ? HOLDERS_ALL : HOLDERS_NONE;
     pending->durability = DURABILITY_QUORUM;
     pending->state = must_malloc(sizeof state);
     *pending->state = state;
@@ -257,39 +296,60 @@ void commit_wait(struct lead *lead, bool confirmed, struct answer answer)
 struct acks {
     unsigned written, synced;
     unsigned expected; /* written, or sent to a follower that still answers */
+    unsigned memory_only;
 };
 
-static struct acks acks_of(const struct lead *lead, uint64_t ordinal)
+static struct acks acks_of(const struct lead *lead, uint64_t ordinal, unsigned skipped)
 {
     struct acks acks = {0};
-    FOR_EACH_BIT (slot, lead->remote | (1u << lead->self)) {
+    FOR_EACH_BIT (slot, (lead->remote | (1u << lead->self)) & ~skipped) {
         const struct contact *contact = lead->followers[slot].contact;
         if (lead->followers[slot].first > ordinal)
             continue;
         acks.written |= (unsigned)(contact->written >= ordinal) << slot;
         acks.synced |= (unsigned)(contact->synced >= ordinal) << slot;
         acks.expected |= (unsigned)contact->peer->up << slot;
+        acks.memory_only |= (unsigned)contact->memory_only << slot;
     }
     acks.expected |= acks.written;
     return acks;
 }
 
+/* Where some owners have no disk, those that have one make the syncs that the entry is due. */
+static bool awaits_a_disk(const struct lead *lead, const struct pending *pending, struct acks acks)
+{
+    unsigned disks = acks.expected & voters_all(pending->voters) & ~acks.memory_only;
+    if (!disks || pending->durability < DURABILITY_ONE)
+        return false;
+    disks &= lead_working(lead) | acks.synced;
+    unsigned due = pending->durability == DURABILITY_ONE
+                       ? 1
+                       : quorum_size(pending->write_quorum, mask_count(pending->voters.first));
+    return mask_count(acks.synced & disks) < MIN(due, mask_count(disks));
+}
+
 /* The slots that count towards W under the entry's durability. */
-static unsigned counted(const struct pending *pending, struct acks acks)
+static unsigned counted(const struct lead *lead, const struct pending *pending, struct acks acks)
 {
     unsigned voters = voters_all(pending->voters);
-    if (pending->durability == DURABILITY_QUORUM)
+    if (acks.memory_only && awaits_a_disk(lead, pending, acks))
+        return 0;
+    if (pending->syncs || pending->durability == DURABILITY_QUORUM)
         return acks.synced & voters;
     if (pending->durability == DURABILITY_ONE && !(acks.synced & voters))
         return 0;
     return acks.written & voters;
 }
 
-static bool lease_holder_lacks(const struct lead *lead, unsigned written)
+static bool lease_holder_lacks(const struct lead *lead, unsigned written, enum holders holders)
 {
-    FOR_EACH_BIT (slot, state_listed(&lead->partition->known) & ~written)
-        if (lead->followers[slot].lease_until_us > lead->node->now.steady_us)
+    const struct node *node = lead->node;
+    FOR_EACH_BIT (slot, state_listed(&lead->partition->known) & ~written) {
+        const struct follower *follower = &lead->followers[slot];
+        if (follower->lease_until_us > node->now.steady_us &&
+            (holders == HOLDERS_ALL || follower->leased_keys != node->self.leased_keys))
             return true;
+    }
     return false;
 }
 
@@ -297,10 +357,11 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
 {
     if (!pending->ordinal)
         return true;
-    struct acks acks = acks_of(lead, pending->ordinal);
-    unsigned have = counted(pending, acks);
+    struct acks acks = acks_of(lead, pending->ordinal, pending->skipped);
+    unsigned have = counted(lead, pending, acks);
     if (!voters_agree(pending->voters, have) ||
-        (pending->awaits_holders && lease_holder_lacks(lead, acks.written)))
+        (pending->awaits_holders &&
+         lease_holder_lacks(lead, acks.written, pending->awaits_holders)))
         return false;
     if (pending->write_quorum == QUORUM_MAJORITY || pending->write_quorum == QUORUM_ALL)
         return true;
@@ -325,14 +386,16 @@ bool commit_followers_have(const struct lead *lead, uint64_t ordinal)
         have |= (unsigned)(follower->contact->written >= MAX(ordinal, follower->first)) << slot;
     }
     return voters_agree(state_voters(&partition->accepted), have) &&
-           partition->accepted.changed <= partition->committed && !lease_holder_lacks(lead, have);
+           partition->accepted.changed <= partition->committed &&
+           !lease_holder_lacks(lead, have, HOLDERS_ALL);
 }
 
 bool commit_possible(const struct lead *lead)
 {
     const struct pending *pending = STAILQ_FIRST(&lead->pendings);
     return !pending || !pending->ordinal ||
-           voters_agree(pending->voters, acks_of(lead, pending->ordinal).expected);
+           voters_agree(pending->voters,
+                        acks_of(lead, pending->ordinal, pending->skipped).expected);
 }
 
 static void answer_early(struct lead *lead)
@@ -341,7 +404,9 @@ static void answer_early(struct lead *lead)
     STAILQ_FOREACH (pending, &lead->pendings, next) {
         if (!pending->early)
             continue;
-        if (mask_count(counted(pending, acks_of(lead, pending->ordinal))) < pending->write_quorum)
+        struct acks acks = acks_of(lead, pending->ordinal, pending->skipped);
+        if (mask_count(counted(lead, pending, acks)) < pending->write_quorum ||
+            lease_holder_lacks(lead, acks.written, pending->awaits_holders))
             return;
         asker_answer(lead->node, &pending->asker, OUTCOME_ANSWERED, &pending->result);
         pending->asker.contact = NULL;
@@ -378,7 +443,7 @@ static void tell_committed(const struct lead *lead)
 static bool old_leases_may_last(const struct lead *lead)
 {
     return lead->node->now.steady_us < lead->commit_at_us &&
-           (lead->partition->accepted.owners & ~acks_of(lead, lead->state_ordinal).written);
+           (lead->partition->accepted.owners & ~acks_of(lead, lead->state_ordinal, 0).written);
 }
 
 static void advance(struct lead *lead)
@@ -389,6 +454,7 @@ static void advance(struct lead *lead)
     uint64_t before = partition->committed;
     struct pending *pending;
     while ((pending = STAILQ_FIRST(&lead->pendings)) && may_commit(lead, pending)) {
+        CHECK(pending->stamp <= lead->last_stamp && (lead->established || pending->state));
         partition->committed = MAX(partition->committed, pending->stamp);
         if (pending->state)
             take_effect(lead, pending->state);

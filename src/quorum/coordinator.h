@@ -78,14 +78,6 @@ static inline struct store_key request_key(const struct request *request)
                               .partition = request->progress.partition};
 }
 
-/* A request's R or W as a number, for `owners` owners. */
-static inline unsigned quorum_size(unsigned setting, unsigned owners)
-{
-    if (setting == QUORUM_MAJORITY || setting == QUORUM_ALL)
-        return owners / 2 + 1;
-    return setting < owners ? setting : owners;
-}
-
 /* ---- read.c ---- */
 
 /* False if the owners cannot decide this read, and the primary must. */

@@ -22,6 +22,8 @@
 
 #define OPERATION_BUCKETS 1024
 #define WITNESS_BUCKETS 256
+#define RUNS_KEPT 32
+#define EVENT_KINDS 8
 
 /* What a node's store can take, from best to worst. */
 enum room {
@@ -47,8 +49,16 @@ struct contact {
     uint32_t session; /* changes when a link ends */
     uint8_t room;
     bool stopping;
+    bool stalled;            /* see disk_watch.h */
+    bool memory_only;        /* its syncs keep no row */
+    uint64_t leased_keys;    /* a digest of the rules by which it reads under a lease */
     uint64_t up_us;          /* when it last was up; 0 if not since this node's start */
     uint64_t avoid_until_us; /* as a partner for reads */
+
+    /* See rollback.h. */
+    uint64_t run, position; /* the last that it told */
+    uint64_t announced;     /* the last position that it was told on this link */
+    bool greeted;
 
     /* The stream of records to it, numbered by node->ordinal. */
     uint8_t mark_flags;
@@ -78,6 +88,7 @@ struct partition {
     bool in_step;     /* it has been compared with `source`, and has missed nothing since */
     bool voter;       /* by `accepted` */
     bool knows_intents;
+    bool skipped; /* `source` has left rows out for want of room */
     uint16_t intent_count;
     alignas(CACHE_LINE_BYTES) struct state accepted;
     struct intent *intents;
@@ -94,13 +105,33 @@ struct partition {
     uint64_t vouched_until_us; /* leases that rest on its word last no longer */
     uint64_t born_clock;       /* of the last degraded write that entered here */
     uint32_t parked_copies;
+    bool rolled_back; /* and not yet refilled */
 
     struct campaign *campaign;
     struct contact *voted_for;
     uint64_t campaign_at_us;
-    uint64_t polled_since_us, polled_us; /* by a voter that cannot hear this one's primary */
-    uint64_t mediates_until_us;          /* it keeps the lead that it asked for on that account */
     uint64_t evict_asked_us;
+};
+
+/* This node's last runs, oldest first: see rollback.h. */
+struct runs {
+    struct run {
+        uint64_t id, end;
+    } list[RUNS_KEPT];
+    unsigned count;
+    uint64_t forgiven;   /* runs up to this are too old to tell, or were found lost */
+    uint64_t saved;      /* the journal position at which the current one is stored */
+    uint64_t alone_born; /* when the latest that took writes alone began to */
+    uint64_t warn_at_us;
+    bool wrote_alone, told_since_save;
+};
+
+struct disk_watch {
+    uint64_t written, synced; /* the journal positions that it waits for */
+    uint64_t waited_us, allowed_us;
+    uint64_t slow_us; /* of the slow waits just before */
+    uint64_t ticked_us, slow_at_us, probe_at_us;
+    bool busy; /* it waits for a sync */
 };
 
 /* Memory that a store callback will want. node_close frees what is left. */
@@ -162,7 +193,11 @@ struct node {
 
     /* As replica. */
     bool loose, vouches; /* see replica.h */
-    uint64_t ack_barrier, vouch_barrier;
+    uint64_t ack_barrier, vouch_barrier, sync_wanted;
+    uint64_t relied; /* the journal position of the last thing that others may count on */
+    struct runs runs;
+    struct disk_watch disk_watch;
+    bool shows_orphans; /* some node's reads may show a write that did not commit */
     uint64_t lease_ask_at_us, leases_wanted_until_us;
     bool wants_leases;
     struct fifo copies_taken; /* size:32 | partition:32, and the tag */
@@ -177,11 +212,26 @@ struct node {
     struct histogram reads;
     uint64_t requests; /* see struct admission_signals */
     struct node_metrics counters;
+    struct {
+        uint64_t total, next_us;
+    } logged[EVENT_KINDS];
 };
 
 static inline bool contact_up(const struct contact *contact)
 {
     return contact && contact->peer && contact->peer->up;
+}
+
+/* It answers, but had better not be primary. */
+static inline bool contact_unfit(const struct contact *contact)
+{
+    return contact->stalled || contact->room == ROOM_FULL;
+}
+
+static inline void core_sync(struct node *node)
+{
+    node->sync_wanted = store_progress(node->store)->appended;
+    store_sync(node->store);
 }
 
 /* Makes the contact if it is new. */

@@ -89,10 +89,13 @@ static void send_hint(struct contact *to, const struct request *request, const s
 
 static bool may_degrade(const struct request_progress *progress)
 {
+    struct policy policy = progress->policy;
+    enum degrade degrade = policy.siblings ? DEGRADE_ALL : policy.degrade;
     if (progress->class == CLASS_CONDITIONAL || progress->first_epoch)
         return false;
-    return progress->class == CLASS_READ ? !policy_reads_by_lease(progress->policy)
-                                         : progress->policy.write_quorum != QUORUM_ALL;
+    return progress->class == CLASS_READ
+               ? degrade == DEGRADE_ALL && !policy_reads_by_lease(policy)
+               : degrade != DEGRADE_NONE && policy.write_quorum != QUORUM_ALL;
 }
 
 static bool majority_stays_strict(struct node *node, const struct partition *partition)

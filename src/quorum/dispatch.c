@@ -6,6 +6,7 @@
 #include "quorum/peek.h"
 #include "quorum/pipelining.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
@@ -41,15 +42,17 @@ static const struct handler {
     HANDLER(VERDICT) = {pipelining_on_verdict, STARTS_WITH_PARTITION},
     HANDLER(RELEASE) = {intent_on_release, OF_PARTITION},
     HANDLER(STATUS) = {route_on_status, 0},
+    HANDLER(POSITION) = {rollback_on_position, 0},
+    HANDLER(REMEMBERED) = {rollback_on_remembered, 0},
     HANDLER(MARK) = {replica_on_mark, NEEDS_STORE},
     HANDLER(ACK) = {commit_on_ack, NEEDS_STORE},
     HANDLER(STATE) = {replica_on_state, OF_PARTITION},
     HANDLER(REJECT) = {lead_on_reject, OF_PARTITION},
     HANDLER(REFUSED) = {replica_on_refused, OF_PARTITION},
+    HANDLER(SKIPPED) = {replica_on_skipped, OF_PARTITION},
     HANDLER(COMMITTED) = {replica_on_committed, OF_PARTITION},
     HANDLER(ROUTE) = {route_on_route, STARTS_WITH_PARTITION},
     HANDLER(RESIGN) = {route_on_resign, STARTS_WITH_PARTITION},
-    HANDLER(PLEA) = {lead_on_plea, OF_PARTITION},
     HANDLER(CAMPAIGN) = {election_on_campaign, OF_PARTITION},
     HANDLER(VOTE) = {election_on_vote, OF_PARTITION},
     HANDLER(LEASE_ASK) = {lease_on_ask, NEEDS_STORE},

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "quorum/intent.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
 
 #define RANK_DELAY_US (120 * MILLISECOND_US) /* each better candidate gets this head start */
@@ -14,17 +15,25 @@
 #define PROMISE_TIMEOUT_US (3 * SECOND_US) /* it takes a sync */
 
 #define ABSTAIN_US (300 * MILLISECOND_US)
-#define PLEAD_AFTER_US (100 * MILLISECOND_US)
-#define MEDIATE_US (10 * SECOND_US)
+
+/* How long the only voter waits to hear from the other members, and one that is no voter at all. */
+#define ALONE_AFTER_US (2 * SECOND_US)
+#define CANVASS_AFTER_US SECOND_US
+
+enum ballot_kind {
+    BALLOT_CANVASS, /* asks every member for its state, as this node's may be out of date */
+    BALLOT_POLL,
+    BALLOT_BINDING,
+};
 
 struct campaign {
     uint32_t epoch, round;
-    bool binding;
+    bool canvass, binding;
     bool orphaned; /* every voter is written off, so every member is asked */
     uint64_t deadline_us;
     unsigned awaited, answered;
     struct state state; /* the latest that an answer showed */
-    uint64_t asked_under;
+    bool learned;       /* that is later than the one that it asked under */
     uint32_t highest_promise;
     uint64_t commit_at_us;
     struct buffer intents; /* the electors' latest list */
@@ -121,8 +130,9 @@ static void ask_every_member(struct node *node, struct partition *partition)
 }
 
 static void stand(struct node *node, struct partition *partition, struct state state,
-                  uint32_t above, bool binding)
+                  uint32_t above, enum ballot_kind kind)
 {
+    bool binding = kind == BALLOT_BINDING;
     election_abandon(partition);
     above = MAX(above, MAX(partition->promised, stamp_epoch(state.stamp)));
     if (above >= EPOCH_MAX)
@@ -133,10 +143,10 @@ static void stand(struct node *node, struct partition *partition, struct state s
     campaign->binding = binding;
     campaign->orphaned = !voters_all(remaining_voters(node, &state));
     campaign->state = state;
-    campaign->asked_under = state.stamp;
+    campaign->canvass = kind == BALLOT_CANVASS;
     campaign->deadline_us = node->now.steady_us + (binding ? PROMISE_TIMEOUT_US : POLL_TIMEOUT_US);
     core_review_at(node, partition, campaign->deadline_us);
-    if (campaign->orphaned) {
+    if (campaign->orphaned || campaign->canvass) {
         ask_every_member(node, partition);
         return;
     }
@@ -146,8 +156,8 @@ static void stand(struct node *node, struct partition *partition, struct state s
 
 static const struct state *latest_state(const struct partition *partition)
 {
-    return partition->known.stamp > partition->accepted.stamp ? &partition->known
-                                                              : &partition->accepted;
+    return state_supersedes(&partition->known, &partition->accepted) ? &partition->known
+                                                                     : &partition->accepted;
 }
 
 /* How many live voters should stand before this node. */
@@ -158,8 +168,10 @@ static unsigned betters(struct node *node, const struct partition *partition,
     FOR_EACH_BIT (slot, up_in(node, state)) {
         uint64_t id = state->ids[slot];
         unsigned rank = core_rank(node, partition, id);
-        if (id != node->shape.self && !core_contact(node, id)->stopping)
-            count += rank < own || (rank == own && id < node->shape.self) || node->self.stopping;
+        const struct contact *contact = core_contact(node, id);
+        if (contact != &node->self && !contact->stopping && !contact_unfit(contact))
+            count += rank < own || (rank == own && id < node->shape.self) || node->self.stopping ||
+                     contact_unfit(&node->self);
     }
     return count;
 }
@@ -196,16 +208,46 @@ static bool abstains(const struct node *node, const struct partition *partition)
            partition->promised && mask_count(partition->accepted.owners) > 2;
 }
 
+/* It has not led the partition since its start, and by its own data needs nobody's vote. */
+static bool unopposed(const struct node *node, const struct partition *partition,
+                      const struct state *state)
+{
+    return !partition->epoch && ring_member_count(node->ring) > 1 &&
+           voters_all(state_voters(state)) == 1u << state_slot(state, node->shape.self);
+}
+
+/* Whether enough members answer to tell an unopposed node, should its data be an old copy. */
+static bool has_witnesses(const struct node *node)
+{
+    unsigned members = ring_member_count(node->ring), up = ring_members_up(node->ring);
+    return up * 2 > members || (node->now.steady_us - node->started_us >= ALONE_AFTER_US &&
+                                (up * 2 == members || node->shape.replicas == 1));
+}
+
+/* Everybody answers and nobody leads: those who know that they are voters may all be gone. */
+static bool may_canvass(const struct node *node, const struct partition *partition)
+{
+    return node->self.room != ROOM_NONE &&
+           node->now.steady_us - partition->leaderless_since_us >= CANVASS_AFTER_US &&
+           ring_members_up(node->ring) == ring_member_count(node->ring) &&
+           (core_rank(node, partition, node->shape.self) < REPLICAS_MAX ||
+            state_slot(&partition->accepted, node->shape.self) != NO_SLOT);
+}
+
 static bool may_stand(struct node *node, const struct partition *partition,
                       const struct state *state)
 {
     unsigned voters = voters_all(remaining_voters(node, state));
-    if (node->self.room == ROOM_NONE)
+    if (node->self.room == ROOM_NONE || (unopposed(node, partition, state) && !has_witnesses(node)))
         return false;
     if (!voters)
         return core_rank(node, partition, node->shape.self) == 0 &&
                ring_members_up(node->ring) == ring_member_count(node->ring);
-    unsigned up = up_in(node, state);
+    unsigned up = up_in(node, state), working = up;
+    FOR_EACH_BIT (slot, up)
+        working &= ~((unsigned)core_contact(node, state->ids[slot])->stalled << slot);
+    if (node->self.stalled && elects(node, state, working, working))
+        return false;
     return (voters & (1u << state_slot(state, node->shape.self))) && elects(node, state, up, up);
 }
 
@@ -213,14 +255,16 @@ void election_review(struct node *node, struct partition *partition)
 {
     uint64_t now_us = node->now.steady_us;
     if (partition->campaign) {
-        if (now_us >= partition->campaign->deadline_us)
+        if (now_us >= partition->campaign->deadline_us ||
+            (node->self.stalled && !may_stand(node, partition, &partition->campaign->state)))
             lose(node, partition);
         else
             core_review_at(node, partition, partition->campaign->deadline_us);
         return;
     }
     if (partition->voted_for &&
-        (now_us >= partition->campaign_at_us || !contact_up(partition->voted_for))) {
+        (now_us >= partition->campaign_at_us || !contact_up(partition->voted_for) ||
+         (partition->voted_for->stalled && !node->self.stalled))) {
         partition->voted_for = NULL;
         partition->campaign_at_us = 0;
     }
@@ -233,14 +277,16 @@ void election_review(struct node *node, struct partition *partition)
         return;
     }
     const struct state *state = latest_state(partition);
-    if (hears_other(partition, NULL) || !may_stand(node, partition, state)) {
+    bool eligible = may_stand(node, partition, state);
+    if (hears_other(partition, NULL) || !(eligible || may_canvass(node, partition))) {
         partition->campaign_at_us = 0;
         return;
     }
     if (!partition->campaign_at_us)
         partition->campaign_at_us = now_us + betters(node, partition, state) * RANK_DELAY_US;
+    bool unsure = !eligible || unopposed(node, partition, state) || written_off(node, state);
     if (now_us >= partition->campaign_at_us)
-        stand(node, partition, *state, 0, false);
+        stand(node, partition, *state, 0, unsure ? BALLOT_CANVASS : BALLOT_POLL);
     else
         core_review_at(node, partition, partition->campaign_at_us);
 }
@@ -258,19 +304,16 @@ void election_expect(struct node *node, struct partition *partition, struct cont
 {
     if (partition->lead)
         return;
-    if (partition->polled_us - partition->polled_since_us >= PLEAD_AFTER_US &&
-        node->now.steady_us - partition->polled_us < RETRY_MAX_US)
-        partition->mediates_until_us = node->now.steady_us + MEDIATE_US;
     if (candidate != &node->self)
         wait_for(node, partition, candidate, POLL_TIMEOUT_US);
-    else if (may_stand(node, partition, latest_state(partition)))
-        stand(node, partition, *latest_state(partition), 0, true);
+    else if (!partition->rolled_back && may_stand(node, partition, latest_state(partition)))
+        stand(node, partition, *latest_state(partition), 0, BALLOT_BINDING);
 }
 
 static void promise(struct node *node, struct partition *partition, struct contact *candidate,
                     uint32_t epoch)
 {
-    partition->promised = epoch;
+    replica_promise(partition, epoch);
     lead_step_down(node, partition);
     replica_detach(node, partition);
     route_lose(node, partition);
@@ -279,20 +322,6 @@ static void promise(struct node *node, struct partition *partition, struct conta
         partition->voted_for = candidate;
     else
         wait_for(node, partition, candidate, PROMISE_TIMEOUT_US);
-}
-
-/* A voter that keeps polling is cut off from the primary. This node hears both, so should lead. */
-static void mediate(struct node *node, struct partition *partition)
-{
-    uint64_t now_us = node->now.steady_us;
-    if (now_us - partition->polled_us > 4 * RETRY_MAX_US)
-        partition->polled_since_us = now_us;
-    partition->polled_us = now_us;
-    struct contact *source = partition->source;
-    if (now_us - partition->polled_since_us < PLEAD_AFTER_US || !contact_up(source) ||
-        node->self.stopping)
-        return;
-    peer_end(source->peer, message_begin(source, MESSAGE_PLEA, partition));
 }
 
 bool election_on_campaign(struct node *node, const struct delivery *delivery)
@@ -312,8 +341,6 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
         granted &= !partition->lead && !hears_other(partition, candidate);
     if (granted && binding)
         promise(node, partition, candidate, epoch);
-    else if (!binding && hears_other(partition, candidate))
-        mediate(node, partition);
 
     struct buffer *out = &candidate->peer->out;
     uint64_t vouched_until_us = MAX(partition->vouched_until_us, node->now.steady_us);
@@ -339,6 +366,9 @@ static void forget_the_gone(const struct node *node, struct state *state, unsign
     unsigned gone = written_off(node, state) | removed_half(node, state, state->owners) |
                     removed_half(node, state, state_voters(state).second);
     gone &= ~electors;
+    /* States that only the lost had, and routes that came of them, must give way to this one. */
+    if (written_off(node, state) && !voters_agree(state_voters(state), electors))
+        state->configuration = MAX(state->configuration + 2, ring_version(node->ring) << 32);
     unsigned voters = voters_all(state_voters(state)) & ~gone;
     if (!voters) {
         state->ids[0] = node->shape.self;
@@ -365,8 +395,14 @@ static void count_votes(struct node *node, struct partition *partition)
     bool won = voters ? (granted & (1u << state_slot(&state, node->shape.self))) &&
                             elects(node, &state, granted, filled)
                       : campaign->orphaned && campaign->answered == campaign->awaited;
-    if (won && !campaign->binding) {
-        stand(node, partition, state, campaign->highest_promise, true);
+    won &= !campaign->canvass;
+    bool filled_suffice = voters && voters_agree(state_voters(&state), granted & filled);
+    if (filled_suffice)
+        granted &= filled | 1u << state_slot(&state, node->shape.self);
+    if (won && !campaign->binding && filled_suffice && partition->rolled_back) {
+        lose(node, partition);
+    } else if (won && !campaign->binding) {
+        stand(node, partition, state, campaign->highest_promise, BALLOT_BINDING);
     } else if (won && partition->promised == campaign->epoch) {
         struct victory victory = {campaign->epoch, voters ? granted : 1, campaign->commit_at_us};
         intents_replace(node, partition,
@@ -376,8 +412,8 @@ static void count_votes(struct node *node, struct partition *partition)
         lead_begin(node, partition, &state, &victory);
     } else if (campaign->answered == campaign->awaited) {
         /* An answer may have shown voters that were not asked. */
-        if (state.stamp > campaign->asked_under && may_stand(node, partition, &state))
-            stand(node, partition, state, campaign->highest_promise, false);
+        if ((campaign->learned || campaign->canvass) && may_stand(node, partition, &state))
+            stand(node, partition, state, campaign->highest_promise, BALLOT_POLL);
         else
             lose(node, partition);
     }
@@ -386,7 +422,6 @@ static void count_votes(struct node *node, struct partition *partition)
 bool election_on_vote(struct node *node, const struct delivery *delivery)
 {
     struct reader *in = delivery->in;
-    struct campaign *campaign = delivery->partition->campaign;
     uint32_t round = reader_u32(in);
     bool granted = reader_u8(in), filled = reader_u8(in);
     uint32_t promised = reader_u32(in);
@@ -397,13 +432,18 @@ bool election_on_vote(struct node *node, const struct delivery *delivery)
     struct reader intents = intents_read(in);
     if (!valid || in->failed)
         return false;
+    if (!rollback_meet(node, delivery->partition, &state))
+        return true;
+    struct campaign *campaign = delivery->partition->campaign;
     if (!campaign || campaign->round != round)
         return true;
 
     campaign->answered++;
     campaign->highest_promise = MAX(campaign->highest_promise, promised);
-    if (state.stamp > campaign->state.stamp && (granted || !campaign->binding))
+    if (state_supersedes(&state, &campaign->state) && (granted || !campaign->binding)) {
         campaign->state = state;
+        campaign->learned = true;
+    }
     if (granted && campaign->count < STATE_SLOTS) {
         campaign->granted[campaign->count++] =
             (struct ballot){delivery->from, delivery->from->session, filled};

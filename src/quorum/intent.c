@@ -174,7 +174,7 @@ bool intent_ask(struct node *node, struct contact *from, uint32_t epoch, struct 
         peer_end(peer, start);
     }
     struct grant grant = {{from, intent.tag, from->session, intent.attempt},
-                          commit_ask_followers(lead),
+                          commit_ask_followers(lead, false),
                           partition->index,
                           epoch};
     buffer_put(&node->grants, &grant, sizeof grant);

@@ -4,6 +4,7 @@
 
 #include "quorum/election.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
@@ -11,6 +12,9 @@
 void lead_begin(struct node *node, struct partition *partition, const struct state *state,
                 const struct victory *victory)
 {
+    CHECK(!partition->lead && partition->promised == victory->epoch);
+    CHECK(victory->electors & (1u << state_slot(state, node->shape.self)));
+    rollback_discard(node, partition, state);
     struct lead *lead = partition->lead = must_calloc(1, sizeof *lead);
     lead->node = node;
     lead->partition = partition;
@@ -58,6 +62,7 @@ void lead_detach(struct lead *lead, unsigned slot)
     follower->contact = NULL;
     lead->remote &= ~(1u << slot);
     lead->in_step &= ~(1u << slot);
+    lead->skipped &= ~(1u << slot);
     lead->node->commit_due = true;
     core_review(lead->node, lead->partition);
     if (lead->unsettled && (lead->elector_slots & (1u << slot)))
@@ -100,6 +105,10 @@ void lead_step_down(struct node *node, struct partition *partition)
         return;
     uint32_t epoch = lead->epoch;
     uint64_t successor = epoch == partition->promised ? lead->successor : 0;
+    if (successor && successor != node->shape.self)
+        node->counters.handovers++;
+    else
+        node->counters.step_downs += lead->established;
     commit_abandon(lead, true);
     stop_serving(lead, true);
     lead_close(lead);
@@ -133,35 +142,63 @@ unsigned lead_durably_in_step(const struct lead *lead, uint64_t ordinal)
     return mask;
 }
 
-enum room lead_room(const struct lead *lead)
+unsigned lead_working(const struct lead *lead)
+{
+    unsigned working = lead_up(lead);
+    FOR_EACH_BIT (slot, working)
+        working &= ~((unsigned)lead->followers[slot].contact->stalled << slot);
+    return working;
+}
+
+static unsigned full_among(const struct lead *lead, unsigned slots)
+{
+    unsigned full = 0;
+    FOR_EACH_BIT (slot, slots)
+        full |= (unsigned)(lead->followers[slot].contact->room == ROOM_FULL) << slot;
+    return full;
+}
+
+static bool suffice(const struct lead *lead, unsigned slots, unsigned write_quorum)
+{
+    const struct state *state = &lead->partition->accepted;
+    return voters_agree(state_voters(state), slots) &&
+           mask_count(slots & state->owners) >=
+               quorum_size(write_quorum, mask_count(state->owners));
+}
+
+bool lead_should_yield(const struct lead *lead)
+{
+    if (!contact_unfit(&lead->node->self))
+        return false;
+    unsigned working = lead_working(lead);
+    return suffice(lead, working & ~full_among(lead, working), QUORUM_MAJORITY);
+}
+
+enum room lead_room_for(const struct lead *lead, unsigned write_quorum)
 {
     enum room own = lead->node->self.room;
     if (own != ROOM_AMPLE)
-        return own == ROOM_FULL ? ROOM_FULL : ROOM_BEHIND;
-    struct voters voters = state_voters(&lead->partition->accepted);
-    unsigned behind = 0;
-    FOR_EACH_BIT (slot, lead->remote & voters_all(voters)) {
+        return own == ROOM_FULL && !lead_should_yield(lead) ? ROOM_FULL : ROOM_BEHIND;
+    unsigned full = 0, behind = 0;
+    FOR_EACH_BIT (slot, lead->remote & voters_all(state_voters(&lead->partition->accepted))) {
         const struct contact *contact = lead->followers[slot].contact;
-        if (contact->room == ROOM_FULL && contact->peer->up)
-            return ROOM_FULL;
-        if (contact->room == ROOM_EVICTING && contact->peer->up)
+        if (contact->room == ROOM_EVICTING && contact->peer->up && !contact->stalled)
             return ROOM_BEHIND;
+        full |= (unsigned)(contact->room == ROOM_FULL && contact->peer->up) << slot;
         behind |= (unsigned)(contact->room > ROOM_FULL) << slot;
     }
-    /* A minority that lags is not waited for. If it is swamped, it detaches and catches up. */
-    return !behind || voters_agree(voters, lead_up(lead) & ~behind) ? ROOM_AMPLE : ROOM_BEHIND;
+    /* Nobody waits for an owner that is not needed. If it is swamped, it detaches and catches up.
+     */
+    if (!(full | behind) || suffice(lead, lead_up(lead) & ~full & ~behind, write_quorum))
+        return ROOM_AMPLE;
+    return full && !suffice(lead, lead_up(lead) & ~full, write_quorum) ? ROOM_FULL : ROOM_BEHIND;
 }
 
-bool lead_on_plea(struct node *node, const struct delivery *delivery)
+unsigned lead_spared(const struct lead *lead, unsigned write_quorum)
 {
-    (void)node;
-    struct partition *partition = delivery->partition;
-    struct lead *lead = lead_of(partition, partition->epoch);
-    unsigned voters = voters_all(state_voters(&partition->accepted));
-    if (lead && (voters & ~lead_up(lead)) &&
-        (voters & lead->in_step & (1u << lead_slot(lead, delivery->from))))
-        lead_retire(lead, delivery->from->id);
-    return true;
+    unsigned full = full_among(lead, lead->remote);
+    return full && !lead->unsettled && suffice(lead, lead_up(lead) & ~full, write_quorum) ? full
+                                                                                          : 0;
 }
 
 bool lead_on_reject(struct node *node, const struct delivery *delivery)

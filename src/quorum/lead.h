@@ -24,7 +24,8 @@ struct follower {
     uint64_t attached;       /* that record's stamp */
     uint64_t attached_us;
     uint64_t lease_until_us, vouched_until_us;
-    uint64_t missed; /* writes that it is owed */
+    uint64_t leased_keys; /* the contact's, as of its lease */
+    uint64_t missed;      /* writes that it is owed */
     uint64_t compare_at_us;
     struct comparison *comparison;
 };
@@ -42,6 +43,7 @@ struct lead {
     unsigned self;          /* slot */
     unsigned remote;        /* slots of the attached followers, this node apart */
     unsigned in_step;       /* slots that have every row, durably up to their comparison */
+    unsigned skipped;       /* slots that have been spared rows since they were attached */
     unsigned unsettled;     /* slots of the electors that are still to be compared */
     unsigned early;         /* pendings that may be answered before they commit */
     unsigned chores;        /* waiting operations that no client asked for */
@@ -104,9 +106,20 @@ unsigned lead_slot(const struct lead *lead, const struct contact *contact);
 unsigned lead_up(const struct lead *lead);
 /* Those in step that have also synced everything up to `ordinal`. */
 unsigned lead_durably_in_step(const struct lead *lead, uint64_t ordinal);
-/* ROOM_AMPLE, ROOM_FULL or ROOM_BEHIND, for the owners together. */
-enum room lead_room(const struct lead *lead);
-bool lead_on_plea(struct node *node, const struct delivery *delivery);
+/* Those of them whose disks have not stalled. */
+unsigned lead_working(const struct lead *lead);
+/* Whether this node is unfit to lead, and a majority is fit without it. */
+bool lead_should_yield(const struct lead *lead);
+/* ROOM_AMPLE, ROOM_FULL or ROOM_BEHIND, for enough owners to make a majority and `write_quorum`. */
+enum room lead_room_for(const struct lead *lead, unsigned write_quorum);
+/* The followers that are full, if a row can do without them. */
+unsigned lead_spared(const struct lead *lead, unsigned write_quorum);
+
+static inline enum room lead_room(const struct lead *lead)
+{
+    return lead_room_for(lead, QUORUM_MAJORITY);
+}
+
 bool lead_on_reject(struct node *node, const struct delivery *delivery);
 
 /* ---- commit.c ---- */
@@ -149,7 +162,7 @@ void commit_refusal(struct lead *lead, struct answer answer);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void commit_wait(struct lead *lead, bool confirmed, struct answer answer);
 /* Has the followers acknowledge all that they have been sent. Returns the ordinal to wait for. */
-uint64_t commit_ask_followers(struct lead *lead);
+uint64_t commit_ask_followers(struct lead *lead, bool sync);
 /* Whether a majority and every lease holder have that much, on disk or not. */
 bool commit_followers_have(const struct lead *lead, uint64_t ordinal);
 /* False if the oldest entry needs a follower that is gone. */

@@ -69,6 +69,7 @@ static unsigned grant(struct lead *lead, const struct contact *holder)
     uint64_t duration_us = MAX(authority_us, now_us) - now_us;
     uint64_t until_us = now_us + LEASE_HONOURED(duration_us);
     struct follower *follower = &lead->followers[slot];
+    follower->leased_keys = holder->leased_keys;
     follower->lease_until_us = MAX(follower->lease_until_us, until_us);
     partition->vouched_until_us = MAX(partition->vouched_until_us, until_us);
     return (unsigned)(duration_us / MILLISECOND_US);

@@ -30,17 +30,19 @@ enum message_type {
     MESSAGE_VERDICT,    /* p tag attempt:1 verdict:1 */
     MESSAGE_RELEASE,    /* p origin:8 tag attempt:1 */
 
-    MESSAGE_STATUS,    /* incarnation:8 room:1 stopping:1 */
-    MESSAGE_MARK,      /* ordinal:8 flags:1 */
-    MESSAGE_ACK,       /* written:8 synced:8 */
-    MESSAGE_STATE,     /* p attach:1 state intents ticket */
-    MESSAGE_REJECT,    /* p attached:8 promised:4 */
-    MESSAGE_REFUSED,   /* p stamp:8 ticket */
-    MESSAGE_COMMITTED, /* p stamp:8 */
-    MESSAGE_ROUTE,     /* p committed:8 state */
-    MESSAGE_RESIGN,    /* p epoch:4 successor:8 */
-    MESSAGE_PLEA,      /* p */
-    MESSAGE_CAMPAIGN,  /* p epoch:4 round:4 binding:1 */
+    MESSAGE_STATUS,     /* incarnation:8 room:1 flags:1 leased_keys:8 */
+    MESSAGE_POSITION,   /* run:8 synced:8, of the sender */
+    MESSAGE_REMEMBERED, /* likewise, the last that the receiver gave */
+    MESSAGE_MARK,       /* ordinal:8 flags:1 */
+    MESSAGE_ACK,        /* written:8 synced:8 */
+    MESSAGE_STATE,      /* p attach:1 state intents ticket */
+    MESSAGE_REJECT,     /* p attached:8 promised:4 */
+    MESSAGE_REFUSED,    /* p stamp:8 ticket */
+    MESSAGE_SKIPPED,    /* p ticket */
+    MESSAGE_COMMITTED,  /* p stamp:8 */
+    MESSAGE_ROUTE,      /* p committed:8 state */
+    MESSAGE_RESIGN,     /* p epoch:4 successor:8 */
+    MESSAGE_CAMPAIGN,   /* p epoch:4 round:4 binding:1 */
     MESSAGE_VOTE, /* p round:4 granted:1 filled:1 promised:4 wait_us:4 state version:4 intents */
 
     MESSAGE_LEASE_ASK,   /* asked_us:8 wants_leases:1 */

@@ -3,11 +3,14 @@
 
 #include "base/random.h"
 #include "quorum/coordinator.h"
+#include "quorum/disk_watch.h"
 #include "quorum/election.h"
+#include "quorum/events.h"
 #include "quorum/lease.h"
 #include "quorum/locate.h"
 #include "quorum/pipelining.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
 #include "quorum/timekeeping.h"
 #include "repair/compare.h"
@@ -83,7 +86,7 @@ static void reset_contact(struct contact *contact)
     contact->marked = contact->marked_at_lease = 0;
     contact->mark_flags = 0;
     contact->room = ROOM_NONE;
-    contact->stopping = false;
+    contact->stopping = contact->stalled = false;
     contact->peer = NULL;
     contact->session++;
 }
@@ -118,6 +121,16 @@ static bool on_receive(void *context, struct peer *peer, struct message *message
     return core_dispatch(context, peer->user, messages, count);
 }
 
+static void note_policy(struct node *node, const struct policy_rule *rule)
+{
+    bool leased = policy_reads_by_lease(rule->policy);
+    node->wants_leases |= leased;
+    node->self.leased_keys =
+        key_hash(node->self.leased_keys + leased, rule->prefix, rule->prefix_size);
+    node->shows_orphans |= rule->policy.degrade == DEGRADE_ALL ||
+                           (rule->policy.read_quorum != QUORUM_MAJORITY && !leased);
+}
+
 struct node *node_open(const struct node_config *config, const struct node_host *host,
                        struct instant now)
 {
@@ -133,9 +146,10 @@ struct node *node_open(const struct node_config *config, const struct node_host 
     STAILQ_INIT(&node->spare_pendings);
     TAILQ_INIT(&node->queued_comparisons);
     TAILQ_INIT(&node->active_comparisons);
-    node->wants_leases = policy_reads_by_lease(config->policy);
+    node->self.memory_only = config->memory_only;
+    note_policy(node, &(struct policy_rule){.policy = config->policy});
     for (size_t i = 0; i < config->rule_count; i++)
-        node->wants_leases |= policy_reads_by_lease(config->rules[i].policy);
+        note_policy(node, &config->rules[i]);
     node->admission = admission_new(config->admission_p99_ms * MILLISECOND_US, now.steady_us);
     coordinator_open(node);
     pipelining_open(node);
@@ -210,6 +224,7 @@ void node_begin(struct node *node, struct instant now)
     timekeeping_read(node);
     if (node->store) {
         store_poll(node->store, timekeeping_instant(node));
+        rollback_note_progress(node);
         route_update_status(node, false);
     }
 }
@@ -253,7 +268,12 @@ static void report(struct node *node)
                                     MAX(metrics.partitions_behind, metrics.partitions_moving),
                                 .items = stored.curr_items,
                                 .bytes = stored.bytes,
+                                .faults = (node->self.stalled ? FAULT_DISK_STALLED : 0) |
+                                          (node->self.room == ROOM_FULL ? FAULT_DISK_FULL : 0) |
+                                          (metrics.partitions_rolled_back ? FAULT_ROLLED_BACK : 0),
                             });
+    events_log(node, &metrics);
+    rollback_save(node);
     witness_tidy(node);
     if (!node->scratch.size || node->scratch.capacity > BLOB_MIN_BYTES)
         buffer_free(&node->scratch);
@@ -298,6 +318,7 @@ static void tick_store(struct node *node)
                                         &latencies->queue_wait, &latencies->sync,
                                         latencies->conflicts,   node->requests};
     admission_observe(node->admission, &signals, node->now.steady_us);
+    disk_watch_tick(node);
     lease_tick(node);
     evict_tick(node);
     if (node->now.steady_us >= node->report_at_us) {
@@ -353,6 +374,7 @@ static void read_loopback(struct node *node)
 
 static void exchange_marks(struct node *node, struct contact *contact)
 {
+    rollback_announce(node, contact);
     if (contact->mark_flags)
         commit_mark(node, contact);
     if (contact->unwritten.count || contact->unsynced.count || contact->held.size)

@@ -54,6 +54,11 @@ struct request {
     } progress;
 };
 
+/* Memory that outlives the process but not the machine. All zeroes if there was none before. */
+struct volatile_record {
+    volatile uint64_t node, run, written, synced;
+};
+
 struct node_config {
     struct ring_config ring;
     struct policy policy;
@@ -65,6 +70,7 @@ struct node_config {
     bool memory_only;
     /* Identifies this boot of the machine: on another, unsynced journal writes may be gone. */
     uint64_t boot_id;
+    struct volatile_record *volatile_record;
 };
 
 struct node_host {
@@ -149,6 +155,13 @@ bool node_stopped(const struct node *node);
     X(primary_reads, METRIC_COUNTER, "Reads that a quorum could not decide, sent to the primary") \
     X(retried_requests, METRIC_COUNTER, "Requests sent again after a failover or a broken link")  \
     X(elections_won, METRIC_COUNTER, "Times that this node became a partition's primary")         \
+    X(handovers, METRIC_COUNTER, "Times that it passed a partition on to another owner")          \
+    X(step_downs, METRIC_COUNTER, "Times that it ceased to be a primary otherwise")               \
+    X(refills, METRIC_COUNTER,                                                                    \
+      "Partitions that it was filled with, as a new owner or after a loss")                       \
+    X(rollbacks, METRIC_COUNTER, "Times that its data was found to have gone back in time")       \
+    X(partitions_rolled_back, METRIC_GAUGE, "Partitions still to be refilled on that account")    \
+    X(disk_stalled, METRIC_GAUGE, "1 while its disk hangs or is very slow")                       \
     X(read_repairs, METRIC_COUNTER, "Keys sent for repair because a read saw replicas differ")    \
     X(repaired_rows, METRIC_COUNTER, "Rows that this node copied or rewrote to heal a replica")   \
     X(repair_bytes, METRIC_COUNTER, "Bytes sent for anti-entropy, copied rows included")          \

@@ -40,6 +40,7 @@ static void count_partition(const struct node *node, const struct partition *par
         return;
     metrics->partitions_owned += listed || partition->filled;
     metrics->partitions_led += lead != NULL;
+    metrics->partitions_rolled_back += partition->rolled_back;
     metrics->partitions_behind += !partition->in_step;
     metrics->partitions_moving += !as_placed(node, partition) || (lead && !steward_at_rest(lead));
     metrics->partitions_at_risk += partition->voter && at_risk(partition);
@@ -55,6 +56,7 @@ void node_metrics(const struct node *node, struct node_metrics *metrics)
     if (!node->partitions)
         return;
     metrics->joined = 1;
+    metrics->disk_stalled = node->self.stalled;
     metrics->members = ring_member_count(node->ring);
     metrics->members_up = ring_members_up(node->ring);
     metrics->hints_pending = hints_count(node);

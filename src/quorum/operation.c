@@ -9,6 +9,7 @@
 #include "quorum/dump.h"
 #include "quorum/intent.h"
 #include "quorum/peek.h"
+#include "quorum/route.h"
 #include "repair/hints.h"
 
 #define OPERATION_WAIT_MAX_US (8 * SECOND_US)
@@ -79,20 +80,29 @@ static enum step answer_unwritten(struct lead *lead, const struct order *order, 
     return STEP_DONE;
 }
 
-/* For a row that passes, `write` must follow. */
+/* Whether the row may be written now. If not, `step` says what has become of the order. */
 static bool admit(struct lead *lead, const struct order *order, const struct row *row,
                   enum step *step)
 {
-    enum room room = lead_room(lead);
-    unsigned needed = order->policy.write_quorum;
-    unsigned owners = lead->partition->accepted.owners;
+    const struct partition *partition = lead->partition;
+    unsigned setting = order->policy.write_quorum, owners = partition->accepted.owners;
+    enum room room = lead_room_for(lead, setting);
+    if (setting != QUORUM_MAJORITY && setting != QUORUM_ALL) {
+        unsigned needed = quorum_size(setting, mask_count(owners)), coming = 0;
+        FOR_EACH_BIT (slot, route_up(partition) & partition->known.owners)
+            coming += !partition->listed[slot]->stalled && !partition->listed[slot]->stopping;
+        if (mask_count(lead_up(lead) & owners) < needed && coming < needed) {
+            *step = refuse(lead, order, STATUS_NO_QUORUM);
+            return false;
+        }
+        /* An owner that answers is attached as soon as it has room. */
+        if (mask_count(lead_up(lead) & owners) < needed)
+            room = ROOM_BEHIND;
+    }
     if (room == ROOM_BEHIND)
         *step = STEP_LATER;
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
         *step = refuse(lead, order, STATUS_NO_SPACE);
-    else if (needed != QUORUM_MAJORITY && needed != QUORUM_ALL &&
-             mask_count(lead_up(lead) & owners) < MIN(needed, mask_count(owners)))
-        *step = refuse(lead, order, STATUS_NO_QUORUM);
     else
         return true;
     return false;
@@ -292,11 +302,11 @@ static enum step run(struct lead *lead, const struct order *order, struct findin
     if (needs_electors || (key_unsettled(lead, &row) && !findings->peeked))
         return STEP_PEEK;
     /*
-     * An attempt that no elector saw may live on elsewhere. It must not surface after this one, and
-     * a degraded read may show it, so this one must not come out differently.
+     * An attempt that no elector saw may live on elsewhere. It must not surface after this one; and
+     * where a read without a majority may show it, this one must not come out differently.
      */
     if (order->first_epoch && order->first_epoch != lead->epoch && !earlier.stamp) {
-        if (class == CLASS_CONDITIONAL)
+        if (class == CLASS_CONDITIONAL && (lead->node->shows_orphans || order->command.siblings))
             return refuse(lead, order, STATUS_IN_DOUBT);
         if (class != CLASS_BLIND)
             findings->rewrite_below = stamp_first(lead->epoch);

@@ -38,6 +38,14 @@ struct policy_rule {
     struct policy policy;
 };
 
+/* A request's R or W as a number, for `owners` owners. */
+static inline unsigned quorum_size(unsigned setting, unsigned owners)
+{
+    if (setting == QUORUM_MAJORITY || setting == QUORUM_ALL)
+        return owners / 2 + 1;
+    return setting < owners ? setting : owners;
+}
+
 static inline bool policy_reads_by_lease(struct policy policy)
 {
     return policy.read_quorum == 1 && policy.write_quorum == QUORUM_ALL;

@@ -56,7 +56,7 @@ static bool able(const struct node *node, const struct store_key *key, uint64_t 
     if (changed == ANY_STATE)
         return partition->in_step;
     return state->changed == changed && changed <= partition->committed &&
-           partition->knows_intents && !intent_on(partition, key->hash);
+           partition->knows_intents && !partition->skipped && !intent_on(partition, key->hash);
 }
 
 /* Read repair: a replica that is catching up, and finds itself behind, asks for that key first. */

@@ -3,20 +3,30 @@
 #include "quorum/election.h"
 #include "quorum/intent.h"
 #include "quorum/lease.h"
+#include "quorum/rollback.h"
 #include "quorum/route.h"
 #include "ring/ring_time.h"
 
-/* Stored for a partition:  version:1 promised:4 filled:1 state
- * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 time_mark   (from version 2) */
-#define STORED_VERSION 1
-#define NODE_STORED_VERSION 2
+/*
+ * Stored for a partition:  version:1 promised:4 standing:1 state
+ * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 time_mark runs
+ * Version 1 has a shorter state, and ends the node's record after `vouches`.
+ */
+#define STORED_VERSION 2
+
+enum standing {
+    STANDING_BEHIND,
+    STANDING_FILLED,
+    STANDING_ROLLED_BACK,
+};
 
 void replica_save(struct node *node, const struct partition *partition)
 {
+    CHECK(!(partition->filled && partition->rolled_back));
     struct buffer out = {0};
     buffer_put_u8(&out, STORED_VERSION);
     buffer_put_u32(&out, partition->promised);
-    buffer_put_u8(&out, partition->filled);
+    buffer_put_u8(&out, partition->rolled_back ? STANDING_ROLLED_BACK : partition->filled);
     state_encode(&out, &partition->accepted);
     store_put_state(node->store, partition->index, out.bytes, out.size);
     buffer_free(&out);
@@ -25,11 +35,12 @@ void replica_save(struct node *node, const struct partition *partition)
 void replica_put_node(struct node *node)
 {
     struct buffer out = {0};
-    buffer_put_u8(&out, NODE_STORED_VERSION);
+    buffer_put_u8(&out, STORED_VERSION);
     buffer_put_u64(&out, node->config->boot_id);
     buffer_put_u8(&out, node->loose);
     buffer_put_u8(&out, node->vouches);
     ring_time_mark(node->ring, node->config->boot_id, &out);
+    rollback_encode(node, &out);
     store_put_state(node->store, node->shape.partitions, out.bytes, out.size);
     buffer_free(&out);
 }
@@ -37,7 +48,7 @@ void replica_put_node(struct node *node)
 void replica_save_node(struct node *node)
 {
     replica_put_node(node);
-    store_sync(node->store);
+    core_sync(node);
 }
 
 static bool is_voter(const struct node *node, const struct state *state)
@@ -45,20 +56,26 @@ static bool is_voter(const struct node *node, const struct state *state)
     return voters_all(state_voters(state)) & (1u << state_slot(state, node->shape.self));
 }
 
-static bool load_partition(struct node *node, struct partition *partition, bool lost_writes)
+static unsigned read_version(struct reader *in)
+{
+    unsigned version = reader_u8(in);
+    in->failed |= !version || version > STORED_VERSION;
+    return version;
+}
+
+static bool load_partition(struct node *node, struct partition *partition)
 {
     struct reader in = store_get_state(node->store, partition->index);
     partition->filled = node->shape.self == node->shape.founder;
     if (in.left) {
-        in.failed = reader_u8(&in) != STORED_VERSION;
+        unsigned version = read_version(&in);
         partition->promised = reader_u32(&in);
-        partition->filled = reader_u8(&in);
-        if (!state_decode(&in, &partition->accepted))
+        unsigned standing = reader_u8(&in);
+        partition->filled = standing == STANDING_FILLED;
+        partition->rolled_back = standing == STANDING_ROLLED_BACK;
+        if (version == 1 ? !state_decode_version_1(&in, node->shape.founder, &partition->accepted)
+                         : !state_decode(&in, &partition->accepted))
             return false;
-        if (lost_writes && partition->filled) {
-            partition->filled = false;
-            replica_save(node, partition);
-        }
     }
     partition->voter = is_voter(node, &partition->accepted);
     partition->gap = stamp_first(partition->promised) | STAMP_SEQUENCE_MAX;
@@ -67,35 +84,69 @@ static bool load_partition(struct node *node, struct partition *partition, bool 
     return true;
 }
 
+/* Gives up the claim to have every write, wherever it may have acknowledged one unsynced. */
+static void fall_behind(struct node *node)
+{
+    unsigned count = 0;
+    for (uint32_t i = 0; i < node->shape.partitions; i++) {
+        struct partition *partition = &node->partitions[i];
+        if (!partition->filled || !partition->accepted.stamp ||
+            (partition->accepted.syncs && !node->config->memory_only))
+            continue;
+        partition->filled = false;
+        replica_save(node, partition);
+        count++;
+    }
+    if (count && !node->config->memory_only)
+        ring_log(node->ring, LOG_LEVEL_WARNING,
+                 "unsynced writes may be gone; %u partitions are checked with their other owners",
+                 count);
+}
+
 bool replica_open(struct node *node)
 {
-    bool lost_writes = node->config->memory_only;
+    bool loose = false, rebooted = false;
     struct reader in = store_get_state(node->store, node->shape.partitions);
     if (in.left) {
-        unsigned version = reader_u8(&in);
-        in.failed = !version || version > NODE_STORED_VERSION;
-        bool rebooted = reader_u64(&in) != node->config->boot_id;
-        lost_writes |= reader_u8(&in) && rebooted;
+        unsigned version = read_version(&in);
+        rebooted = reader_u64(&in) != node->config->boot_id;
+        loose = reader_u8(&in);
         node->vouches = reader_u8(&in);
-        if (version >= 2)
+        if (version >= 2) {
             ring_time_resume(node->ring, node->config->boot_id, &in);
+            rollback_open(node, &in);
+        }
     }
     for (uint32_t i = 0; i < node->shape.partitions && !in.failed; i++)
-        in.failed = !load_partition(node, &node->partitions[i], lost_writes);
-    if (!in.failed)
-        replica_save_node(node);
-    return !in.failed;
+        in.failed = !load_partition(node, &node->partitions[i]);
+    if (in.failed)
+        return false;
+    if (loose)
+        ring_log(node->ring, LOG_LEVEL_WARNING, "the last run did not stop cleanly");
+    if (node->config->memory_only || (loose && (rebooted || !rollback_kept_unsynced(node))))
+        fall_behind(node);
+    rollback_begin_run(node);
+    return true;
+}
+
+void replica_promise(struct partition *partition, uint32_t epoch)
+{
+    CHECK(epoch >= partition->promised);
+    partition->promised = epoch;
 }
 
 void replica_accept(struct node *node, struct partition *partition, const struct state *state)
 {
     if (state->changed != partition->accepted.changed)
         partition->lease_until_us = 0;
+    bool loosens = partition->accepted.syncs && !state->syncs;
     partition->accepted = *state;
     partition->voter = is_voter(node, state);
     partition->knows_intents = true;
     partition->intents_version = 0;
     replica_save(node, partition);
+    if (loosens)
+        node->ack_barrier = store_progress(node->store)->appended;
 }
 
 void replica_conform(struct node *node, struct partition *partition, const struct state *state)
@@ -104,7 +155,7 @@ void replica_conform(struct node *node, struct partition *partition, const struc
         store_set_floors(node->store, partition->index, state->horizon, state->tombstones);
         return;
     }
-    if (state->stamp < partition->accepted.stamp)
+    if (state_supersedes(&partition->accepted, state))
         return;
     const struct store_summary *summary = store_summary(node->store, partition->index);
     if (!partition->filled && !summary->items && !summary->tombstones &&
@@ -114,8 +165,8 @@ void replica_conform(struct node *node, struct partition *partition, const struc
     lead_step_down(node, partition);
     election_abandon(partition);
     replica_detach(node, partition);
-    partition->filled = false;
-    partition->promised = MAX(partition->promised, stamp_epoch(state->stamp));
+    partition->filled = partition->rolled_back = false;
+    replica_promise(partition, MAX(partition->promised, stamp_epoch(state->stamp)));
     intents_replace(node, partition, (struct reader){0});
     replica_accept(node, partition, state);
     store_clear(node->store, partition->index);
@@ -144,6 +195,8 @@ void replica_set_filled(struct node *node, struct partition *partition)
     partition->in_step = true;
     if (!partition->filled) {
         partition->filled = true;
+        partition->rolled_back = false;
+        node->counters.refills++;
         replica_save(node, partition);
     }
 }
@@ -185,23 +238,45 @@ bool replica_on_refused(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-static void attach(struct node *node, const struct delivery *delivery, uint64_t stamp)
+bool replica_on_skipped(struct node *node, const struct delivery *delivery)
+{
+    (void)node;
+    struct partition *partition = delivery->partition;
+    struct ticket ticket;
+    if (!ticket_decode(delivery->in, &ticket))
+        return false;
+    if (partition->source == delivery->from) {
+        partition->skipped = true;
+        partition->in_step = false;
+        partition->lease_until_us = 0;
+        partition->gap = stamp_first(partition->promised) | STAMP_SEQUENCE_MAX;
+        intent_fulfil(partition, &ticket);
+    }
+    return true;
+}
+
+static void attach(struct node *node, const struct delivery *delivery, const struct state *state)
 {
     struct partition *partition = delivery->partition;
-    if (stamp_epoch(stamp) < MAX(partition->promised, partition->epoch) ||
+    uint64_t stamp = state->stamp;
+    if (!rollback_admits(node, delivery->from, partition, state) ||
+        stamp_epoch(stamp) < MAX(partition->promised, partition->epoch) ||
         node->self.room == ROOM_NONE ||
         (partition->lead && partition->lead->epoch == stamp_epoch(stamp))) {
         reject(delivery->from, partition, stamp);
         return;
     }
-    partition->promised = stamp_epoch(stamp);
+    replica_promise(partition, stamp_epoch(stamp));
     lead_step_down(node, partition);
     election_abandon(partition);
     replica_detach(node, partition);
     if (partition->epoch < partition->promised)
         route_lose(node, partition);
+    CHECK(!partition->lead);
+    rollback_discard(node, partition, state);
     partition->source = delivery->from;
     partition->attached = stamp;
+    partition->skipped = false;
     if (stamp != stamp_opening(partition->promised, partition->index))
         partition->gap = stamp;
 }
@@ -216,7 +291,7 @@ bool replica_on_state(struct node *node, const struct delivery *delivery)
     if (!valid || !ticket_decode(delivery->in, &ticket))
         return false;
     if (attaches)
-        attach(node, delivery, state.stamp);
+        attach(node, delivery, &state);
     if (follows(delivery, state.stamp)) {
         intents_replace(node, delivery->partition, intents);
         replica_accept(node, delivery->partition, &state);
@@ -241,11 +316,12 @@ void replica_mark(struct node *node, struct contact *from, uint64_t ordinal, uns
         replica_save_node(node);
         node->ack_barrier = store_progress(node->store)->appended;
     }
-    if (flags & MARK_SYNC) {
-        store_sync(node->store);
+    if (flags & MARK_SYNC)
         from->sync_awaited = ordinal;
-    }
-    fifo_push(&from->unwritten, store_progress(node->store)->appended, ordinal);
+    if ((flags & MARK_SYNC) || !node->loose)
+        core_sync(node);
+    node->relied = store_progress(node->store)->appended;
+    fifo_push(&from->unwritten, node->relied, ordinal);
 }
 
 bool replica_on_mark(struct node *node, const struct delivery *delivery)
@@ -262,13 +338,14 @@ void replica_end_after_journal(struct node *node, struct contact *to, size_t sta
     struct buffer *out = &to->peer->out;
     peer_end_lazily(to->peer, start);
     size_t frame = start - RING_FRAME_HEADER_BYTES;
-    buffer_put_u64(&to->held, store_progress(node->store)->appended);
+    node->relied = store_progress(node->store)->appended;
+    buffer_put_u64(&to->held, node->relied);
     buffer_put_u8(&to->held, synced);
     buffer_put_u32(&to->held, (uint32_t)(out->size - frame));
     buffer_put(&to->held, out->bytes + frame, out->size - frame);
     out->size = frame;
     if (synced)
-        store_sync(node->store);
+        core_sync(node);
 }
 
 static void release_held(struct contact *to, const struct store_progress *progress)
@@ -293,7 +370,7 @@ void replica_acknowledge(struct node *node, struct contact *to)
     if (to->held.size)
         release_held(to, progress);
 
-    /* Nothing unsynced is acknowledged until `loose` is on disk. */
+    /* Nothing unsynced is acknowledged until it is on disk that this may happen. */
     bool may_be_early = node->loose && progress->synced >= node->ack_barrier;
     uint64_t reached = may_be_early ? progress->written : progress->synced;
     uint64_t written = to->acked_written, synced = to->acked_synced;

@@ -28,6 +28,8 @@ void replica_save(struct node *node, const struct partition *partition);
 void replica_put_node(struct node *node);
 void replica_save_node(struct node *node);
 
+/* Not yet saved. */
+void replica_promise(struct partition *partition, uint32_t epoch);
 void replica_accept(struct node *node, struct partition *partition, const struct state *state);
 /* Applies a committed state's floors, or gives the partition up if the state leaves it out. */
 void replica_conform(struct node *node, struct partition *partition, const struct state *state);
@@ -43,6 +45,7 @@ void replica_acknowledge(struct node *node, struct contact *to);
 
 bool replica_on_write(struct node *node, const struct delivery *delivery);
 bool replica_on_refused(struct node *node, const struct delivery *delivery);
+bool replica_on_skipped(struct node *node, const struct delivery *delivery);
 bool replica_on_state(struct node *node, const struct delivery *delivery);
 bool replica_on_mark(struct node *node, const struct delivery *delivery);
 bool replica_on_committed(struct node *node, const struct delivery *delivery);

@@ -4,6 +4,14 @@
 #include "quorum/election.h"
 #include "quorum/lead.h"
 #include "quorum/replica.h"
+#include "quorum/rollback.h"
+
+enum {
+    STATUS_FLAG_STOPPING = 1 << 0,
+    STATUS_FLAG_STALLED = 1 << 1,
+    STATUS_FLAG_MEMORY_ONLY = 1 << 2,
+    STATUS_FLAG_SHOWS_ORPHANS = 1 << 3,
+};
 
 void route_know(struct node *node, struct partition *partition, const struct state *state)
 {
@@ -74,8 +82,10 @@ bool route_on_route(struct node *node, const struct delivery *delivery)
     struct state state;
     if (!state_decode(delivery->in, &state))
         return false;
+    if (!rollback_admits(node, delivery->from, partition, &state))
+        return true;
     uint32_t epoch = stamp_epoch(state.stamp);
-    /* A node that is no longer listed may have promised in vain, and nobody will outbid that. */
+    /* Only a listed node's promise forces a new election; any other's would shut routes out. */
     bool outbid = epoch < partition->promised && state_slot(&state, node->shape.self) != NO_SLOT;
     if (epoch < partition->epoch || outbid)
         return true;
@@ -123,12 +133,17 @@ static void send_status(const struct node *node, struct contact *to)
     size_t start = peer_begin(to->peer, MESSAGE_STATUS);
     buffer_put_u64(&to->peer->out, node->incarnation);
     buffer_put_u8(&to->peer->out, node->self.room);
-    buffer_put_u8(&to->peer->out, node->self.stopping);
+    buffer_put_u8(&to->peer->out, (node->self.stopping ? STATUS_FLAG_STOPPING : 0) |
+                                      (node->self.stalled ? STATUS_FLAG_STALLED : 0) |
+                                      (node->self.memory_only ? STATUS_FLAG_MEMORY_ONLY : 0) |
+                                      (node->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0));
+    buffer_put_u64(&to->peer->out, node->self.leased_keys);
     peer_end(to->peer, start);
 }
 
 void route_greet(struct node *node, struct contact *contact)
 {
+    rollback_greet(contact);
     send_status(node, contact);
     for (uint32_t i = 0; i < node->shape.partitions; i++)
         if (node->partitions[i].primary == &node->self)
@@ -152,7 +167,7 @@ void route_update_status(struct node *node, bool force)
     enum room room = room_now(node);
     if (room == node->self.room && !force)
         return;
-    if (room < node->self.room || force)
+    if (room < node->self.room || room == ROOM_FULL || force)
         core_review_all(node);
     node->self.room = room;
     struct contact *contact;
@@ -165,12 +180,17 @@ bool route_on_status(struct node *node, const struct delivery *delivery)
     struct contact *from = delivery->from;
     from->incarnation = reader_u64(delivery->in);
     unsigned room = reader_u8(delivery->in);
-    bool stopping = reader_u8(delivery->in);
+    unsigned flags = reader_u8(delivery->in);
+    bool stopping = flags & STATUS_FLAG_STOPPING, stalled = flags & STATUS_FLAG_STALLED;
+    from->leased_keys = reader_u64(delivery->in);
     if (delivery->in->failed || room > ROOM_NONE)
         return false;
-    if (room < from->room || stopping != from->stopping)
+    if (room < from->room || stopping != from->stopping || stalled != from->stalled)
         core_review_all(node);
     from->room = (uint8_t)room;
     from->stopping = stopping;
+    from->stalled = stalled;
+    from->memory_only = flags & STATUS_FLAG_MEMORY_ONLY;
+    node->shows_orphans |= (flags & STATUS_FLAG_SHOWS_ORPHANS) != 0;
     return true;
 }

@@ -57,6 +57,9 @@ void state_encode(struct buffer *out, const struct state *state)
     buffer_put_u16(out, state->future);
     FOR_EACH_BIT (slot, state_listed(state))
         buffer_put_u64(out, state->ids[slot]);
+    buffer_put_u64(out, state->configuration);
+    buffer_put_u64(out, state->shared_born);
+    buffer_put_u8(out, state->syncs);
 }
 
 static bool valid_set(unsigned set)
@@ -64,7 +67,7 @@ static bool valid_set(unsigned set)
     return set && set < 1u << STATE_SLOTS && mask_count(set) <= REPLICAS_MAX;
 }
 
-bool state_decode(struct reader *in, struct state *state)
+static bool decode_version_1(struct reader *in, struct state *state)
 {
     *state = (struct state){0};
     state->stamp = reader_u64(in);
@@ -87,4 +90,24 @@ bool state_decode(struct reader *in, struct state *state)
         in->failed |= state_slot(state, state->ids[slot]) != slot;
     }
     return !in->failed;
+}
+
+bool state_decode(struct reader *in, struct state *state)
+{
+    decode_version_1(in, state);
+    state->configuration = reader_u64(in);
+    state->shared_born = reader_u64(in);
+    state->syncs = reader_u8(in);
+    in->failed |= state->configuration > INT64_MAX;
+    return !in->failed;
+}
+
+bool state_decode_version_1(struct reader *in, uint64_t founder, struct state *state)
+{
+    if (!decode_version_1(in, state))
+        return false;
+    /* The replicas of a partition that was moving come within one of each other, as they must. */
+    bool founders = state->owners == 1u << state_slot(state, founder);
+    state->configuration = !founders ? 2 : state->phase == PHASE_JOINT;
+    return true;
 }

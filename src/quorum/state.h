@@ -71,10 +71,17 @@ struct state {
     uint32_t flush_at_s; /* a delayed flush_all; 0 is none */
     uint16_t owners, future;
     uint8_t phase;
+    bool syncs; /* an owner is away, so no write counts before its sync */
     uint64_t stamp;
     uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
     uint64_t born_ceiling; /* no offer born after this has been applied */
     uint64_t ring_version; /* of the placement that `future` follows */
+    /*
+     * Counts the changes of voters. One is committed before the next is made, so no state that
+     * descends from this one is more than one behind it. It is 0 while the founder is alone.
+     */
+    uint64_t configuration;
+    uint64_t shared_born; /* when the founder ceased to be */
     uint64_t ids[STATE_SLOTS];
 };
 
@@ -87,6 +94,8 @@ bool state_plan(struct state *state, const uint64_t *ids, unsigned count);
 void state_conclude(struct state *state, unsigned owners);
 void state_encode(struct buffer *out, const struct state *state);
 bool state_decode(struct reader *in, struct state *state);
+/* A state as release 0.1 stored it. */
+bool state_decode_version_1(struct reader *in, uint64_t founder, struct state *state);
 
 static inline unsigned state_listed(const struct state *state)
 {
@@ -113,6 +122,18 @@ static inline bool voters_agree(struct voters voters, unsigned mask)
 {
     return mask_majority(voters.first, mask) &&
            (voters.second == voters.first || mask_majority(voters.second, mask));
+}
+
+/* Whether `state` comes of a history that `other` has left behind, whatever their stamps. */
+static inline bool state_obsolete(const struct state *state, const struct state *other)
+{
+    return state->configuration + 1 < other->configuration;
+}
+
+static inline bool state_supersedes(const struct state *state, const struct state *other)
+{
+    return state_obsolete(other, state) ||
+           (state->stamp > other->stamp && !state_obsolete(state, other));
 }
 
 static inline bool state_keeps(const struct state *state, const struct row *row)

@@ -1,5 +1,6 @@
 /* The primary's periodic work. At most one state record of its making is in flight at a time. */
 #include "quorum/intent.h"
+#include "quorum/rollback.h"
 #include "quorum/timekeeping.h"
 #include "repair/compare.h"
 #include "repair/evict.h"
@@ -9,6 +10,10 @@
 #define HANDOVER_AFTER_US (150 * MILLISECOND_US)
 /* Stamps left in the epoch when the primary has itself elected again. */
 #define STAMP_RESERVE (UINT64_C(1) << 30)
+
+/* Bounds on the rank of a successor. One that is unfit ranks below all that are not. */
+#define ANY_FIT (REPLICAS_MAX + 1)
+#define ANY (2 * ANY_FIT)
 
 /* Kills every row, and every degraded write born before `born`. */
 static void flush_now(struct lead *lead, uint64_t born, struct answer answer)
@@ -22,6 +27,7 @@ static void flush_now(struct lead *lead, uint64_t born, struct answer answer)
 
 void steward_flush(struct lead *lead, uint32_t at_s, struct answer answer)
 {
+    rollback_note_lone_write(lead->node, lead->partition);
     struct state state = lead->partition->accepted;
     state.flush_at_s = at_s;
     if (at_s > lead->node->now_s)
@@ -99,6 +105,8 @@ static bool move(struct lead *lead)
     } else {
         return false;
     }
+    if (!state.configuration++)
+        state.shared_born = lead->node->now_born;
     propose(lead, &state, true);
     return true;
 }
@@ -133,7 +141,8 @@ static unsigned best_successor(const struct lead *lead, unsigned slots, unsigned
     unsigned best = NO_SLOT;
     FOR_EACH_BIT (slot, slots & lead->remote & lead_up(lead)) {
         const struct contact *contact = lead->followers[slot].contact;
-        unsigned rank = core_rank(lead->node, lead->partition, contact->id);
+        unsigned rank = core_rank(lead->node, lead->partition, contact->id) +
+                        (contact_unfit(contact) ? ANY_FIT : 0);
         if (rank < bound && !contact->stopping && contact->room != ROOM_NONE) {
             best = slot;
             bound = rank;
@@ -145,9 +154,9 @@ static unsigned best_successor(const struct lead *lead, unsigned slots, unsigned
 uint64_t steward_stand_in(const struct lead *lead)
 {
     unsigned voters = voters_all(state_voters(&lead->partition->accepted));
-    unsigned slot = best_successor(lead, voters & lead->in_step, REPLICAS_MAX + 1);
+    unsigned slot = best_successor(lead, voters & lead->in_step, ANY_FIT);
     if (slot == NO_SLOT)
-        slot = best_successor(lead, voters, REPLICAS_MAX + 1);
+        slot = best_successor(lead, voters, ANY);
     return slot == NO_SLOT ? 0 : lead->followers[slot].contact->id;
 }
 
@@ -156,7 +165,7 @@ static unsigned rightful_primary(const struct lead *lead)
     const struct node *node = lead->node;
     const struct state *state = &lead->partition->accepted;
     if (state->phase == PHASE_JOINT && !(state->future & (1u << lead->self)))
-        return best_successor(lead, state->future & lead->in_step, REPLICAS_MAX + 1);
+        return best_successor(lead, state->future & lead->in_step, ANY);
     unsigned rank = core_rank(node, lead->partition, node->shape.self);
     if (state->phase != PHASE_STABLE || !rank || ring_version(node->ring) < state->ring_version)
         return NO_SLOT;
@@ -168,8 +177,7 @@ static void hand_over(struct lead *lead)
     unsigned slot = rightful_primary(lead);
     if (slot == NO_SLOT)
         return;
-    uint64_t at_us = MAX(lead->followers[slot].attached_us + HANDOVER_AFTER_US,
-                         lead->partition->mediates_until_us);
+    uint64_t at_us = lead->followers[slot].attached_us + HANDOVER_AFTER_US;
     if (lead->node->now.steady_us >= at_us)
         lead_retire(lead, lead->followers[slot].contact->id);
     else
@@ -186,13 +194,23 @@ bool steward_at_rest(const struct lead *lead)
            rightful_primary(lead) == NO_SLOT;
 }
 
+static bool elector_lost(const struct lead *lead)
+{
+    if (!lead->unsettled)
+        return false;
+    bool replaceable = voters_agree(state_voters(&lead->partition->accepted), lead_working(lead));
+    return lead->elector_slots & ~(replaceable ? lead_working(lead) : lead_up(lead));
+}
+
 static void consider_retiring(struct lead *lead)
 {
     struct node *node = lead->node;
-    uint64_t stand_in = node->self.stopping ? steward_stand_in(lead) : 0;
+    uint64_t stand_in = node->self.stopping || lead_should_yield(lead) ? steward_stand_in(lead) : 0;
+    if (node->self.stalled && !STAILQ_EMPTY(&lead->pendings))
+        commit_ask_followers(lead, true);
     if (stand_in)
         lead_retire(lead, stand_in);
-    else if ((lead->unsettled && (lead->elector_slots & ~lead_up(lead))) ||
+    else if (elector_lost(lead) ||
              (lead->last_stamp & STAMP_SEQUENCE_MAX) > STAMP_SEQUENCE_MAX - STAMP_RESERVE)
         lead_retire(lead, node->shape.self);
 }
@@ -202,7 +220,12 @@ static void amend_state(struct lead *lead)
     const struct state *state = &lead->partition->accepted;
     if (move(lead))
         return;
-    if (attachable(lead->node, state, state_listed(state) & ~lead->remote & ~(1u << lead->self)))
+    FOR_EACH_BIT (slot, lead->skipped)
+        if (lead->followers[slot].contact->room == ROOM_AMPLE)
+            lead_detach(lead, slot);
+    bool owner_away = voters_all(state_voters(state)) & ~lead_working(lead);
+    if (owner_away != state->syncs ||
+        attachable(lead->node, state, state_listed(state) & ~lead->remote & ~(1u << lead->self)))
         propose(lead, state, false);
     else
         hand_over(lead);

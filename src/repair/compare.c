@@ -120,7 +120,8 @@ static void probe(struct lead *lead, unsigned slot)
 
 void compare_review(struct lead *lead)
 {
-    FOR_EACH_BIT (slot, (lead->unsettled ? lead->unsettled : lead->remote) & lead_up(lead)) {
+    unsigned slots = lead->unsettled ? lead->unsettled : lead->remote & ~lead->skipped;
+    FOR_EACH_BIT (slot, slots & lead_up(lead)) {
         const struct follower *follower = &lead->followers[slot];
         /* A committed attachment shows that this primary was not deposed before it. */
         if (follower->comparison || follower->attached > lead->partition->committed)
@@ -399,7 +400,7 @@ static void step(struct node *node, struct comparison *comparison)
 /* A comparison that its follower holds up gives its place to one that can go on. */
 static bool stalled(const struct comparison *comparison)
 {
-    return !contact_up(comparison->contact) || comparison->contact->room == ROOM_FULL;
+    return !contact_up(comparison->contact) || contact_unfit(comparison->contact);
 }
 
 static void activate(struct node *node)

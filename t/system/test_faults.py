@@ -95,8 +95,37 @@ def test_rolling_restart_gives_no_error(cluster, quorums):
 
 
 @needs_root
-def test_split_ring_takes_sets_on_both_sides(network):
+def test_small_side_of_a_split_never_shows_a_stale_answer(network):
     nodes = network.ring(5)
+    few, many = nodes[:2], nodes[2:]
+    deleted, stored = items_of("deleted", 100), items_of("stored", 100)
+    with many[0].connect() as client:
+        client.set_many(deleted)
+    network.split_and_wait(few)
+    with many[0].connect() as client:
+        assert {client.ask(b"delete " + key) for key in deleted} == {b"DELETED"}
+        client.set_many(stored)
+    with few[0].connect() as client:
+        client.set_many(items_of("minority"))
+        client.send(b"".join(b"mg %s\r\n" % key for key in [*deleted, *stored]))
+        replies = [client.line().split()[0] for _ in [*deleted, *stored]]
+        # Of some keys this side has the majority, and the other's writes wait as hints.
+        assert replies.count(b"SERVER_ERROR") > len(replies) / 2
+    assert not any(node.stats("ring")["degraded_reads"] for node in nodes)
+
+
+@needs_root
+def test_nothing_goes_on_without_a_majority_under_degrade_none(network):
+    nodes = network.ring(5, "--degrade", "none")
+    network.split_and_wait(nodes[:2])
+    with nodes[0].connect() as client:
+        assert b"SERVER_ERROR no quorum" in {client.set(key, "x") for key in items_of("key", 40)}
+    assert nodes[0].stats("ring")["degraded_writes"] == 0
+
+
+@needs_root
+def test_split_ring_takes_sets_on_both_sides(network):
+    nodes = network.ring(5, "--degrade", "all")
     few, many = nodes[:2], nodes[2:]
     network.split_and_wait(few)
     expected = {}
@@ -156,7 +185,7 @@ def test_absent_node_catches_up_though_its_peers_crashed(ring):
     # With R=1 and no peer left, the answers are this node's own.
     for node in ring:
         node.kill()
-    absent.args += ["--read-quorum", 1]
+    absent.args += ["--read-quorum", 1, "--degrade", "all"]
     with absent.start().connect() as client:
         assert client.get_many([*items, *doomed]) == items
 

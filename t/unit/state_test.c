@@ -51,6 +51,9 @@ static struct state random_state(uint64_t *seed)
     state.born_ceiling = random_next(seed) >> 16;
     state.ring_version = random_next(seed);
     state.flush_at_s = (uint32_t)random_next(seed);
+    state.configuration = random_next(seed) >> 1;
+    state.shared_born = random_next(seed) >> 16;
+    state.syncs = random_below(seed, 2);
     return state;
 }
 
@@ -183,6 +186,9 @@ static void states_read_back_whole_and_never_in_part(void **unused)
         assert_int_equal(read.born_floor, state.born_floor);
         assert_int_equal(read.born_ceiling, state.born_ceiling);
         assert_int_equal(read.ring_version, state.ring_version);
+        assert_int_equal(read.configuration, state.configuration);
+        assert_int_equal(read.shared_born, state.shared_born);
+        assert_int_equal(read.syncs, state.syncs);
         assert_int_equal(read.flush_at_s, state.flush_at_s);
         assert_int_equal(read.phase, state.phase);
         assert_int_equal(read.owners, state.owners);

@@ -1,0 +1,58 @@
+#include "quorum/disk_watch.h"
+
+#include "quorum/replica.h"
+#include "quorum/route.h"
+
+#define SLOW_US (250 * MILLISECOND_US)
+#define STALLED_US SECOND_US
+#define RECOVERED_US (3 * SECOND_US)
+#define PROBE_EVERY_US (200 * MILLISECOND_US)
+/* A disk that takes long over much is merely busy. */
+#define BYTES_PER_US 20
+/* The node's own pause says nothing of its disk. */
+#define STEP_MAX_US (50 * MILLISECOND_US)
+
+static void set_stalled(struct node *node, bool stalled)
+{
+    if (stalled == node->self.stalled)
+        return;
+    node->self.stalled = stalled;
+    route_update_status(node, true);
+    if (stalled)
+        ring_log(node->ring, LOG_LEVEL_WARNING,
+                 "the disk has stalled; other owners take over where they can");
+    else
+        ring_log(node->ring, LOG_LEVEL_INFO, "the disk answers again");
+}
+
+void disk_watch_tick(struct node *node)
+{
+    struct disk_watch *watch = &node->disk_watch;
+    const struct store_progress *progress = store_progress(node->store);
+    uint64_t now_us = node->now.steady_us, step_us = MIN(now_us - watch->ticked_us, STEP_MAX_US);
+    watch->ticked_us = now_us;
+    if (progress->written < watch->written || progress->synced < watch->synced) {
+        watch->waited_us += step_us;
+        if (watch->waited_us > watch->allowed_us + SLOW_US)
+            watch->slow_at_us = now_us;
+        if (watch->slow_us + watch->waited_us > watch->allowed_us + STALLED_US)
+            set_stalled(node, true);
+        return;
+    }
+
+    if (watch->waited_us > watch->allowed_us + SLOW_US)
+        watch->slow_us += watch->waited_us - watch->allowed_us;
+    else if (watch->busy)
+        watch->slow_us = 0;
+    if (node->self.stalled && now_us - watch->slow_at_us > RECOVERED_US)
+        set_stalled(node, false);
+    if (node->self.stalled && now_us >= watch->probe_at_us && !node->withdrawn) {
+        watch->probe_at_us = now_us + PROBE_EVERY_US;
+        replica_save_node(node);
+    }
+    watch->written = progress->appended;
+    watch->synced = node->sync_wanted;
+    watch->busy = progress->synced < watch->synced;
+    watch->waited_us = 0;
+    watch->allowed_us = (progress->appended - progress->synced) / BYTES_PER_US;
+}

@@ -1,0 +1,13 @@
+/*
+ * Tells when this node's journal has stalled: one write or sync, or a run of slow ones, has taken a
+ * second. The node then hands its partitions over and the others stop counting on it, if they can
+ * do without it. It probes its disk until that has been quick for a while.
+ */
+#ifndef QUORUM_DISK_WATCH_H
+#define QUORUM_DISK_WATCH_H
+
+#include "quorum/core.h"
+
+void disk_watch_tick(struct node *node);
+
+#endif

@@ -8,6 +8,7 @@
 #define POLL_MS 100
 #define STALL_S 30
 #define SECOND_LOOK_MS 1500
+#define MEMBERS_PATIENCE_S 10
 
 /* ---- Watching partitions move ---- */
 
@@ -62,10 +63,25 @@ enum outcome run_wait(const struct invocation *invocation)
 
 /* ---- Changes ---- */
 
+/* Repeats a call for as long as the node is asking the other members. */
+static json_t *call_polled(struct stream *session, const char *name, json_t *arguments)
+{
+    for (double since_s = steady_seconds();; pause_ms(POLL_MS / 10)) {
+        json_t *answer = session_call(session, name, json_incref(arguments));
+        if (!json_object_get(answer, "pending")) {
+            json_decref(arguments);
+            return answer;
+        }
+        if (steady_seconds() - since_s > MEMBERS_PATIENCE_S)
+            fail("%s", field_text(answer, "pending"));
+        json_decref(answer);
+    }
+}
+
 /* Returns the node's answer once the change is on its disk. */
 static json_t *change(struct stream *session, const char *name, json_t *arguments)
 {
-    json_t *answer = session_call(session, name, arguments);
+    json_t *answer = call_polled(session, name, arguments);
     for (bool saved = false; !saved;) {
         json_t *state = session_call(session, "saved", NULL);
         saved = field_flag(state, "saved");
@@ -154,21 +170,56 @@ static void require_unchanged(struct stream *session, const json_t *losses)
     json_decref(now);
 }
 
+static void require_down(struct stream *session, const json_t *nodes)
+{
+    size_t i;
+    const json_t *node;
+    json_array_foreach (nodes, i, node)
+        json_decref(call_polled(session, "may-write-off",
+                                json_pack("{ss}", "node", field_text(node, "id"))));
+}
+
+/* Elections take a moment. Says so if some partitions have no primary even then. */
+static bool await_primaries(struct stream *session, double patience_s)
+{
+    for (double since_s = steady_seconds();; pause_ms(POLL_MS)) {
+        json_t *status = session_call(session, "status", NULL);
+        uint64_t leaderless = status_metric(status, "partitions_leaderless");
+        json_decref(status);
+        if (!leaderless)
+            return true;
+        if (steady_seconds() - since_s > patience_s) {
+            printf("%" PRIu64 " partitions still have no primary, and this node knows of no other "
+                   "node to write off.\nEach member knows its own partitions best: run ringctl "
+                   "status and ringctl recover on the others.\n",
+                   leaderless);
+            return false;
+        }
+    }
+}
+
 static enum outcome write_off(const struct invocation *invocation, const json_t *losses)
 {
+    struct stream *session = invocation->session;
+    const json_t *nodes = json_object_get(losses, "nodes"), *node;
+    require_down(session, nodes);
     print_losses(losses);
     if (!invocation->yes && !confirm("Write them off?")) {
         puts("Nothing was changed");
         return OUTCOME_NO;
     }
-    require_unchanged(invocation->session, losses);
+    require_unchanged(session, losses);
+    require_down(session, nodes);
     size_t i;
-    const json_t *node;
-    json_array_foreach (json_object_get(losses, "nodes"), i, node) {
+    json_array_foreach (nodes, i, node) {
         const char *id = field_text(node, "id");
-        json_decref(change(invocation->session, "write-off", json_pack("{ss}", "node", id)));
+        json_decref(change(session, "write-off", json_pack("{ss}", "node", id)));
         printf("Wrote off node %s\n", id);
     }
+    fflush(stdout);
+    if (!await_primaries(session, STALL_S))
+        return OUTCOME_NO;
+    puts("Every partition has a primary again; ringctl wait shows the refill.");
     return OUTCOME_YES;
 }
 
@@ -178,9 +229,11 @@ enum outcome run_recover(const struct invocation *invocation)
     enum outcome outcome = OUTCOME_YES;
     if (json_array_size(json_object_get(losses, "nodes")))
         outcome = write_off(invocation, losses);
-    else
-        puts("Nothing to recover: every partition has a majority. "
+    else if (await_primaries(invocation->session, MEMBERS_PATIENCE_S))
+        puts("Nothing to recover: every partition has a primary. "
              "For a dead node, use ringctl remove or replace.");
+    else
+        outcome = OUTCOME_NO;
     json_decref(losses);
     return outcome;
 }

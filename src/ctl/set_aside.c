@@ -104,7 +104,8 @@ enum outcome run_set_aside(const struct invocation *invocation)
         return OUTCOME_YES;
     }
     if (!invocation->yes &&
-        !confirm("The node will start empty, and get back only what other replicas have.")) {
+        !confirm("The node will start empty, and get back only what other replicas have: nothing, "
+                 "if it is alone or the ring has one replica.")) {
         puts("Nothing was changed");
         return OUTCOME_NO;
     }
@@ -116,13 +117,14 @@ enum outcome run_set_aside(const struct invocation *invocation)
     move_if_present(&move, TABLE_DIRECTORY, move.aside, TABLE_DIRECTORY);
     close(move.format);
 
-    printf("The data is now in %s/%s; delete that once the ring is healthy.\n", move.path,
-           move.name);
+    printf("The data is now in %s/%s; keep that until the ring is healthy and has its items.\n",
+           move.path, move.name);
     if (reopen(&move))
         puts("Start the node as before. It takes its old place under a new id, and refills from "
              "its peers.");
     else
-        puts("The node's record of its ring is damaged too. Start the node with --join, then run "
-             "ringctl replace with its old id.");
+        puts("The node's record of its ring is missing or damaged. Start the node with --join. At "
+             "its old address it takes its old place; at another, run ringctl replace with its old "
+             "id.");
     return OUTCOME_YES;
 }

@@ -78,14 +78,17 @@ static json_t *call_leave(struct call *call)
     return accepted(call, ring_leave(node_ring(call->node), call->force)) ? json_object() : NULL;
 }
 
+/* While the members are being polled, the answer asks the caller to call again. */
 static json_t *take_out(struct call *call, enum ring_verdict (*change)(struct ring *, uint64_t))
 {
     struct ring *ring = node_ring(call->node);
     uint64_t id;
-    if (!accepted(call, ring_find_member(ring, call->target, &id)) ||
-        !accepted(call, change(ring, id)))
+    if (!accepted(call, ring_find_member(ring, call->target, &id)))
         return NULL;
-    return report_name(ring, id);
+    enum ring_verdict verdict = change(ring, id);
+    if (verdict == RING_POLLING)
+        return json_pack("{ss}", "pending", ring_verdict_text(verdict));
+    return accepted(call, verdict) ? report_name(ring, id) : NULL;
 }
 
 static enum ring_verdict remove_gently(struct ring *ring, uint64_t id)
@@ -105,7 +108,18 @@ static json_t *call_remove(struct call *call)
 
 static json_t *call_replace(struct call *call)
 {
+    /* At the old node's address, this one has done it by itself. */
+    const struct ring *ring = node_ring(call->node);
+    uint64_t id, old = ring_replaced(ring);
+    if (old && ring_find_member(ring, call->target, &id) == RING_ACCEPTED &&
+        (id == old || id == ring_shape(ring)->self))
+        return report_name(ring, old);
     return take_out(call, ring_replace);
+}
+
+static json_t *call_may_write_off(struct call *call)
+{
+    return take_out(call, ring_may_write_off);
 }
 
 static json_t *call_write_off(struct call *call)
@@ -123,7 +137,7 @@ static const struct handler {
     {"saved", call_saved, false},         {"repair", call_repair, false},
     {"hold", call_hold, false},           {"leave", call_leave, false},
     {"remove", call_remove, false},       {"replace", call_replace, false},
-    {"write-off", call_write_off, false},
+    {"write-off", call_write_off, false}, {"may-write-off", call_may_write_off, false},
 };
 
 static json_t *dispatch(struct call *call, const char *name)

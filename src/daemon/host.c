@@ -6,6 +6,7 @@
 #include <systemd/sd-id128.h>
 
 #include "base/check.h"
+#include "daemon/discard.h"
 #include "net/log.h"
 #include "store/prefault.h"
 #include "store/real_disk.h"
@@ -139,6 +140,29 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
     return host->daemon->store = store_open(&config, host->disk);
 }
 
+static void close_store(struct host *host)
+{
+    prefaulter_close(host->prefaulter);
+    if (host->daemon->store)
+        store_close(host->daemon->store);
+    real_disk_close(host->disk);
+    host->prefaulter = NULL;
+    host->daemon->store = NULL;
+    host->disk = NULL;
+}
+
+static bool on_discard(void *context, const struct ring_shape *shape)
+{
+    struct host *host = context;
+    struct store_metrics metrics;
+    struct storage_error error;
+    store_metrics(open_store(host, shape), &metrics);
+    close_store(host);
+    if (!metrics.curr_items && !discard_data(host->dir, &error))
+        log_fatal(error.text);
+    return !metrics.curr_items;
+}
+
 /* ---- Opening ---- */
 
 static uint64_t random_u64(void)
@@ -226,7 +250,8 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
                                            .hang_up = links_hang_up,
                                            .save = on_save,
                                            .log = on_log,
-                                           .fatal = on_fatal},
+                                           .fatal = on_fatal,
+                                           .discard = on_discard},
                                   .context = host,
                                   .open_store = open_store,
                                   .complete = turns_complete};
@@ -239,10 +264,7 @@ void host_close(struct host *host)
 {
     if (host->daemon->turns->node)
         node_close(host->daemon->turns->node);
-    prefaulter_close(host->prefaulter);
-    if (host->daemon->store)
-        store_close(host->daemon->store);
-    real_disk_close(host->disk);
+    close_store(host);
     if (host->saver)
         offload_cancel(host->saver, true);
     links_close(host->links);

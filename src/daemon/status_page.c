@@ -68,6 +68,22 @@ static bool write_liveness(void *context, struct buffer *body)
     return true;
 }
 
+/* A new owner has the rows a moment before it has a vote, and until then replaces nobody. */
+static bool votes_where_placed(const struct node *node)
+{
+    const struct ring *ring = node_ring(node);
+    const struct ring_shape *shape = ring_shape(ring);
+    for (uint32_t i = 0; i < shape->partitions; i++) {
+        struct node_partition view;
+        uint64_t ids[REPLICAS_MAX];
+        node_partition(node, i, &view);
+        for (unsigned count = ring_preference(ring, i, ids, shape->replicas); count--;)
+            if (ids[count] == shape->self && !view.voter)
+                return false;
+    }
+    return true;
+}
+
 /*
  * A node that has been ready stays so while it can serve any partition. Otherwise one partition
  * without a majority would take every node out of a load balancer.
@@ -76,7 +92,8 @@ static const char *obstacle_to_service(struct status_page *page, const struct no
 {
     struct node_metrics now;
     node_metrics(node, &now);
-    page->was_ready |= now.ready && !now.partitions_behind;
+    if (!page->was_ready)
+        page->was_ready = now.ready && !now.partitions_behind && votes_where_placed(node);
     if (page->daemon->stopping)
         return "stopping";
     if (!now.joined)

@@ -116,6 +116,11 @@ static void on_disconnected(void *context, struct peer *peer)
     on_changed(node);
 }
 
+static bool on_needs(void *context, uint64_t id)
+{
+    return node_needs(context, id);
+}
+
 static bool on_receive(void *context, struct peer *peer, struct message *messages, size_t count)
 {
     return core_dispatch(context, peer->user, messages, count);
@@ -154,8 +159,8 @@ struct node *node_open(const struct node_config *config, const struct node_host 
     coordinator_open(node);
     pipelining_open(node);
 
-    struct ring_user user = {node,       on_joined, on_connected, on_disconnected,
-                             on_changed, on_receive};
+    struct ring_user user = {node,       on_joined,  on_connected, on_disconnected,
+                             on_changed, on_receive, on_needs};
     node->ring = ring_open(&config->ring, &node->host.ring, &user, now);
     if (node->ring)
         return node;
@@ -417,15 +422,33 @@ static void start_request(struct node *node, struct request *request, uint64_t a
         coordinator_submit_since(node, request, NULL, arrived_us);
 }
 
+static bool takes_requests(const struct node *node)
+{
+    return node->partitions && !ring_superseded(node->ring);
+}
+
+/* A router whose ring was rebuilt joins the new one, once its requests to the old one have ended.
+ */
+static void start_over(struct node *node)
+{
+    ring_start_over(node->ring);
+    free(node->partitions);
+    free(node->review_at_us);
+    free(node->hints);
+    node->partitions = NULL;
+    node->review_at_us = NULL;
+    node->hints = NULL;
+}
+
 /* Starts the requests that waited for the node to join, or ends those that can wait no more. */
 static void review_early(struct node *node)
 {
     for (struct request *request; (request = STAILQ_FIRST(&node->early));) {
-        if (!node->partitions && !node->self.stopping &&
+        if (!takes_requests(node) && !node->self.stopping &&
             node->now.steady_us - request->progress.started_us < REQUEST_TIMEOUT_US)
             return;
         STAILQ_REMOVE_HEAD(&node->early, early);
-        if (node->partitions)
+        if (takes_requests(node))
             start_request(node, request, request->progress.started_us);
         else
             node->host.complete(node->host.context, request,
@@ -435,6 +458,9 @@ static void review_early(struct node *node)
 
 bool node_end(struct node *node)
 {
+    if (ring_superseded(node->ring) && !node->counters.requests_in_flight &&
+        LIST_EMPTY(&node->locates))
+        start_over(node);
     review_early(node);
     if (!node->partitions) {
         ring_flush(node->ring);
@@ -512,11 +538,12 @@ bool node_read_now(const struct node *node, const struct command *command, uint6
 
 void node_submit(struct node *node, struct request *request)
 {
-    if (node->partitions && STAILQ_EMPTY(&node->early)) {
+    if (takes_requests(node) && STAILQ_EMPTY(&node->early)) {
         start_request(node, request, node->now.steady_us);
         return;
     }
     request->progress = (struct request_progress){.started_us = node->now.steady_us};
+    request->hash = 0; /* it may be of another ring */
     STAILQ_INSERT_TAIL(&node->early, request, early);
 }
 

@@ -187,9 +187,13 @@ struct node_partition {
     unsigned owner_count;
     uint64_t owners[2 * REPLICAS_MAX]; /* while it moves, old and new together */
     bool moving;
+    bool voter; /* this node counts towards its majorities */
 };
 
 void node_partition(const struct node *node, uint32_t index, struct node_partition *view);
+
+/* Some partition would have no caught-up majority if that node were removed, or may not. */
+bool node_needs(const struct node *node, uint64_t id);
 
 struct node_replica {
     uint64_t id;

@@ -79,7 +79,54 @@ void node_partition(const struct node *node, uint32_t index, struct node_partiti
     const struct partition *partition = &node->partitions[index];
     view->primary = contact_up(partition->primary) ? partition->primary->id : 0;
     view->epoch = partition->epoch;
+    view->voter = partition->voter;
     view->moving = partition->known.phase != PHASE_STABLE;
     FOR_EACH_BIT (slot, state_listed(&partition->known))
         view->owners[view->owner_count++] = partition->known.ids[slot];
+}
+
+static bool answers(const struct node *node, uint64_t id)
+{
+    const struct peer *peer = ring_peer(node->ring, id);
+    return id == node->shape.self || (peer && peer->up);
+}
+
+/* As in an election, half of a set is enough once the other half is removed. */
+static bool set_survives(unsigned set, unsigned up, unsigned removed)
+{
+    return mask_majority(set, up) ||
+           (mask_count(set & removed) * 2 == mask_count(set) && !(set & ~removed & ~up));
+}
+
+static bool partition_needs(const struct node *node, const struct partition *partition, uint64_t id)
+{
+    const struct state *state = partition->known.stamp > partition->accepted.stamp
+                                    ? &partition->known
+                                    : &partition->accepted;
+    if (!state->stamp) {
+        /* It has never heard who owns this one. Any owner that answers will speak for it. */
+        uint64_t ids[REPLICAS_MAX];
+        unsigned count = ring_preference(node->ring, partition->index, ids, node->shape.replicas);
+        while (count && !answers(node, ids[count - 1]))
+            count--;
+        return !count;
+    }
+    struct voters voters = state_voters(state);
+    unsigned up = 0, removed = voters_all(voters) & 1u << state_slot(state, id);
+    if (!removed)
+        return false;
+    FOR_EACH_BIT (slot, voters_all(voters)) {
+        up |= (unsigned)answers(node, state->ids[slot]) << slot;
+        removed |= (unsigned)ring_removed(node->ring, state->ids[slot]) << slot;
+    }
+    return (partition->voter && !partition->filled) || !set_survives(voters.first, up, removed) ||
+           !set_survives(voters.second, up, removed);
+}
+
+bool node_needs(const struct node *node, uint64_t id)
+{
+    for (uint32_t i = 0; i < node->shape.partitions; i++)
+        if (partition_needs(node, &node->partitions[i], id))
+            return true;
+    return false;
 }

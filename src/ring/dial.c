@@ -96,7 +96,7 @@ static bool dial_member(struct ring *ring, const struct member *member)
     return !chosen;
 }
 
-static void dial_seed(struct ring *ring, struct seed *seed, bool needed)
+void dial_seed(struct ring *ring, struct seed *seed, bool needed)
 {
     if (seed->self || seed->dialer.link)
         return;

@@ -8,6 +8,10 @@
  *
  * A backer that restarts or loses its disk forgets its vote. So nobody votes unless K is all of the
  * seeds, or so many that any two groups of K have two seeds in common.
+ *
+ * A node that would found a ring, but was dialed by a member looking for another (solitude.c),
+ * joins that member's ring instead. A node at a member's address, or in its data directory, is that
+ * member come back empty. It stays outside until it may take that member's place (poll.c).
  */
 #include "base/random.h"
 #include "ring/internal.h"
@@ -15,8 +19,7 @@
 #include "ring/wire.h"
 
 #define WAITING_NOTICE_US (3 * SECOND_US)
-#define STRANGER_GRACE_US (2 * SECOND_US)
-#define STRANGER_WINDOW_US (30 * SECOND_US)
+#define CLAIM_INTERVAL_US (100 * MILLISECOND_US)
 
 static void adopt_predecessor(struct ring *ring)
 {
@@ -44,10 +47,15 @@ static struct ring_shape new_shape(const struct ring *ring, uint64_t ring_id)
 
 bool founding_prepare(struct ring *ring)
 {
+    if (ring->config->predecessor.left && !ring->config->router)
+        adopt_predecessor(ring);
+    return founding_check_options(ring);
+}
+
+bool founding_check_options(struct ring *ring)
+{
     const struct ring_config *config = ring->config;
     struct ring_shape shape = new_shape(ring, 0);
-    if (config->predecessor.left && !config->router)
-        adopt_predecessor(ring);
     if (config->router && !ring->seed_count)
         ring_fatal(ring, "a router needs --join");
     else if (!config->router && ring->seed_count && !config->advertise)
@@ -143,46 +151,65 @@ static void vote(struct ring *ring)
     }
 }
 
+const char *ring_obstacle(const struct ring *ring)
+{
+    return ring->obstacle.size && !ring->joined ? (const char *)ring->obstacle.bytes : "";
+}
+
 static void explain_wait(struct ring *ring)
 {
     unsigned expect = ring->config->expect;
-    if (expect && expect < least_safe_expect(ring))
-        ring_log_news(ring, LOG_LEVEL_ERROR,
-                      "not in a ring yet, and will found none: --expect %u of %zu seeds could "
-                      "found two rings; to found one, give at least --expect %u",
+    struct buffer *why = &ring->obstacle;
+    enum log_level level = LOG_LEVEL_ERROR;
+    why->size = 0;
+    if (ring->caller.address) {
+        buffer_printf(why,
+                      "will found none, since %s is of a ring that has a member at this address",
+                      ring->caller.address);
+    } else if (expect && expect < least_safe_expect(ring)) {
+        buffer_printf(why,
+                      "will found none: --expect %u of %zu seeds could found two rings; to found "
+                      "one, give at least --expect %u",
                       expect, ring->seed_count, least_safe_expect(ring));
-    else if (expect && sole_seed_is_alias(ring))
-        ring_log_news(ring, LOG_LEVEL_ERROR,
-                      "not in a ring yet, and will found none: %s may name other nodes too; with "
-                      "--expect 1, --join must give the founder's --advertise address, %s",
+    } else if (expect && sole_seed_is_alias(ring)) {
+        buffer_printf(why,
+                      "will found none: %s may name other nodes too; with --expect 1, --join must "
+                      "give the founder's --advertise address, %s",
                       ring->seeds->address, ring->config->advertise);
-    else
-        ring_log_news(ring, LOG_LEVEL_WARNING,
-                      "not in a ring yet: %u other seeds answer and none offers one; %s",
-                      count_seeds(ring, 0),
+    } else {
+        level = LOG_LEVEL_WARNING;
+        buffer_printf(why, "%u other seeds answer and none offers one; %s", count_seeds(ring, 0),
                       expect
                           ? "one is founded when as many seeds as --expect says answer, all empty"
                           : "to found one, start a node without --join, or all with --expect");
+    }
+    ring_log_news(ring, level, "not in a ring yet: %s", ring_obstacle(ring));
+}
+
+static void hold_election(struct ring *ring)
+{
+    uint64_t old_ballot = ring->ballot;
+    vote(ring);
+    if (ring->ballot != old_ballot)
+        handshake_greet_all(ring);
+    if (ring->ballot && !ring->backed &&
+        count_seeds(ring, ring->ballot) + 1 >= ring->config->expect)
+        found(ring);
 }
 
 void founding_review(struct ring *ring)
 {
     if (ring->shape.ring_id || ring->stopped)
         return;
-    if (!ring->seed_count) {
-        found(ring);
-        return;
+    if (!ring->seed_count || may_vote(ring)) {
+        if (ring->caller.address) {
+            if (count_seeds(ring, 0) + 1 >= ring->config->expect)
+                dial_seed(ring, &ring->caller, true);
+        } else if (!solitude_listens(ring)) {
+            (ring->seed_count ? hold_election : found)(ring);
+        }
     }
-    if (may_vote(ring)) {
-        uint64_t old_ballot = ring->ballot;
-        vote(ring);
-        if (ring->ballot != old_ballot)
-            handshake_greet_all(ring);
-        if (ring->ballot && !ring->backed &&
-            count_seeds(ring, ring->ballot) + 1 >= ring->config->expect)
-            found(ring);
-    }
-    if (!ring->shape.ring_id && ring->awake_us >= WAITING_NOTICE_US)
+    if (!ring->shape.ring_id && !ring->claimed && ring->awake_us >= WAITING_NOTICE_US)
         explain_wait(ring);
 }
 
@@ -193,7 +220,35 @@ bool founding_may_join(const struct ring *ring, const struct link *link)
            (!ring->predecessor.ring_id || ring->predecessor.ring_id == ring_id);
 }
 
-bool founding_join(struct ring *ring, const struct link *link, struct reader facts)
+/* The member that this node is, come back empty; 0 if there is none. */
+static uint64_t former_self(const struct ring *ring)
+{
+    if (member_present(roster_find(&ring->roster, ring->predecessor.self)))
+        return ring->predecessor.self;
+    for (size_t i = 0; i < ring->roster.member_count; i++) {
+        const struct member *member = ring->roster.members[i];
+        if (member_present(member) && !strcmp(member->card.address, ring->config->advertise))
+            return member->id;
+    }
+    return 0;
+}
+
+void founding_take_verdict(struct ring *ring, uint64_t id, enum ring_verdict verdict)
+{
+    if (verdict == RING_ACCEPTED) {
+        ring->granted = id;
+        ring->claim_due_us = 0;
+    } else if (verdict != RING_POLLING && verdict != RING_NODE_IS_GONE) {
+        ring->obstacle.size = 0;
+        buffer_printf(&ring->obstacle,
+                      "it is empty, and waits to take the place of node " RING_ID_FORMAT
+                      "; a member says that %s",
+                      id, ring_verdict_text(verdict));
+        ring_log_news(ring, LOG_LEVEL_WARNING, "not in a ring yet: %s", ring_obstacle(ring));
+    }
+}
+
+bool founding_join(struct ring *ring, struct link *link, struct reader facts)
 {
     /* Nothing reads the roster before the node has joined, which it does once this is saved. */
     bool sound = roster_merge(&ring->roster, facts);
@@ -203,7 +258,15 @@ bool founding_join(struct ring *ring, const struct link *link, struct reader fac
         roster_free(&ring->roster);
         return false;
     }
-    uint64_t self = ring->shape.self, old = ring->predecessor.self;
+    uint64_t self = ring->shape.self, old = ring->config->router ? 0 : former_self(ring);
+    if (old && old != ring->granted) {
+        /* The facts are pulled anew for each claim, since that member may move or be removed. */
+        roster_free(&ring->roster);
+        ring->claimed = old;
+        ring->claim_due_us = ring->awake_us + CLAIM_INTERVAL_US;
+        poll_claim(link, old);
+        return true;
+    }
     ring->shape = link->hello.shape;
     ring->shape.self = self;
     if (ring->config->router) {
@@ -215,24 +278,4 @@ bool founding_join(struct ring *ring, const struct link *link, struct reader fac
         membership_propose_card(ring);
     }
     return true;
-}
-
-/* Only just after its start, and only if it cannot find its own ring, does a node give way. */
-void founding_check_seeds(struct ring *ring)
-{
-    if (!ring->restored || ring->ever_linked || ring->awake_us > STRANGER_WINDOW_US ||
-        (ring_member_count(ring) > 1 && ring->awake_us < STRANGER_GRACE_US))
-        return;
-    const struct seed *stranger = NULL;
-    for (const struct seed *seed = ring->seeds; seed < ring->seeds + ring->seed_count; seed++) {
-        if (seed->stranger)
-            stranger = seed;
-        else if (!seed->self)
-            return;
-    }
-    if (stranger)
-        ring_fatal(ring,
-                   "the data directory belongs to ring " RING_ID_FORMAT ", but the seed %s to "
-                   "another ring; correct --join, or join that ring with an empty data directory",
-                   ring->shape.ring_id, stranger->address);
 }

@@ -11,9 +11,10 @@ static bool is_source(const struct ring *ring, const struct link *link)
 {
     if (link->doomed || link->hello.router)
         return false;
-    if (ring->joined)
+    if (ring_is_known(ring))
         return link->trusted;
-    return !ring->shape.ring_id && founding_may_join(ring, link);
+    return !ring->shape.ring_id && ring->awake_us >= ring->claim_due_us &&
+           founding_may_join(ring, link);
 }
 
 static void pull(struct ring *ring, struct link *link)
@@ -61,10 +62,12 @@ bool gossip_on_facts(struct ring *ring, struct link *link, struct reader *in)
     /* What is dropped here is pulled again, and so the facts that wait for the disk are bounded. */
     if (!is_source(ring, link) || ring->unsaved.size)
         return true;
-    if (!ring->joined)
+    if (!ring_is_known(ring))
         return founding_join(ring, link, *in);
     if (!roster_sift(&ring->roster, *in, &ring->unsaved))
         return false;
+    if (!refusal_admits_facts(ring, link, reader_of(ring->unsaved.bytes, ring->unsaved.size)))
+        ring->unsaved.size = 0;
     gossip_review(ring);
     return true;
 }

@@ -19,12 +19,7 @@
 enum hello_flag {
     HELLO_ROUTER = 1 << 0,
     HELLO_CANDIDATE = 1 << 1,
-};
-
-enum refusal {
-    REFUSAL_REMOVED = 1,
-    REFUSAL_LEFT,
-    REFUSAL_CLONE,
+    HELLO_SEEKS_MEMBER = 1 << 2,
 };
 
 void handshake_greet(struct ring *ring, struct link *link)
@@ -35,11 +30,12 @@ void handshake_greet(struct ring *ring, struct link *link)
     size_t start = peer_begin(&link->peer, FRAME_HELLO);
     buffer_put_u32(out, HELLO_MAGIC);
     buffer_put_u16(out, PROTOCOL_VERSION);
-    wire_put_shape(out, ring->joined || ring->restored ? &ring->shape : &nowhere);
+    wire_put_shape(out, ring_is_known(ring) ? &ring->shape : &nowhere);
     buffer_put_u64(out, ring->incarnation);
     buffer_put_u64(out, ring->ballot);
     buffer_put_u8(out, (config->router ? HELLO_ROUTER : 0) |
-                           (ring->ballot && !ring->backed ? HELLO_CANDIDATE : 0));
+                           (ring->ballot && !ring->backed ? HELLO_CANDIDATE : 0) |
+                           (link->outbound && !link->seed ? HELLO_SEEKS_MEMBER : 0));
     wire_put_text(out, config->advertise ? config->advertise : config->client_address,
                   RING_NAME_MAX_BYTES);
     wire_put_text(out, config->settings, SETTINGS_MAX_BYTES);
@@ -52,65 +48,6 @@ void handshake_greet_all(struct ring *ring)
     TAILQ_FOREACH (link, &ring->links, in_ring)
         if (link->open && !link->doomed)
             handshake_greet(ring, link);
-}
-
-/* ---- Refusals ---- */
-
-static void turn_away(struct ring *ring, struct link *link, const char *why)
-{
-    ring->metrics.links_refused++;
-    ring_log_news(ring, LOG_LEVEL_WARNING, "refused node " RING_ID_FORMAT " at %s: %s",
-                  link->peer.id, link->address, why);
-    link_doom(ring, link, NULL);
-}
-
-static void refuse(struct ring *ring, struct link *link, enum refusal refusal)
-{
-    size_t start = peer_begin(&link->peer, FRAME_REFUSE);
-    buffer_put_u8(&link->peer.out, refusal);
-    link_end(link, start);
-    /* A node that has just left keeps its links until it exits, to finish its clients' requests. */
-    if (refusal == REFUSAL_LEFT && !link->peer.connected)
-        link_doom(ring, link, NULL);
-    else if (refusal == REFUSAL_REMOVED)
-        turn_away(ring, link, "it was removed from the ring");
-    else if (refusal == REFUSAL_CLONE)
-        turn_away(ring, link, "it is a clone of a node that has been running for longer");
-}
-
-static void stop_as_clone(struct ring *ring, const struct link *link)
-{
-    ring_fatal(ring,
-               "this node is a clone: %s knows of another running node with the id " RING_ID_FORMAT
-               "; start this one with an empty data directory",
-               link->address, ring->shape.self);
-}
-
-/* Only such a node will pass on what it has heard: a router or another leaver may not. */
-static bool stays(const struct ring *ring, const struct link *link)
-{
-    const struct member *member = roster_find(&ring->roster, link->peer.id);
-    return member && member->state == MEMBER_ACTIVE;
-}
-
-bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in)
-{
-    uint8_t refusal = reader_u8(in);
-    /* Strangers and removed nodes never get this far: their links are doomed at the hello. */
-    if (!ring->joined || !link->hello.shape.ring_id)
-        return false;
-    if (refusal != REFUSAL_LEFT || !link->peer.connected)
-        link_doom(ring, link, NULL);
-    if (refusal == REFUSAL_CLONE)
-        stop_as_clone(ring, link);
-    else if (member_gone(ring_self(ring)))
-        ring->left_acknowledged |= stays(ring, link);
-    else if (refusal == REFUSAL_REMOVED || refusal == REFUSAL_LEFT)
-        ring_fatal(ring,
-                   "node " RING_ID_FORMAT " was removed from the ring, says %s; to join again, "
-                   "start it with an empty data directory",
-                   ring->shape.self, link->address);
-    return true;
 }
 
 /* ---- Review ---- */
@@ -131,9 +68,9 @@ static void review_twin(struct ring *ring, struct link *link)
         link_doom(ring, link, NULL);
     } else if (link->outbound && link->proven_us) {
         if (link->started_us < (int64_t)ring->started_us)
-            stop_as_clone(ring, link);
+            refusal_stop_as_clone(ring, link);
         else
-            refuse(ring, link, REFUSAL_CLONE);
+            refusal_send(ring, link, REFUSAL_CLONE);
     }
 }
 
@@ -151,35 +88,8 @@ static bool prevails_over_rival(struct ring *ring, struct link *link)
     rival->in_use = true;
     if (!ran_together(link, rival))
         return false;
-    refuse(ring, link->started_us < rival->started_us ? rival : link, REFUSAL_CLONE);
+    refusal_send(ring, link->started_us < rival->started_us ? rival : link, REFUSAL_CLONE);
     return !link->doomed;
-}
-
-static void refuse_stranger(struct ring *ring, struct link *link)
-{
-    struct buffer why = {0};
-    buffer_printf(&why, "it belongs to another ring, " RING_ID_FORMAT, link->hello.shape.ring_id);
-    turn_away(ring, link, (const char *)why.bytes);
-    buffer_free(&why);
-}
-
-static bool admissible(struct ring *ring, struct link *link)
-{
-    const struct member *member = roster_find(&ring->roster, link->peer.id);
-    if (!link->hello.shape.ring_id) {
-        /* A newcomer learns the ring only over links that it dialed. */
-        if (link->outbound)
-            link_doom(ring, link, NULL);
-    } else if (link->hello.shape.ring_id != ring->shape.ring_id) {
-        refuse_stranger(ring, link);
-    } else if (member_gone(member)) {
-        refuse(ring, link, member->state == MEMBER_LEFT ? REFUSAL_LEFT : REFUSAL_REMOVED);
-    } else if (link->hello.router && (ring->config->router || member)) {
-        link_doom(ring, link, "it is a router");
-    } else {
-        return true;
-    }
-    return false;
 }
 
 static void decide(struct ring *ring, struct link *link)
@@ -195,6 +105,13 @@ static void decide(struct ring *ring, struct link *link)
     link_choose(ring, link);
 }
 
+/* A node learns what a member knows before it works with it, since its own record may be old. */
+static bool is_caught_up(const struct ring *ring, const struct link *link)
+{
+    return member_present(roster_find(&ring->roster, link->peer.id)) &&
+           link->version <= ring_version(ring);
+}
+
 void handshake_review(struct ring *ring, struct link *link)
 {
     if (!link->greeted || link->doomed || ring->stopped)
@@ -203,12 +120,11 @@ void handshake_review(struct ring *ring, struct link *link)
         review_twin(ring, link);
         return;
     }
-    if (!ring->joined || !admissible(ring, link) || link->peer.connected ||
+    if (!ring_is_known(ring) || !refusal_admits(ring, link) || link->peer.connected ||
         !prevails_over_rival(ring, link))
         return;
     link->trusted = true;
-    if (!link->proven_us ||
-        !(link->hello.router || member_present(roster_find(&ring->roster, link->peer.id))))
+    if (!ring->joined || !link->proven_us || !(link->hello.router || is_caught_up(ring, link)))
         return;
     if (ring->shape.self < link->peer.id) {
         if (link->asked)
@@ -236,6 +152,7 @@ static bool read_hello(struct link *link, struct reader *in)
     hello.incarnation = reader_u64(in);
     hello.ballot = reader_u64(in);
     uint8_t flags = reader_u8(in);
+    hello.seeks_member = flags & HELLO_SEEKS_MEMBER;
     hello.router = flags & HELLO_ROUTER;
     hello.candidate = flags & HELLO_CANDIDATE;
     wire_text(in, address, RING_NAME_MAX_BYTES);
@@ -272,14 +189,16 @@ bool handshake_on_hello(struct ring *ring, struct link *link, struct reader *in)
     if (!read_hello(link, in))
         return false;
     link->greeted_us = ring->now.steady_us;
+    uint64_t ring_id = link->hello.shape.ring_id;
+    if (link->dialer)
+        link->dialer->stranger = ring_is_known(ring) && ring_id && ring_id != ring->shape.ring_id;
     if (link->seed) {
-        uint64_t ring_id = link->hello.shape.ring_id;
         link->seed->id = link->peer.id;
         link->seed->answered_us = ring->awake_us;
-        link->seed->stranger = ring->joined && ring_id && ring_id != ring->shape.ring_id;
     }
     heartbeat_ping(ring, link);
     handshake_review(ring, link);
+    solitude_on_hello(ring, link);
     founding_review(ring);
     return true;
 }

@@ -21,6 +21,7 @@
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
 #define LINK_TIMEOUT_US (5 * SECOND_US)
 #define NEWS_SLOTS 128
+#define SET_ASIDE_ADVICE "run `ringctl set-aside`, which keeps the old files, and start it again"
 
 enum frame_type {
     FRAME_HELLO = 1,
@@ -33,12 +34,17 @@ enum frame_type {
     FRAME_FACTS,
     FRAME_RELAY,
     FRAME_RELAYED,
+    FRAME_POLL,
+    FRAME_OPINION,
+    FRAME_CLAIM,
+    FRAME_VERDICT,
 };
 
 /* Retries one address. */
 struct dialer {
     struct link *link; /* until it is chosen or gone */
     uint64_t due_us, backoff_us;
+    bool stranger; /* whoever answered last is of another ring */
 };
 
 struct seed {
@@ -46,7 +52,15 @@ struct seed {
     struct dialer dialer;
     uint64_t id; /* of whoever answered last */
     uint64_t answered_us;
-    bool self, stranger;
+    bool self;
+};
+
+/* The other members' answers about a node that is to be taken out. */
+struct poll {
+    uint64_t number, until_us;
+    unsigned awaited;
+    unsigned sound; /* answers from members without a fault */
+    bool seen_up, needed;
 };
 
 /* What this run has learned of a member at first hand. */
@@ -59,6 +73,8 @@ struct contact {
     struct clock_sample clock;
     struct ring_report report;
     bool reported;
+    uint64_t refused_us; /* when it last said that this node is no member */
+    struct poll poll;
 };
 
 struct hello {
@@ -66,6 +82,7 @@ struct hello {
     uint64_t incarnation;
     uint64_t ballot; /* see founding.c */
     bool router, candidate;
+    bool seeks_member; /* it dialed because its roster lists a member at this address */
 };
 
 struct link {
@@ -128,6 +145,18 @@ struct ring {
     struct ring_shape predecessor; /* all zeroes if there is none */
     uint64_t ballot;
     struct seed *backed;
+    struct seed caller; /* a member that looked for another here; no address if none did */
+    uint64_t listen_until_us;
+    uint64_t claimed, granted; /* members whose place it has asked for, and may take */
+    uint64_t claim_due_us;
+    struct buffer obstacle;
+
+    uint64_t polls;
+    struct ring_rival rival;
+    uint64_t rival_since_us, rival_met_us;
+    uint64_t joined_us;
+    uint64_t accompanied_us; /* when it last had a link in use */
+    bool superseded;
 
     struct buffer unsaved, saving; /* facts that are not in force yet */
     bool restored;                 /* opened from a saved record */
@@ -153,6 +182,18 @@ struct ring {
 static inline struct member *ring_self(const struct ring *ring)
 {
     return roster_find(&ring->roster, ring->shape.self);
+}
+
+/* It has joined, or will on the strength of its saved record. */
+static inline bool ring_is_known(const struct ring *ring)
+{
+    return ring->joined || ring->restored;
+}
+
+static inline bool ring_sees_up(const struct ring *ring, uint64_t id)
+{
+    const struct peer *peer = ring_peer(ring, id);
+    return id == ring->shape.self || (peer && peer->up);
 }
 
 static inline bool ring_is_small(const struct ring *ring)
@@ -198,9 +239,42 @@ void handshake_greet_all(struct ring *ring);
 void handshake_review(struct ring *ring, struct link *link);
 void handshake_review_all(struct ring *ring);
 bool handshake_on_hello(struct ring *ring, struct link *link, struct reader *in);
-bool handshake_on_refuse(struct ring *ring, struct link *link, struct reader *in);
 bool handshake_on_ask(struct ring *ring, struct link *link, struct reader *in);
 bool handshake_on_choose(struct ring *ring, struct link *link, struct reader *in);
+
+/* ---- refusal.c ---- */
+
+enum refusal {
+    REFUSAL_REMOVED = 1,
+    REFUSAL_LEFT,
+    REFUSAL_CLONE,
+};
+
+/* These two may doom the link when they return false. `news` are sound facts from it. */
+bool refusal_admits(struct ring *ring, struct link *link);
+bool refusal_admits_facts(struct ring *ring, struct link *link, struct reader news);
+void refusal_send(struct ring *ring, struct link *link, enum refusal refusal);
+void refusal_stop_as_clone(struct ring *ring, const struct link *link);
+/* Most active members have saved that this node has left or was removed. */
+bool refusal_by_majority(const struct ring *ring);
+bool refusal_on_refuse(struct ring *ring, struct link *link, struct reader *in);
+
+/* ---- poll.c ---- */
+
+enum poll_purpose {
+    POLL_TO_REMOVE,
+    POLL_TO_SUCCEED,
+    POLL_TO_WRITE_OFF,
+};
+
+/* Whether a node may be taken out. Polls the members if their last answers are too old. */
+enum ring_verdict poll_judge(struct ring *ring, uint64_t id, enum poll_purpose purpose);
+/* Asks a member whether this node may take that one's place. Then: founding_take_verdict. */
+void poll_claim(struct link *link, uint64_t id);
+bool poll_on_poll(struct ring *ring, struct link *link, struct reader *in);
+bool poll_on_opinion(struct ring *ring, struct link *link, struct reader *in);
+bool poll_on_claim(struct ring *ring, struct link *link, struct reader *in);
+bool poll_on_verdict(struct ring *ring, struct link *link, struct reader *in);
 
 /* ---- heartbeat.c ---- */
 
@@ -213,6 +287,7 @@ bool heartbeat_on_pong(struct ring *ring, struct link *link, struct reader *in);
 /* ---- dial.c ---- */
 
 void dial_add_seed(struct ring *ring, const char *address);
+void dial_seed(struct ring *ring, struct seed *seed, bool needed);
 void dial_tick(struct ring *ring);
 /* A link that stands for the dialer's next attempt, and has yet to be given a way. */
 struct link *dial_begin(struct ring *ring, struct dialer *dialer, const char *address,
@@ -225,15 +300,25 @@ void dial_soon(struct ring *ring, const struct member *member);
 
 /* ---- founding.c ---- */
 
-/* False after ring_fatal. */
+/* These two return false after ring_fatal. */
 bool founding_prepare(struct ring *ring);
+bool founding_check_options(struct ring *ring);
 /* Of a node that is in no ring: founds one if that is now right. */
 void founding_review(struct ring *ring);
 bool founding_may_join(const struct ring *ring, const struct link *link);
-/* Joins the link's ring, given all its facts. False if they are malformed. */
-bool founding_join(struct ring *ring, const struct link *link, struct reader facts);
-/* Stops a node that was started with the seeds of another ring. */
-void founding_check_seeds(struct ring *ring);
+/* Joins the link's ring or claims a place in it, given all its facts. False if malformed. */
+bool founding_join(struct ring *ring, struct link *link, struct reader facts);
+void founding_take_verdict(struct ring *ring, uint64_t id, enum ring_verdict verdict);
+
+/* ---- solitude.c ---- */
+
+void solitude_begin(struct ring *ring);
+bool solitude_listens(const struct ring *ring);
+void solitude_on_hello(struct ring *ring, const struct link *link);
+/* Of a restored node that has not joined: does so, or gives its ring up, once it has listened. */
+void solitude_resume(struct ring *ring);
+/* Notices that the seeds are of another ring. */
+void solitude_tick(struct ring *ring);
 
 /* ---- gossip.c ---- */
 

@@ -236,11 +236,13 @@ static bool handle_own_frame(struct ring *ring, struct link *link, struct messag
 {
     static bool (*const handlers[RING_FIRST_USER_MESSAGE])(struct ring *, struct link *,
                                                            struct reader *) = {
-        [FRAME_HELLO] = handshake_on_hello, [FRAME_REFUSE] = handshake_on_refuse,
+        [FRAME_HELLO] = handshake_on_hello, [FRAME_REFUSE] = refusal_on_refuse,
         [FRAME_ASK] = handshake_on_ask,     [FRAME_CHOOSE] = handshake_on_choose,
         [FRAME_PING] = heartbeat_on_ping,   [FRAME_PONG] = heartbeat_on_pong,
         [FRAME_PULL] = gossip_on_pull,      [FRAME_FACTS] = gossip_on_facts,
         [FRAME_RELAY] = relay_on_relay,     [FRAME_RELAYED] = relay_on_relayed,
+        [FRAME_POLL] = poll_on_poll,        [FRAME_OPINION] = poll_on_opinion,
+        [FRAME_CLAIM] = poll_on_claim,      [FRAME_VERDICT] = poll_on_verdict,
     };
     return handlers[message->type] && (link->greeted || message->type == FRAME_HELLO) &&
            handlers[message->type](ring, link, &message->body);

@@ -15,12 +15,6 @@ const char *member_state_name(enum member_state state)
     return names[state];
 }
 
-static bool is_up(const struct ring *ring, uint64_t id)
-{
-    const struct peer *peer = ring_peer(ring, id);
-    return id == ring->shape.self || (peer && peer->up);
-}
-
 static struct ring_member describe(const struct ring *ring, const struct member *member)
 {
     const struct contact *contact = member->contact;
@@ -35,7 +29,7 @@ static struct ring_member describe(const struct ring *ring, const struct member 
         .weight_milli = member->weight,
         .state = member->state,
         .self = self,
-        .up = is_up(ring, member->id),
+        .up = ring_sees_up(ring, member->id),
         .written_off = member->written_off,
         .evicts = self ? ring->config->evicts : member->card.evicts,
         .reported = self ? ring->reported : contact->reported,
@@ -73,6 +67,16 @@ const char *ring_verdict_text(enum ring_verdict verdict)
         [RING_BELOW_REPLICAS] =
             "that leaves fewer members than replicas; add a node first, or give --force",
         [RING_LAST_MEMBER] = "the last active member cannot be taken out of its ring",
+        [RING_POLLING] = "some members have not answered yet; try again",
+        [RING_NODE_IS_CUT_OFF] =
+            "that node answers other members, and is only cut off from this one; mend the network",
+        [RING_NO_MAJORITY] =
+            "no majority of the members finds that node gone; bring members back or, if they are "
+            "gone for good, run `ringctl recover`, which says what would be lost",
+        [RING_NODE_IS_NEEDED] =
+            "some partitions have no caught-up majority without that node; bring nodes back and "
+            "let them catch up or, if they are gone for good, run `ringctl recover`, which says "
+            "what would be lost",
     };
     return texts[verdict];
 }
@@ -89,7 +93,7 @@ static unsigned fit(const struct ring *ring, const struct member *member, const 
         return 4;
     if (strcmp(name, member->card.address) && strcmp(name, member->card.client_address))
         return 0;
-    return member_gone(member) ? 1 : is_up(ring, member->id) ? 2 : 3;
+    return member_gone(member) ? 1 : ring_sees_up(ring, member->id) ? 2 : 3;
 }
 
 enum ring_verdict ring_find_member(const struct ring *ring, const char *name, uint64_t *id)
@@ -143,30 +147,17 @@ bool ring_has_left(const struct ring *ring)
     return ring->left_acknowledged;
 }
 
-/* Whether this node may declare that one dead. */
-static enum ring_verdict check_dead(const struct ring *ring, const struct member *member)
-{
-    if (!ring->joined || !member_present(ring_self(ring)))
-        return RING_NOT_MEMBER;
-    if (!member || !member->known)
-        return RING_UNKNOWN_NODE;
-    if (member->id == ring->shape.self)
-        return RING_NODE_IS_SELF;
-    if (member_gone(member))
-        return RING_NODE_IS_GONE;
-    return is_up(ring, member->id) ? RING_NODE_IS_UP : RING_ACCEPTED;
-}
-
 enum ring_verdict ring_remove(struct ring *ring, uint64_t id, bool force)
 {
-    const struct member *member = roster_find(&ring->roster, id);
-    enum ring_verdict verdict = check_dead(ring, member);
-    return verdict == RING_ACCEPTED ? take_out(ring, CHANGE_REMOVE, member, force) : verdict;
+    enum ring_verdict verdict = poll_judge(ring, id, POLL_TO_REMOVE);
+    return verdict == RING_ACCEPTED
+               ? take_out(ring, CHANGE_REMOVE, roster_find(&ring->roster, id), force)
+               : verdict;
 }
 
 enum ring_verdict ring_replace(struct ring *ring, uint64_t id)
 {
-    enum ring_verdict verdict = check_dead(ring, roster_find(&ring->roster, id));
+    enum ring_verdict verdict = poll_judge(ring, id, POLL_TO_REMOVE);
     if (verdict != RING_ACCEPTED)
         return verdict;
     if (ring_self(ring)->state != MEMBER_ACTIVE)
@@ -176,13 +167,29 @@ enum ring_verdict ring_replace(struct ring *ring, uint64_t id)
     return RING_ACCEPTED;
 }
 
+uint64_t ring_replaced(const struct ring *ring)
+{
+    for (size_t i = ring->roster.change_count; i--;) {
+        const struct change *change = &ring->roster.changes[i];
+        if (change->kind == CHANGE_REPLACE && change->subject == ring->shape.self)
+            return change->other;
+    }
+    return 0;
+}
+
+enum ring_verdict ring_may_write_off(struct ring *ring, uint64_t id)
+{
+    enum ring_verdict verdict = poll_judge(ring, id, POLL_TO_WRITE_OFF);
+    return verdict == RING_NODE_IS_GONE ? RING_ACCEPTED : verdict;
+}
+
 enum ring_verdict ring_write_off(struct ring *ring, uint64_t id)
 {
     const struct member *member = roster_find(&ring->roster, id);
-    enum ring_verdict verdict = check_dead(ring, member);
-    if (verdict != RING_ACCEPTED && verdict != RING_NODE_IS_GONE)
+    enum ring_verdict verdict = ring_may_write_off(ring, id);
+    if (verdict != RING_ACCEPTED || member->written_off)
         return verdict;
-    return member->written_off ? RING_ACCEPTED : take_out(ring, CHANGE_WRITE_OFF, member, true);
+    return take_out(ring, CHANGE_WRITE_OFF, member, true);
 }
 
 /* ---- Metrics ---- */

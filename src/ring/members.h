@@ -48,6 +48,20 @@ struct ring_member *ring_members(const struct ring *ring, bool former, size_t *c
 /* "active", "leaving", "left" or "removed". */
 const char *member_state_name(enum member_state state);
 
+/* Why this node has not joined yet, in words for the operator; empty if there is no more to say. */
+const char *ring_obstacle(const struct ring *ring);
+
+/* A running node that this one keeps refusing, or is refused by. */
+struct ring_rival {
+    uint64_t id;
+    bool of_this_ring; /* one of the two has removed the other, or its side */
+    char address[RING_NAME_MAX_BYTES + 1];
+};
+
+/* The one met last; NULL if there is none. */
+const struct ring_rival *ring_rival(const struct ring *ring);
+
+/* Part of the peer protocol. */
 enum ring_verdict {
     RING_ACCEPTED,
     RING_NOT_MEMBER, /* this node has not joined, is a router, or has left */
@@ -58,6 +72,11 @@ enum ring_verdict {
     RING_NODE_IS_GONE,
     RING_BELOW_REPLICAS, /* `force` overrides this one */
     RING_LAST_MEMBER,
+    RING_POLLING, /* the other members are being asked: call again */
+    RING_NODE_IS_CUT_OFF,
+    RING_NO_MAJORITY,
+    RING_NODE_IS_NEEDED,
+    RING_VERDICT_COUNT,
 };
 
 /* One sentence that says why, and what to do instead. */
@@ -76,10 +95,17 @@ bool ring_changes_saved(const struct ring *ring);
 enum ring_verdict ring_leave(struct ring *ring, bool force);
 /* The leave is complete and another member has saved that: the process may stop for good. */
 bool ring_has_left(const struct ring *ring);
-/* Takes a dead member out for good. The other replicas refill its partitions. */
+/*
+ * Takes a dead member out for good, if a majority finds it down and no partition needs it. The
+ * other replicas refill its partitions.
+ */
 enum ring_verdict ring_remove(struct ring *ring, uint64_t id, bool force);
-/* Removes a dead member. If this node's join was the last change, it gets exactly its places. */
+/* The same. If this node's join was the last change, it gets exactly the dead node's places. */
 enum ring_verdict ring_replace(struct ring *ring, uint64_t id);
+/* The member whose place this node has taken, or 0. */
+uint64_t ring_replaced(const struct ring *ring);
+/* Whether ring_write_off would be accepted: no member that this node reaches finds that one up. */
+enum ring_verdict ring_may_write_off(struct ring *ring, uint64_t id);
 /* Declares a dead or removed node's data lost, and removes it. See ring_written_off. */
 enum ring_verdict ring_write_off(struct ring *ring, uint64_t id);
 

@@ -132,6 +132,7 @@ static void enter(struct ring *ring)
              role, shape->self, deed, shape->ring_id, ring_member_count(ring), shape->replicas,
              shape->partitions);
     ring->joined = true;
+    ring->joined_us = ring->awake_us;
     ring->user.joined(ring->user.context);
     if (!ring->restored)
         handshake_greet_all(ring);
@@ -144,8 +145,8 @@ void membership_apply(struct ring *ring)
     const struct member *self = ring_self(ring);
     if (self && self->state == MEMBER_REMOVED) {
         ring_fatal(ring,
-                   "node " RING_ID_FORMAT " was removed from the ring; to join again, start it "
-                   "with an empty data directory",
+                   "node " RING_ID_FORMAT
+                   " was removed from the ring; to join again, " SET_ASIDE_ADVICE,
                    self->id);
         return;
     }
@@ -179,6 +180,9 @@ void membership_tick(struct ring *ring)
         return;
     if (self->state == MEMBER_LEAVING)
         finish_leave(ring);
+    /* Were it one member only, the loss of that one's disk would keep this node listed for ever. */
+    if (self->state == MEMBER_LEFT && !ring->left_acknowledged)
+        ring->left_acknowledged = refusal_by_majority(ring);
     if (ring->left_at_start && ring->left_acknowledged)
         ring_fatal(ring,
                    "node " RING_ID_FORMAT " has left the ring; to join again, start it with an "

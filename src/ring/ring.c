@@ -35,6 +35,13 @@ static bool restore(struct ring *ring)
     return !ring->stopped;
 }
 
+static void choose_id(struct ring *ring)
+{
+    ring->shape = (struct ring_shape){0};
+    while (!ring->shape.self)
+        ring->shape.self = random_next(&ring->random);
+}
+
 struct ring *ring_open(const struct ring_config *config, const struct ring_host *host,
                        const struct ring_user *user, struct instant now)
 {
@@ -44,8 +51,7 @@ struct ring *ring_open(const struct ring_config *config, const struct ring_host 
     ring->user = *user;
     ring->random = config->random_seed;
     ring->incarnation = random_next(&ring->random);
-    while (!ring->shape.self)
-        ring->shape.self = random_next(&ring->random);
+    choose_id(ring);
     ring->now = now;
     ring->started_us = now.steady_us;
     ring->awake_us = 1;
@@ -54,25 +60,50 @@ struct ring *ring_open(const struct ring_config *config, const struct ring_host 
     for (size_t i = 0; i < config->seed_count; i++)
         dial_add_seed(ring, config->seeds[i]);
     bool has_record = config->saved.left && !config->router;
-    if (check_names(ring) && (has_record ? restore(ring) : founding_prepare(ring)))
-        return ring;
-    ring_close(ring);
-    return NULL;
+    if (!check_names(ring) || !(has_record ? restore(ring) : founding_prepare(ring))) {
+        ring_close(ring);
+        return NULL;
+    }
+    solitude_begin(ring);
+    return ring;
 }
 
-void ring_close(struct ring *ring)
+static void forget_members(struct ring *ring)
 {
-    while (!TAILQ_EMPTY(&ring->links))
-        link_free(ring, TAILQ_FIRST(&ring->links));
     for (size_t i = 0; i < ring->roster.member_count; i++) {
         struct contact *contact = ring->roster.members[i]->contact;
         if (contact)
             free(contact->settings);
         free(contact);
     }
+    roster_free(&ring->roster);
+}
+
+void ring_start_over(struct ring *ring)
+{
+    CHECK(!ring->chosen_count && !ring->saving.size);
+    struct link *link;
+    TAILQ_FOREACH (link, &ring->links, in_ring)
+        link_doom(ring, link, NULL);
+    for (size_t i = 0; i < ring->seed_count; i++)
+        ring->seeds[i].dialer = (struct dialer){0};
+    forget_members(ring);
+    choose_id(ring);
+    clock_open(ring);
+    ring->unsaved.size = 0;
+    ring->rival_met_us = 0;
+    ring->joined = ring->restored = ring->superseded = ring->changed = false;
+}
+
+void ring_close(struct ring *ring)
+{
+    while (!TAILQ_EMPTY(&ring->links))
+        link_free(ring, TAILQ_FIRST(&ring->links));
+    forget_members(ring);
     for (size_t i = 0; i < ring->seed_count; i++)
         free(ring->seeds[i].address);
-    roster_free(&ring->roster);
+    free(ring->caller.address);
+    buffer_free(&ring->obstacle);
     buffer_free(&ring->unsaved);
     buffer_free(&ring->saving);
     free(ring->seeds);
@@ -92,7 +123,7 @@ void ring_notify(struct ring *ring)
 static void run_timers(struct ring *ring)
 {
     if (ring->restored && !ring->joined)
-        membership_apply(ring);
+        solitude_resume(ring);
     if (ring->stopped)
         return;
     struct link *link;
@@ -102,7 +133,7 @@ static void run_timers(struct ring *ring)
             handshake_review(ring, link);
     }
     founding_review(ring);
-    founding_check_seeds(ring);
+    solitude_tick(ring);
     dial_tick(ring);
     relay_tick(ring);
     gossip_review(ring);

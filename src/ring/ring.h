@@ -26,6 +26,7 @@
 
 struct link;
 struct ring;
+struct ring_shape;
 
 /* Another node: a member, a former member or a router. Only the ring writes above `user`. */
 struct peer {
@@ -86,12 +87,17 @@ struct ring_host {
     void (*log)(void *context, enum log_level level, const char *line);
     /* This node must not go on: removed, cloned, or of another ring. */
     void (*fatal)(void *context, const char *line);
+    /*
+     * Before `joined`, on a node that was alone and is to join a ring: deletes the store and the
+     * record, unless there are items. False if there are. May be NULL, which is like false.
+     */
+    bool (*discard)(void *context, const struct ring_shape *shape);
 };
 
 /* What the ring tells the layer above. Never called from inside ring_open or ring_disconnect. */
 struct ring_user {
     void *context;
-    /* Once, before all others: the ring's shape is known and saved. */
+    /* Before all others, and again after ring_start_over: the shape is known and saved. */
     void (*joined)(void *context);
     void (*connected)(void *context, struct peer *peer);
     /* Must release `peer->user`: the peer may be freed afterwards. */
@@ -100,6 +106,8 @@ struct ring_user {
     void (*changed)(void *context);
     /* Frames in order, a few dozen at a time. False if one is malformed: the link is closed. */
     bool (*receive)(void *context, struct peer *peer, struct message *messages, size_t count);
+    /* Whether, as far as this node knows, some partition could not go on if that one is removed. */
+    bool (*needs)(void *context, uint64_t id);
 };
 
 /* The config outlives the ring. NULL, after `fatal`, if the saved record cannot be used. */
@@ -154,6 +162,10 @@ uint64_t ring_version(const struct ring *ring);
 bool ring_written_off(const struct ring *ring, uint64_t id);
 /* The operator has declared this node dead, and every member refuses its links. */
 bool ring_removed(const struct ring *ring, uint64_t id);
+/* This is a router that reaches no member, and another ring answers at their addresses. */
+bool ring_superseded(const struct ring *ring);
+/* Forgets a ring that is superseded, to join the one that is there now. */
+void ring_start_over(struct ring *ring);
 /* Every member, up or not, asks for eviction. It is on their cards, and so outlasts restarts. */
 bool ring_all_evict(const struct ring *ring);
 

@@ -210,6 +210,14 @@ bool roster_sift(const struct roster *roster, struct reader facts, struct buffer
     return true;
 }
 
+uint64_t roster_next_write_off(struct reader *facts)
+{
+    for (struct fact fact; facts->left && read_fact(facts, &fact);)
+        if (fact.change.kind == CHANGE_WRITE_OFF)
+            return fact.change.subject;
+    return 0;
+}
+
 static void toggle_in_digest(struct roster *roster, uint64_t id, uint64_t hash)
 {
     roster->digest ^= hash;

@@ -84,6 +84,8 @@ void roster_put_buckets(struct buffer *facts, const struct roster *roster, uint6
 
 /* Appends to `news` the facts that the roster lacks. False, adding none, if any is malformed. */
 bool roster_sift(const struct roster *roster, struct reader facts, struct buffer *news);
+/* Reads on to the next write-off among sound facts, and returns its subject; 0 at the end. */
+uint64_t roster_next_write_off(struct reader *facts);
 /* Takes facts in, up to the first malformed one. False if there is such a one. */
 bool roster_merge(struct roster *roster, struct reader facts);
 /* Brings states and placement up to date after merging. */

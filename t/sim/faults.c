@@ -324,32 +324,35 @@ static bool done(const struct ring *ring, enum ring_verdict verdict)
     return (verdict == RING_ACCEPTED || verdict == RING_NODE_IS_GONE) && ring_changes_saved(ring);
 }
 
-static bool replace_lost_node(struct machine *machine, struct ring *ring)
-{
-    return done(ring, ring_replace(ring, machine->lost_id));
-}
-
 static bool remove_lost_node(struct machine *machine, struct ring *ring)
 {
     return done(ring, ring_remove(ring, machine->lost_id, true));
 }
 
-static bool write_off_lost_node(struct machine *machine, struct ring *ring)
+static bool write_off_lost_nodes(struct machine *machine, struct ring *ring)
 {
-    return done(ring, ring_write_off(ring, machine->lost_id));
+    const struct world *world = machine->world;
+    bool all = true;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (world->machines[i]->lost_id)
+            all &= done(ring, ring_write_off(ring, world->machines[i]->lost_id));
+    return all;
 }
 
+/* A node that lost its disk waits outside the ring until this is done. */
 void faults_recover(struct world *world)
 {
-    for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++)
-        if (world->machines[i]->lost_id)
-            world->machines[i]->errand = write_off_lost_node;
+    for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {
+        struct machine *machine = world->machines[i];
+        if (machine_is_member(machine) && machine->id && !machine->leaving)
+            machine->errand = write_off_lost_nodes;
+    }
 }
 
 void faults_write_off(struct machine *machine, uint64_t id)
 {
     machine->lost_id = id;
-    machine->errand = write_off_lost_node;
+    machine->errand = write_off_lost_nodes;
     for (unsigned i = 0; machine->errand && !machine->world->failed; i++) {
         if (i == 1000)
             world_fail(machine->world, "%s does not write a lost node off", machine->name);
@@ -381,7 +384,6 @@ static bool lose_disk(struct machine *victim, uint64_t span_us)
         heir->lost_id = victim->id;
         return true;
     }
-    victim->errand = world_one_in(world, 2) ? replace_lost_node : remove_lost_node;
     victim->lost_id = victim->id;
     machine_replace_disk(victim, NULL);
     victim->record.size = 0;

@@ -150,15 +150,23 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
 
 /* ---- The process ---- */
 
+static bool is_founded(const struct world *world)
+{
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (world->machines[i]->record.size)
+            return true;
+    return false;
+}
+
 static size_t list_seeds(struct machine *machine, bool expects)
 {
     const struct world *world = machine->world;
     size_t count = 0;
-    if (machine->seedless)
+    if (machine->seedless || (!expects && !machine->index && !is_founded(world)))
         return 0;
     for (unsigned i = 0; i < world->machine_count && count < MACHINE_SEEDS_MAX; i++) {
         const struct machine *other = world->machines[i];
-        if (machine_is_member(other) && (expects || other != machine))
+        if (machine_is_member(other) && (expects ? i < world->settings.nodes : other != machine))
             machine->seeds[count++] = other->address;
     }
     return count;
@@ -168,7 +176,7 @@ static void configure(struct machine *machine)
 {
     struct world *world = machine->world;
     const struct settings *settings = &world->settings;
-    bool expects = settings->expect && !world->now_us && !machine->router;
+    bool expects = settings->expect && !is_founded(world) && !machine->router;
     machine->running_policies = *machine->policies;
     world->policies_mixed |= machine->policies != settings->policies;
     machine->config = (struct node_config){

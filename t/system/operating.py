@@ -1,10 +1,11 @@
 """What the tests of ringctl and the HTTP pages share."""
 import base64
+import http.client
 import json
 import random
 import time
 
-from harness import Client, wait_until
+from harness import PATIENCE_S, Client, wait_until
 
 FAR_FUTURE = 2_100_000_000
 
@@ -23,6 +24,12 @@ def refusal(done):
     return done.stderr
 
 
+def refused_start(node):
+    """Starts a node that must refuse to run, and returns its log."""
+    assert node.start(wait=False).wait_exit() == 78
+    return node.log()
+
+
 def status(node):
     return json.loads(node.ringctl("status", "--json").stdout)
 
@@ -36,6 +43,22 @@ def wait_problem(node, code):
 def wait_healthy(*nodes):
     for node in nodes:
         wait_until(lambda: node.ringctl("status").returncode == 0, f"{node.name} to be healthy")
+
+
+def serve_http(cluster, node):
+    """From the node's next start on."""
+    node.http = (node.host, cluster.free_port())
+    node.args += ["--http-listen", "%s:%d" % node.http]
+    return node
+
+
+def fetch(node, path, method="GET"):
+    connection = http.client.HTTPConnection(*node.http, timeout=PATIENCE_S)
+    connection.request(method, path)
+    reply = connection.getresponse()
+    answer = reply.status, reply.read().decode()
+    connection.close()
+    return answer
 
 
 def fill(node, count=500):

@@ -1,6 +1,5 @@
 """What --http-listen serves. $SCREENSHOT names a PNG file in which to keep the status page."""
 import html
-import http.client
 import os
 import re
 import shutil
@@ -9,26 +8,14 @@ import socket
 import pytest
 
 from harness import BUILD, PATIENCE_S, SOURCE, Client, run, wait_settled, wait_until
-from operating import fill, wait_problem
+from operating import fetch, fill, serve_http, wait_problem
 
 CONNECTIONS_MAX = 64
 ZONE = '<img/src=x/onerror="document.title=1">é'
 
 
 def watched(cluster, *args, seeds=()):
-    node = cluster.new_member(*args, seeds=seeds)
-    node.http = (node.host, cluster.free_port())
-    node.args += ["--http-listen", "%s:%d" % node.http]
-    return node.start()
-
-
-def fetch(node, path, method="GET"):
-    connection = http.client.HTTPConnection(*node.http, timeout=PATIENCE_S)
-    connection.request(method, path)
-    reply = connection.getresponse()
-    answer = reply.status, reply.read().decode()
-    connection.close()
-    return answer
+    return serve_http(cluster, cluster.new_member(*args, seeds=seeds)).start()
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from harness import wait_settled, wait_until
-from operating import fill, holds, status, succeed
+from operating import fill, holds, refused_start, status, succeed
 
 
 class Load:
@@ -163,10 +163,9 @@ def test_pods_with_the_same_arguments_found_one_ring(cluster):
     pods[0].start().wait_log("not in a ring yet")
     for pod in pods[1:]:
         pod.start()
-    pods[0].wait_stats(members=4, members_up=3)
-    assert status(pods[0])["ring"] == old["ring"]
-    succeed(pods[0], "replace", old["node"])
     wait_settled(pods)
+    assert status(pods[0])["ring"] == old["ring"]
+    assert old["node"] in succeed(pods[0], "replace", pods[0].peer_address)
     assert holds(pods[0], items)
 
 
@@ -192,14 +191,14 @@ def test_clones_strangers_and_removed_nodes_are_refused_by_name(cluster, ring):
     ring[2].start()
     wait_settled(ring)
     stranger = cluster.new_member().start()
-    stranger.wait_stats(joined=1)
+    fill(stranger, 1)
     stranger_name = status(stranger)["node"]
     stranger.stop()
     stranger.args += ["--join", ring[0].peer_address]
 
     with Load(ring) as load:
-        for intruder, cause in (clone, "is a clone"), (stranger, "another ring"):
-            assert intruder.start(wait=False).wait_exit() in (1, 78) and cause in intruder.log()
+        for intruder, cause in (clone, "is a clone"), (stranger, "a ring of its own"):
+            assert cause in refused_start(intruder)
         wait_until(lambda: any(f"refused node {name}" in node.log() for node in ring))
         ring[0].wait_log(f"refused node {stranger_name}")
     wait_settled(ring)
@@ -208,7 +207,7 @@ def test_clones_strangers_and_removed_nodes_are_refused_by_name(cluster, ring):
     ring[0].wait_stats(members_up=2)
     succeed(ring[0], "remove", "--force", name)
     wait_settled(ring[:2])
-    assert ring[2].start(wait=False).wait_exit() in (1, 78) and f"{name} was removed" in ring[2].log()
+    assert f"{name} was removed" in refused_start(ring[2])
     assert holds(ring[1], load.items)
 
 

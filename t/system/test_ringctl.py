@@ -10,7 +10,8 @@ import subprocess
 import pytest
 
 from harness import RINGCTL, Client, run, wait_settled, wait_until
-from operating import fill, holds, refusal, status, succeed, wait_healthy, wait_problem
+from operating import (fill, holds, refusal, refused_start, status, succeed, wait_healthy,
+                       wait_problem)
 
 FRAME = struct.Struct("<IBBH")
 REFUSED, CALL, LOCATE, SCAN, OFFER = range(5)
@@ -236,7 +237,7 @@ def test_set_aside_lets_the_founder_refill(ring):
     founder.stop()
     for path in (founder.data_dir / "table").glob("*.wt"):
         path.write_bytes(b"rubbish" * 4096)
-    assert founder.start(wait=False).wait_exit() in (1, 78) and "set-aside" in founder.log()
+    assert "set-aside" in refused_start(founder)
 
     assert founder.ringctl("set-aside", input="no\n").returncode == 1
     assert (founder.data_dir / "table").exists()
@@ -257,7 +258,7 @@ def test_an_interrupted_set_aside_is_refused_until_finished(node):
     node.stop()
     (node.data_dir / "FORMAT").write_text("")
     (node.data_dir / "ring").rename(node.data_dir / "predecessor")
-    assert node.start(wait=False).wait_exit() in (1, 78)
+    refused_start(node)
     assert "as before" in succeed(node, "set-aside", "--yes")
     assert node.start().stats()["curr_items"] == 0
 

@@ -101,9 +101,10 @@ static void malformed_frames_cost_only_the_link(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
     static const uint8_t frames[][8] = {
-        {3, 0, 0, 0, 0},  {3, 0, 0, 0, 1},  {3, 0, 0, 0, 3},     {3, 0, 0, 0, 4}, {3, 0, 0, 0, 5},
-        {3, 0, 0, 0, 6},  {3, 0, 0, 0, 7},  {3, 0, 0, 0, 8},     {3, 0, 0, 0, 9}, {3, 0, 0, 0, 10},
-        {3, 0, 0, 0, 31}, {3, 0, 0, 0, 99}, {0, 0, 0, 0xff, 32},
+        {3, 0, 0, 0, 0},  {3, 0, 0, 0, 1},     {3, 0, 0, 0, 3},  {3, 0, 0, 0, 4},  {3, 0, 0, 0, 5},
+        {3, 0, 0, 0, 6},  {3, 0, 0, 0, 7},     {3, 0, 0, 0, 8},  {3, 0, 0, 0, 9},  {3, 0, 0, 0, 10},
+        {3, 0, 0, 0, 11}, {3, 0, 0, 0, 12},    {3, 0, 0, 0, 13}, {3, 0, 0, 0, 14}, {3, 0, 0, 0, 31},
+        {3, 0, 0, 0, 99}, {0, 0, 0, 0xff, 32},
     };
     for (size_t i = 0; i < COUNT_OF(frames); i++) {
         struct peer *peer = ring_peer(n[0].ring, n[1].id);
@@ -152,7 +153,7 @@ static void reports_and_settings_reach_all(void **state)
     rig_await(*state, 3);
     rig_run(*state, 200);
     assert_int_equal(ring_hint_floor(n[0].ring), 0);
-    assert_int_equal(ring_remove(n[0].ring, n[1].id, true), RING_ACCEPTED);
+    assert_int_equal(RIG_VERDICT(*state, ring_write_off(n[0].ring, n[1].id)), RING_ACCEPTED);
     rig_await(*state, 2);
     assert_int_equal(ring_hint_floor(n[0].ring), 60);
 }

@@ -80,7 +80,7 @@ static void expect_waits_for_all_and_never_founds_twice(void **state)
     rig_run(*state, 20000);
     assert_false(n[0].joined || n[3].joined || n[4].joined);
     n[0].side = n[3].side = n[4].side = 0;
-    rig_await(*state, 6);
+    rig_await(*state, 5);
     assert_int_equal(ring_shape(n->ring)->ring_id, ring_id);
 }
 
@@ -213,6 +213,25 @@ static void a_leave_waits_for_partitions_and_hints(void **state)
     assert_int_equal(ring_member_count(n->ring), 2);
 }
 
+static void a_leave_outlasts_the_disk_of_the_first_to_hear_of_it(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 4);
+    assert_int_equal(ring_leave(n[3].ring, false), RING_ACCEPTED);
+    rig_run(*state, 100);
+    rig_crash(&n[0], false);
+    rig_crash(&n[1], false);
+    n[3].report.partitions_owned = 0;
+    rig_run(*state, 3000);
+    assert_int_equal(rig_member(&n[2], n[3].id).state, MEMBER_LEFT);
+    assert_false(ring_has_left(n[3].ring));
+    rig_crash(&n[2], false);
+    rig_start(&n[0]);
+    rig_start(&n[1]);
+    rig_run(*state, 1000);
+    assert_true(ring_has_left(n[3].ring));
+    assert_int_equal(ring_member_count(n->ring), 3);
+}
+
 static void concurrent_leaves_keep_one_member(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
@@ -231,24 +250,115 @@ static void removal_is_guarded_and_final(void **state)
     assert_int_equal(ring_remove(n->ring, n[3].id, true), RING_NODE_IS_UP);
     assert_int_equal(ring_remove(n->ring, n->id, true), RING_NODE_IS_SELF);
     assert_int_equal(ring_remove(n->ring, 5, true), RING_UNKNOWN_NODE);
-    rig_crash(&n[2], false);
     rig_crash(&n[3], false);
     rig_run(*state, 10);
-    assert_int_equal(ring_remove(n->ring, n[3].id, false), RING_ACCEPTED);
-    assert_int_equal(ring_remove(n->ring, n[2].id, false), RING_BELOW_REPLICAS);
+    n[2].needs = n[3].id;
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[3].id, true)), RING_NODE_IS_NEEDED);
+    n[2].needs = 0;
+    n[1].report.faults = FAULT_DISK_STALLED;
+    rig_run(*state, 200);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[3].id, true)), RING_NO_MAJORITY);
+    n[1].report.faults = 0;
+    rig_run(*state, 200);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[3].id, false)), RING_ACCEPTED);
     rig_await(*state, 3);
+    rig_crash(&n[2], false);
+    rig_run(*state, 10);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[2].id, false)),
+                     RING_BELOW_REPLICAS);
     assert_int_equal(ring_remove(n[1].ring, n[3].id, true), RING_NODE_IS_GONE);
     assert_false(ring_written_off(n[1].ring, n[3].id));
     assert_int_equal(ring_write_off(n->ring, n[3].id), RING_ACCEPTED);
-    assert_int_equal(ring_write_off(n->ring, n[2].id), RING_ACCEPTED);
+    assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[2].id)), RING_ACCEPTED);
     rig_await(*state, 2);
     assert_true(ring_written_off(n[1].ring, n[2].id) && ring_written_off(n[1].ring, n[3].id));
 
+    /* Its record lists four members, so it takes three to stop it. */
     rig_start(&n[3]);
-    rig_await(*state, 2);
+    rig_run(*state, 1000);
     char line[80];
     snprintf(line, sizeof line, "refused node " RING_ID_FORMAT " at n3: it was removed", n[3].id);
-    assert_true(n[3].fatal && rig_logged(n, line));
+    assert_true(rig_logged(n, line) && rig_logged(&n[3], "says that this node was removed"));
+    assert_int_equal(n[3].peers, 0);
+}
+
+static void a_removed_node_stops_on_the_word_of_a_majority(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    rig_crash(&n[2], false);
+    rig_run(*state, 10);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[2].id, true)), RING_ACCEPTED);
+    rig_await(*state, 2);
+    rig_start(&n[2]);
+    rig_await(*state, 2);
+    assert_true(n[2].fatal && rig_logged(&n[2], "was removed from the ring"));
+    assert_null(ring_rival(n->ring));
+}
+
+static void a_node_that_others_hear_is_not_taken_out(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    ring_disconnect(n->ring, ring_peer(n->ring, n[2].id), "a test");
+    ring_flush(n->ring);
+    n[2].frozen = true; /* for less time than it takes the third to notice */
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[2].id, true)),
+                     RING_NODE_IS_CUT_OFF);
+    assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[2].id)), RING_NODE_IS_CUT_OFF);
+}
+
+static void a_minority_that_writes_the_rest_off_harms_none_of_them(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *router = rig_add(*state, "n0 n1");
+    router->config.router = true;
+    rig_start(router);
+    rig_await(*state, 3);
+    n->side = 1;
+    rig_run(*state, 6000);
+    for (int i = 1; i < 3; i++) {
+        assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[i].id, true)),
+                         RING_NO_MAJORITY);
+        assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[i].id)), RING_ACCEPTED);
+    }
+    /* Each side grows, and the majority's newcomer knows nothing against the minority. */
+    struct rig_node *with_few = rig_add(*state, "n0 n1"), *with_most = rig_add(*state, "n1");
+    rig_start(with_few)->side = 1;
+    rig_start(with_most);
+    rig_run(*state, 1000);
+    rig_crash(with_most, false);
+    n[1].frozen = n[2].frozen = true;
+    n->side = with_few->side = 0;
+    rig_crash(router, false);
+    rig_start(with_most);
+    rig_run(*state, 500);
+    n[1].frozen = n[2].frozen = false;
+    rig_run(*state, 30000);
+    assert_true(n[1].ring && n[2].ring && n->ring && with_few->ring);
+    assert_int_equal(ring_members_up(n[1].ring), 3);
+    assert_int_equal(ring_member_count(with_most->ring), 4);
+    assert_int_equal(ring_member_count(n->ring), 2);
+    assert_true(ring_rival(n->ring)->of_this_ring && ring_rival(n[1].ring)->of_this_ring);
+}
+
+static void a_router_stays_with_members_that_a_minority_wrote_off(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *router = rig_add(*state, "n0");
+    router->config.router = true;
+    rig_start(router);
+    rig_await(*state, 3);
+    n->side = 1;
+    rig_run(*state, 6000);
+    for (int i = 1; i < 3; i++)
+        assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[i].id)), RING_ACCEPTED);
+    n->side = 0;
+    rig_run(*state, 10000);
+    assert_true(rig_sees_up(router, &n[1]) && rig_sees_up(router, &n[2]));
+    assert_false(rig_sees_up(router, n));
+}
+
+static void wipe(struct rig_node *node)
+{
+    rig_crash(node, false);
+    buffer_free(&node->disk);
 }
 
 static void take_placement(const struct rig_node *node, uint64_t (*owners)[3], uint64_t renamed)
@@ -267,13 +377,13 @@ static void a_replacement_gets_exactly_the_old_places(void **state)
     struct rig_node *n = rig_ring(*state, 6);
     uint64_t old = n[2].id;
     take_placement(&n[1], before, old);
-    rig_crash(&n[2], false);
-    buffer_free(&n[2].disk);
+    wipe(&n[2]);
+    strcpy(n[2].address, "elsewhere");
     rig_start(&n[2]);
     rig_await(*state, 7);
     assert_int_equal(ring_find_member(n[2].ring, "n2", &found), RING_ACCEPTED);
     assert_int_equal(found, old);
-    assert_int_equal(ring_replace(n[2].ring, found), RING_ACCEPTED);
+    assert_int_equal(RIG_VERDICT(*state, ring_replace(n[2].ring, found)), RING_ACCEPTED);
     rig_await(*state, 6);
     take_placement(&n[1], after, n[2].id);
     assert_memory_equal(before, after, sizeof before);
@@ -289,6 +399,129 @@ static void a_replacement_gets_exactly_the_old_places(void **state)
     take_placement(&n[1], after, n->id);
     assert_memory_equal(before, after, sizeof before);
     assert_int_equal(rig_member(&n[1], old).state, MEMBER_REMOVED);
+}
+
+static void an_empty_founder_is_found_by_its_peers_whenever_it_starts(void **state)
+{
+    uint64_t before[PARTITIONS][3], after[PARTITIONS][3];
+    struct rig_node *n = rig_ring(*state, 4);
+    for (unsigned away_ms = 0; away_ms < 12000; away_ms += 777) {
+        take_placement(&n[1], before, n->id);
+        wipe(n);
+        rig_run(*state, away_ms);
+        rig_start(n);
+        rig_await(*state, 4);
+        take_placement(&n[1], after, n->id);
+        assert_memory_equal(before, after, sizeof before);
+    }
+}
+
+static void an_empty_member_waits_until_it_can_be_refilled(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    uint64_t old = n[2].id;
+    wipe(&n[2]);
+    rig_crash(&n[1], false);
+    rig_start(&n[2]);
+    n->needs = old;
+    rig_run(*state, 5000);
+    assert_true(!n[2].joined && strstr(ring_obstacle(n[2].ring), "no caught-up majority"));
+    assert_int_equal(rig_member(n, old).state, MEMBER_ACTIVE);
+    rig_start(&n[1]);
+    n->needs = 0;
+    rig_await(*state, 3);
+    assert_int_equal(ring_replaced(n[2].ring), old);
+}
+
+static void an_old_record_is_brought_up_to_date_before_it_is_used(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 1);
+    struct buffer alone = {0};
+    buffer_put(&alone, n->disk.bytes, n->disk.size);
+    for (int i = 0; i < 2; i++)
+        rig_start(rig_add(*state, "n0"));
+    rig_await(*state, 3);
+    wipe(n);
+    n->disk = alone;
+    rig_run(*state, 10000);
+    for (rig_start(n); !n->joined;)
+        rig_run(*state, 1);
+    assert_int_equal(ring_member_count(n->ring), 3);
+    rig_await(*state, 3);
+
+    struct buffer of_three = {0};
+    buffer_put(&of_three, n->disk.bytes, n->disk.size);
+    rig_start(rig_add(*state, "n1"));
+    rig_await(*state, 4);
+    wipe(n);
+    n->disk = of_three;
+    rig_start(n)->disk_stuck = true;
+    rig_run(*state, 2000);
+    assert_int_equal(n->peers, 0);
+    n->disk_stuck = false;
+    rig_await(*state, 4);
+}
+
+static void restart_with_seeds(struct rig_node *node)
+{
+    rig_crash(node, false);
+    node->config.advertise = node->address;
+    node->config.seed_count = node->config.expect = 3;
+    rig_start(node);
+}
+
+/* Lone nodes, with a peer address or without, are given --join at about the same time. */
+static void lone_nodes_without_items_make_one_ring(void **state)
+{
+    (void)state;
+    for (unsigned seed = 0; seed < 32; seed++) {
+        struct rig *rig = rig_new(seed);
+        for (unsigned i = 0; i < 3; i++) {
+            struct rig_node *node = rig_add(rig, "n0 n1 n2");
+            node->config.seed_count = 0;
+            node->config.advertise = seed >> i & 1 ? node->address : NULL;
+            rig_start(node);
+        }
+        rig_run(rig, 2000);
+        for (unsigned i = 0; i < 3; i++) {
+            restart_with_seeds(&rig->nodes[i]);
+            rig_run(rig, seed / 8 * 450);
+        }
+        rig_await(rig, 3);
+        for (unsigned i = 0; i < 3; i++)
+            assert_false(rig->nodes[i].fatal);
+        rig_free(rig);
+    }
+}
+
+static void a_lone_node_with_items_joins_nothing(void **state)
+{
+    struct rig_node *n = rig_add(*state, "n0 n1 n2");
+    n->config.seed_count = 0;
+    n->config.advertise = NULL;
+    n->report.items = 1;
+    rig_start(n);
+    rig_await(*state, 1);
+    restart_with_seeds(n);
+    while (n->ring) {
+        assert_false(n->joined);
+        rig_run(*state, 1);
+    }
+    assert_true(n->disk.size && rig_logged(n, "start it without --join"));
+}
+
+static void a_router_follows_a_ring_that_is_rebuilt(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3), *router = rig_add(*state, "nowhere n0");
+    router->config.router = true;
+    rig_start(router);
+    rig_await(*state, 3);
+    for (int i = 0; i < 3; i++)
+        wipe(&n[i]);
+    for (int i = 0; i < 3; i++)
+        rig_start(&n[i]);
+    rig_await(*state, 3);
+    assert_int_equal(ring_shape(router->ring)->ring_id, ring_shape(n->ring)->ring_id);
 }
 
 static void a_clone_stops_and_the_original_does_not(void **state)
@@ -328,7 +561,9 @@ static void another_ring_is_refused_and_harms_nobody(void **state)
     struct rig_node *n = rig_ring(*state, 3), *stranger = rig_add(*state, "n1");
     stranger->config.seed_count = 0;
     rig_start(stranger);
-    rig_run(*state, 100);
+    struct rig_node *fellow = rig_start(rig_add(*state, "n3"));
+    rig_run(*state, 2000);
+    rig_crash(fellow, false);
     rig_crash(stranger, false);
     stranger->config.seed_count = 1;
     rig_start(stranger);
@@ -336,13 +571,16 @@ static void another_ring_is_refused_and_harms_nobody(void **state)
     assert_true(stranger->fatal && rig_logged(stranger, "to another ring"));
     assert_true(rig_logged(&n[1], "at n3: it belongs to another ring"));
 
-    /* The only seed loses its disk and founds a ring of its own, while the others restart. */
+    /* The only seed loses its disk and founds a ring of its own, while the others are down. */
     for (int i = 0; i < 3; i++)
         rig_crash(&n[i], false);
     buffer_free(&n->disk);
-    for (int i = 0; i < 3; i++)
+    rig_start(n);
+    rig_run(*state, 2000);
+    for (int i = 1; i < 3; i++)
         rig_start(&n[i]);
     rig_run(*state, 40000);
+    assert_false(ring_rival(n->ring)->of_this_ring || ring_rival(n[1].ring)->of_this_ring);
     assert_true(rig_sees_up(&n[1], &n[2]) && !n->fatal);
     assert_int_equal(ring_member_count(n->ring), 1);
 }
@@ -360,9 +598,20 @@ int main(void)
         RIG_TEST(changed_addresses_zones_and_weights_spread),
         RIG_TEST(eviction_takes_every_member_up_or_not),
         RIG_TEST(a_leave_waits_for_partitions_and_hints),
+        RIG_TEST(a_leave_outlasts_the_disk_of_the_first_to_hear_of_it),
         RIG_TEST(concurrent_leaves_keep_one_member),
         RIG_TEST(removal_is_guarded_and_final),
+        RIG_TEST(a_removed_node_stops_on_the_word_of_a_majority),
+        RIG_TEST(a_node_that_others_hear_is_not_taken_out),
+        RIG_TEST(a_minority_that_writes_the_rest_off_harms_none_of_them),
+        RIG_TEST(a_router_stays_with_members_that_a_minority_wrote_off),
         RIG_TEST(a_replacement_gets_exactly_the_old_places),
+        RIG_TEST(an_empty_founder_is_found_by_its_peers_whenever_it_starts),
+        RIG_TEST(an_empty_member_waits_until_it_can_be_refilled),
+        RIG_TEST(an_old_record_is_brought_up_to_date_before_it_is_used),
+        RIG_TEST(lone_nodes_without_items_make_one_ring),
+        RIG_TEST(a_lone_node_with_items_joins_nothing),
+        RIG_TEST(a_router_follows_a_ring_that_is_rebuilt),
         RIG_TEST(a_clone_stops_and_the_original_does_not),
         RIG_TEST(a_restart_after_a_power_cut_is_no_clone),
         RIG_TEST(another_ring_is_refused_and_harms_nobody),

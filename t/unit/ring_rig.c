@@ -89,6 +89,15 @@ static void host_fatal(void *context, const char *line)
     host_log(context, LOG_LEVEL_ERROR, line);
 }
 
+static bool host_discard(void *context, const struct ring_shape *shape)
+{
+    struct rig_node *node = context;
+    assert_true(!node->joined && shape->ring_id);
+    if (!node->report.items)
+        buffer_free(&node->disk);
+    return !node->report.items;
+}
+
 /* ---- The layer above ---- */
 
 struct counts {
@@ -140,6 +149,11 @@ static bool user_receive(void *context, struct peer *peer, struct message *messa
         ((struct rig_node *)context)->frames++;
     }
     return true;
+}
+
+static bool user_needs(void *context, uint64_t id)
+{
+    return ((struct rig_node *)context)->needs == id;
 }
 
 void rig_send(struct rig_node *node, const struct rig_node *to, size_t padding, bool lazily)
@@ -219,10 +233,10 @@ struct instant rig_now(const struct rig_node *node)
 
 struct rig_node *rig_start(struct rig_node *node)
 {
-    struct ring_host host = {node,      host_dial, host_send, host_hang_up,
-                             host_save, host_log,  host_fatal};
-    struct ring_user user = {node,         user_joined, user_connected, user_disconnected,
-                             user_changed, user_receive};
+    struct ring_host host = {node,      host_dial, host_send,  host_hang_up,
+                             host_save, host_log,  host_fatal, host_discard};
+    struct ring_user user = {node,         user_joined,  user_connected, user_disconnected,
+                             user_changed, user_receive, user_needs};
     assert_null(node->ring);
     node->config.random_seed = random_next(&node->rig->random);
     node->config.saved = reader_of(node->disk.bytes, node->disk.size);
@@ -341,6 +355,10 @@ static void take_turn(struct rig_node *node)
     for (struct end *end = TAILQ_FIRST(&node->ends), *next; end; end = next) {
         next = TAILQ_NEXT(end, in_node);
         serve_end(end);
+    }
+    if (ring_superseded(node->ring)) {
+        ring_start_over(node->ring);
+        node->joined = false;
     }
     if (node->joined)
         ring_report(node->ring, &node->report);

@@ -39,6 +39,7 @@ struct rig_node {
     uint64_t boot_id;
     int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
     bool frozen, deaf, disk_stuck;
+    uint64_t needs;                  /* the node that its partitions cannot do without */
     unsigned side;                   /* nodes on different sides cannot reach each other */
     const struct rig_node *cut_from; /* nor can these two */
     size_t bytes_per_step;           /* that it takes from each link; 0 is all */
@@ -81,6 +82,15 @@ void rig_run(struct rig *rig, uint64_t milliseconds);
 bool rig_agrees(const struct rig *rig, unsigned members);
 /* Runs until then and returns the milliseconds that it took, or fails the test. */
 uint64_t rig_await(struct rig *rig, unsigned members);
+
+/* Repeats an operator's call while the members are being polled. */
+#define RIG_VERDICT(rig, call)                                                           \
+    __extension__({                                                                      \
+        enum ring_verdict verdict;                                                       \
+        for (int tries = 0; (verdict = (call)) == RING_POLLING && tries < 5000; tries++) \
+            rig_run(rig, 1);                                                             \
+        verdict;                                                                         \
+    })
 
 /* Prints the logs and fails the test. */
 void rig_fail(const struct rig *rig, const char *why);

@@ -158,6 +158,7 @@ static void downtime_is_the_least_that_the_wall_clocks_claim(void **state)
 static void time_goes_on_from_a_clock_that_was_ahead(void **state)
 {
     struct rig_node *n = rig_add(*state, "");
+    n->config.advertise = NULL;
     n->skew_us = YEAR_US;
     rig_start(n);
     rig_await(*state, 1);

@@ -74,6 +74,8 @@ static const char *condition_of(const struct ring_member *member)
 {
     if (!member->up)
         return "down";
+    if (member->report.faults)
+        return "faulty";
     if (member->state == MEMBER_LEAVING)
         return "leaving";
     return member_unsettled_partitions(member) ? "syncing" : "up";
@@ -88,6 +90,7 @@ static json_t *member_report(const struct ring_member *member)
                   text(member->zone), "weight", member->weight_milli / 1000.0, "self", member->self,
                   "up", member->up, "state", member_state_name(member->state), "condition",
                   condition_of(member), "settings", text(member->settings));
+    json_object_set_new(report, "evicts", json_boolean(member->evicts));
     json_object_set_new(report, "share", number(member->share));
     json_object_set_new(report, "partitions_owned", number(own->partitions_owned));
     json_object_set_new(report, "partitions_led", number(member->up ? own->partitions_led : 0));
@@ -136,16 +139,51 @@ static void refresh_own_report(struct situation *situation)
     }
 }
 
+/* Finds a zone that some partitions cannot do without, and counts them. */
+static void find_vital_zone(struct situation *situation, const struct ring *ring)
+{
+    for (uint32_t partition = 0; partition < situation->shape->partitions; partition++) {
+        uint64_t ids[REPLICAS_MAX];
+        const char *zones[REPLICAS_MAX];
+        unsigned count = ring_preference(ring, partition, ids, situation->shape->replicas);
+        for (unsigned i = 0; i < count; i++)
+            zones[i] = find_member(&situation->roster, ids[i])->zone;
+        for (unsigned i = 0; i < count; i++) {
+            unsigned sharing = 0;
+            for (unsigned j = 0; j < count; j++)
+                sharing += !strcmp(zones[i], zones[j]);
+            if (sharing * 2 >= count &&
+                (!situation->vital_zone || !strcmp(situation->vital_zone, zones[i]))) {
+                situation->vital_zone = zones[i];
+                situation->vital_partitions++;
+                break;
+            }
+        }
+    }
+}
+
+static bool spans_zones(const struct member_list *roster)
+{
+    for (size_t i = 1; i < roster->count; i++)
+        if (strcmp(roster->members[i].zone, roster->members[0].zone) != 0)
+            return true;
+    return false;
+}
+
 json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
     struct situation situation = {.options = daemon->options,
                                   .stopping = daemon->stopping,
+                                  .obstacle = ring_obstacle(node_ring(node)),
+                                  .rival = ring_rival(node_ring(node)),
                                   .roster = list_members(node_ring(node), false)};
     readings_take(&situation.readings, daemon);
     refresh_own_report(&situation);
     bool joined = situation.readings.node.joined;
     if (joined)
         situation.shape = ring_shape(node_ring(node));
+    if (joined && spans_zones(&situation.roster))
+        find_vital_zone(&situation, node_ring(node));
 
     json_t *members = json_array();
     for (size_t i = 0; i < situation.roster.count; i++)
@@ -225,7 +263,8 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
     const struct ring *ring = node_ring(node);
     struct node_partition view;
     node_partition(node, partition, &view);
-    if (view.owner_count == 0)
+    /* Of a partition that it neither keeps nor has heard of since its start, it knows no more. */
+    if (!view.epoch && !view.voter)
         view.owner_count =
             ring_preference(ring, partition, view.owners, ring_shape(ring)->replicas);
 
@@ -254,6 +293,12 @@ json_t *report_losses(const struct node *node)
     uint32_t partitions = ring_shape(node_ring(node))->partitions;
     for (uint32_t i = 0; i < partitions; i++)
         weigh_partition(&losses, node, i);
+    /* A minority keeps no member that it cannot reach, which might bring two histories together. */
+    if (ring_members_up(node_ring(node)) * 2 <= ring_member_count(node_ring(node)))
+        for (size_t i = 0; i < losses.roster.count; i++) {
+            const struct ring_member *member = &losses.roster.members[i];
+            losses.blocking[i] |= !member->up && member->state <= MEMBER_LEAVING;
+        }
 
     json_t *nodes = json_array();
     for (size_t i = 0; i < losses.roster.count; i++)

@@ -7,6 +7,8 @@
 #include "base/check.h"
 #include "proto/control.h"
 
+#define DISK_SPACE_REMEDY "Free or add disk space, or add a node."
+
 enum severity {
     SEVERITY_ERROR,    /* requests fail */
     SEVERITY_WARNING,  /* needs the operator */
@@ -75,15 +77,35 @@ static void examine_service(struct findings *findings)
 
 static void examine_disk(struct findings *findings)
 {
-    static const char remedy[] = "Free or add disk space, add a node, or set --disk-limit.";
     const struct store_metrics *store = &findings->situation->readings.store;
     if (store->disk_full)
-        find(findings, SEVERITY_ERROR, "disk-full", remedy,
+        find(findings, SEVERITY_ERROR, "disk-full", DISK_SPACE_REMEDY,
              "This node's disk is full, so it refuses writes.");
     else if (store->disk_low)
-        find(findings, SEVERITY_WARNING, "disk-low", remedy,
+        find(findings, SEVERITY_WARNING, "disk-low", DISK_SPACE_REMEDY,
              "This node's disk is nearly full: %" PRIu64 " MB are free.",
              store->disk_free_bytes / 1000000);
+}
+
+static void examine_rival(struct findings *findings)
+{
+    const struct ring_rival *rival = findings->situation->rival;
+    if (rival && rival->of_this_ring)
+        find(findings, SEVERITY_WARNING, "ring-split",
+             "Neither side is overwritten. Choose the side to keep, and save what the other has "
+             "with ringctl backup. Then stop the other's nodes, run ringctl set-aside on each, and "
+             "start them with --join.",
+             "Node " RING_ID_FORMAT " (%s) runs, but its side and this one have parted: one has "
+             "removed members of the other. They may hold different data.",
+             rival->id, rival->address);
+    else if (rival)
+        find(findings, SEVERITY_WARNING, "other-ring",
+             "Clients that use both see different data. If they should be one ring, save one with "
+             "ringctl backup, and let its nodes join the other after ringctl set-aside. If not, "
+             "correct --join, and remove members whose addresses have passed to the other ring.",
+             "Node " RING_ID_FORMAT " (%s) is of another ring, and one of the two keeps dialing "
+             "the other.",
+             rival->id, rival->address);
 }
 
 /* ---- Members ---- */
@@ -142,6 +164,46 @@ static const struct ring_member *model_member(const struct member_list *roster)
     return model;
 }
 
+static void examine_faults(struct findings *findings, const struct ring_member *member)
+{
+    static const struct {
+        enum member_fault bit;
+        const char *code, *what, *remedy;
+    } faults[] = {
+        {FAULT_DISK_STALLED, "disk-stalled", "has a disk that is hung or very slow",
+         "Mend its disk; it then catches up by itself. Until then, stop no other node."},
+        {FAULT_DISK_FULL, "disk-full", "has a full disk", DISK_SPACE_REMEDY},
+        {FAULT_ROLLED_BACK, "rolled-back", "has data that went back in time",
+         "The others refill it; ringctl wait shows the progress. Until then, stop no other node."},
+        {FAULT_DIVERGED, "diverged", "has a history that differs from that of other replicas",
+         "Neither is overwritten. Keep both data directories; its log names the other node. Stop "
+         "the node whose history is to give way, and run ringctl set-aside there."},
+    };
+    uint32_t bits = member->report.faults;
+    if (member->self && findings->situation->readings.store.disk_full)
+        bits &= ~(uint32_t)FAULT_DISK_FULL; /* examine_disk has said so */
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (bits & faults[i].bit)
+            find(findings, SEVERITY_WARNING, faults[i].code, faults[i].remedy,
+                 "Node " RING_ID_FORMAT " (%s) %s, and counts as down.", member->id,
+                 member->address, faults[i].what);
+}
+
+static void examine_eviction(struct findings *findings)
+{
+    const struct member_list *roster = &findings->situation->roster;
+    const struct ring_member *asking = NULL, *declining = NULL;
+    for (size_t i = 0; i < roster->count; i++)
+        *(roster->members[i].evicts ? &asking : &declining) = &roster->members[i];
+    if (asking && declining)
+        find(findings, SEVERITY_NOTICE, "eviction-differs",
+             "Make the nodes alike in --disk-limit, --memory-only and -M. Once all ask for "
+             "eviction, the ring deletes items to make room.",
+             "Node " RING_ID_FORMAT " (%s) asks for eviction and node " RING_ID_FORMAT
+             " (%s) does not, so nothing is evicted, and a node at its limit counts as full.",
+             asking->id, asking->address, declining->id, declining->address);
+}
+
 static void examine_member(struct findings *findings, const struct ring_member *member)
 {
     if (!member->up)
@@ -151,10 +213,16 @@ static void examine_member(struct findings *findings, const struct ring_member *
              "Node " RING_ID_FORMAT " (%s) does not answer.", member->id, member->address);
     else if (member->clock_known && (uint64_t)llabs(member->clock_offset_us) > RING_SKEW_WARNING_US)
         find(findings, SEVERITY_WARNING, "clock-skew",
-             "Check its time service. The ring goes by the median of its members' clocks.",
+             "Check its time service. TTLs do not depend on it; absolute expiry times go by the "
+             "median.",
              "The clock of node " RING_ID_FORMAT " (%s) is %.1f s %s.", member->id, member->address,
              (double)llabs(member->clock_offset_us) / SECOND_US,
              member->clock_offset_us > 0 ? "ahead" : "behind");
+    if (member->up && member->relayed_by)
+        find(findings, SEVERITY_WARNING, "link-relayed",
+             "Mend the network between this node and that one.",
+             "Node " RING_ID_FORMAT " (%s) is reached only through node " RING_ID_FORMAT ".",
+             member->id, member->address, member->relayed_by);
 }
 
 static void examine_members(struct findings *findings)
@@ -164,6 +232,8 @@ static void examine_members(struct findings *findings)
     const struct ring_member *model = model_member(roster);
     for (size_t i = 0; i < roster->count; i++) {
         examine_member(findings, &roster->members[i]);
+        if (roster->members[i].up)
+            examine_faults(findings, &roster->members[i]);
         if (model)
             compare_settings(findings, &roster->members[i], model);
     }
@@ -171,6 +241,11 @@ static void examine_members(struct findings *findings)
         find(findings, SEVERITY_NOTICE, "few-members", "Start more nodes with --join.",
              "The ring has members for only %zu of its %" PRIu32 " replicas.", roster->count,
              situation->shape->replicas);
+    if (situation->vital_zone)
+        find(findings, SEVERITY_NOTICE, "few-zones",
+             "To outlast the loss of a zone, a ring needs three zones and three replicas.",
+             "The loss of zone \"%s\" would leave %" PRIu32 " partitions without a majority.",
+             situation->vital_zone, situation->vital_partitions);
 }
 
 /* Returns the partitions that the member with the most has still to settle. */
@@ -179,8 +254,10 @@ static uint32_t examine_movement(struct findings *findings)
     const struct member_list *roster = &findings->situation->roster;
     const struct node_metrics *node = &findings->situation->readings.node;
     bool all_up = node->members_up == node->members;
+    for (size_t i = 0; i < roster->count; i++)
+        all_up &= !(roster->members[i].report.faults & ~(uint32_t)FAULT_ROLLED_BACK);
     const char *remedy = all_up ? "This ends by itself; ringctl wait shows the progress."
-                                : "This may have to wait for the nodes that are down.";
+                                : "This may have to wait for the nodes that are down or faulty.";
     uint32_t most = 0;
     uint64_t hints = 0;
     bool leaving = false;
@@ -223,13 +300,16 @@ json_t *report_problems(const struct situation *situation)
     if (situation->shape) {
         examine_service(&findings);
         examine_disk(&findings);
+        examine_rival(&findings);
         examine_members(&findings);
+        examine_eviction(&findings);
         to_settle = examine_movement(&findings);
     } else {
         find(&findings, SEVERITY_ERROR, "not-joined",
              "Check that the nodes in --join run (all of --expect, for a new ring) and share this "
              "node's secret. The log says why each link failed.",
-             "This node has not joined a ring, so it answers every request with an error.");
+             "This node has not joined a ring, so it answers every request with an error%s%s.",
+             *situation->obstacle ? ": " : "", situation->obstacle);
     }
 
     const char *health = health_of(&findings);

@@ -17,6 +17,10 @@ struct situation {
     struct member_list roster;      /* active and leaving members */
     struct readings readings;
     bool stopping;
+    const char *obstacle;           /* see ring_obstacle */
+    const struct ring_rival *rival; /* or NULL */
+    const char *vital_zone;         /* whose loss would cost majorities; NULL if none would */
+    uint32_t vital_partitions;
 };
 
 /* How many of its partitions a member has still to receive, give away or catch up on. */

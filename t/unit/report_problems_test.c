@@ -78,12 +78,42 @@ static void hints_for_a_dead_node_are_not_waited_for(void **state)
     expect("unhealthy", true, "(\\x1b[2J) does not answer");
 }
 
+static void a_fault_of_any_member_is_named(void **state)
+{
+    (void)state;
+    static const char *const words[] = {"hung", "full disk", "back in time", "history"};
+    for (unsigned bit = 0; bit < 4; bit++) {
+        members[2].report.faults = 1u << bit;
+        expect("unhealthy", true, words[bit]);
+        expect("unhealthy", true, "0000000000000003");
+    }
+}
+
+static void a_relayed_link_is_named(void **state)
+{
+    (void)state;
+    members[1].relayed_by = 3;
+    expect("unhealthy", true, "only through node 0000000000000003");
+}
+
+static void a_disagreement_about_eviction_is_named(void **state)
+{
+    (void)state;
+    members[0].evicts = members[2].evicts = true;
+    expect("healthy", true, "node 0000000000000002 (host:1) does not");
+    members[1].evicts = true;
+    expect("healthy", true, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_clock_is_reported_beyond_the_limit, make_healthy),
         cmocka_unit_test_setup(the_worst_comes_first, make_healthy),
         cmocka_unit_test_setup(hints_for_a_dead_node_are_not_waited_for, make_healthy),
+        cmocka_unit_test_setup(a_fault_of_any_member_is_named, make_healthy),
+        cmocka_unit_test_setup(a_relayed_link_is_named, make_healthy),
+        cmocka_unit_test_setup(a_disagreement_about_eviction_is_named, make_healthy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

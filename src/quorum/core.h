@@ -228,6 +228,12 @@ static inline bool contact_unfit(const struct contact *contact)
     return contact->stalled || contact->room == ROOM_FULL;
 }
 
+static inline const struct state *latest_state(const struct partition *partition)
+{
+    return state_supersedes(&partition->known, &partition->accepted) ? &partition->known
+                                                                     : &partition->accepted;
+}
+
 static inline void core_sync(struct node *node)
 {
     node->sync_wanted = store_progress(node->store)->appended;

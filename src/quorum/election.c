@@ -154,12 +154,6 @@ static void stand(struct node *node, struct partition *partition, struct state s
         ask(partition, core_contact(node, state.ids[slot]));
 }
 
-static const struct state *latest_state(const struct partition *partition)
-{
-    return state_supersedes(&partition->known, &partition->accepted) ? &partition->known
-                                                                     : &partition->accepted;
-}
-
 /* How many live voters should stand before this node. */
 static unsigned betters(struct node *node, const struct partition *partition,
                         const struct state *state)

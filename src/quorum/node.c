@@ -264,19 +264,21 @@ static void report(struct node *node)
     struct store_metrics stored;
     node_metrics(node, &metrics);
     store_metrics(node->store, &stored);
-    ring_report(node->ring, &(struct ring_report){
-                                .hint_floor = hints_floor(node),
-                                .hints = hints_count(node),
-                                .partitions_owned = (uint32_t)metrics.partitions_owned,
-                                .partitions_led = (uint32_t)metrics.partitions_led,
-                                .partitions_unsettled =
-                                    MAX(metrics.partitions_behind, metrics.partitions_moving),
-                                .items = stored.curr_items,
-                                .bytes = stored.bytes,
-                                .faults = (node->self.stalled ? FAULT_DISK_STALLED : 0) |
-                                          (node->self.room == ROOM_FULL ? FAULT_DISK_FULL : 0) |
-                                          (metrics.partitions_rolled_back ? FAULT_ROLLED_BACK : 0),
-                            });
+    ring_report(
+        node->ring,
+        &(struct ring_report){
+            .hint_floor = hints_floor(node),
+            .hints = hints_count(node),
+            .partitions_owned = (uint32_t)metrics.partitions_owned,
+            .partitions_led = (uint32_t)metrics.partitions_led,
+            .partitions_unsettled = MAX(metrics.partitions_behind, metrics.partitions_moving),
+            .items = stored.curr_items,
+            .bytes = stored.bytes,
+            .faults = (node->self.stalled ? FAULT_DISK_STALLED : 0) |
+                      (node->self.room == ROOM_FULL ? FAULT_DISK_FULL : 0) |
+                      (metrics.partitions_rolled_back ? FAULT_ROLLED_BACK : 0) |
+                      (node->now.steady_us < node->runs.warn_at_us ? FAULT_DIVERGED : 0),
+        });
     events_log(node, &metrics);
     rollback_save(node);
     witness_tidy(node);
@@ -427,8 +429,7 @@ static bool takes_requests(const struct node *node)
     return node->partitions && !ring_superseded(node->ring);
 }
 
-/* A router whose ring was rebuilt joins the new one, once its requests to the old one have ended.
- */
+/* A router whose ring was rebuilt joins the new one, once its old requests have ended. */
 static void start_over(struct node *node)
 {
     ring_start_over(node->ring);

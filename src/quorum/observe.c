@@ -24,6 +24,8 @@ static bool as_placed(const struct node *node, const struct partition *partition
 static bool at_risk(const struct partition *partition)
 {
     unsigned others = route_up(partition) & ~(1u << partition->own_slot);
+    FOR_EACH_BIT (slot, others)
+        others &= ~((unsigned)contact_unfit(partition->listed[slot]) << slot);
     if (partition->lead)
         others &= partition->lead->in_step;
     return !voters_agree(state_voters(&partition->known), others);
@@ -100,9 +102,7 @@ static bool set_survives(unsigned set, unsigned up, unsigned removed)
 
 static bool partition_needs(const struct node *node, const struct partition *partition, uint64_t id)
 {
-    const struct state *state = partition->known.stamp > partition->accepted.stamp
-                                    ? &partition->known
-                                    : &partition->accepted;
+    const struct state *state = latest_state(partition);
     if (!state->stamp) {
         /* It has never heard who owns this one. Any owner that answers will speak for it. */
         uint64_t ids[REPLICAS_MAX];

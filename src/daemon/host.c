@@ -219,6 +219,8 @@ static void configure(struct host *host, const struct options *options)
         .hint_limit_bytes = options->hint_limit_mb << 20,
         .memory_only = options->memory_only,
         .boot_id = boot_id(),
+        .volatile_record = volatile_memory_open(&host->volatile_memory,
+                                                host->dir ? data_dir_path(host->dir) : NULL),
     };
 }
 
@@ -262,9 +264,12 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
 
 void host_close(struct host *host)
 {
-    if (host->daemon->turns->node)
-        node_close(host->daemon->turns->node);
+    struct node *node = host->daemon->turns->node;
+    bool stopped_cleanly = node && node_stopped(node);
+    if (node)
+        node_close(node);
     close_store(host);
+    volatile_memory_close(&host->volatile_memory, stopped_cleanly);
     if (host->saver)
         offload_cancel(host->saver, true);
     links_close(host->links);

@@ -3,6 +3,7 @@
 #define DAEMON_HOST_H
 
 #include "daemon/daemon.h"
+#include "daemon/volatile_memory.h"
 #include "net/links.h"
 #include "net/offload.h"
 #include "store/data_dir.h"
@@ -13,6 +14,7 @@ struct host {
     struct node_config config;
     struct buffer settings, saved, predecessor;
     struct data_dir *dir; /* NULL on a node that keeps nothing */
+    struct volatile_memory volatile_memory;
     struct disk *disk;
     struct prefaulter *prefaulter;
     struct links *links;
@@ -25,8 +27,7 @@ struct host {
     struct chore tell_saved;
 };
 
-/* What can be known of the data directory without locking it: 0, or an exit status after logging.
- */
+/* Checks the data directory without locking it. Returns 0, or an exit status after logging. */
 int host_check(const struct options *options);
 /*
  * `host` starts as all zeroes. Locks the data directory and opens `daemon->turns->node`; false

@@ -1,6 +1,7 @@
 """The command line, config files, and the process as its supervisor sees it."""
 import os
 import pwd
+import re
 import signal
 import socket
 import stat
@@ -173,6 +174,22 @@ def test_root_becomes_the_user_who_then_owns_the_data(cluster):
         node.stop()
         for path in [data, *data.rglob("*")]:
             assert (path.stat().st_uid, path.stat().st_mode & 0o077) == (nobody, 0), path
+
+
+def test_the_volatile_record_outlasts_a_crash_but_not_a_clean_stop(node):
+    def mapped():
+        maps = Path(f"/proc/{node.process.pid}/maps").read_text()
+        return re.findall(r"/dev/shm/ringcached-\w+", maps)
+    record, = map(Path, mapped())
+    with node.connect() as client:
+        assert client.set("k", "v") == b"STORED"
+    wait_until(lambda: any(record.read_bytes()), "the node's position")
+    node.kill()
+    assert any(record.read_bytes())
+    node.start()
+    assert mapped() == [str(record)]
+    node.stop()
+    assert not record.exists()
 
 
 def test_shutdown_needs_its_option(cluster, node):

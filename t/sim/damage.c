@@ -70,8 +70,9 @@ static unsigned copies(const struct world *world)
 static uint64_t wounded_by(const struct world *world, enum damage_kind kind)
 {
     uint64_t machines = 0;
-    for (unsigned i = 0; i < world->machine_count && i < 64; i++)
-        machines |= (uint64_t)(world->damage->wounds[i].kind == kind) << i;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (world->damage->wounds[i].kind == kind)
+            machines |= machine_bit(world->machines[i]);
     return machines;
 }
 

@@ -1,18 +1,18 @@
 #include "faults.h"
 
+#include <inttypes.h>
+
 #include "clients.h"
 #include "damage.h"
 #include "disk.h"
 #include "machine.h"
 #include "network.h"
-#include "ring/members.h"
 
 #define SPAN_MAX_US (4 * SECOND_US)
 #define MONTH_US (30 * 24 * 3600 * SECOND_US)
 #define ABSENCE_US (8 * SECOND_US) /* of the month, this much is lived through */
 #define RESTART_POLL_US (5 * MILLISECOND_US)
 #define NOTICE_US (200 * MILLISECOND_US) /* until all nodes know that a disk has room again */
-#define JOINS_MAX 4
 
 static struct machine *any_machine(struct world *world)
 {
@@ -28,16 +28,6 @@ struct machine *faults_victim(struct world *world)
     return machine;
 }
 
-static unsigned count_staying(const struct world *world)
-{
-    unsigned count = 0;
-    for (unsigned i = 0; i < world->machine_count; i++) {
-        const struct machine *machine = world->machines[i];
-        count += machine_is_member(machine) && !machine->leaving && machine->id;
-    }
-    return count;
-}
-
 void faults_end_with(world_action *action, struct machine *machine, uint64_t span_us,
                      uint64_t detail)
 {
@@ -45,9 +35,15 @@ void faults_end_with(world_action *action, struct machine *machine, uint64_t spa
     world_schedule(machine->world, span_us, action, machine, detail);
 }
 
+void faults_end(struct world *world, void *subject, uint64_t detail)
+{
+    (void)subject, (void)detail;
+    world->faults_active--;
+}
+
 /* ---- The network ---- */
 
-static bool break_link(struct machine *victim, uint64_t span_us)
+bool fault_break_link(struct machine *victim, uint64_t span_us)
 {
     (void)span_us;
     network_break(victim);
@@ -60,7 +56,7 @@ static void end_delay(struct world *world, void *subject, uint64_t lag_us)
     world->faults_active--;
 }
 
-static bool delay(struct machine *victim, uint64_t span_us)
+bool fault_delay(struct machine *victim, uint64_t span_us)
 {
     uint64_t lag_us = world_span(victim->world, 500 * MILLISECOND_US);
     victim->lag_us += lag_us;
@@ -68,7 +64,7 @@ static bool delay(struct machine *victim, uint64_t span_us)
     return true;
 }
 
-static bool cut_one_way(struct machine *victim, uint64_t span_us)
+bool fault_cut_one_way(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     bool inbound = world_one_in(world, 2);
@@ -89,14 +85,14 @@ static bool separate(struct machine *one, struct machine *other, uint64_t span_u
     return true;
 }
 
-static bool cut_pair(struct machine *victim, uint64_t span_us)
+bool fault_cut_pair(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     bool chaos = world->settings.scenario == SCENARIO_chaos;
     return separate(victim, chaos ? any_machine(world) : faults_victim(world), span_us);
 }
 
-static bool isolate(struct machine *victim, uint64_t span_us)
+bool fault_isolate(struct machine *victim, uint64_t span_us)
 {
     for (unsigned i = 0; i < victim->world->machine_count; i++)
         separate(victim, victim->world->machines[i], span_us);
@@ -111,7 +107,7 @@ void faults_split(struct world *world, uint64_t sides, uint64_t span_us)
                 separate(world->machines[i], world->machines[j], span_us);
 }
 
-static bool split(struct machine *victim, uint64_t span_us)
+bool fault_split(struct machine *victim, uint64_t span_us)
 {
     faults_split(victim->world, world_between(victim->world, 0, UINT32_MAX), span_us);
     return true;
@@ -129,7 +125,7 @@ static void thaw(struct world *world, void *subject, uint64_t detail)
     machine_wake(machine);
 }
 
-static bool freeze(struct machine *victim, uint64_t span_us)
+bool fault_freeze(struct machine *victim, uint64_t span_us)
 {
     victim->freezes++;
     damage_note_stall(victim, span_us);
@@ -160,14 +156,14 @@ static void step_clock(struct machine *victim, uint64_t jump_us, uint64_t span_u
     faults_end_with(set_clock_back, victim, span_us, jump_us);
 }
 
-static bool clock_jump(struct machine *victim, uint64_t span_us)
+bool fault_clock_jump(struct machine *victim, uint64_t span_us)
 {
     step_clock(victim, choose_jump_us(victim->world), span_us);
     return true;
 }
 
 /* A wrong time server: all its machines, or most, step alike. */
-static bool clocks_step(struct machine *victim, uint64_t span_us)
+bool fault_clocks_step(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     uint64_t jump_us = choose_jump_us(world);
@@ -188,39 +184,39 @@ static void restart(struct world *world, void *subject, uint64_t detail)
         machine_start(machine);
 }
 
-static bool restart_after(struct machine *victim, uint64_t span_us)
+bool faults_restart_after(struct machine *victim, uint64_t span_us)
 {
     damage_note_stall(victim, span_us);
     faults_end_with(restart, victim, span_us, 0);
     return true;
 }
 
-static bool kill(struct machine *victim, uint64_t span_us)
+bool fault_kill(struct machine *victim, uint64_t span_us)
 {
     machine_kill(victim);
-    return restart_after(victim, span_us);
+    return faults_restart_after(victim, span_us);
 }
 
-static bool power_cut(struct machine *victim, uint64_t span_us)
+bool fault_power_cut(struct machine *victim, uint64_t span_us)
 {
     machine_cut_power(victim);
-    return restart_after(victim, span_us);
+    return faults_restart_after(victim, span_us);
 }
 
-static bool blackout(struct machine *victim, uint64_t span_us)
+bool fault_blackout(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     bool total = !world_one_in(world, 3);
     for (unsigned i = 0; i < world->machine_count; i++)
         if (total || world_one_in(world, 2))
-            power_cut(world->machines[i], world_between(world, 0, span_us / 2));
+            fault_power_cut(world->machines[i], world_between(world, 0, span_us / 2));
     return true;
 }
 
-static bool clean_stop(struct machine *victim, uint64_t span_us)
+bool fault_clean_stop(struct machine *victim, uint64_t span_us)
 {
     machine_stop(victim);
-    return restart_after(victim, span_us);
+    return faults_restart_after(victim, span_us);
 }
 
 static void skip_month(struct world *world, void *subject, uint64_t detail)
@@ -231,7 +227,7 @@ static void skip_month(struct world *world, void *subject, uint64_t detail)
     world->faults_active--;
 }
 
-static bool month_away(struct machine *victim, uint64_t span_us)
+bool fault_month_away(struct machine *victim, uint64_t span_us)
 {
     if (victim->world->month_planned)
         return false;
@@ -239,16 +235,10 @@ static bool month_away(struct machine *victim, uint64_t span_us)
     faults_end_with(skip_month, victim, ABSENCE_US / 2, 0);
     machine_kill(victim);
     damage_note_stall(victim, MONTH_US + ABSENCE_US + span_us);
-    return restart_after(victim, ABSENCE_US + span_us);
+    return faults_restart_after(victim, ABSENCE_US + span_us);
 }
 
 /* ---- Disks ---- */
-
-static void end_fault(struct world *world, void *subject, uint64_t detail)
-{
-    (void)subject, (void)detail;
-    world->faults_active--;
-}
 
 static void mend_disk(struct world *world, void *subject, uint64_t detail)
 {
@@ -257,10 +247,10 @@ static void mend_disk(struct world *world, void *subject, uint64_t detail)
     world_trace(world, TRACE_EVENTS, "%s's disk is well", machine->name);
     machine_slow_disk(machine, 1);
     sim_disk_set_full(machine->disk, false);
-    world_schedule(world, NOTICE_US, end_fault, NULL, 0);
+    world_schedule(world, NOTICE_US, faults_end, NULL, 0);
 }
 
-static bool slow_disk(struct machine *victim, uint64_t span_us)
+bool fault_slow_disk(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     uint64_t sync_us =
@@ -271,7 +261,7 @@ static bool slow_disk(struct machine *victim, uint64_t span_us)
     return true;
 }
 
-static bool full_disk(struct machine *victim, uint64_t span_us)
+bool fault_full_disk(struct machine *victim, uint64_t span_us)
 {
     sim_disk_set_full(victim->disk, true);
     faults_end_with(mend_disk, victim, span_us, 0);
@@ -283,10 +273,10 @@ static void release_disk(struct world *world, void *subject, uint64_t detail)
     struct machine *machine = subject;
     sim_disk_set_hung(machine->disk, --machine->disk_hangs);
     machine_wake(machine);
-    end_fault(world, subject, detail);
+    faults_end(world, subject, detail);
 }
 
-static bool hang_disk(struct machine *victim, uint64_t span_us)
+bool fault_hang_disk(struct machine *victim, uint64_t span_us)
 {
     sim_disk_set_hung(victim->disk, ++victim->disk_hangs);
     damage_note_stall(victim, span_us);
@@ -296,69 +286,12 @@ static bool hang_disk(struct machine *victim, uint64_t span_us)
 
 /* A failed sync, or a volume that was mounted anew: what was not synced goes, but no reboot says
  * so. */
-static bool remount(struct machine *victim, uint64_t span_us)
+bool fault_remount(struct machine *victim, uint64_t span_us)
 {
     machine_kill(victim);
     sim_disk_crash(victim->disk, SIM_POWER_CUT);
     damage_note(victim, DAMAGE_REBOOT);
-    return restart_after(victim, span_us);
-}
-
-static bool roll_back(struct machine *victim, uint64_t span_us)
-{
-    return images_roll_back(victim, span_us);
-}
-
-static bool lose_hints(struct machine *victim, uint64_t span_us)
-{
-    victim->loses_hints = true;
-    damage_note_lost_hints(victim->world);
-    return kill(victim, span_us);
-}
-
-/* ---- Operators ---- */
-
-/* An operator repeats a command until it is accepted and saved. */
-static bool done(const struct ring *ring, enum ring_verdict verdict)
-{
-    return (verdict == RING_ACCEPTED || verdict == RING_NODE_IS_GONE) && ring_changes_saved(ring);
-}
-
-static bool remove_lost_node(struct machine *machine, struct ring *ring)
-{
-    return done(ring, ring_remove(ring, machine->lost_id, true));
-}
-
-static bool write_off_lost_nodes(struct machine *machine, struct ring *ring)
-{
-    const struct world *world = machine->world;
-    bool all = true;
-    for (unsigned i = 0; i < world->machine_count; i++)
-        if (world->machines[i]->lost_id)
-            all &= done(ring, ring_write_off(ring, world->machines[i]->lost_id));
-    return all;
-}
-
-/* A node that lost its disk waits outside the ring until this is done. */
-void faults_recover(struct world *world)
-{
-    for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {
-        struct machine *machine = world->machines[i];
-        if (machine_is_member(machine) && machine->id && !machine->leaving)
-            machine->errand = write_off_lost_nodes;
-    }
-}
-
-void faults_write_off(struct machine *machine, uint64_t id)
-{
-    machine->lost_id = id;
-    machine->errand = write_off_lost_nodes;
-    for (unsigned i = 0; machine->errand && !machine->world->failed; i++) {
-        if (i == 1000)
-            world_fail(machine->world, "%s does not write a lost node off", machine->name);
-        world_run(machine->world, RESTART_POLL_US);
-    }
-    machine->lost_id = 0;
+    return faults_restart_after(victim, span_us);
 }
 
 void faults_destroy(struct machine *victim)
@@ -368,167 +301,18 @@ void faults_destroy(struct machine *victim)
     victim->retired = true;
 }
 
-static bool lose_disk(struct machine *victim, uint64_t span_us)
+bool fault_lose_hints(struct machine *victim, uint64_t span_us)
 {
-    struct world *world = victim->world;
-    bool known_to_all = victim->index < world->settings.nodes && !world->settings.early;
-    if (!damage_can_spare_disk(world) || !known_to_all || victim->lost_id || victim->leaving)
-        return false;
-    machine_cut_power(victim);
-    damage_note(victim, DAMAGE_WIPE);
-    struct machine *heir = faults_victim(world);
-    if (heir != victim && !heir->lost_id && !heir->leaving &&
-        count_staying(world) > world->settings.replicas) {
-        victim->retired = true;
-        heir->errand = remove_lost_node;
-        heir->lost_id = victim->id;
-        return true;
-    }
-    victim->lost_id = victim->id;
-    machine_replace_disk(victim, NULL);
-    victim->record.size = 0;
-    victim->id = 0;
-    return restart_after(victim, span_us);
-}
-
-static bool join(struct machine *victim, uint64_t span_us)
-{
-    (void)span_us;
-    struct world *world = victim->world;
-    if (world->machine_count >= world->settings.nodes + JOINS_MAX)
-        return false;
-    machine_start(machine_new(world, false));
-    if (world_one_in(world, 3))
-        machine_start(machine_new(world, false));
-    return true;
-}
-
-static bool ask_to_leave(struct machine *machine, struct ring *ring)
-{
-    (void)machine;
-    return ring_leave(ring, true) == RING_ACCEPTED && ring_changes_saved(ring);
-}
-
-static bool leave(struct machine *victim, uint64_t span_us)
-{
-    (void)span_us;
-    struct world *world = victim->world;
-    unsigned staying = count_staying(world);
-    unsigned needed = world->settings.faults[FAULT_lose_disk] ? world->settings.replicas : 1;
-    if (staying <= needed || victim->lost_id || victim->leaving || !victim->id)
-        return false;
-    damage_note_members(world, staying - 1);
-    victim->leaving = true;
-    victim->errand = ask_to_leave;
-    return true;
-}
-
-static void switch_off(struct world *world, void *subject, uint64_t detail)
-{
-    struct machine *machine = subject;
-    machine->retired = true;
-    machine_kill(machine);
-    end_fault(world, subject, detail);
-}
-
-static bool remove_unreachable(struct machine *machine, struct ring *ring)
-{
-    struct world *world = machine->world;
-    if (world->now_us > machine->errand_until_us)
-        return true;
-    for (unsigned i = 0; i < world->machine_count; i++) {
-        struct machine *other = world->machines[i];
-        if (!machine->cuts_from[i] || !machine_is_member(other) || !other->id || other->leaving ||
-            other->lost_id || ring_remove(ring, other->id, false) != RING_ACCEPTED)
-            continue;
-        world_trace(world, TRACE_EVENTS, "%s removes %s", machine->name, other->name);
-        world->coverage->removals++;
-        damage_note_members(world, count_staying(world) - 1);
-        if (damage_can_spare_disk(world))
-            damage_note(other, DAMAGE_WIPE);
-        other->leaving = true;
-        other->errand = NULL;
-        faults_end_with(switch_off, other, machine->errand_until_us - world->now_us + SECOND_US, 0);
-        machine->lost_id = other->id;
-        machine->errand = remove_lost_node;
-        break;
-    }
-    return false;
-}
-
-void faults_remove_unreachable(struct machine *machine, uint64_t span_us)
-{
-    machine->errand = remove_unreachable;
-    machine->errand_until_us = machine->world->now_us + span_us;
-}
-
-/* During a split, an operator on either side tries to remove a node that seems dead from there. */
-static bool rash_remove(struct machine *victim, uint64_t span_us)
-{
-    if (victim->errand || victim->lost_id || victim->leaving ||
-        !damage_can_spare_disk(victim->world))
-        return false;
-    faults_remove_unreachable(victim, span_us);
-    return split(victim, span_us);
-}
-
-/* ---- Options ---- */
-
-static bool restart_now(struct machine *victim)
-{
-    return world_one_in(victim->world, 2) ? kill(victim, 1) : clean_stop(victim, 1);
-}
-
-static bool new_policies(struct machine *victim, uint64_t span_us)
-{
-    (void)span_us;
-    const struct policies *policies = victim->world->settings.policies;
-    victim->policies = &policies[victim->policies == policies];
-    return restart_now(victim);
-}
-
-static void give_room(struct world *world, void *subject, uint64_t detail)
-{
-    struct machine *machine = subject;
-    machine->disk_limit_kb = 0;
-    if (machine->memory_only)
-        machine->memory_kb = AMPLE_MEMORY_KB;
-    restart_now(machine);
-    end_fault(world, subject, detail);
-}
-
-static bool ring_evicts(const struct settings *settings)
-{
-    return settings->memory_only || settings->disk_limit_kb;
-}
-
-static bool limit_disk(struct machine *victim, uint64_t span_us)
-{
-    if (ring_evicts(&victim->world->settings) || victim->memory_only)
-        return false;
-    victim->disk_limit_kb = 1 + (unsigned)world_span(victim->world, 64);
-    faults_end_with(give_room, victim, span_us, 0);
-    return restart_now(victim);
-}
-
-static bool diskless_join(struct machine *victim, uint64_t span_us)
-{
-    struct world *world = victim->world;
-    if (ring_evicts(&world->settings) || world->machine_count >= world->settings.nodes + JOINS_MAX)
-        return false;
-    struct machine *joiner = machine_new(world, false);
-    joiner->memory_only = true;
-    joiner->memory_kb = TIGHT_MEMORY_KB;
-    machine_start(joiner);
-    faults_end_with(give_room, joiner, span_us, 0);
-    return true;
+    victim->loses_hints = true;
+    damage_note_lost_hints(victim->world);
+    return fault_kill(victim, span_us);
 }
 
 /* ---- The plan ---- */
 
 void faults_strike(struct machine *victim, enum fault_kind kind, uint64_t span_us)
 {
-#define FAULT_FUNCTION(name) name,
+#define FAULT_FUNCTION(name) fault_##name,
     static bool (*const functions[])(struct machine *, uint64_t) = {FAULTS(FAULT_FUNCTION)};
     struct world *world = victim->world;
     if (!functions[kind](victim, span_us))

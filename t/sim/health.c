@@ -142,7 +142,8 @@ uint64_t health_owners(const struct world *world, uint32_t partition)
                                      world->settings.replicas);
     uint64_t owners = 0;
     for (unsigned i = 0; i < world->machine_count; i++)
-        owners |= (uint64_t)lists(ids, count, world->machines[i]->id) << i;
+        if (lists(ids, count, world->machines[i]->id))
+            owners |= machine_bit(world->machines[i]);
     return owners;
 }
 

@@ -53,17 +53,17 @@ void images_restore(struct machine *machine)
         machine_kill(machine);
     world_trace(world, TRACE_EVENTS, "%s goes back to %s", machine->name, names[image->kind]);
     world->coverage->images[image->kind]++;
-    if (image->kind != IMAGE_OLD_RECORD) {
+    if (image->kind != IMAGE_OLD_RECORD)
         damage_note(machine, DAMAGE_WIPE);
+    if (image->kind <= IMAGE_NO_STORE)
         machine_replace_disk(machine, image->disk);
-        image->disk = NULL;
-    }
-    if (image->kind != IMAGE_NO_STORE)
+    image->disk = NULL;
+    if (image->kind == IMAGE_EMPTY) {
+        machine_wipe(machine);
+    } else if (image->kind != IMAGE_NO_STORE) {
         machine->record.size = 0;
-    if (image->kind == IMAGE_EMPTY)
-        machine->id = 0;
-    else if (image->kind != IMAGE_NO_STORE)
         buffer_put(&machine->record, image->record.bytes, image->record.size);
+    }
     machine->seedless = machine->index == 0 && world_one_in(world, 2);
     images_drop(machine);
 }
@@ -95,7 +95,8 @@ static void restore_when_calm(struct world *world, void *subject, uint64_t polls
         return;
     }
     world->faults_planned--;
-    if (!calm || !victim->image || victim->retired || !damage_can_spare_disk(world))
+    if (!calm || !victim->image || victim->retired || victim->lost_id ||
+        !damage_can_spare_disk(world))
         return;
     images_restore(victim);
     world->faults_barred = true;
@@ -116,7 +117,7 @@ static void copy_when_stopped(struct world *world, void *subject, uint64_t span_
     world_schedule(world, span_us, restore_when_calm, victim, 0);
 }
 
-bool images_roll_back(struct machine *victim, uint64_t span_us)
+bool fault_roll_back(struct machine *victim, uint64_t span_us)
 {
     struct world *world = victim->world;
     if (!victim->store || victim->memory_only)

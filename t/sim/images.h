@@ -23,7 +23,4 @@ void images_take(struct machine *machine, enum image_kind kind);
 void images_restore(struct machine *machine);
 void images_drop(struct machine *machine);
 
-/* The fault: takes an image, unless there is one, and restores it after the span. */
-bool images_roll_back(struct machine *victim, uint64_t span_us);
-
 #endif

@@ -51,7 +51,17 @@ void machine_replace_disk(struct machine *machine, struct sim_disk *disk)
 {
     sim_disk_free(machine->disk);
     machine->disk = disk ? disk : sim_disk_new(random_next(&machine->world->random));
+    sim_disk_set_hung(machine->disk, machine->disk_hangs);
     machine_slow_disk(machine, 1);
+}
+
+void machine_wipe(struct machine *machine)
+{
+    machine_replace_disk(machine, NULL);
+    images_drop(machine);
+    machine->record.size = 0;
+    machine->lost_id = machine->id;
+    machine->id = 0;
 }
 
 void machine_slow_disk(struct machine *machine, unsigned factor)
@@ -202,6 +212,7 @@ static void configure(struct machine *machine)
         .hint_limit_bytes = HINT_LIMIT_BYTES,
         .memory_only = machine->memory_only,
         .boot_id = machine->boot_id,
+        .volatile_record = &machine->volatile_record,
     };
     machine->store_config = (struct store_config){
         .memory_bytes = (uint64_t)machine->memory_kb << 10,
@@ -295,6 +306,7 @@ void machine_cut_power(struct machine *machine)
     machine->powered = false;
     if (machine->node)
         end_process(machine);
+    machine->volatile_record = (struct volatile_record){0};
     sim_disk_crash(machine->disk, SIM_POWER_CUT);
     damage_note(machine, DAMAGE_REBOOT);
 }
@@ -398,5 +410,6 @@ static void take_turn(struct world *world, void *subject, uint64_t detail)
         exit_process(machine, "exits");
     } else if (machine->stop_begun && node_stopped(machine->node)) {
         exit_process(machine, "has stopped");
+        machine->volatile_record = (struct volatile_record){0};
     }
 }

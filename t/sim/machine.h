@@ -19,6 +19,7 @@ struct machine {
     struct image *image;
     unsigned disk_hangs;
     uint64_t boot_id, boot_us;
+    struct volatile_record volatile_record;
     int64_t drift_ppm, wall_offset_us;
     uint64_t id;      /* of its node; 0 until that has joined */
     uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
@@ -81,12 +82,20 @@ void machine_wake(struct machine *machine);
 
 /* Of a machine that is down. It takes the disk over; NULL is an empty one. The record stays. */
 void machine_replace_disk(struct machine *machine, struct sim_disk *disk);
+/* Likewise, with an empty one and no record: it will start as a new node. */
+void machine_wipe(struct machine *machine);
 void machine_slow_disk(struct machine *machine, unsigned factor);
 
 /* The policy that its process has, or last had, for such keys. */
 static inline struct policy machine_policy(const struct machine *machine, enum key_class class)
 {
     return policies_for(&machine->running_policies, class);
+}
+
+/* For sets of machines. Only the large ring has more than 64, and it has no faults. */
+static inline uint64_t machine_bit(const struct machine *machine)
+{
+    return UINT64_C(1) << machine->index % 64;
 }
 
 /* Whether it keeps data and is meant to run. */

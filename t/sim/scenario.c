@@ -10,6 +10,7 @@
 #include "health.h"
 #include "machine.h"
 #include "network.h"
+#include "operators.h"
 #include "scripts.h"
 
 /* How far ring time may be off on a ring whose clocks are right, through delayed heartbeats. */
@@ -58,7 +59,7 @@ static void trouble(struct world *world)
     clients_start(world);
     scripts_run(world);
     world_await(world, faults_last, "the faults are over");
-    faults_recover(world);
+    operators_recover(world);
     world_run(world, world_span(world, SECOND_US));
     clients_stop(world);
 }

@@ -7,6 +7,7 @@
 #include "large_ring.h"
 #include "machine.h"
 #include "network.h"
+#include "operators.h"
 #include "ring/members.h"
 
 #define KILL_FAILOVER_US (500 * MILLISECOND_US)
@@ -39,11 +40,6 @@ static void strike_under_load(struct machine *victim, enum fault_kind kind, uint
     faults_strike(victim, kind, span_us);
 }
 
-static uint64_t bit_of(const struct machine *machine)
-{
-    return UINT64_C(1) << machine->index;
-}
-
 static void expect_failover(struct world *world, uint64_t victims, uint64_t within_us)
 {
     for (unsigned class = 0; class < KEY_CLASS_COUNT; class ++)
@@ -66,7 +62,7 @@ static void chaos(struct world *world)
 static void lose_one(struct world *world, enum fault_kind kind, uint64_t within_us)
 {
     struct machine *victim = faults_victim(world);
-    expect_failover(world, bit_of(victim), within_us);
+    expect_failover(world, machine_bit(victim), within_us);
     strike_under_load(victim, kind,
                       world_one_in(world, 2) ? OUTAGE_US : world_span(world, OUTAGE_US));
     await_recovery(world);
@@ -135,7 +131,7 @@ static void lost_owners(struct world *world)
     struct machine *survivor = faults_victim(world);
     for (unsigned i = 0; i < world->settings.nodes; i++)
         if (lost >> i & 1)
-            faults_write_off(survivor, world->machines[i]->id);
+            operators_write_off(survivor, world->machines[i]->id);
 }
 
 /* ---- Links and clocks ---- */
@@ -155,7 +151,7 @@ static void wrong_clock(struct world *world)
     if (world_one_in(world, 2))
         return;
     struct machine *victim = faults_victim(world);
-    expect_failover(world, bit_of(victim), FREEZE_FAILOVER_US);
+    expect_failover(world, machine_bit(victim), FREEZE_FAILOVER_US);
     strike_under_load(victim, FAULT_power_cut, BOOT_US + world_span(world, OUTAGE_US));
 }
 
@@ -202,7 +198,7 @@ static void old_disk(struct world *world)
 {
     struct machine *victim =
         world->settings.founder_copy ? world->machines[0] : faults_victim(world);
-    expect_failover(world, bit_of(victim), FREEZE_FAILOVER_US);
+    expect_failover(world, machine_bit(victim), FREEZE_FAILOVER_US);
     await_load(world);
     if (!victim->image) {
         enum image_kind kind = world_between(world, 0, IMAGE_KIND_COUNT - 1);
@@ -251,7 +247,7 @@ static void odd_options(struct world *world)
     struct machine *victim = faults_victim(world);
     bool joins = world_one_in(world, 2);
     world_run(world, SECOND_US);
-    expect_failover(world, joins ? UINT64_C(1) << world->machine_count : bit_of(victim),
+    expect_failover(world, joins ? UINT64_C(1) << world->machine_count : machine_bit(victim),
                     HANDOVER_US);
     strike_under_load(victim, joins ? FAULT_diskless_join : FAULT_limit_disk, 2 * HANDOVER_US);
     await_recovery(world);
@@ -267,7 +263,7 @@ static void wrong_remove(struct world *world)
     await_load(world);
     uint64_t removals = world->coverage->removals;
     faults_split(world, minority, OUTAGE_US);
-    faults_remove_unreachable(world->machines[first], OUTAGE_US);
+    operators_remove_unreachable(world->machines[first], OUTAGE_US);
     await_recovery(world);
     if (world->coverage->removals != removals)
         world_fail(world, "a minority has removed a member");
@@ -277,13 +273,13 @@ static void wrong_remove(struct world *world)
 static void wrong_recover(struct world *world)
 {
     struct machine *loner = faults_victim(world);
-    expect_failover(world, bit_of(loner), FREEZE_FAILOVER_US);
+    expect_failover(world, machine_bit(loner), FREEZE_FAILOVER_US);
     loner->shunned = true;
     strike_under_load(loner, FAULT_isolate, 2 * OUTAGE_US);
     world_run(world, SECOND_US);
     for (unsigned i = 0; i < world->settings.nodes; i++)
         if (i != loner->index)
-            faults_write_off(loner, world->machines[i]->id);
+            operators_write_off(loner, world->machines[i]->id);
     world_await(world, faults_last, "the split is over");
     world_run(world, OUTAGE_US);
     images_take(loner, IMAGE_EMPTY);

@@ -80,7 +80,7 @@ static void choose_policies(struct chooser *chooser, struct settings *settings)
                                               {NAMES("other_"), NAMES("other_prefix_")}};
     SET(prefixed, 0, 0, 0, 1);
     SET_IN_CHAOS(carts, 0, 0, 0, 0, 1);
-    SET_IN_CHAOS(mixed, 0, 0);
+    SET_IN_CHAOS(mixed, 0, 0, 0, 0, 1);
     for (unsigned i = 0; i < COUNT_OF(settings->policies); i++) {
         struct policies *policies = &settings->policies[i];
         policies->policy = choose_policy(chooser, settings, names[i][0]);
@@ -170,8 +170,6 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
     SET(clients, 2, 3, 4, 6);
     SET(depth, 1, 2, 4, 8);
     SET(observers, 0, 1);
-    SET(strict_degrade, 0);
-    SET(evict_waits, 0);
     SET(hot_keys, 1, 2, 3, 5);
     if (settings->cold_keys)
         SET(padding_bytes, 8000);
@@ -203,13 +201,14 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
 {
     struct chooser *chooser = &(struct chooser){.seed = seed, .pins = pins, .trace = trace};
     *settings = (struct settings){0};
-    if (CHOOSE("chaos", 0, 1, 1, 1, 1, 1, 1, 1))
+    if (CHOOSE("chaos", 0, 1, 1, 1, 1, 1))
         SET(scenario, SCENARIO_chaos);
     else
         SET(scenario, SCENARIO_kill_one, SCENARIO_freeze_one, SCENARIO_rolling_restart,
             SCENARIO_resize, SCENARIO_wrong_clock, SCENARIO_cut_link, SCENARIO_lose_zone,
             SCENARIO_fill_disks, SCENARIO_stalled_join, SCENARIO_eager_clients,
-            SCENARIO_lost_refusal);
+            SCENARIO_lost_refusal, SCENARIO_sick_disk, SCENARIO_old_disk, SCENARIO_old_disk,
+            SCENARIO_down_and_reboot, SCENARIO_lost_owners, SCENARIO_wrong_remove);
     if (settings->scenario >= SCENARIO_COUNT)
         return false;
     choose_ring(chooser, settings);

@@ -96,9 +96,7 @@ struct settings {
     unsigned skew_ms, drift_ppm;
     unsigned clients, depth, hot_keys, cold_keys, padding_bytes, operations, duration_ms;
     unsigned expiry, flushes;
-    unsigned observers; /* spare clients look for writes that took effect out of order */
-    /* Checks that the product does not pass yet. */
-    unsigned evict_waits, strict_degrade;
+    unsigned observers;    /* spare clients look for writes that took effect out of order */
     unsigned early;        /* the load starts while the ring still forms */
     unsigned founder_copy; /* the founder's disk is copied while it is alone */
     unsigned tombstones;   /* the run waits until all are collected */
@@ -127,8 +125,7 @@ static inline struct policy policies_for(const struct policies *policies, enum k
 /* The product does not withstand these yet, so they strike only when pinned. */
 static inline bool settings_fault_is_off(enum fault_kind kind)
 {
-    return kind == FAULT_remount || kind == FAULT_roll_back || kind == FAULT_limit_disk ||
-           kind == FAULT_diskless_join || kind == FAULT_new_policies || kind == FAULT_rash_remove;
+    return kind == FAULT_limit_disk || kind == FAULT_diskless_join;
 }
 
 static inline char key_class_letter(enum key_class class)

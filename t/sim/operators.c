@@ -1,0 +1,218 @@
+#include "operators.h"
+
+#include "damage.h"
+#include "faults.h"
+#include "machine.h"
+#include "ring/members.h"
+
+#define JOINS_MAX 4
+#define POLL_US (5 * MILLISECOND_US)
+#define POLLS_MAX 1000
+
+static unsigned count_staying(const struct world *world)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        count += machine_is_member(machine) && !machine->leaving && machine->id;
+    }
+    return count;
+}
+
+/* ---- Members ---- */
+
+/* An operator repeats a command until it is accepted and saved. */
+static bool done(const struct ring *ring, enum ring_verdict verdict)
+{
+    return (verdict == RING_ACCEPTED || verdict == RING_NODE_IS_GONE) && ring_changes_saved(ring);
+}
+
+static bool remove_lost_node(struct machine *machine, struct ring *ring)
+{
+    return done(ring, ring_remove(ring, machine->lost_id, true));
+}
+
+static bool write_off_lost_nodes(struct machine *machine, struct ring *ring)
+{
+    const struct world *world = machine->world;
+    bool all = true;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (world->machines[i]->lost_id)
+            all &= done(ring, ring_write_off(ring, world->machines[i]->lost_id));
+    return all;
+}
+
+/* A node that lost its disk waits outside the ring until this is done. */
+void operators_recover(struct world *world)
+{
+    for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {
+        struct machine *machine = world->machines[i];
+        if (machine_is_member(machine) && machine->id && !machine->leaving)
+            machine->errand = write_off_lost_nodes;
+    }
+}
+
+void operators_write_off(struct machine *machine, uint64_t id)
+{
+    machine->lost_id = id;
+    machine->errand = write_off_lost_nodes;
+    for (unsigned i = 0; machine->errand && !machine->world->failed; i++) {
+        if (i == POLLS_MAX)
+            world_fail(machine->world, "%s does not write a lost node off", machine->name);
+        world_run(machine->world, POLL_US);
+    }
+    machine->lost_id = 0;
+}
+
+bool fault_lose_disk(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    bool known_to_all = victim->index < world->settings.nodes && !world->settings.early;
+    if (!damage_can_spare_disk(world) || !known_to_all || victim->lost_id || victim->leaving)
+        return false;
+    machine_cut_power(victim);
+    damage_note(victim, DAMAGE_WIPE);
+    struct machine *heir = faults_victim(world);
+    if (heir != victim && !heir->lost_id && !heir->leaving &&
+        count_staying(world) > world->settings.replicas) {
+        victim->retired = true;
+        heir->errand = remove_lost_node;
+        heir->lost_id = victim->id;
+        return true;
+    }
+    machine_wipe(victim);
+    return faults_restart_after(victim, span_us);
+}
+
+bool fault_join(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    struct world *world = victim->world;
+    if (world->machine_count >= world->settings.nodes + JOINS_MAX)
+        return false;
+    machine_start(machine_new(world, false));
+    if (world_one_in(world, 3))
+        machine_start(machine_new(world, false));
+    return true;
+}
+
+static bool ask_to_leave(struct machine *machine, struct ring *ring)
+{
+    (void)machine;
+    return ring_leave(ring, true) == RING_ACCEPTED && ring_changes_saved(ring);
+}
+
+bool fault_leave(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    struct world *world = victim->world;
+    unsigned staying = count_staying(world);
+    unsigned needed = world->settings.faults[FAULT_lose_disk] ? world->settings.replicas : 1;
+    if (staying <= needed || victim->lost_id || victim->leaving || !victim->id)
+        return false;
+    damage_note_members(world, staying - 1);
+    victim->leaving = true;
+    victim->errand = ask_to_leave;
+    return true;
+}
+
+static void switch_off(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    machine->retired = true;
+    machine_kill(machine);
+    faults_end(world, subject, detail);
+}
+
+static bool remove_unreachable(struct machine *machine, struct ring *ring)
+{
+    struct world *world = machine->world;
+    if (world->now_us > machine->errand_until_us)
+        return true;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct machine *other = world->machines[i];
+        if (!machine->cuts_from[i] || !machine_is_member(other) || !other->id || other->leaving ||
+            other->lost_id || ring_remove(ring, other->id, false) != RING_ACCEPTED)
+            continue;
+        world_trace(world, TRACE_EVENTS, "%s removes %s", machine->name, other->name);
+        world->coverage->removals++;
+        damage_note_members(world, count_staying(world) - 1);
+        if (damage_can_spare_disk(world))
+            damage_note(other, DAMAGE_WIPE);
+        other->leaving = true;
+        other->errand = NULL;
+        faults_end_with(switch_off, other, machine->errand_until_us - world->now_us + SECOND_US, 0);
+        machine->lost_id = other->id;
+        machine->errand = remove_lost_node;
+        break;
+    }
+    return false;
+}
+
+void operators_remove_unreachable(struct machine *machine, uint64_t span_us)
+{
+    machine->errand = remove_unreachable;
+    machine->errand_until_us = machine->world->now_us + span_us;
+}
+
+/* During a split, an operator on either side tries to remove a node that seems dead from there. */
+bool fault_rash_remove(struct machine *victim, uint64_t span_us)
+{
+    if (victim->errand || victim->lost_id || victim->leaving ||
+        !damage_can_spare_disk(victim->world))
+        return false;
+    operators_remove_unreachable(victim, span_us);
+    return fault_split(victim, span_us);
+}
+
+/* ---- Options ---- */
+
+static bool restart_now(struct machine *victim)
+{
+    return world_one_in(victim->world, 2) ? fault_kill(victim, 1) : fault_clean_stop(victim, 1);
+}
+
+bool fault_new_policies(struct machine *victim, uint64_t span_us)
+{
+    (void)span_us;
+    const struct policies *policies = victim->world->settings.policies;
+    victim->policies = &policies[victim->policies == policies];
+    return restart_now(victim);
+}
+
+static void give_room(struct world *world, void *subject, uint64_t detail)
+{
+    struct machine *machine = subject;
+    machine->disk_limit_kb = 0;
+    if (machine->memory_only)
+        machine->memory_kb = AMPLE_MEMORY_KB;
+    restart_now(machine);
+    faults_end(world, subject, detail);
+}
+
+static bool ring_evicts(const struct settings *settings)
+{
+    return settings->memory_only || settings->disk_limit_kb;
+}
+
+bool fault_limit_disk(struct machine *victim, uint64_t span_us)
+{
+    if (ring_evicts(&victim->world->settings) || victim->memory_only)
+        return false;
+    victim->disk_limit_kb = 1 + (unsigned)world_span(victim->world, 64);
+    faults_end_with(give_room, victim, span_us, 0);
+    return restart_now(victim);
+}
+
+bool fault_diskless_join(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    if (ring_evicts(&world->settings) || world->machine_count >= world->settings.nodes + JOINS_MAX)
+        return false;
+    struct machine *joiner = machine_new(world, false);
+    joiner->memory_only = true;
+    joiner->memory_kb = TIGHT_MEMORY_KB;
+    machine_start(joiner);
+    faults_end_with(give_room, joiner, span_us, 0);
+    return true;
+}

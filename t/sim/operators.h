@@ -1,0 +1,14 @@
+/* What operators do: the faults that change members and options, and the commands below. */
+#ifndef SIM_OPERATORS_H
+#define SIM_OPERATORS_H
+
+#include "world.h"
+
+/* Does what `ringctl recover` does, if a lost disk may have left a partition without a majority. */
+void operators_recover(struct world *world);
+/* The same for one node, on this machine alone. Runs the world until that is done. */
+void operators_write_off(struct machine *machine, uint64_t id);
+/* For that span, the machine's operator tries to remove any member that is cut off from it. */
+void operators_remove_unreachable(struct machine *machine, uint64_t span_us);
+
+#endif

@@ -38,6 +38,20 @@ static _Noreturn void unexpected(const struct memcached *server, const char *lin
          json_string_value(control_text(line, strnlen(line, 100))), to);
 }
 
+static bool is_plain(const struct listed_key *key)
+{
+    for (size_t i = 0; i < key->size; i++)
+        if (key->bytes[i] == ' ' || key->bytes[i] == '\n' || key->bytes[i] == '\r' ||
+            key->bytes[i] == '\0')
+            return false;
+    return true;
+}
+
+static bool needs_binary(const struct listed_key *key)
+{
+    return key->size > BASE64_KEY_MAX_BYTES && !is_plain(key);
+}
+
 /* ---- Listing ---- */
 
 /* Returns the text after the URI-encoded key, or NULL. */
@@ -58,10 +72,29 @@ static const char *decode_key(const char *text, struct listed_key *key)
     return key->size ? text : NULL;
 }
 
-static bool decode_listing(const struct memcached *server, const char *line, struct listed_key *key)
+static void read_clock(struct memcached *server)
 {
-    if (strcmp(line, "END") == 0)
+    bool found = false;
+    buffer_printf(&server->text.out, "stats\r\n");
+    const char *line;
+    while (starts_with(line = stream_take_line(&server->text), "STAT ")) {
+        if (starts_with(line, "STAT time ")) {
+            server->clock_s =
+                (double)(uint32_t)strtoul(line + strlen("STAT time "), NULL, 10) - steady_seconds();
+            found = true;
+        }
+    }
+    if (!found || strcmp(line, "END") != 0)
+        unexpected(server, line, "stats");
+}
+
+static bool decode_listing(struct memcached *server, const char *line, struct listed_key *key)
+{
+    if (strcmp(line, "END") == 0) {
+        if (server->needs_clock)
+            read_clock(server);
         return false;
+    }
     const char *rest = starts_with(line, "key=") ? decode_key(line + strlen("key="), key) : NULL;
     const char *expiry = rest ? strstr(rest, " exp=") : NULL;
     if (!expiry)
@@ -70,6 +103,7 @@ static bool decode_listing(const struct memcached *server, const char *line, str
                    "allowed and no login");
     expiry += strlen(" exp=");
     key->expires_s = *expiry == '-' ? 0 : (uint32_t)strtoul(expiry, NULL, 10);
+    server->needs_clock |= key->expires_s && needs_binary(key);
     return true;
 }
 
@@ -94,20 +128,6 @@ bool memcached_next_key(struct memcached *server, struct listed_key *key)
 }
 
 /* ---- Fetching ---- */
-
-static bool is_plain(const struct listed_key *key)
-{
-    for (size_t i = 0; i < key->size; i++)
-        if (key->bytes[i] == ' ' || key->bytes[i] == '\n' || key->bytes[i] == '\r' ||
-            key->bytes[i] == '\0')
-            return false;
-    return true;
-}
-
-static bool needs_binary(const struct listed_key *key)
-{
-    return key->size > BASE64_KEY_MAX_BYTES && !is_plain(key);
-}
 
 static void ask_in_binary(struct memcached *server, const struct listed_key *key)
 {
@@ -179,9 +199,12 @@ static void decode_meta_flags(const char *flags, uint32_t now_s, struct row *row
 bool memcached_answer(struct memcached *server, const struct listed_key *key, uint32_t now_s,
                       struct row *row)
 {
-    *row = (struct row){.key = key->bytes, .key_size = key->size, .expires_s = key->expires_s};
-    if (needs_binary(key))
+    *row = (struct row){.key = key->bytes, .key_size = key->size};
+    if (needs_binary(key)) {
+        int64_t server_s = (int64_t)(server->clock_s + steady_seconds());
+        row->expires_s = expiry_shifted(key->expires_s, now_s - server_s);
         return answer_in_binary(server, row);
+    }
 
     char *line = stream_take_line(&server->text);
     if (starts_with(line, "EN"))

@@ -8,6 +8,10 @@
 struct memcached {
     struct stream text;
     struct stream binary; /* opened only for a key that the text protocol cannot name */
+    /* That protocol tells no TTL, so such a key's comes from its listed date and the server's
+     * clock. */
+    bool needs_clock;
+    double clock_s; /* less this process's steady clock */
 };
 
 struct listed_key {

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+import binary
 from harness import BUILD, SOURCE, wait_healed, wait_settled, wait_until
 from operating import fill, holds, succeed
 from test_degraded import KEYS, kill_two_of, store_all
@@ -87,6 +88,13 @@ def wait_gone(node, key):
         wait_until(lambda: client.get(key) is None, f"{key} to expire")
 
 
+def only_listing(node):
+    """The fields of the one item in a metadump."""
+    with node.connect() as client:
+        client.send("lru_crawler metadump all\r\n")
+        return dict(word.split(b"=") for word in client.lines_until()[-1].split())
+
+
 def degraded_writes_last(nodes):
     kill_two_of(nodes)
     assert store_all(nodes[1], KEYS) == {b"STORED"}
@@ -122,8 +130,7 @@ def test_dates_go_by_the_present_clocks(clocks, offset):
         client.set("dated", "x", exptime=now + DAY)
         assert b"W" not in client.ask(f"mg dated R{now + 1000}").split()
         assert b"W" in client.ask(f"mg dated R{now + 2 * DAY}").split()
-        client.send("lru_crawler metadump all\r\n")
-        listed = dict(word.split(b"=") for word in client.lines_until()[-1].split())
+        listed = only_listing(nodes[0])
         assert int(listed[b"exp"]) == now + DAY and -2 <= int(listed[b"la"]) - now < 900
         assert client.ask(f"flush_all {now + DAY}") == b"OK"
         assert_left(nodes[1], DAY, ["dated"])
@@ -196,6 +203,14 @@ def test_backups_and_imports_carry_ttls_between_rings_of_different_times(clocks,
 
     printed = succeed(imported, "restore", tmp_path / "backup")
     assert "Restored 0 items" in printed and f"Expired: {len(KEYS) + 1} (by the ring's" in printed
+
+
+def test_import_needs_no_right_clock_for_keys_that_only_binary_can_name(clocks, node):
+    source, = clocks.start(1, offset=-YEAR)
+    with source.connect() as client:
+        binary.ask(client, binary.Op.SET, b" " * 250, b"odd", binary.item(0, DAY))
+    assert "Imported 1 of 1" in succeed(node, "import", "%s:%d" % source.address)
+    assert abs(int(only_listing(node)[b"exp"]) - time.time() - DAY) < 900
 
 
 def test_an_empty_backup_says_so(node, tmp_path):

@@ -149,7 +149,10 @@ static void skip(struct lead *lead, unsigned slot, const struct ticket *ticket)
 static void write_row(struct lead *lead, const struct store_key *key, const struct row *row,
                       struct pending *pending, const struct ticket *ticket)
 {
-    pending->syncs = lead->partition->accepted.syncs;
+    /* While the owners change, the one that has synced might be on its way out. */
+    const struct state *state = &lead->partition->accepted;
+    pending->syncs =
+        state->syncs || (state->phase == PHASE_JOINT && pending->durability == DURABILITY_ONE);
     unsigned flags =
         pending->syncs || pending->durability == DURABILITY_QUORUM ? MARK_SYNC : MARK_LOOSE;
     /* In `one` and `one-async` the primary is the replica that syncs at once, if it has a disk. */

@@ -9,7 +9,7 @@
 
 /*
  * Stored for a partition:  version:1 promised:4 standing:1 state
- * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 time_mark runs
+ * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 running:1 time_mark runs
  * Version 1 has a shorter state, and ends the node's record after `vouches`.
  */
 #define STORED_VERSION 2
@@ -39,6 +39,7 @@ void replica_put_node(struct node *node)
     buffer_put_u64(&out, node->config->boot_id);
     buffer_put_u8(&out, node->loose);
     buffer_put_u8(&out, node->vouches);
+    buffer_put_u8(&out, !node->withdrawn);
     ring_time_mark(node->ring, node->config->boot_id, &out);
     rollback_encode(node, &out);
     store_put_state(node->store, node->shape.partitions, out.bytes, out.size);
@@ -113,6 +114,8 @@ bool replica_open(struct node *node)
         loose = reader_u8(&in);
         node->vouches = reader_u8(&in);
         if (version >= 2) {
+            if (reader_u8(&in))
+                ring_log(node->ring, LOG_LEVEL_WARNING, "the last run did not stop cleanly");
             ring_time_resume(node->ring, node->config->boot_id, &in);
             rollback_open(node, &in);
         }
@@ -121,8 +124,6 @@ bool replica_open(struct node *node)
         in.failed = !load_partition(node, &node->partitions[i]);
     if (in.failed)
         return false;
-    if (loose)
-        ring_log(node->ring, LOG_LEVEL_WARNING, "the last run did not stop cleanly");
     if (node->config->memory_only || (loose && (rebooted || !rollback_kept_unsynced(node))))
         fall_behind(node);
     rollback_begin_run(node);

@@ -86,7 +86,7 @@ static bool has_reached(const struct runs *runs, uint64_t run, uint64_t position
 bool rollback_kept_unsynced(const struct node *node)
 {
     const struct volatile_record *record = node->config->volatile_record;
-    return !record || !node->runs.count ||
+    return !node->runs.count ||
            (record->node == node->shape.self && record->run == current_run(&node->runs) &&
             has_reached(&node->runs, record->run, record->written));
 }
@@ -136,7 +136,7 @@ static void roll_back(struct node *node, uint64_t lost_run)
 void rollback_begin_run(struct node *node)
 {
     const struct volatile_record *record = node->config->volatile_record;
-    if (record && record->node == node->shape.self && record->run <= RUN_MAX &&
+    if (record->node == node->shape.self && record->run <= RUN_MAX &&
         !has_reached(&node->runs, record->run, record->synced))
         roll_back(node, record->run);
     else
@@ -147,7 +147,7 @@ void rollback_note_progress(struct node *node)
 {
     struct volatile_record *record = node->config->volatile_record;
     const struct store_progress *progress = store_progress(node->store);
-    if (!record || progress->synced < node->runs.saved)
+    if (progress->synced < node->runs.saved)
         return;
     /* In an order that leaves no false alarm wherever the process is killed. */
     record->node = node->shape.self;
@@ -235,9 +235,9 @@ bool rollback_meet(struct node *node, struct partition *partition, const struct 
         node->host.ring.fatal(
             node->host.ring.context,
             "two histories: this data directory is a copy from when this node was alone, and has "
-            "taken writes since, while the ring went on without it. Neither has been changed. To "
-            "keep its items, start it without --peer-listen and run ringctl backup; then "
-            "ringctl set-aside lets it return to the ring");
+            "taken writes since, while the ring went on without it. Neither has been changed. "
+            "ringctl set-aside keeps this one and lets the node return. To read its items, start a "
+            "copy of it with a new secret, and run ringctl recover there");
         return false;
     }
     if (!partition->rolled_back)

@@ -204,6 +204,31 @@ static void states_read_back_whole_and_never_in_part(void **unused)
     }
 }
 
+/* A ring that is upgraded in the middle of a move must not take its own states for another's. */
+static void states_of_version_1_get_configurations_that_agree(void **unused)
+{
+    (void)unused;
+    struct state steps[5] = {state_initial(1)};
+    steps[1] = steps[0];
+    state_plan(&steps[1], (uint64_t[]){1, 2, 3}, 3);
+    steps[2] = steps[1];
+    steps[2].phase = PHASE_JOINT;
+    steps[3] = steps[2];
+    state_conclude(&steps[3], steps[3].future);
+    steps[4] = steps[3];
+    state_plan(&steps[4], (uint64_t[]){2, 3, 4}, 3);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        struct buffer out = {0};
+        state_encode(&out, &steps[i]);
+        struct reader in = reader_of(out.bytes, out.size - 17);
+        assert_true(state_decode_version_1(&in, 1, &steps[i]));
+        assert_int_equal(in.left, 0);
+        buffer_free(&out);
+        assert_false(i && state_obsolete(&steps[i - 1], &steps[i]));
+    }
+    assert_true(state_obsolete(&steps[1], &steps[3]));
+}
+
 static bool survives_encoding(struct state state)
 {
     struct buffer out = {0};
@@ -287,6 +312,7 @@ int main(void)
         cmocka_unit_test(majorities_of_consecutive_states_intersect),
         cmocka_unit_test(a_majority_is_more_than_half_of_each_set),
         cmocka_unit_test(states_read_back_whole_and_never_in_part),
+        cmocka_unit_test(states_of_version_1_get_configurations_that_agree),
         cmocka_unit_test(impossible_states_are_refused),
         cmocka_unit_test(damaged_bytes_give_a_usable_state_or_none),
         cmocka_unit_test(a_later_epoch_has_higher_stamps),

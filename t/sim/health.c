@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "machine.h"
+#include "ring/members.h"
 
 __attribute__((format(printf, 2, 3))) static const char *blame(const struct machine *machine,
                                                                const char *format, ...)
@@ -22,6 +23,10 @@ static const char *unsettled(const struct machine *machine, unsigned members)
         return blame(machine, "is down");
     if (machine->errand || machine->leaving || machine->stopping)
         return blame(machine, "has not done what the operator asked");
+    struct ring_metrics links;
+    ring_metrics(node_ring(machine->node), &links);
+    if (links.peer_links_relayed)
+        return blame(machine, "has a relayed link, and will lose what is in flight when it ends");
     struct node_metrics metrics;
     node_metrics(machine->node, &metrics);
     if (metrics.members == members && metrics.members_up == members && metrics.ready &&

@@ -66,8 +66,8 @@ void dial_soon(struct ring *ring, const struct member *member)
 }
 
 /*
- * A member that comes back dials the other members, but no router. So a router waits out neither a
- * link nor a dial that is unanswered: it leaves them to their timeouts, and dials beside them.
+ * A member that comes back dials no router and, if it comes back empty, nobody. So a node waits out
+ * neither a link nor a dial that is unanswered: it leaves them to their timeouts, and dials beside.
  * Returns whether the member lacks a link.
  */
 static bool dial_member(struct ring *ring, const struct member *member)
@@ -75,13 +75,12 @@ static bool dial_member(struct ring *ring, const struct member *member)
     if (!member_present(member) || member->id == ring->shape.self)
         return false;
     const struct link *chosen = link_chosen(ring, member->id);
-    if (chosen && (chosen->peer.up || !ring->config->router) && !relay_seeks_direct(ring, chosen))
+    if (chosen && chosen->peer.up && !relay_seeks_direct(ring, chosen))
         return false;
     struct contact *contact = member->contact;
     uint64_t backoff_max_us = dial_backoff_max_us(ring);
     struct link *attempt = contact->dialer.link;
-    if (ring->config->router && attempt && !attempt->greeted &&
-        ring->awake_us - attempt->life_us >= backoff_max_us) {
+    if (attempt && !attempt->greeted && ring->awake_us - attempt->life_us >= backoff_max_us) {
         dial_release(ring, attempt);
         contact->dialer.due_us = ring->awake_us;
     }

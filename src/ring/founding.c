@@ -29,6 +29,7 @@ static void adopt_predecessor(struct ring *ring)
     if (problem && !ring->seed_count)
         ring_fatal(ring, "the ring record of the data set aside %s; name the ring with --join",
                    problem);
+    size_t given = ring->seed_count;
     for (size_t i = 0; !problem && i < roster.member_count; i++) {
         const struct member *member = roster.members[i];
         if (member_present(member) && member->id != shape.self && *member->card.address) {
@@ -36,6 +37,8 @@ static void adopt_predecessor(struct ring *ring)
             ring->predecessor = shape;
         }
     }
+    for (size_t i = given; i < ring->seed_count; i++)
+        ring->seeds[i].inherited = true;
     roster_free(&roster);
 }
 
@@ -166,6 +169,12 @@ static void explain_wait(struct ring *ring)
         buffer_printf(why,
                       "will found none, since %s is of a ring that has a member at this address",
                       ring->caller.address);
+    } else if (ring->predecessor.ring_id) {
+        buffer_printf(
+            why,
+            "no member answers of ring " RING_ID_FORMAT ", whose data was set aside here; "
+            "to found a new ring instead, delete the file `predecessor` in the data directory",
+            ring->predecessor.ring_id);
     } else if (expect && expect < least_safe_expect(ring)) {
         buffer_printf(why,
                       "will found none: --expect %u of %zu seeds could found two rings; to found "
@@ -213,11 +222,16 @@ void founding_review(struct ring *ring)
         explain_wait(ring);
 }
 
+/* After set-aside, a node looks for its old ring first, and joins no other unless --join names it.
+ */
 bool founding_may_join(const struct ring *ring, const struct link *link)
 {
-    uint64_t ring_id = link->hello.shape.ring_id;
-    return link->seed && ring_id &&
-           (!ring->predecessor.ring_id || ring->predecessor.ring_id == ring_id);
+    uint64_t ring_id = link->hello.shape.ring_id, old_id = ring->predecessor.ring_id;
+    if (!link->seed || !ring_id)
+        return false;
+    if (!old_id || old_id == ring_id)
+        return true;
+    return !link->seed->inherited && !ring->claimed && ring->awake_us >= WAITING_NOTICE_US;
 }
 
 /* The member that this node is, come back empty; 0 if there is none. */
@@ -239,11 +253,14 @@ void founding_take_verdict(struct ring *ring, uint64_t id, enum ring_verdict ver
         ring->granted = id;
         ring->claim_due_us = 0;
     } else if (verdict != RING_POLLING && verdict != RING_NODE_IS_GONE) {
+        bool answers = verdict == RING_NODE_IS_UP || verdict == RING_NODE_IS_CUT_OFF ||
+                       verdict == RING_NODE_IS_SELF;
         ring->obstacle.size = 0;
         buffer_printf(&ring->obstacle,
-                      "it is empty, and waits to take the place of node " RING_ID_FORMAT
-                      "; a member says that %s",
-                      id, ring_verdict_text(verdict));
+                      "it is empty, and waits to take the place of node " RING_ID_FORMAT ": %s", id,
+                      answers ? "that node still answers; if this lasts, the two have one "
+                                "--advertise address or copies of one data directory"
+                              : ring_verdict_text(verdict));
         ring_log_news(ring, LOG_LEVEL_WARNING, "not in a ring yet: %s", ring_obstacle(ring));
     }
 }

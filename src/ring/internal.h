@@ -53,6 +53,7 @@ struct seed {
     uint64_t id; /* of whoever answered last */
     uint64_t answered_us;
     bool self;
+    bool inherited; /* from the predecessor's record, and not in --join */
 };
 
 /* The other members' answers about a node that is to be taken out. */

@@ -8,6 +8,9 @@
 #include "ring/internal.h"
 
 #define ID_PREFIX_MIN 4
+#define RECOVER_ADVICE                                                                      \
+    "; bring nodes back and let them catch up or, if they are gone for good, run `ringctl " \
+    "recover` on a member, which says what would be lost"
 
 const char *member_state_name(enum member_state state)
 {
@@ -70,13 +73,9 @@ const char *ring_verdict_text(enum ring_verdict verdict)
         [RING_POLLING] = "some members have not answered yet; try again",
         [RING_NODE_IS_CUT_OFF] =
             "that node answers other members, and is only cut off from this one; mend the network",
-        [RING_NO_MAJORITY] =
-            "no majority of the members finds that node gone; bring members back or, if they are "
-            "gone for good, run `ringctl recover`, which says what would be lost",
+        [RING_NO_MAJORITY] = ("no majority of the members finds that node gone" RECOVER_ADVICE),
         [RING_NODE_IS_NEEDED] =
-            "some partitions have no caught-up majority without that node; bring nodes back and "
-            "let them catch up or, if they are gone for good, run `ringctl recover`, which says "
-            "what would be lost",
+            ("some partitions have no caught-up majority without that node" RECOVER_ADVICE),
     };
     return texts[verdict];
 }

@@ -142,6 +142,19 @@ def test_status_names_settings_that_differ(cluster):
     wait_healthy(first)
 
 
+def test_status_names_a_vital_zone_and_a_lone_wish_to_evict(cluster):
+    nodes = [cluster.new_member("--zone", "a").start()]
+    nodes += [cluster.join(nodes, "--zone", "a"),
+              cluster.join(nodes, "--zone", "b", "--disk-limit", 64)]
+    wait_settled(nodes)
+    assert 'zone "a" would leave 64 partitions' in wait_problem(nodes[2], "few-zones")["what"]
+    assert f"({nodes[2].peer_address}) asks for" in wait_problem(
+        nodes[0], "eviction-differs")["what"]
+    nodes[1].args += ["--zone", "c"]
+    nodes[1].restart()
+    wait_until(lambda: all(each["code"] != "few-zones" for each in status(nodes[2])["problems"]))
+
+
 def test_a_dead_node_is_reported_and_then_removed(ring):
     items = fill(ring[0])
     wait_until(lambda: ring[0].ringctl("ok-to-stop").returncode == 0)

@@ -407,7 +407,9 @@ static void an_empty_founder_is_found_by_its_peers_whenever_it_starts(void **sta
     struct rig_node *n = rig_ring(*state, 4);
     for (unsigned away_ms = 0; away_ms < 12000; away_ms += 777) {
         take_placement(&n[1], before, n->id);
-        wipe(n);
+        /* Its machine may also vanish, and leave links and dials unanswered. */
+        rig_crash(n, away_ms % 2);
+        buffer_free(&n->disk);
         rig_run(*state, away_ms);
         rig_start(n);
         rig_await(*state, 4);
@@ -431,6 +433,25 @@ static void an_empty_member_waits_until_it_can_be_refilled(void **state)
     n->needs = 0;
     rig_await(*state, 3);
     assert_int_equal(ring_replaced(n[2].ring), old);
+}
+
+static void a_node_set_aside_joins_another_ring_only_through_its_seeds(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    for (int i = 0; i < 2; i++)
+        rig_crash(&n[i], false);
+    buffer_free(&n->disk);
+    n[1].predecessor = n[1].disk;
+    n[1].disk = (struct buffer){0};
+    n[1].config.seed_count = 0;
+    rig_start(&n[0]);
+    rig_start(&n[1]);
+    rig_run(*state, 10000);
+    assert_true(!n[1].joined && rig_logged(&n[1], "delete the file `predecessor`"));
+    rig_crash(&n[1], false);
+    n[1].config.seed_count = 1;
+    rig_start(&n[1]);
+    rig_await(*state, 2);
 }
 
 static void an_old_record_is_brought_up_to_date_before_it_is_used(void **state)
@@ -608,6 +629,7 @@ int main(void)
         RIG_TEST(a_replacement_gets_exactly_the_old_places),
         RIG_TEST(an_empty_founder_is_found_by_its_peers_whenever_it_starts),
         RIG_TEST(an_empty_member_waits_until_it_can_be_refilled),
+        RIG_TEST(a_node_set_aside_joins_another_ring_only_through_its_seeds),
         RIG_TEST(an_old_record_is_brought_up_to_date_before_it_is_used),
         RIG_TEST(lone_nodes_without_items_make_one_ring),
         RIG_TEST(a_lone_node_with_items_joins_nothing),

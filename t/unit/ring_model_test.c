@@ -37,7 +37,8 @@ static void do_something(struct rig *rig, bool crashes, bool swaps)
         node->side = !node->side;
     } else if (choice == 2) {
         node->frozen = !node->frozen;
-    } else if (choice == 3 && swaps) {
+    } else if (choice == 3 && swaps && node->disk.size && other->disk.size) {
+        /* An empty node would take the place of the member whose address it is given. */
         swap_addresses(node, other);
     } else if (choice == 4 && peer) {
         ring_disconnect(node->ring, peer, "a test");

@@ -17,6 +17,19 @@ static bool is_source(const struct ring *ring, const struct link *link)
            founding_may_join(ring, link);
 }
 
+/* A router believes any member's routes, so it first looks for a write-off in any other roster. */
+static bool must_compare(const struct ring *ring, const struct link *link)
+{
+    return ring->config->router && ring->joined && link->proven_us && !link->peer.connected &&
+           !link->compared && link->digest != ring->roster.digest;
+}
+
+/* A node's own record may be an old copy. */
+bool gossip_lags(const struct ring *ring, const struct link *link)
+{
+    return link->version > ring_version(ring) || must_compare(ring, link);
+}
+
 static void pull(struct ring *ring, struct link *link)
 {
     size_t start = peer_begin(&link->peer, FRAME_PULL);
@@ -34,10 +47,12 @@ void gossip_review(struct ring *ring)
         (ring->pulling && ring->awake_us - ring->pulled_us < PULL_PATIENCE_US))
         return;
     struct link *link, *best = NULL;
-    TAILQ_FOREACH (link, &ring->links, in_ring)
-        if (link->may_pull && link->digest != ring->roster.digest &&
-            link->version >= (best ? best->version : ring_version(ring)) && is_source(ring, link))
+    TAILQ_FOREACH (link, &ring->links, in_ring) {
+        bool newer = link->may_pull && link->digest != ring->roster.digest &&
+                     link->version >= (best ? best->version : ring_version(ring));
+        if ((newer || (!best && must_compare(ring, link))) && is_source(ring, link))
             best = link;
+    }
     if (best)
         pull(ring, best);
 }
@@ -66,8 +81,12 @@ bool gossip_on_facts(struct ring *ring, struct link *link, struct reader *in)
         return founding_join(ring, link, *in);
     if (!roster_sift(&ring->roster, *in, &ring->unsaved))
         return false;
-    if (!refusal_admits_facts(ring, link, reader_of(ring->unsaved.bytes, ring->unsaved.size)))
+    link->compared =
+        refusal_admits_facts(ring, link, reader_of(ring->unsaved.bytes, ring->unsaved.size));
+    if (!link->compared) {
         ring->unsaved.size = 0;
+        return true;
+    }
     gossip_review(ring);
     return true;
 }

@@ -105,13 +105,6 @@ static void decide(struct ring *ring, struct link *link)
     link_choose(ring, link);
 }
 
-/* A node learns what a member knows before it works with it, since its own record may be old. */
-static bool is_caught_up(const struct ring *ring, const struct link *link)
-{
-    return member_present(roster_find(&ring->roster, link->peer.id)) &&
-           link->version <= ring_version(ring);
-}
-
 void handshake_review(struct ring *ring, struct link *link)
 {
     if (!link->greeted || link->doomed || ring->stopped)
@@ -124,7 +117,10 @@ void handshake_review(struct ring *ring, struct link *link)
         !prevails_over_rival(ring, link))
         return;
     link->trusted = true;
-    if (!ring->joined || !link->proven_us || !(link->hello.router || is_caught_up(ring, link)))
+    if (!ring->joined || !link->proven_us)
+        return;
+    if (!link->hello.router &&
+        (!member_present(roster_find(&ring->roster, link->peer.id)) || gossip_lags(ring, link)))
         return;
     if (ring->shape.self < link->peer.id) {
         if (link->asked)

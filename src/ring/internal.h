@@ -119,6 +119,7 @@ struct link {
 
     uint64_t digest, version; /* of its roster */
     bool may_pull;
+    bool compared; /* facts from it have been taken in */
 };
 
 struct ring {
@@ -254,6 +255,8 @@ enum refusal {
 /* These two may doom the link when they return false. `news` are sound facts from it. */
 bool refusal_admits(struct ring *ring, struct link *link);
 bool refusal_admits_facts(struct ring *ring, struct link *link, struct reader news);
+/* Before `news` come into force. */
+void refusal_review_routers(struct ring *ring, struct reader news);
 void refusal_send(struct ring *ring, struct link *link, enum refusal refusal);
 void refusal_stop_as_clone(struct ring *ring, const struct link *link);
 /* Most active members have saved that this node has left or was removed. */
@@ -323,6 +326,8 @@ void solitude_tick(struct ring *ring);
 
 /* ---- gossip.c ---- */
 
+/* This node may lack facts of that member, and must not work with it yet. */
+bool gossip_lags(const struct ring *ring, const struct link *link);
 void gossip_review(struct ring *ring);
 bool gossip_on_pull(struct ring *ring, struct link *link, struct reader *in);
 bool gossip_on_facts(struct ring *ring, struct link *link, struct reader *in);

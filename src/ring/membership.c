@@ -67,7 +67,9 @@ void membership_save(struct ring *ring)
 
 void ring_saved(struct ring *ring)
 {
-    roster_merge(&ring->roster, reader_of(ring->saving.bytes, ring->saving.size));
+    struct reader news = reader_of(ring->saving.bytes, ring->saving.size);
+    refusal_review_routers(ring, news);
+    roster_merge(&ring->roster, news);
     buffer_free(&ring->saving);
     if (ring->stopped)
         return;

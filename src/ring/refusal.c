@@ -109,6 +109,17 @@ bool refusal_admits_facts(struct ring *ring, struct link *link, struct reader ne
     return true;
 }
 
+/* A router has to judge a write-off before it hears of the primaries that follow from it. */
+void refusal_review_routers(struct ring *ring, struct reader news)
+{
+    if (!roster_next_write_off(&news))
+        return;
+    struct link *link;
+    TAILQ_FOREACH (link, &ring->links, in_ring)
+        if (link->hello.router)
+            link_doom(ring, link, NULL);
+}
+
 /* ---- Being refused ---- */
 
 void refusal_stop_as_clone(struct ring *ring, const struct link *link)

@@ -346,11 +346,19 @@ static void a_router_stays_with_members_that_a_minority_wrote_off(void **state)
     rig_start(router);
     rig_await(*state, 3);
     n->side = 1;
-    rig_run(*state, 6000);
+    rig_run(*state, 1500);
     for (int i = 1; i < 3; i++)
         assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[i].id)), RING_ACCEPTED);
+    /* The majority's roster gets the higher version. */
+    for (int i = 0; i < 2; i++)
+        rig_start(rig_add(*state, "n1"));
+    rig_run(*state, 500);
     n->side = 0;
-    rig_run(*state, 10000);
+    for (int i = 0; i < 10000; i++) {
+        rig_send(n, router, 0, false);
+        rig_run(*state, 1);
+    }
+    assert_int_equal(router->frames, 0);
     assert_true(rig_sees_up(router, &n[1]) && rig_sees_up(router, &n[2]));
     assert_false(rig_sees_up(router, n));
 }

@@ -167,24 +167,26 @@ static void explain_wait(struct ring *ring)
     why->size = 0;
     if (ring->caller.address) {
         buffer_printf(why,
-                      "will found none, since %s is of a ring that has a member at this address",
+                      "it will found none, since %s is of a ring that has a member at this address",
                       ring->caller.address);
     } else if (ring->predecessor.ring_id) {
+        buffer_printf(why,
+                      "it waits for a member of ring " RING_ID_FORMAT
+                      ", which it was in before set-aside; to found a new ring instead, delete the "
+                      "file `predecessor` in the data directory",
+                      ring->predecessor.ring_id);
+    } else if (expect && expect < least_safe_expect(ring)) {
         buffer_printf(
             why,
-            "no member answers of ring " RING_ID_FORMAT ", whose data was set aside here; "
-            "to found a new ring instead, delete the file `predecessor` in the data directory",
-            ring->predecessor.ring_id);
-    } else if (expect && expect < least_safe_expect(ring)) {
-        buffer_printf(why,
-                      "will found none: --expect %u of %zu seeds could found two rings; to found "
-                      "one, give at least --expect %u",
-                      expect, ring->seed_count, least_safe_expect(ring));
+            "it will found none: --expect %u of %zu seeds could found two rings; to found "
+            "one, give at least --expect %u",
+            expect, ring->seed_count, least_safe_expect(ring));
     } else if (expect && sole_seed_is_alias(ring)) {
-        buffer_printf(why,
-                      "will found none: %s may name other nodes too; with --expect 1, --join must "
-                      "give the founder's --advertise address, %s",
-                      ring->seeds->address, ring->config->advertise);
+        buffer_printf(
+            why,
+            "it will found none: %s may name other nodes too; with --expect 1, --join must "
+            "give the founder's --advertise address, %s",
+            ring->seeds->address, ring->config->advertise);
     } else {
         level = LOG_LEVEL_WARNING;
         buffer_printf(why, "%u other seeds answer and none offers one; %s", count_seeds(ring, 0),
@@ -222,8 +224,7 @@ void founding_review(struct ring *ring)
         explain_wait(ring);
 }
 
-/* After set-aside, a node looks for its old ring first, and joins no other unless --join names it.
- */
+/* After set-aside, a node looks for its old ring first, and joins another only through --join. */
 bool founding_may_join(const struct ring *ring, const struct link *link)
 {
     uint64_t ring_id = link->hello.shape.ring_id, old_id = ring->predecessor.ring_id;

@@ -60,7 +60,7 @@ struct seed {
 struct poll {
     uint64_t number, until_us;
     unsigned awaited;
-    unsigned sound; /* answers from members without a fault */
+    unsigned sound; /* answers that count towards a majority */
     bool seen_up, needed;
 };
 

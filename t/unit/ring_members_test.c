@@ -258,7 +258,7 @@ static void removal_is_guarded_and_final(void **state)
     n[1].report.faults = FAULT_DISK_STALLED;
     rig_run(*state, 200);
     assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[3].id, true)), RING_NO_MAJORITY);
-    n[1].report.faults = 0;
+    n[1].report.faults = FAULT_DISK_FULL;
     rig_run(*state, 200);
     assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[3].id, false)), RING_ACCEPTED);
     rig_await(*state, 3);

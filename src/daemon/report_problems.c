@@ -175,9 +175,9 @@ static void examine_faults(struct findings *findings, const struct ring_member *
         {FAULT_DISK_FULL, "disk-full", "has a full disk", DISK_SPACE_REMEDY},
         {FAULT_ROLLED_BACK, "rolled-back", "has data that went back in time",
          "The others refill it; ringctl wait shows the progress. Until then, stop no other node."},
-        {FAULT_DIVERGED, "diverged", "has a history that differs from that of other replicas",
-         "Neither is overwritten. Keep both data directories; its log names the other node. Stop "
-         "the node whose history is to give way, and run ringctl set-aside there."},
+        {FAULT_DIVERGED, "diverged", "has met a node with another history of the data",
+         "Neither is overwritten. Its log names the other node, and that node's log says how to "
+         "keep its items and let it return."},
     };
     uint32_t bits = member->report.faults;
     if (member->self && findings->situation->readings.store.disk_full)

@@ -15,9 +15,9 @@ static bool is_voter(const struct ring *ring, const struct link *link)
 }
 
 /* A full disk has lost nothing, and must not keep the ring from being mended. */
-static bool is_sound(const struct ring_report *report)
+static bool is_sound(uint32_t faults)
 {
-    return !(report->faults & ~(uint32_t)FAULT_DISK_FULL);
+    return !(faults & ~(uint32_t)FAULT_DISK_FULL);
 }
 
 static void start_poll(struct ring *ring, struct poll *poll, uint64_t subject)
@@ -60,7 +60,7 @@ bool poll_on_opinion(struct ring *ring, struct link *link, struct reader *in)
     if (!poll || poll->number != number || !poll->awaited || !is_voter(ring, link))
         return true;
     poll->awaited--;
-    poll->sound += is_sound(&roster_find(&ring->roster, link->peer.id)->contact->report);
+    poll->sound += is_sound(ring_faults(ring, link->peer.id));
     poll->seen_up |= up;
     poll->needed |= needed;
     return true;
@@ -74,7 +74,7 @@ static enum ring_verdict conclude(struct ring *ring, const struct poll *poll, ui
     if (purpose == POLL_TO_WRITE_OFF)
         return RING_ACCEPTED;
     /* A successor speaks for the member whose address or data directory it has. */
-    unsigned agreed = poll->sound + is_sound(&ring->report) + (purpose == POLL_TO_SUCCEED);
+    unsigned agreed = poll->sound + is_sound(ring->report.faults) + (purpose == POLL_TO_SUCCEED);
     if (agreed * 2 <= ring_member_count(ring))
         return RING_NO_MAJORITY;
     return poll->needed || ring->user.needs(ring->user.context, subject) ? RING_NODE_IS_NEEDED

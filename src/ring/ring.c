@@ -222,6 +222,12 @@ void ring_report(struct ring *ring, const struct ring_report *report)
         ring->empty_since_us = 0;
 }
 
+uint32_t ring_faults(const struct ring *ring, uint64_t id)
+{
+    const struct member *member = roster_find(&ring->roster, id);
+    return member && member->contact ? member->contact->report.faults : 0;
+}
+
 uint64_t ring_hint_floor(const struct ring *ring)
 {
     uint64_t floor = ring->joined ? UINT64_MAX : 0;

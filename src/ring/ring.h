@@ -188,6 +188,8 @@ struct ring_report {
 };
 
 void ring_report(struct ring *ring, const struct ring_report *report);
+/* Those in another member's latest report; 0 if there is none. */
+uint32_t ring_faults(const struct ring *ring, uint64_t id);
 /* The lowest `hint_floor` of all members, up or not; 0 while one is unknown. */
 uint64_t ring_hint_floor(const struct ring *ring);
 

@@ -176,6 +176,7 @@ class Node:
         self.wrapper = []  # a command that runs the daemon, such as `ip netns exec NAME`
         self.env = {}
         self.process = None
+        self.shared_memory = set()  # the files that kills have left behind
 
     @property
     def address(self):
@@ -251,6 +252,8 @@ class Node:
         self.signal(signal.SIGCONT)
 
     def kill(self):
+        maps = Path(f"/proc/{self.process.pid}/maps").read_text() if self.running else ""
+        self.shared_memory.update(map(Path, re.findall(r"/dev/shm/ringcached-\w+", maps)))
         self.process.kill()
         self.wait_exit()
 
@@ -374,6 +377,8 @@ class Cluster:
         for holder in self.reserved:
             holder.close()
         for node in self.nodes:
+            for path in node.shared_memory:
+                path.unlink(missing_ok=True)
             print(f"---- log of {node.name} ----\n{node.log()[-8000:]}")
             if CRASH_REPORT.search(node.log()):
                 problems.append(f"{node.name} reported a fault")

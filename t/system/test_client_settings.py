@@ -119,9 +119,6 @@ def test_through_a_router_no_client_notices_the_loss_of_a_node(cluster, ring, fa
 
         def work_through_the_loss(application):
             at_work.wait()
-            # Sessions use `add`, which the guarantees leave in doubt if its primary dies under it.
-            if "sessions" in DRIVERS[application.name]:
-                noticed.wait()
             while not noticed.is_set():
                 application.work(1)
             application.work(20)

@@ -1,5 +1,6 @@
 """Runs the containers of the manifests, each in a network namespace that stands for its pod."""
 import ctypes
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
@@ -8,7 +9,7 @@ import yaml
 
 from harness import PATIENCE_S, SOURCE, Client, Node, wait_settled, wait_until
 from namespaces import ip, needs_root
-from operating import fill, holds
+from operating import fill, holds, succeed
 
 pytestmark = needs_root
 
@@ -90,8 +91,16 @@ def deploy(network, prefix):
 
 
 @pytest.mark.parametrize("prefix", ["192.0.2.", "2001:db8::"], ids=["IPv4", "IPv6"])
-def test_the_pods_form_a_ring_that_the_sidecar_serves(network, prefix):
+def test_the_pods_form_a_ring_and_a_damaged_one_is_replaced(network, prefix):
     ring, application = deploy(network, prefix)
     items = fill(application)
     ring[0].kill()
+    assert holds(application, items)
+
+    shutil.rmtree(ring[0].data_dir)
+    ring[0].start().wait_probes()
+    succeed(ring[0], "wait")
+    wait_settled(ring)
+    assert ring[0].stats()["curr_items"] == len(items)
+    ring[1].kill()
     assert holds(application, items)

@@ -108,10 +108,10 @@ static void await_acks(struct lead *lead, struct pending *pending, unsigned own_
         lead->followers[slot].contact->mark_flags |= MARK_DUE | follower_flags;
 }
 
-uint64_t commit_ask_followers(struct lead *lead, bool sync)
+uint64_t commit_ask_followers(struct lead *lead, unsigned mark_flags)
 {
     FOR_EACH_BIT (slot, lead->remote)
-        lead->followers[slot].contact->mark_flags |= MARK_DUE | (sync ? MARK_SYNC : 0);
+        lead->followers[slot].contact->mark_flags |= mark_flags;
     return ++lead->node->ordinal;
 }
 
@@ -379,18 +379,24 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
     return true;
 }
 
-bool commit_followers_have(const struct lead *lead, uint64_t ordinal)
+unsigned commit_received(const struct lead *lead, uint64_t ordinal)
 {
-    const struct partition *partition = lead->partition;
-    unsigned have = 1u << lead->self;
-    /* One that was attached since has had the intents with that state record. */
+    unsigned slots = 0;
     FOR_EACH_BIT (slot, lead->remote) {
         const struct follower *follower = &lead->followers[slot];
-        have |= (unsigned)(follower->contact->written >= MAX(ordinal, follower->first)) << slot;
+        uint64_t received = MAX(follower->contact->received, follower->contact->written);
+        slots |= (unsigned)(received >= MAX(ordinal, follower->first)) << slot;
     }
-    return voters_agree(state_voters(&partition->accepted), have) &&
+    return slots;
+}
+
+bool commit_covered(const struct lead *lead, unsigned slots)
+{
+    const struct partition *partition = lead->partition;
+    slots |= 1u << lead->self;
+    return voters_agree(state_voters(&partition->accepted), slots) &&
            partition->accepted.changed <= partition->committed &&
-           !lease_holder_lacks(lead, have, HOLDERS_ALL);
+           !lease_holder_lacks(lead, slots, HOLDERS_ALL);
 }
 
 bool commit_possible(const struct lead *lead)
@@ -479,8 +485,7 @@ void commit_advance(struct node *node)
         next = LIST_NEXT(lead, committing);
         advance(lead);
     }
-    if (node->grants.size)
-        intents_grant(node);
+    node->grants_due = node->grants.size;
 }
 
 void commit_abandon(struct lead *lead, bool tell)
@@ -497,7 +502,8 @@ void commit_mark(struct node *node, struct contact *contact)
 {
     unsigned flags = contact->mark_flags;
     contact->mark_flags = 0;
-    contact->marked = node->ordinal;
+    if (flags & MARK_DUE)
+        contact->marked = node->ordinal;
     if (contact == &node->self) {
         replica_mark(node, contact, node->ordinal, flags);
         return;
@@ -513,6 +519,16 @@ void commit_note_ack(struct node *node, struct contact *from, uint64_t written, 
     from->written = MAX(from->written, written);
     from->synced = MAX(from->synced, synced);
     node->commit_due = true;
+}
+
+bool commit_on_received(struct node *node, const struct delivery *delivery)
+{
+    uint64_t ordinal = reader_u64(delivery->in);
+    if (delivery->in->failed || ordinal > node->ordinal)
+        return false;
+    delivery->from->received = ordinal;
+    node->grants_due = true;
+    return true;
 }
 
 bool commit_on_ack(struct node *node, const struct delivery *delivery)

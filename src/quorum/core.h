@@ -62,7 +62,7 @@ struct contact {
 
     /* The stream of records to it, numbered by node->ordinal. */
     uint8_t mark_flags;
-    uint64_t marked, written, synced;
+    uint64_t marked, received, written, synced;
     uint64_t marked_at_lease; /* `marked` when it last asked for leases */
     bool shares_partition;
 
@@ -184,7 +184,7 @@ struct node {
     LIST_HEAD(, operation) operations[OPERATION_BUCKETS]; /* waiting, by hash, newest first */
     uint64_t arrivals; /* gives commands and intents their places */
     struct buffer grants;
-    bool commit_due;
+    bool commit_due, grants_due;
     uint64_t *review_at_us; /* for each partition */
     bool review_due;
     TAILQ_HEAD(, comparison) queued_comparisons, active_comparisons;

@@ -44,6 +44,7 @@ static const struct handler {
     HANDLER(STATUS) = {route_on_status, 0},
     HANDLER(POSITION) = {rollback_on_position, 0},
     HANDLER(REMEMBERED) = {rollback_on_remembered, 0},
+    HANDLER(RECEIVED) = {commit_on_received, NEEDS_STORE},
     HANDLER(MARK) = {replica_on_mark, NEEDS_STORE},
     HANDLER(ACK) = {commit_on_ack, NEEDS_STORE},
     HANDLER(STATE) = {replica_on_state, OF_PARTITION},

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "quorum/pipelining.h"
+#include "quorum/replica.h"
 
 #define ENCODED_BYTES 38
 /* An intent lasts for two round trips. Its coordinator may have forgotten one that is older. */
@@ -65,6 +66,13 @@ static void add(struct node *node, struct partition *partition, const struct int
     added->place = ++node->arrivals;
     added->since_us = node->now.steady_us;
     partition->intents_version++;
+}
+
+bool intent_held(const struct node *node, const struct partition *partition, uint64_t tag,
+                 uint8_t attempt)
+{
+    const struct intent *intent = find(partition, node->incarnation, tag);
+    return intent && intent->attempt == attempt;
 }
 
 void intent_fulfil(struct partition *partition, const struct ticket *ticket)
@@ -171,14 +179,17 @@ bool intent_ask(struct node *node, struct contact *from, uint32_t epoch, struct 
         struct peer *peer = lead->followers[slot].contact->peer;
         size_t start = peer_begin(peer, MESSAGE_INTENT);
         encode(&peer->out, &intent);
-        peer_end(peer, start);
+        peer_end_lazily(peer, start);
     }
-    struct grant grant = {{from, intent.tag, from->session, intent.attempt},
-                          commit_ask_followers(lead, false),
-                          partition->index,
-                          epoch};
+    struct asker asker = {from, intent.tag, from->session, intent.attempt};
+    unsigned slot = lead_slot(lead, from);
+    if (slot != NO_SLOT && commit_covered(lead, 1u << slot)) {
+        give_verdict(node, &asker, partition, VERDICT_GRANTED_IF_HELD);
+        return true;
+    }
+    struct grant grant = {asker, commit_ask_followers(lead, MARK_RECEIPT), partition->index, epoch};
     buffer_put(&node->grants, &grant, sizeof grant);
-    node->commit_due |= partition->sole;
+    node->grants_due |= partition->sole;
     return true;
 }
 
@@ -186,10 +197,11 @@ void intents_grant(struct node *node)
 {
     struct grant *grants = (struct grant *)(void *)node->grants.bytes;
     size_t count = node->grants.size / sizeof *grants, kept = 0;
+    node->grants_due = false;
     for (size_t i = 0; i < count; i++) {
         const struct partition *partition = &node->partitions[grants[i].partition];
         const struct lead *lead = lead_of(partition, grants[i].epoch);
-        if (lead && !commit_followers_have(lead, grants[i].ordinal))
+        if (lead && !commit_covered(lead, commit_received(lead, grants[i].ordinal)))
             grants[kept++] = grants[i];
         else
             give_verdict(node, &grants[i].asker, partition,

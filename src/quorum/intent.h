@@ -40,6 +40,7 @@ struct intent {
 
 enum intent_verdict {
     VERDICT_GRANTED,
+    VERDICT_GRANTED_IF_HELD, /* by the coordinator's own replica, which completes the majority */
     VERDICT_DENIED,
     VERDICT_QUERY, /* release it, unless its write is still to come */
 };
@@ -51,6 +52,9 @@ static inline bool intent_on(const struct partition *partition, uint64_t hash)
     return partition->intent_count && intent_search(partition, hash);
 }
 
+/* Whether this node's replica has that intent of its own coordinator. */
+bool intent_held(const struct node *node, const struct partition *partition, uint64_t tag,
+                 uint8_t attempt);
 /* The ticket's write has come. */
 void intent_fulfil(struct partition *partition, const struct ticket *ticket);
 void intents_encode(struct buffer *out, const struct partition *partition);

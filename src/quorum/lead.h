@@ -161,10 +161,12 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
 void commit_refusal(struct lead *lead, struct answer answer);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void commit_wait(struct lead *lead, bool confirmed, struct answer answer);
-/* Has the followers acknowledge all that they have been sent. Returns the ordinal to wait for. */
-uint64_t commit_ask_followers(struct lead *lead, bool sync);
-/* Whether a majority and every lease holder have that much, on disk or not. */
-bool commit_followers_have(const struct lead *lead, uint64_t ordinal);
+/* Ends this turn's stream to the followers with a mark. Returns the ordinal that it covers. */
+uint64_t commit_ask_followers(struct lead *lead, unsigned mark_flags);
+/* The slots that have received that much, or have since been attached with all that matters. */
+unsigned commit_received(const struct lead *lead, uint64_t ordinal);
+/* Whether those and this node are a majority and every lease holder, under a committed state. */
+bool commit_covered(const struct lead *lead, unsigned slots);
 /* False if the oldest entry needs a follower that is gone. */
 bool commit_possible(const struct lead *lead);
 /* Drops every pending entry; with `tell`, its asker hears that it is undecided. */
@@ -174,6 +176,7 @@ void commit_mark(struct node *node, struct contact *contact);
 void commit_note_ack(struct node *node, struct contact *from, uint64_t written, uint64_t synced);
 void commit_advance(struct node *node);
 void commit_close(struct node *node);
+bool commit_on_received(struct node *node, const struct delivery *delivery);
 bool commit_on_ack(struct node *node, const struct delivery *delivery);
 
 /* ---- operation.c ---- */

@@ -33,6 +33,7 @@ enum message_type {
     MESSAGE_STATUS,     /* incarnation:8 room:1 flags:1 leased_keys:8 */
     MESSAGE_POSITION,   /* run:8 synced:8, of the sender */
     MESSAGE_REMEMBERED, /* likewise, the last that the receiver gave */
+    MESSAGE_RECEIVED,   /* ordinal:8 */
     MESSAGE_MARK,       /* ordinal:8 flags:1 */
     MESSAGE_ACK,        /* written:8 synced:8 */
     MESSAGE_STATE,      /* p attach:1 state intents ticket */

@@ -390,7 +390,7 @@ static void exchange_marks(struct node *node, struct contact *contact)
 
 static bool busy(const struct node *node)
 {
-    return node->loopback.out.size || node->review_due || node->commit_due ||
+    return node->loopback.out.size || node->review_due || node->commit_due || node->grants_due ||
            node->self.mark_flags || coordinator_busy(node) || pipelining_busy(node);
 }
 
@@ -414,6 +414,8 @@ static void work(struct node *node)
     }
     if (node->commit_due)
         commit_advance(node);
+    if (node->grants_due)
+        intents_grant(node);
 }
 
 static void start_request(struct node *node, struct request *request, uint64_t arrived_us)

@@ -319,7 +319,9 @@ void pipelining_answer(struct node *node, struct contact *from, const struct par
     struct write_queue *queue = request->progress.queue;
     if (request->progress.intent != INTENT_ASKED || verdict == VERDICT_QUERY)
         return;
-    if (verdict == VERDICT_DENIED) {
+    if (verdict == VERDICT_DENIED ||
+        (verdict == VERDICT_GRANTED_IF_HELD &&
+         (partition->source != from || !intent_held(node, partition, tag, attempt)))) {
         deny(node, request);
         return;
     }

@@ -329,9 +329,17 @@ bool replica_on_mark(struct node *node, const struct delivery *delivery)
 {
     uint64_t ordinal = reader_u64(delivery->in);
     unsigned flags = reader_u8(delivery->in);
-    if (!delivery->in->failed)
+    if (delivery->in->failed)
+        return false;
+    if (flags & MARK_DUE)
         replica_mark(node, delivery->from, ordinal, flags);
-    return !delivery->in->failed;
+    if (flags & MARK_RECEIPT) {
+        struct peer *peer = delivery->from->peer;
+        size_t start = peer_begin(peer, MESSAGE_RECEIVED);
+        buffer_put_u64(&peer->out, ordinal);
+        peer_end(peer, start);
+    }
+    return true;
 }
 
 void replica_end_after_journal(struct node *node, struct contact *to, size_t start, bool synced)

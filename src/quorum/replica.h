@@ -17,8 +17,9 @@
 
 enum mark_flag {
     MARK_DUE = 1 << 0,
-    MARK_SYNC = 1 << 1,  /* sync now, and say when that is done */
-    MARK_LOOSE = 1 << 2, /* an acknowledgement before the sync will be relied on */
+    MARK_SYNC = 1 << 1,    /* sync now, and say when that is done */
+    MARK_LOOSE = 1 << 2,   /* an acknowledgement before the sync will be relied on */
+    MARK_RECEIPT = 1 << 3, /* say at once that it has come; alone, it asks for nothing else */
 };
 
 /* Loads the stored states. False if one cannot be read. */

@@ -1,5 +1,6 @@
 /* The primary's periodic work. At most one state record of its making is in flight at a time. */
 #include "quorum/intent.h"
+#include "quorum/replica.h"
 #include "quorum/rollback.h"
 #include "quorum/timekeeping.h"
 #include "repair/compare.h"
@@ -207,7 +208,7 @@ static void consider_retiring(struct lead *lead)
     struct node *node = lead->node;
     uint64_t stand_in = node->self.stopping || lead_should_yield(lead) ? steward_stand_in(lead) : 0;
     if (node->self.stalled && !STAILQ_EMPTY(&lead->pendings))
-        commit_ask_followers(lead, true);
+        commit_ask_followers(lead, MARK_DUE | MARK_SYNC);
     if (stand_in)
         lead_retire(lead, stand_in);
     else if (elector_lost(lead) ||

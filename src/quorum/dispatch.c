@@ -53,6 +53,7 @@ static const struct handler {
     HANDLER(SKIPPED) = {replica_on_skipped, OF_PARTITION},
     HANDLER(COMMITTED) = {replica_on_committed, OF_PARTITION},
     HANDLER(ROUTE) = {route_on_route, STARTS_WITH_PARTITION},
+    HANDLER(SUPERSEDED) = {route_on_superseded, OF_PARTITION},
     HANDLER(RESIGN) = {route_on_resign, STARTS_WITH_PARTITION},
     HANDLER(CAMPAIGN) = {election_on_campaign, OF_PARTITION},
     HANDLER(VOTE) = {election_on_vote, OF_PARTITION},

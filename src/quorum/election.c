@@ -211,9 +211,12 @@ static bool unopposed(const struct node *node, const struct partition *partition
 }
 
 /* Whether enough members answer to tell an unopposed node, should its data be an old copy. */
-static bool has_witnesses(const struct node *node)
+static bool has_witnesses(const struct node *node, const struct partition *partition)
 {
     unsigned members = ring_member_count(node->ring), up = ring_members_up(node->ring);
+    /* It is one, and any single member may be the partition's only other owner. */
+    if (partition->rolled_back)
+        return up == members;
     return up * 2 > members || (node->now.steady_us - node->started_us >= ALONE_AFTER_US &&
                                 (up * 2 == members || node->shape.replicas == 1));
 }
@@ -232,7 +235,7 @@ static bool may_stand(struct node *node, const struct partition *partition,
                       const struct state *state)
 {
     unsigned voters = voters_all(remaining_voters(node, state));
-    if (node->self.room == ROOM_NONE || (unopposed(node, partition, state) && !has_witnesses(node)))
+    if (node->self.room == ROOM_NONE || (unopposed(node, partition, state) && !has_witnesses(node, partition)))
         return false;
     if (!voters)
         return core_rank(node, partition, node->shape.self) == 0 &&

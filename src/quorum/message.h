@@ -42,6 +42,7 @@ enum message_type {
     MESSAGE_SKIPPED,    /* p ticket */
     MESSAGE_COMMITTED,  /* p stamp:8 */
     MESSAGE_ROUTE,      /* p committed:8 state */
+    MESSAGE_SUPERSEDED, /* p state: the answer to a route of a history that was left behind */
     MESSAGE_RESIGN,     /* p epoch:4 successor:8 */
     MESSAGE_CAMPAIGN,   /* p epoch:4 round:4 binding:1 */
     MESSAGE_VOTE, /* p round:4 granted:1 filled:1 promised:4 wait_us:4 state version:4 intents */

@@ -82,8 +82,13 @@ bool route_on_route(struct node *node, const struct delivery *delivery)
     struct state state;
     if (!state_decode(delivery->in, &state))
         return false;
-    if (!rollback_admits(node, delivery->from, partition, &state))
+    if (!rollback_admits(node, delivery->from, partition, &state)) {
+        struct contact *to = delivery->from;
+        size_t start = message_begin(to, MESSAGE_SUPERSEDED, partition);
+        state_encode(&to->peer->out, latest_state(partition));
+        peer_end(to->peer, start);
         return true;
+    }
     uint32_t epoch = stamp_epoch(state.stamp);
     /* Only a listed node's promise forces a new election; any other's would shut routes out. */
     bool outbid = epoch < partition->promised && state_slot(&state, node->shape.self) != NO_SLOT;
@@ -93,6 +98,20 @@ bool route_on_route(struct node *node, const struct delivery *delivery)
         return true;
     lead_step_down(node, partition);
     learn(node, partition, delivery->from, &state, committed);
+    return true;
+}
+
+bool route_on_superseded(struct node *node, const struct delivery *delivery)
+{
+    struct partition *partition = delivery->partition;
+    struct state state;
+    if (!state_decode(delivery->in, &state))
+        return false;
+    if (state_obsolete(latest_state(partition), &state) &&
+        rollback_admits(node, delivery->from, partition, &state)) {
+        lead_step_down(node, partition);
+        route_know(node, partition, &state);
+    }
     return true;
 }
 

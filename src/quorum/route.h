@@ -31,6 +31,7 @@ static inline unsigned route_up(const struct partition *partition)
 bool route_majority_up(struct node *node, const struct partition *partition);
 
 bool route_on_route(struct node *node, const struct delivery *delivery);
+bool route_on_superseded(struct node *node, const struct delivery *delivery);
 bool route_on_resign(struct node *node, const struct delivery *delivery);
 bool route_on_status(struct node *node, const struct delivery *delivery);
 

@@ -93,7 +93,7 @@ struct partition {
     alignas(CACHE_LINE_BYTES) struct state accepted;
     struct intent *intents;
     uint32_t intent_capacity;
-    uint32_t intents_version; /* counts those added under `accepted` */
+    uint32_t intents_version; /* counts their changes under `accepted` */
 
     /* The route: the last committed state that a primary announced. */
     alignas(CACHE_LINE_BYTES) struct state known;

@@ -235,7 +235,8 @@ static bool may_stand(struct node *node, const struct partition *partition,
                       const struct state *state)
 {
     unsigned voters = voters_all(remaining_voters(node, state));
-    if (node->self.room == ROOM_NONE || (unopposed(node, partition, state) && !has_witnesses(node, partition)))
+    if (node->self.room == ROOM_NONE ||
+        (unopposed(node, partition, state) && !has_witnesses(node, partition)))
         return false;
     if (!voters)
         return core_rank(node, partition, node->shape.self) == 0 &&

@@ -46,6 +46,7 @@ static struct intent *find(const struct partition *partition, uint64_t origin, u
 static void erase(struct partition *partition, struct intent *intent)
 {
     struct intent *end = partition->intents + --partition->intent_count;
+    partition->intents_version++;
     if (intent < end)
         memmove(intent, intent + 1, (size_t)(end - intent) * sizeof *intent);
 }

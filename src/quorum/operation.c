@@ -547,6 +547,7 @@ void operation_abandon(struct lead *lead, bool tell)
         next = TAILQ_NEXT(operation, link);
         if (tell)
             asker_answer(lead->node, &operation->order.asker, OUTCOME_BOUNCED, NULL);
+        operation->next_on_key = NULL; /* it may have gone already */
         unlist(operation);
     }
 }

@@ -11,6 +11,16 @@ struct sweep {
     uint32_t epoch;
 };
 
+bool expire_row(struct lead *lead, const struct scanned_row *scanned)
+{
+    if (!row_expired(&scanned->row, lead->node->now_s))
+        return false;
+    struct store_key key = scanned_key(scanned, lead->partition->index);
+    lead->node->counters.expired_items++;
+    commit_rewrite(lead, &key, NULL, scanned->row.born, (struct answer){0});
+    return true;
+}
+
 static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
 {
     struct sweep *sweep = context;
@@ -23,15 +33,10 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         return;
     for (size_t i = 0; i < count; i++) {
         const struct row *row = &rows[i].row;
-        struct store_key key = scanned_key(&rows[i], partition->index);
         if (!row_alive(row) || !row->expires_s || !state_keeps(&partition->accepted, row))
             continue;
-        if (row_expired(row, node->now_s)) {
-            node->counters.expired_items++;
-            commit_rewrite(lead, &key, NULL, row->born, (struct answer){0});
-        } else if (row->expires_s < lead->next_expiry_s) {
-            lead->next_expiry_s = row->expires_s;
-        }
+        if (!expire_row(lead, &rows[i]))
+            lead->next_expiry_s = MIN(lead->next_expiry_s, row->expires_s);
     }
     lead->sweeping = false;
     lead->sweep_position = next % SCAN_END;

@@ -7,4 +7,7 @@
 /* Starts a sweep if a row may have expired, and the last sweep is long enough ago. */
 void expire_review(struct lead *lead);
 
+/* Writes a tombstone over a live row, just scanned, if it has expired. True if it did. */
+bool expire_row(struct lead *lead, const struct scanned_row *scanned);
+
 #endif

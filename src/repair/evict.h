@@ -1,8 +1,9 @@
 /*
- * Eviction as a replicated decision. An owner that is short of space asks a partition's primary to
- * evict. The primary learns from the owners which rows are in use, writes those again under fresh
- * stamps, and then raises the horizon over the oldest of the rest. Replicas that evicted by
- * themselves would be refilled by repair for ever, and could expose an older version.
+ * Eviction as a replicated decision. An owner that is short of space asks the primaries of the
+ * partitions that its store names: first to purge their dead rows, and then to evict the rows under
+ * a stamp. The primary learns from the owners which of those are in use, writes these again under
+ * fresh stamps, and raises the horizon over the rest. Replicas that evicted by themselves would be
+ * refilled by repair for ever, and could expose an older version.
  *
  * Writers wait for eviction, so admission control does not hold it back.
  */

@@ -57,7 +57,8 @@ static bool is_due(const struct store *store)
     if (store->settling || rested_us > AGE_MAX_US)
         return has_changes(store) || drain->untidy;
     if (store->limits.pressed && (has_changes(store) || drain->untidy))
-        return rested_us > REST_US || store_room(store) == STORE_BEHIND;
+        return rested_us > REST_US ||
+               (store->limits.awaits_drain && store_room(store) == STORE_BEHIND);
     return (store->dirty_bytes || drain->untidy || drain->cleared) && rested_us > REST_US &&
            idle_us(store) > IDLE_US;
 }

@@ -13,21 +13,14 @@
 /* The items that one turn may look at, and how many more for each that it wrote. */
 #define TURN_ITEMS 4096
 #define ARRIVAL_ITEMS 16
+#define PURGE_ITEM_BYTES 128 /* that a purge goes through, for each of those items */
+#define PURGE_STEP_BYTES (32u << 10)
+#define PURGE_SLACK_SHARE 8 /* live rows wait for it until RAM is one part in so many over */
 
 struct candidate {
     uint64_t reference, hash;
     struct partition *partition;
 };
-
-static uint16_t *ghost_of(const struct ghosts *ghosts, uint64_t hash)
-{
-    return &ghosts->marks[(uint64_t)hash_position(hash) * ghosts->count >> 32];
-}
-
-static uint16_t ghost_mark(uint64_t hash)
-{
-    return (uint16_t)(hash >> 32) | 1;
-}
 
 /* There is about one ghost for each item in RAM; newer ones overwrite older ones. */
 static void fit_ghosts(struct store *store)
@@ -35,26 +28,20 @@ static void fit_ghosts(struct store *store)
     uint64_t items = 1;
     for (uint32_t i = 0; i <= store->config.partitions; i++)
         items += store->partitions[i].index.count;
-    struct ghosts *ghosts = &store->ghosts;
-    if (ghosts->count < items / 2 + 1 || ghosts->count > 2 * items) {
-        free(ghosts->marks);
-        ghosts->count = MIN(items, UINT32_MAX);
-        ghosts->marks = must_calloc(ghosts->count, sizeof *ghosts->marks);
-    }
-    ghosts->until_fitted = items / 4 + STRIDE;
+    sketch_fit(&store->ghosts, items);
+    store->ghosts_until_fitted = items / 4 + STRIDE;
 }
 
 static void add_ghost(struct store *store, uint64_t hash)
 {
-    if (!store->ghosts.until_fitted--)
+    if (!store->ghosts_until_fitted--)
         fit_ghosts(store);
-    *ghost_of(&store->ghosts, hash) = ghost_mark(hash);
+    sketch_mention(&store->ghosts, hash);
 }
 
 enum arena_queue eviction_queue_for(const struct store *store, uint64_t hash)
 {
-    bool known = store->ghosts.count && *ghost_of(&store->ghosts, hash) == ghost_mark(hash);
-    return known ? QUEUE_MAIN : QUEUE_PROBATION;
+    return sketch_has(&store->ghosts, hash) ? QUEUE_MAIN : QUEUE_PROBATION;
 }
 
 static size_t take_front(struct store *store, struct segment *segment, struct candidate *candidates)
@@ -122,10 +109,10 @@ static bool pinned(const struct store *store, const struct candidate *candidate,
 }
 
 static void evict(struct store *store, const struct candidate *candidate, struct slot slot,
-                  uint32_t use)
+                  uint32_t use, bool dead)
 {
     if (store->config.memory_only) {
-        store->counters.evictions++;
+        store->counters.evictions += !dead;
     } else if (!(use & ITEM_GONE)) {
         store->counters.ram_demotions++;
         survey_note_demotion(store, candidate->partition, candidate->hash);
@@ -133,28 +120,53 @@ static void evict(struct store *store, const struct candidate *candidate, struct
     rows_release(store, candidate->partition, candidate->hash, slot);
 }
 
-/* Deals with the oldest item of a queue. False if it could only be passed over. */
-static bool judge(struct store *store, const struct candidate *candidate, enum arena_queue queue)
+/* What was just stored must stay, even if all else is in use, while the main queue has others. */
+static bool too_young(const struct store *store, const struct candidate *candidate,
+                      const struct row *row)
+{
+    return store->config.memory_only &&
+           ages_is_young(store, partition_number(store, candidate->partition), row->stamp,
+                         store->space.arena.weights[QUEUE_MAIN] / 2);
+}
+
+enum verdict {
+    VERDICT_DEALT_WITH,
+    VERDICT_PASSED_OVER,
+    VERDICT_TOO_SOON, /* for it and for all behind it */
+};
+
+/* For the oldest item of a queue. */
+static enum verdict judge(struct store *store, const struct candidate *candidate,
+                          enum arena_queue queue)
 {
     struct slot slot = slot_of(candidate);
     struct item *item = slot_item(&store->space, slot);
     uint32_t use = item_use(item), heat = use & ITEM_HEAT;
     struct row row;
     item_read(item, &row);
-    if (heat > HEAT_NEW && !row_expired(&row, store->now_s) &&
-        !row_below(&row, candidate->partition->floors)) {
+    /* With a disk, a tombstone that is in use saves reads. */
+    bool dead =
+        row_below(&row, candidate->partition->floors) ||
+        (store->config.memory_only ? row_dead(store, &row) : row_expired(&row, store->now_s));
+    if (heat > HEAT_NEW && !dead) {
         item_set_use(item, use - (queue == QUEUE_MAIN ? 1 : heat - HEAT_NEW));
         requeue(store, slot, QUEUE_MAIN);
-        return true;
+        return VERDICT_DEALT_WITH;
     }
     if (pinned(store, candidate, slot, use)) {
         requeue(store, slot, queue);
-        return false;
+        return VERDICT_PASSED_OVER;
+    }
+    if (!dead && too_young(store, candidate, &row)) {
+        if (queue == QUEUE_PROBATION)
+            return VERDICT_TOO_SOON;
+        requeue(store, slot, queue);
+        return VERDICT_DEALT_WITH;
     }
     if (queue == QUEUE_PROBATION)
         add_ghost(store, candidate->hash);
-    evict(store, candidate, slot, use);
-    return true;
+    evict(store, candidate, slot, use, dead);
+    return VERDICT_DEALT_WITH;
 }
 
 /* Most of what is pinned is new, and does not count against probation's share. */
@@ -177,8 +189,11 @@ static bool shorten(struct store *store, enum arena_queue queue, int64_t *allowa
     struct candidate candidates[STRIDE];
     size_t count = take_front(store, oldest, candidates);
     bool progress = false;
-    for (size_t i = 0; i < count && over_limit(store); i++)
-        progress |= judge(store, &candidates[i], queue);
+    enum verdict verdict = VERDICT_PASSED_OVER;
+    for (size_t i = 0; i < count && verdict != VERDICT_TOO_SOON && over_limit(store); i++) {
+        verdict = judge(store, &candidates[i], queue);
+        progress |= verdict == VERDICT_DEALT_WITH;
+    }
     *allowance -= STRIDE;
     return progress;
 }
@@ -187,6 +202,31 @@ static bool can_evict(const struct store *store)
 {
     return evicts_by_itself(store) && over_limit(store) &&
            arena_weight(&store->space.arena) > store->dirty_bytes;
+}
+
+/* Where leaving RAM is the end, dead rows go before live ones. False if none are to be found. */
+static bool purge(struct store *store, int64_t *allowance)
+{
+    uint64_t limit = store->limits.ram_bytes;
+    if (!store->config.memory_only || ram_bytes(store) > limit + limit / PURGE_SLACK_SHARE)
+        return false;
+    struct partition *partition = survey_can_step(store) ? NULL : ages_next_purge(store);
+    if (partition) {
+        partition->survey.purges = true;
+        survey_review(store, partition);
+    }
+    uint64_t bytes = survey_run(store, PURGE_STEP_BYTES);
+    *allowance -= (int64_t)bytes / PURGE_ITEM_BYTES;
+    return bytes;
+}
+
+/* Pinned items in the main queue shield none on probation, nor young ones there the rest. */
+static bool shorten_either(struct store *store, int64_t *allowance)
+{
+    if (queue_to_shorten(store) == QUEUE_MAIN)
+        return shorten(store, QUEUE_MAIN, allowance) || shorten(store, QUEUE_PROBATION, allowance);
+    return shorten(store, QUEUE_PROBATION, allowance) ||
+           (store->config.memory_only && shorten(store, QUEUE_MAIN, allowance));
 }
 
 /* One page a turn. True if there was one. */
@@ -210,16 +250,15 @@ bool eviction_run(struct store *store)
     store->arrivals = 0;
     bool progress = false;
     struct segment *sparse;
-    while (allowance > 0 && wasteful(store) && (sparse = arena_sparse_segment(arena))) {
-        allowance -= (int64_t)empty_segment(store, sparse);
+    while (allowance > 0) {
+        if (wasteful(store) && (sparse = arena_sparse_segment(arena)))
+            allowance -= (int64_t)empty_segment(store, sparse);
+        else if (!can_evict(store) || !purge(store, &allowance))
+            break;
         progress = true;
     }
-    while (allowance > 0 && can_evict(store)) {
-        enum arena_queue queue = queue_to_shorten(store);
-        /* A run of pinned items in the main queue must not shield those on probation. */
-        progress |= shorten(store, queue, &allowance) ||
-                    (queue == QUEUE_MAIN && shorten(store, QUEUE_PROBATION, &allowance));
-    }
+    while (allowance > 0 && can_evict(store))
+        progress |= shorten_either(store, &allowance);
     arena_trim(arena,
                store->limits.ram_bytes - MIN(ram_overhead_bytes(store), store->limits.ram_bytes));
     return progress && allowance <= 0;

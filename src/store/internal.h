@@ -19,9 +19,13 @@
 #include "store/disk.h"
 #include "store/filter.h"
 #include "store/index.h"
+#include "store/sketch.h"
 #include "store/summary.h"
 
 #define LOAD_BUCKETS 1024
+#define GENERATIONS_MAX 40
+/* Two rather than one gain a point of hit rate, for a third more rewrites. */
+#define USES_PER_READ 2
 /* Replaying a key costs most the first time. Writers wait above so many; a drain starts at half. */
 #define REPLAY_KEYS_MAX 4000000
 
@@ -29,6 +33,7 @@
 struct survey {
     TAILQ_ENTRY(partition) link;
     bool queued, reading, begun;
+    bool purges;     /* it is to free tombstones and expired rows too */
     bool all_in_ram; /* every row seen so far is */
     uint64_t from;
     uint64_t step_bytes;
@@ -42,7 +47,9 @@ struct partition {
     struct stamps floors;
     bool resident;
 
+    uint32_t recent_expires_s; /* as `expires_s`, of the same rows as `recent` */
     struct stamps recent; /* as `oldest`, of the rows put or seen since the last survey began */
+    uint64_t below;       /* all stamps are below this; UINT64_MAX from a restore until a put */
 
     bool cold;           /* not surveyed since the store opened */
     bool record_dirty;   /* the table lacks its state, floors or `oldest` */
@@ -51,6 +58,9 @@ struct partition {
     struct filter filter;
     uint64_t draining_from, draining_until; /* the positions in drain jobs in flight */
     struct stamps oldest;                   /* no row is older */
+    uint64_t oldest_born;                   /* of the row with the stamp `recent.rows` */
+    uint64_t purged;                        /* the ages' `ended` at its last purge */
+    uint32_t expires_s;                     /* no row expires earlier, unless it is `cold` */
     struct store_summary summary;
     uint32_t blind[STORE_LEAVES];
     uint64_t table_weight; /* the summary_weight of its rows in the table */
@@ -58,11 +68,19 @@ struct partition {
     struct buffer state;
 };
 
-/* Remembers, roughly, the keys that lately left probation unused. */
-struct ghosts {
-    uint16_t *marks;
-    uint64_t count;
-    uint64_t until_fitted; /* ghosts to add before `count` is looked at again */
+struct generation {
+    uint64_t *below;                 /* each partition's, when it ended */
+    uint64_t put_bytes, fresh_bytes; /* the ages', likewise */
+};
+
+struct ages {
+    struct generation generations[GENERATIONS_MAX]; /* oldest first */
+    unsigned count;
+    uint64_t ended;                           /* generations in all */
+    uint64_t put_bytes;                       /* the row_weight of all rows ever put */
+    uint64_t fresh_bytes;                     /* of those that were new values, not rewrites */
+    uint64_t tombstones, tombstone_key_bytes; /* of those that were tombstones */
+    uint32_t purge_next, advised;             /* partitions */
 };
 
 struct drain {
@@ -94,6 +112,7 @@ struct limits {
     double cost;            /* bytes of RAM or disk for each of `weight` */
     enum store_room room;   /* as far as space decides it */
     bool pressed;           /* space is short, so drains should not wait */
+    bool awaits_drain;      /* it is the files that lack space, which a checkpoint may give */
     bool evicting;          /* rows are over the mark, so sweeps should not wait */
     bool cramped;           /* the table's files should shrink */
     bool low, full;         /* of the filesystem */
@@ -106,7 +125,7 @@ struct store {
     struct store_config config;
     struct instant now;
     uint32_t now_s, opened_s;
-    bool alone;
+    enum store_evicts evicts;
 
     uint64_t weight;      /* the summary_weight of all partitions */
     uint64_t dirty_bytes; /* the item_weight of dirty items */
@@ -115,7 +134,10 @@ struct store {
     uint64_t changes, changes_seen, changed_us; /* to rows */
     uint64_t arrivals;                          /* items written in this turn */
     uint64_t arrived_us;                        /* when there last were any */
-    struct ghosts ghosts;
+    struct sketch ghosts;                       /* the keys that lately left probation unused */
+    uint64_t ghosts_until_fitted;               /* to add before their number is looked at again */
+    struct sketch uses; /* of keys, beside those that their items count; see store_uses */
+    struct ages ages;
     struct limits limits;
     struct drain drain;
 
@@ -169,10 +191,27 @@ static inline void stamps_lower(struct stamps *stamps, const struct row *row)
         stamps->tombstones = MIN(stamps->tombstones, row->stamp);
 }
 
+/* For each row that is put, or that a survey leaves. */
+static inline void note_recent(struct partition *partition, const struct row *row)
+{
+    if (row->stamp < partition->recent.rows)
+        partition->oldest_born = row->born;
+    stamps_lower(&partition->recent, row);
+    if (row->expires_s && row->expires_s < partition->recent_expires_s) {
+        partition->recent_expires_s = row->expires_s;
+        partition->expires_s = MIN(partition->expires_s, row->expires_s);
+    }
+}
+
+static inline bool row_dead(const struct store *store, const struct row *row)
+{
+    return row->marks & ROW_TOMBSTONE || row_expired(row, store->now_s);
+}
+
 static inline uint64_t ram_overhead_bytes(const struct store *store)
 {
-    return store->space.pool.live_bytes + store->filter_bytes +
-           store->ghosts.count * sizeof *store->ghosts.marks;
+    return store->space.pool.live_bytes + store->filter_bytes + sketch_bytes(&store->ghosts) +
+           sketch_bytes(&store->uses);
 }
 
 static inline uint64_t ram_bytes(const struct store *store)
@@ -186,9 +225,14 @@ static inline uint64_t replay_keys(const struct store *store)
     return store->dirtied - store->drain.dirtied_checkpointed;
 }
 
+static inline bool may_evict(const struct store *store)
+{
+    return !store->config.no_eviction && store->evicts != STORE_EVICTS_NOTHING;
+}
+
 static inline bool evicts_by_itself(const struct store *store)
 {
-    return !store->config.memory_only || (store->alone && !store->config.no_eviction);
+    return !store->config.memory_only || (store->evicts == STORE_EVICTS_ALONE && may_evict(store));
 }
 
 /* ---- rows.c: none of these journals ---- */
@@ -207,6 +251,22 @@ void rows_release(struct store *store, struct partition *partition, uint64_t has
 enum arena_queue eviction_queue_for(const struct store *store, uint64_t hash);
 /* Compacts and evicts to stay within the limit. True if another turn would get further. */
 bool eviction_run(struct store *store);
+
+/* ---- ages.c ---- */
+
+/* After the replay: all that the store has by then is one generation. */
+void ages_open(struct store *store);
+void ages_close(struct store *store);
+/* Of a partition's rows, those stamped under `below` are older than all others, and no more are. */
+void ages_restart(struct store *store, uint32_t number, uint64_t below);
+/* Once a turn. */
+void ages_review(struct store *store);
+/* Whether the row is among the last to be put, provided that those come to at most `most_bytes`. */
+bool ages_is_young(const struct store *store, uint32_t number, uint64_t stamp, uint64_t most_bytes);
+/* A guess at the weight of the rows under the floors, which is not known until they are swept. */
+uint64_t ages_sweep_yield(const struct store *store, const struct store_summary *summary);
+/* A partition whose dead rows are worth a pass, which the caller must see to; or NULL. */
+struct partition *ages_next_purge(struct store *store);
 
 /* ---- records.c ---- */
 
@@ -244,8 +304,8 @@ void survey_note_demotion(struct store *store, struct partition *partition, uint
 /* Forgets the filters and the pass under way, for a partition that has no rows now. */
 void survey_reset(struct store *store, struct partition *partition);
 bool survey_can_step(const struct store *store);
-/* Goes through about so many bytes of rows. */
-void survey_run(struct store *store, uint64_t bytes);
+/* Goes through about so many bytes of rows, and returns how many. */
+uint64_t survey_run(struct store *store, uint64_t bytes);
 
 /* ---- drain.c ---- */
 

@@ -27,7 +27,7 @@ struct marks {
     double evict, wait, refuse;
 };
 
-static const struct marks ram_marks = {0.86, 0.94, 1.0};
+static const struct marks ram_marks = {0.9, 0.95, 1.0};
 static const struct marks disk_marks = {0.6, 0.68, 0.72};
 
 static uint64_t less(uint64_t bytes, uint64_t taken)
@@ -46,9 +46,9 @@ void store_set_memory(struct store *store, uint64_t memory_bytes)
     limits->queue_bytes = MIN(MAX(memory_bytes / 32, QUEUE_MIN_BYTES), QUEUE_MAX_BYTES);
 }
 
-void store_evict_alone(struct store *store, bool alone)
+void store_set_evicts(struct store *store, enum store_evicts evicts)
 {
-    store->alone = alone;
+    store->evicts = evicts;
 }
 
 static const struct marks *marks_of(const struct store *store)
@@ -92,19 +92,16 @@ void limits_calibrate(struct store *store)
 uint64_t store_excess_bytes(const struct store *store)
 {
     double mark = marks_of(store)->evict;
-    if (store->config.no_eviction || !above(store, mark))
+    if (!may_evict(store) || !above(store, mark))
         return 0;
-    /* How much of a partition is under its floors is not known until it is swept; assume all. */
-    uint64_t weight = 0, bytes = 0;
-    for (uint32_t i = 0; i <= store->config.partitions; i++) {
-        const struct store_summary *summary = &store->partitions[i].summary;
-        weight += summary->sweeping ? 0 : summary_weight(summary);
-        bytes += summary->sweeping ? 0 : summary->bytes;
-    }
+    uint64_t weight = store->weight;
+    for (uint32_t i = 0; i < store->config.partitions; i++)
+        if (store->partitions[i].summary.sweeping)
+            weight -= ages_sweep_yield(store, &store->partitions[i].summary);
     double usage = usage_bytes(store) * (double)weight / (double)(store->weight + 1);
     double target = mark * (double)store_capacity_bytes(store);
-    /* Each eviction costs a pass over the rows, so it goes well under the mark. */
-    return usage > target ? (uint64_t)((double)bytes * (1 - 0.9 * target / usage)) : 0;
+    /* Choosing costs a pass over the partitions, so it goes a little under the mark. */
+    return usage > target ? (uint64_t)((double)weight * (1 - 0.98 * target / usage)) : 0;
 }
 
 static void announce(struct store *store, const char *what)
@@ -167,13 +164,15 @@ static bool directory_is_crowded(struct store *store)
 static enum store_room review_capacity(struct store *store)
 {
     struct limits *limits = &store->limits;
-    if (!directory_is_crowded(store) && !above(store, marks_of(store)->wait)) {
+    bool crowded = directory_is_crowded(store);
+    limits->awaits_drain |= crowded;
+    if (!crowded && !above(store, marks_of(store)->wait)) {
         limits->crowded_us = 0;
         return STORE_ROOMY;
     }
     if (!limits->crowded_us)
         limits->crowded_us = store->now.steady_us;
-    if (store->config.no_eviction || store->now.steady_us - limits->crowded_us > CROWDED_MAX_US)
+    if (!may_evict(store) || store->now.steady_us - limits->crowded_us > CROWDED_MAX_US)
         return STORE_FULL;
     return above(store, marks_of(store)->refuse) ? STORE_SWAMPED : STORE_BEHIND;
 }
@@ -187,6 +186,7 @@ void limits_review(struct store *store)
     limits->journal_bytes =
         MIN(MAX(2 * store->config.memory_bytes, JOURNAL_MIN_BYTES), JOURNAL_MAX_BYTES);
     enum store_room filesystem = store->config.memory_only ? STORE_ROOMY : review_filesystem(store);
+    limits->awaits_drain = filesystem == STORE_BEHIND;
     enum store_room capacity = review_capacity(store);
     limits->room = MAX(filesystem, capacity);
     limits->pressed = limits->room != STORE_ROOMY;

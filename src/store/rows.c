@@ -69,6 +69,29 @@ enum store_answer store_get(const struct store *store, const struct store_key *k
     return STORE_FOUND;
 }
 
+static unsigned uses_of(const struct store *store, uint64_t hash, struct slot slot)
+{
+    uint32_t use = slot.bucket ? item_use(slot_item(&store->space, slot)) : 0;
+    unsigned reads = use & ITEM_FETCHED ? MAX(use & ITEM_HEAT, HEAT_NEW + 1) - HEAT_NEW : 0;
+    return MIN(sketch_get(&store->uses, hash) + USES_PER_READ * reads, SKETCH_VALUE_MAX);
+}
+
+unsigned store_uses(const struct store *store, const struct store_key *key)
+{
+    return uses_of(store, key->hash, find_key(store, key));
+}
+
+/* A rewrite spends a use. A new value for a key that is remembered, as after its eviction, is one.
+ */
+static void carry_uses(struct store *store, uint64_t hash, struct slot slot, const struct row *row)
+{
+    unsigned uses = uses_of(store, hash, slot);
+    if (uses)
+        sketch_set(&store->uses, hash, uses - (row->cas != row->stamp));
+    else if (row->cas == row->stamp && sketch_has(&store->uses, hash))
+        sketch_set(&store->uses, hash, 1);
+}
+
 static inline void count_row(struct store *store, struct partition *partition, uint64_t hash,
                              const struct row *row, uint64_t sign)
 {
@@ -108,7 +131,9 @@ static inline void overwrite(struct store *store, struct partition *partition, u
     if (slot_dirty(slot))
         store->dirty_bytes -= item_weight(item);
     uint32_t old = item_use(item);
-    use |= (old & (ITEM_HINT | ITEM_BLIND)) | MAX(old & ITEM_HEAT, HEAT_NEW) |
+    /* It keeps its place in the queue, so where leaving RAM is the end, a put counts as a use. */
+    uint32_t least = HEAT_NEW + (store->evicts == STORE_EVICTS_ALONE);
+    use |= (old & (ITEM_HINT | ITEM_BLIND)) | MAX(old & ITEM_HEAT, least) |
            store->now_s << ITEM_TIME_SHIFT;
     slot_set_reference(slot, arena_replace(&store->space.arena, slot_reference(slot), row, use));
     store->arrivals++;
@@ -128,6 +153,8 @@ static inline void change(struct store *store, const struct store_key *key, cons
 {
     struct partition *partition = &store->partitions[key->partition];
     struct slot slot = find_key(store, key);
+    if (store->uses.count && !use)
+        carry_uses(store, key->hash, slot, row);
     if (slot.bucket) {
         overwrite(store, partition, key->hash, slot, row, use);
     } else {
@@ -140,6 +167,22 @@ static inline void change(struct store *store, const struct store_key *key, cons
     }
     if (!store->config.memory_only)
         mark_dirty(store, partition, slot);
+}
+
+static inline void count_put(struct store *store, uint32_t number, const struct row *row)
+{
+    struct partition *partition = &store->partitions[number];
+    struct ages *ages = &store->ages;
+    if (partition->below == UINT64_MAX)
+        ages_restart(store, number, row->stamp);
+    partition->below = MAX(partition->below, row->stamp + 1);
+    ages->put_bytes += row_weight(row, true);
+    if (row->marks & ROW_TOMBSTONE) {
+        ages->tombstones++;
+        ages->tombstone_key_bytes += row->key_size;
+    } else if (row->cas == row->stamp) {
+        ages->fresh_bytes += row_weight(row, true);
+    }
 }
 
 void store_put(struct store *store, const struct store_key *key, const struct row *row)
@@ -159,8 +202,10 @@ void store_put(struct store *store, const struct store_key *key, const struct ro
     change(store, key, &kept, 0);
     if (made)
         blob_release(made);
-    if (row_below(&kept, partition->recent)) {
-        stamps_lower(&partition->recent, &kept);
+    count_put(store, key->partition, &kept);
+    bool older = row_below(&kept, partition->recent);
+    note_recent(partition, &kept);
+    if (older) {
         stamps_lower(&partition->oldest, &kept);
         survey_review(store, partition);
     }
@@ -201,6 +246,7 @@ void rows_forget(struct store *store, const struct store_key *key, const struct 
 {
     struct partition *partition = &store->partitions[key->partition];
     struct slot slot = find_key(store, key);
+    sketch_mention(&store->uses, key->hash);
     if (slot.bucket) {
         remove_key(store, key, slot);
         return;
@@ -215,6 +261,8 @@ void rows_release(struct store *store, struct partition *partition, uint64_t has
     uint64_t reference = slot_reference(slot);
     if (store->config.memory_only)
         uncount_item(store, partition, hash, slot_item(&store->space, slot));
+    else if (item_use(slot_item(&store->space, slot)) & ITEM_FETCHED)
+        sketch_set(&store->uses, hash, uses_of(store, hash, slot));
     index_remove(&partition->index, &store->space, hash, slot);
     arena_remove(&store->space.arena, reference);
 }

@@ -55,7 +55,6 @@ static bool merge_next(struct merge *merge, struct scanned_row *next)
         uint32_t use = item_use(entry->item);
         item_read(entry->item, &next->row);
         next->hash = entry->hash;
-        next->used = use & ITEM_FETCHED;
         next->traits = TRAIT_IN_RAM | (use & ITEM_GONE ? TRAIT_GONE : 0);
         if (order > 0)
             order = row_order(next->hash, &next->row, merge->stored->hash, &merge->stored->row);
@@ -82,10 +81,7 @@ static uint64_t merge_rows(struct merge *merge)
         bytes += row_weight(&next.row, merge->scan->values);
         if (next.traits & TRAIT_GONE || row_below(&next.row, merge->floors))
             continue;
-        struct scanned_row *added =
-            row_list_add(&merge->out, next.hash, &next.row, merge->scan->values);
-        added->used = next.used;
-        added->traits = next.traits;
+        row_list_add(&merge->out, next.hash, &next.row, merge->scan->values)->traits = next.traits;
     }
     return merge->walk.until;
 }

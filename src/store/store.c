@@ -19,6 +19,7 @@ static void restore(void *context, uint32_t number, const struct partition_recor
         partition->oldest = partition->recent = record->oldest;
         partition->resident = false;
         partition->cold = true;
+        partition->below = UINT64_MAX;
     }
     survey_review(store, partition);
 }
@@ -68,6 +69,7 @@ struct store *store_open(const struct store_config *config, struct disk *disk)
     store_set_memory(store, config->memory_bytes);
     if (disk)
         recover(store);
+    ages_open(store);
     limits_review(store);
     return store;
 }
@@ -88,7 +90,9 @@ void store_close(struct store *store)
     batch_free(store->batch);
     arena_free(&store->space.arena);
     pool_trim(&store->space.pool);
-    free(store->ghosts.marks);
+    sketch_free(&store->ghosts);
+    sketch_free(&store->uses);
+    ages_close(store);
     free(store->partitions);
     free(store);
 }
@@ -106,7 +110,10 @@ static void finish(struct store *store, struct job *job)
 
 void store_poll(struct store *store, struct instant now)
 {
-    store->now_s = (uint32_t)(now.wall_us / SECOND_US);
+    uint32_t now_s = (uint32_t)(now.wall_us / SECOND_US);
+    if (now_s != store->now_s)
+        store->ages.purge_next = 0; /* more rows may have expired */
+    store->now_s = now_s;
     if (!store->now.steady_us) {
         store->drain.ended_us = now.steady_us;
         store->opened_s = store->now_s;
@@ -158,6 +165,7 @@ bool store_flush(struct store *store)
         if (!STAILQ_EMPTY(&store->outbox))
             store->disk->submit(store->disk, &store->outbox);
     }
+    ages_review(store);
     more |= eviction_run(store);
     announce_memory(store);
     return more || !STAILQ_EMPTY(&store->finished);
@@ -204,6 +212,7 @@ void store_clear(struct store *store, uint32_t partition)
     memset(kept->blind, 0, sizeof kept->blind);
     kept->floors = (struct stamps){0};
     survey_reset(store, kept);
+    ages_restart(store, partition, 0);
     kept->generation++;
     kept->clear_pending = kept->record_dirty = store->drain.cleared = true;
 }

@@ -97,7 +97,6 @@ void store_drop(struct store *store, const struct store_key *key);
 struct scanned_row {
     struct row row; /* without values, `value` may be NULL while `value_size` is true */
     uint64_t hash;
-    bool used;      /* in RAM and used since it was put */
     uint8_t traits; /* the store's own */
 };
 
@@ -181,15 +180,43 @@ enum store_room {
 enum store_room store_room(const struct store *store);
 
 /*
- * The bytes of rows (as summaries count them) that should go, by raising horizons, for the store to
+ * About the bytes of rows that should go, by raising horizons, for the store to
  * keep within `disk_limit_bytes` or, if `memory_only`, within its RAM. It asks early enough to
  * stay out of STORE_FULL, and counts rows already under the floors as gone.
  */
 uint64_t store_excess_bytes(const struct store *store);
 /* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */
 uint64_t store_capacity_bytes(const struct store *store);
-/* A `memory_only` store whose rows have no other replica evicts by itself and has no excess. */
-void store_evict_alone(struct store *store, bool alone);
+
+enum store_evicts {
+    STORE_EVICTS_BY_HORIZONS, /* at first */
+    STORE_EVICTS_ALONE,       /* `memory_only`, with no other replica: by itself, and no excess */
+    STORE_EVICTS_NOTHING,     /* as with `no_eviction` */
+};
+
+void store_set_evicts(struct store *store, enum store_evicts evicts);
+
+/* Advice to raise one partition's horizon, or else to purge it of tombstones and expired rows. */
+struct store_eviction {
+    uint32_t partition;
+    uint64_t below; /* the rows under this stamp are the store's oldest; 0 for a purge */
+    uint64_t bytes; /* a guess at how much of the excess that frees */
+    uint8_t uses;   /* live rows with as many store_uses should stay */
+};
+
+struct store_evictor {
+    void *context;
+    bool purging; /* a purge is under way, so live rows can wait */
+    bool (*can_evict)(void *context, uint32_t partition);
+    /* False if it wants no more. */
+    bool (*evict)(void *context, const struct store_eviction *eviction);
+};
+
+/* Dead rows first, then the oldest. */
+void store_advise_evictions(struct store *store, const struct store_evictor *evictor);
+/* How many more evictions the key has earned to outlast: reads add, and rewrites take away. */
+unsigned store_uses(const struct store *store, const struct store_key *key);
+
 void store_set_memory(struct store *store, uint64_t memory_bytes);
 
 /* Background work: sweeps, warming RAM, rebuilding filters, giving disk space back. */

@@ -14,7 +14,7 @@
 static bool wants_survey(const struct partition *partition)
 {
     return partition->summary.sweeping || partition->cold || partition->survey.begun ||
-           partition->filter.count > partition->filter.capacity;
+           partition->survey.purges || partition->filter.count > partition->filter.capacity;
 }
 
 void survey_review(struct store *store, struct partition *partition)
@@ -60,7 +60,8 @@ void survey_reset(struct store *store, struct partition *partition)
 {
     filter_free(&partition->filter, &store->filter_bytes);
     filter_free(&partition->survey.filter, &store->filter_bytes);
-    partition->survey.begun = partition->cold = false;
+    partition->survey.begun = partition->survey.purges = partition->cold = false;
+    partition->expires_s = partition->recent_expires_s = UINT32_MAX;
     partition->oldest = partition->recent = NO_STAMPS;
     partition->resident = true;
 }
@@ -71,6 +72,7 @@ static void begin(struct store *store, struct partition *partition)
     survey->begun = survey->all_in_ram = true;
     survey->from = 0;
     partition->recent = NO_STAMPS;
+    partition->recent_expires_s = UINT32_MAX;
     if (!partition->resident)
         start_filter(store, partition, &survey->filter);
 }
@@ -78,7 +80,8 @@ static void begin(struct store *store, struct partition *partition)
 static void end(struct store *store, struct partition *partition)
 {
     struct survey *survey = &partition->survey;
-    survey->begun = partition->cold = false;
+    survey->begun = survey->purges = partition->cold = false;
+    partition->expires_s = partition->recent_expires_s;
     partition->record_dirty |= partition->summary.sweeping;
     partition->oldest = partition->recent;
     partition->resident = survey->all_in_ram;
@@ -101,12 +104,13 @@ static void look_at(struct store *store, struct partition *partition,
                     const struct scanned_row *scanned)
 {
     struct store_key key = key_of_row(partition_number(store, partition), scanned);
-    if (row_below(&scanned->row, partition->floors)) {
+    if (row_below(&scanned->row, partition->floors) ||
+        (partition->survey.purges && evicts_by_itself(store) && row_dead(store, &scanned->row))) {
         rows_forget(store, &key, &scanned->row);
         store->counters.swept_rows++;
         return;
     }
-    stamps_lower(&partition->recent, &scanned->row);
+    note_recent(partition, &scanned->row);
     filter_add(&partition->survey.filter, scanned->hash);
     if (scanned->traits & TRAIT_IN_RAM)
         return;
@@ -157,7 +161,11 @@ static uint64_t step(struct store *store, struct partition *partition, uint64_t 
     };
     survey->store = store;
     survey->reading = true;
-    survey->step_bytes = MIN(summary_weight(&partition->summary) + 1024, bytes);
+    uint64_t weight = summary_weight(&partition->summary);
+    if (!scan.values)
+        weight =
+            MIN(weight, summary_rows(&partition->summary) * (ROW_OVERHEAD_BYTES + KEY_MAX_BYTES));
+    survey->step_bytes = MIN(weight + 1024, bytes);
     store->survey_flight_bytes += survey->step_bytes;
     if (partition->resident)
         scan_everything_now(store, &scan);
@@ -173,8 +181,10 @@ bool survey_can_step(const struct store *store)
            store->dirty_bytes < store->limits.dirty_bytes + store->limits.dirty_bytes / 4;
 }
 
-void survey_run(struct store *store, uint64_t bytes)
+uint64_t survey_run(struct store *store, uint64_t bytes)
 {
-    for (uint64_t done = 0; done < bytes && survey_can_step(store);)
+    uint64_t done = 0;
+    while (done < bytes && survey_can_step(store))
         done += step(store, TAILQ_FIRST(&store->surveys), MIN(bytes, STEP_BYTES));
+    return done;
 }

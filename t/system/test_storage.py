@@ -1,11 +1,9 @@
 """Durability, limits, and disks that are slow, full, failing or damaged."""
-import hashlib
 import os
 import re
 import select
 import shutil
 import subprocess
-import threading
 import time
 
 import pytest
@@ -13,50 +11,8 @@ import pytest
 from faulty_disk import Faults
 from harness import (RINGCACHED, SOURCE, run, skip_if_sanitized, storage_command, wait_settled,
                      wait_until)
-
-MEGABYTE = 1 << 20
-NO_SPACE = b"SERVER_ERROR out of memory storing object"
-
-
-def value_of(key, size):
-    """Incompressible."""
-    return hashlib.shake_128(key.encode()).digest(size)
-
-
-def keys_of(prefix, count):
-    return [f"{prefix}:{number}" for number in range(count)]
-
-
-def put(node, keys, size):
-    with node.connect() as client:
-        for start in range(0, len(keys), 100):
-            client.set_many({key: value_of(key, size) for key in keys[start:start + 100]})
-
-
-def present(node, keys, size):
-    """The keys that are there; each must have its value."""
-    found = []
-    with node.connect() as client:
-        for start in range(0, len(keys), 100):
-            for key, value in client.get_many(keys[start:start + 100]).items():
-                assert value == value_of(key.decode(), size)
-                found.append(key.decode())
-    return found
-
-
-def drained(node):
-    return node.wait_stats(dirty_items=0)
-
-
-def space_taken(node):
-    total = 0
-    for directory, _, names in os.walk(node.data_dir):
-        for name in names:
-            try:
-                total += os.stat(os.path.join(directory, name)).st_size
-            except FileNotFoundError:
-                pass
-    return total
+from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_until_refused, keys_of, present,
+                     put, space_taken, value_of, wait_writable)
 
 
 def faulty_nodes(cluster, count, *args):
@@ -283,25 +239,12 @@ def node_on(cluster, filesystem):
     return node
 
 
-def delete(node, keys):
-    with node.connect() as client:
-        client.send("".join(f"delete {key}\r\n" for key in keys))
-        assert {client.line() for _ in keys} == {b"DELETED"}
-
-
-def wait_writable(node):
-    with node.connect() as client:
-        wait_until(lambda: client.set("again", "value") == b"STORED", "writes to resume")
-
-
 def test_a_node_that_fills_its_disk_refuses_writes_until_deletes_make_room(small_filesystem,
                                                                            cluster):
     node = node_on(cluster, small_filesystem).start()
-    keys = []
-    with node.connect() as client:
-        while (reply := client.set(key := f"key:{len(keys)}", value_of(key, 50000))) == b"STORED":
-            keys.append(key)
-    assert reply == NO_SPACE and len(keys) * 50000 > 30 * MEGABYTE
+    keys = fill_until_refused(node, 50000)
+    assert len(keys) * 50000 > 30 * MEGABYTE
+    node.wait_log("writes are refused")
     assert node.log().index("nearly full") < node.log().index("writes are refused")
     node.wait_stats(disk_low=1)
     assert present(node, keys, 50000) == keys
@@ -370,57 +313,3 @@ def test_space_is_given_back(node, how):
         else:
             assert {client.ask(f"touch {key} 1") for key in keys} == {b"TOUCHED"}
     wait_until(lambda: space_taken(node) < empty + 3 * MEGABYTE, "the files to shrink")
-
-
-def test_a_ring_sent_ten_times_its_disk_limit_stays_within_it(cluster):
-    limit = 16 * MEGABYTE
-    nodes = cluster.ring(3, "--disk-limit", limit // MEGABYTE, "--durability", "buffered",
-                         "--partitions", 8)
-    most, done = [0], threading.Event()
-
-    def watch():
-        while not done.wait(0.02):
-            most[0] = max(most[0], *map(space_taken, nodes))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    hot, keys = keys_of("hot", 20), keys_of("key", 10 * limit // 20000)
-    try:
-        put(nodes[0], hot, 1000)
-        for start in range(0, len(keys), 50):
-            assert all(present(node, hot, 1000) == hot for node in nodes)
-            put(nodes[start % 3], keys[start:start + 50], 20000)
-    finally:
-        done.set()
-        watcher.join()
-    assert limit / 2 < most[0] <= limit
-    for node in nodes:
-        drained(node)
-    kept = present(nodes[1], keys, 20000)
-    assert len(kept) * 20000 > limit / 4 and keys[0] not in kept
-    assert nodes[0].ringctl("repair").returncode == 0
-    wait_settled(nodes)
-    assert set(present(nodes[2], keys, 20000)) <= set(kept)
-
-
-@pytest.mark.parametrize("count", [1, 3])
-def test_memory_only_evicts_and_keeps_what_is_in_use(cluster, count):
-    nodes = cluster.ring(count, "--memory-only", "-m", 8)
-    hot, keys = keys_of("hot", 100), keys_of("key", 8000)
-    put(nodes[0], hot, 4000)
-    for start in range(0, len(keys), 100):
-        assert present(nodes[0], hot, 4000) == hot
-        put(nodes[0], keys[start:start + 100], 4000)
-    assert 4 * MEGABYTE < len(present(nodes[-1], keys, 4000)) * 4000 < 8 * MEGABYTE
-
-
-def test_memory_only_refuses_instead_with_capital_m(cluster):
-    node = cluster.lone("--memory-only", "-m", 8, "-M")
-    keys = []
-    with node.connect() as client:
-        while (reply := client.set(key := f"key:{len(keys)}", value_of(key, 8000))) == b"STORED":
-            keys.append(key)
-    assert reply == NO_SPACE and len(keys) > 800
-    assert present(node, keys, 8000) == keys
-    delete(node, keys[:100])
-    wait_writable(node)

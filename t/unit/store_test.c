@@ -241,7 +241,7 @@ static void a_scan_does_not_displace_what_is_in_use(void **state)
     for (int memory_only = 0; memory_only < 2; memory_only++) {
         struct rig rig;
         rig_open_simulated(&rig, config_of(2 * MEGABYTE, memory_only), 1);
-        store_evict_alone(rig.store, true);
+        store_set_evicts(rig.store, STORE_EVICTS_ALONE);
         fill(&rig, 0, hot, 100);
         for (unsigned number = 0; number < hot; number++)
             rig_read(&rig, number);
@@ -261,7 +261,7 @@ static void memory_moves_between_sizes(void **state)
     const uint64_t memory_bytes = 4 * MEGABYTE;
     struct rig rig;
     rig_open_diskless(&rig, config_of(memory_bytes, true));
-    store_evict_alone(rig.store, true);
+    store_set_evicts(rig.store, STORE_EVICTS_ALONE);
     for (unsigned i = 0, from = 0; i < 4; i++) {
         unsigned until = from + 2 * memory_bytes / (sizes[i] + 40);
         fill(&rig, from, until, sizes[i]);
@@ -295,7 +295,7 @@ static void without_eviction_a_full_store_refuses_until_rows_go(void **state)
     config.no_eviction = true;
     struct rig rig;
     rig_open_diskless(&rig, config);
-    store_evict_alone(rig.store, true);
+    store_set_evicts(rig.store, STORE_EVICTS_ALONE);
     unsigned count = 0;
     for (; store_room(rig.store) == STORE_ROOMY; count++) {
         rig_put(&rig, count, 2, 100);
@@ -326,6 +326,72 @@ static void a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself(void **
     assert_int_equal(rig_metrics(&rig).evictions, 0);
     assert_in_range(100000 - horizon, 9000, 14000);
     assert_int_equal(count_answers(&rig, horizon, 100000, STORE_FOUND), 100000 - horizon);
+    rig_close(&rig);
+}
+
+static void a_store_told_to_evict_nothing_is_full_at_its_limit(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(MEGABYTE, true));
+    store_set_evicts(rig.store, STORE_EVICTS_NOTHING);
+    for (unsigned number = 0; store_room(rig.store) == STORE_ROOMY; number++) {
+        rig_put(&rig, number, 2, 100);
+        rig_turn(&rig, 100);
+    }
+    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_int_equal(store_excess_bytes(rig.store), 0);
+    store_set_evicts(rig.store, STORE_EVICTS_BY_HORIZONS);
+    rig_turn(&rig, 100);
+    assert_int_equal(store_room(rig.store), STORE_BEHIND);
+    assert_int_not_equal(store_excess_bytes(rig.store), 0);
+    rig_close(&rig);
+}
+
+static bool any_partition(void *context, uint32_t partition)
+{
+    (void)context, (void)partition;
+    return true;
+}
+
+static bool take_one(void *taken, const struct store_eviction *eviction)
+{
+    *(struct store_eviction *)taken = *eviction;
+    return false;
+}
+
+/* Evicts as advised until there is no excess, sparing nothing. */
+static void follow_advice(struct rig *rig)
+{
+    while (store_excess_bytes(rig->store)) {
+        struct store_eviction taken = {0};
+        store_advise_evictions(rig->store,
+                               &(struct store_evictor){&taken, false, any_partition, take_one});
+        store_set_floors(rig->store, taken.partition, taken.below, 0);
+        rig_turn(rig, 100);
+    }
+}
+
+/* Between the two halves, one key is written for many times the generations that are kept. */
+static void the_oldest_rows_are_named_first_however_many_overwrites_came_since(void **state)
+{
+    (void)state;
+    struct store_config config = config_of(2 * MEGABYTE, true);
+    config.partitions = 256;
+    struct rig rig;
+    rig_open_diskless(&rig, config);
+    uint64_t stamp = 0;
+    for (unsigned number = 1; number <= 240; number++) {
+        for (unsigned i = 0; number == 80 && i < 2000; i++) {
+            rig_put(&rig, 0, ++stamp, 10000);
+            rig_turn(&rig, 100);
+        }
+        rig_put(&rig, number, ++stamp, 10000);
+        rig_turn(&rig, 100);
+        follow_advice(&rig);
+    }
+    assert_in_range(count_answers(&rig, 1, 80, STORE_FOUND), 10, 30);
+    assert_int_equal(count_answers(&rig, 80, 241, STORE_FOUND), 161);
     rig_close(&rig);
 }
 
@@ -413,6 +479,8 @@ int main(void)
         cmocka_unit_test(overwrites_of_changing_size_do_not_grow_ram),
         cmocka_unit_test(without_eviction_a_full_store_refuses_until_rows_go),
         cmocka_unit_test(a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself),
+        cmocka_unit_test(a_store_told_to_evict_nothing_is_full_at_its_limit),
+        cmocka_unit_test(the_oldest_rows_are_named_first_however_many_overwrites_came_since),
         cmocka_unit_test(a_full_disk_refuses_and_resumes),
         cmocka_unit_test(the_journal_is_synced_within_the_flush_interval),
         cmocka_unit_test(a_hot_key_is_drained_once),

@@ -6,11 +6,13 @@ from dataclasses import replace
 from .lab import Lab, wait_for
 from .load import Data, Load, apply, fill, key_name, sweep
 from .results import Comparison, Finding, Outcome, Row, Sample, amount, duration, found, megabytes
-from .services import Memcached, Node, Service
+from .services import Memcached, Node, Ring, Service
 
 MEGABYTE = 2**20
 SMALL_MB = 64
 SMALL = ("-m", str(SMALL_MB))
+# Small pages, so that extstore frees little at a time, and a short sleep, so that it keeps up.
+EXTSTORE_64 = "ext_path=extstore:64M,ext_page_size=2,ext_wbuf_size=2,ext_max_sleep=1000"
 
 
 def overhead(name: str, service: Service) -> Sample:
@@ -77,10 +79,10 @@ def ten_times(lab: Lab, value_size: int) -> Outcome:
                 spared >= 0.99)])
 
 
-def cache_hits(service: Service) -> tuple[float, int]:
+def cache_hits(service: Service, data: Data = Data(4_000_000), gets: int = 4_000_000
+               ) -> tuple[float, int]:
     """The hit rate of a look-aside cache once it is warm, and its peak resident size."""
-    load = Load(data=Data(4_000_000), order="zipf", scan_percent=20, refill=True, depth=16,
-                operations=4_000_000)
+    load = Load(data=data, order="zipf", scan_percent=20, refill=True, depth=16, operations=gets)
     with service:
         apply(service, replace(load, scan_percent=0, seed=0), may_miss=True)
         report = apply(service, load, may_miss=True)
@@ -88,15 +90,41 @@ def cache_hits(service: Service) -> tuple[float, int]:
                 service.fronts[0].resident_bytes(peak=True))
 
 
+def skewed(lab: Lab, data: Data) -> str:
+    return (f"{amount(lab.count(data.keys))} skewed keys of {data.value_size:,} bytes, and a fifth "
+            "of all gets in scans")
+
+
 def hit_rate(lab: Lab) -> Outcome:
     ours, our_size = cache_hits(Node(lab, "--memory-only", *SMALL))
     # memcached's -m leaves out its hash table and buffers, so this errs in its favour.
     peer, peer_size = cache_hits(Memcached(lab, "-m", str(our_size // MEGABYTE)))
     return found(
-        f"Hit rate in `--memory-only`: {amount(lab.count(4_000_000))} skewed keys, and a fifth of "
-        "all gets in scans",
+        f"Hit rate in `--memory-only`: {skewed(lab, Data(4_000_000))}",
         f"{ours:.1%} in {megabytes(our_size)} resident; memcached {peer:.1%} in "
         f"{megabytes(peer_size)}", "above memcached's at the same size", ours > peer)
+
+
+def ring_hit_rate(lab: Lab) -> Outcome:
+    findings = []
+    for data in Data(1_000_000), Data(150_000, value_size=1000):
+        ours, _ = cache_hits(Ring(lab, "--memory-only", "-m", "16"), data, data.keys)
+        peer, _ = cache_hits(Memcached(lab, "-m", "16"), data, data.keys)
+        findings.append(Finding(
+            f"Hit rate of a `--memory-only` ring, `-m 16` for each copy: {skewed(lab, data)}",
+            f"{ours:.1%}; memcached {peer:.1%}", "at least memcached's", ours >= peer))
+    return Outcome(findings=findings)
+
+
+def disk_hit_rate(lab: Lab) -> Outcome:
+    data, gets = Data(150_000, value_size=4000), 100_000
+    flags = ("-m", "16", "--disk-limit", "64", "--durability", "buffered")
+    lone, _ = cache_hits(Node(lab, *flags), data, gets)
+    ring, _ = cache_hits(Ring(lab, *flags), data, gets)
+    peer, _ = cache_hits(Memcached(lab, "-m", "16", "-o", EXTSTORE_64), data, gets)
+    return found(f"Hit rate with `-m 16 --disk-limit 64` for each copy: {skewed(lab, data)}",
+                 f"{lone:.1%} alone, {ring:.1%} as a ring; extstore {peer:.1%}",
+                 "at least extstore's", min(lone, ring) >= peer)
 
 
 def cold_costs(service: Service, fill_rate: int) -> str:
@@ -126,5 +154,7 @@ CAPACITY = [
     Row("ten-times-1kb", "Data ten times `-m`, 1 KB values", lambda lab: ten_times(lab, 1000)),
     Row("ten-times-100b", "Data ten times `-m`, 100-byte values", lambda lab: ten_times(lab, 100)),
     Row("hit-rate", "Hit rate beside memcached", hit_rate),
+    Row("hit-rate-ring", "Hit rate of a ring beside memcached", ring_hit_rate),
+    Row("hit-rate-disk", "Hit rate within a disk limit beside extstore", disk_hit_rate),
     Row("cold-reads", "Cold reads beside extstore", cold_reads),
 ]

@@ -153,16 +153,16 @@ const char *data_dir_path(const struct data_dir *dir)
     return dir->path;
 }
 
-bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *out,
+bool data_dir_peek(const char *directory, const char *name, struct buffer *out,
                    struct storage_error *error)
 {
-    struct path path = path_join(dir->path, name);
+    struct path path = path_join(directory, name);
     int file = open(path.text, O_RDONLY | O_CLOEXEC);
     if (file < 0 && errno != ENOENT)
         return storage_cannot(error, "open", path.text);
     if (file < 0)
-        return strcmp(name, RING_RECORD) != 0 || !file_exists(dir->path, TABLE_DIRECTORY) ||
-               storage_damaged(error, dir->path, path.text, "it is missing");
+        return strcmp(name, RING_RECORD) != 0 || !file_exists(directory, TABLE_DIRECTORY) ||
+               storage_damaged(error, directory, path.text, "it is missing");
     size_t start = out->size;
     bool whole = file_read_all(file, out) || storage_cannot(error, "read", path.text);
     close(file);
@@ -173,7 +173,13 @@ bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *
     uint64_t checksum = XXH3_64bits(reader_bytes(&in, size), size);
     out->size = start + size;
     return (reader_u64(&in) == checksum && !in.failed) ||
-           storage_damaged(error, dir->path, path.text, "wrong checksum");
+           storage_damaged(error, directory, path.text, "wrong checksum");
+}
+
+bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *out,
+                   struct storage_error *error)
+{
+    return data_dir_peek(dir->path, name, out, error);
 }
 
 bool data_dir_save(const struct data_dir *dir, const char *name, const void *bytes, size_t size,

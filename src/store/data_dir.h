@@ -41,6 +41,9 @@ const char *data_dir_path(const struct data_dir *dir);
 /* Appends a record to `out`: nothing if it was never saved. False if unreadable or damaged. */
 bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *out,
                    struct storage_error *error);
+/* The same for a directory that need not be open, once data_dir_check has passed its path. */
+bool data_dir_peek(const char *directory, const char *name, struct buffer *out,
+                   struct storage_error *error);
 /* Replaces a record, atomically and durably. It blocks; any thread may call it, one per name. */
 bool data_dir_save(const struct data_dir *dir, const char *name, const void *bytes, size_t size,
                    struct storage_error *error);

@@ -21,11 +21,13 @@ static bool as_placed(const struct node *node, const struct partition *partition
            (first != &node->self || partition->primary == first);
 }
 
-static bool at_risk(const struct partition *partition)
+static bool at_risk(const struct node *node, const struct partition *partition)
 {
     unsigned others = route_up(partition) & ~(1u << partition->own_slot);
     FOR_EACH_BIT (slot, others)
-        others &= ~((unsigned)contact_unfit(partition->listed[slot]) << slot);
+        if (contact_unfit(partition->listed[slot]) ||
+            ring_faults(node->ring, partition->known.ids[slot]))
+            others &= ~(1u << slot);
     if (partition->lead)
         others &= partition->lead->in_step;
     return !voters_agree(state_voters(&partition->known), others);
@@ -45,7 +47,7 @@ static void count_partition(const struct node *node, const struct partition *par
     metrics->partitions_rolled_back += partition->rolled_back;
     metrics->partitions_behind += !partition->in_step;
     metrics->partitions_moving += !as_placed(node, partition) || (lead && !steward_at_rest(lead));
-    metrics->partitions_at_risk += partition->voter && at_risk(partition);
+    metrics->partitions_at_risk += partition->voter && at_risk(node, partition);
     metrics->partitions_leased +=
         partition->sole || partition->lease_until_us > node->now.steady_us;
     FOR_EACH_BIT (slot, lead ? partition->accepted.owners : 0)

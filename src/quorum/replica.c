@@ -74,8 +74,10 @@ static bool load_partition(struct node *node, struct partition *partition)
         unsigned standing = reader_u8(&in);
         partition->filled = standing == STANDING_FILLED;
         partition->rolled_back = standing == STANDING_ROLLED_BACK;
-        if (version == 1 ? !state_decode_version_1(&in, node->shape.founder, &partition->accepted)
-                         : !state_decode(&in, &partition->accepted))
+        bool lone = ring_member_count(node->ring) == 1;
+        if (version == 1
+                ? !state_decode_version_1(&in, node->shape.founder, lone, &partition->accepted)
+                : !state_decode(&in, &partition->accepted))
             return false;
     }
     partition->voter = is_voter(node, &partition->accepted);

@@ -102,12 +102,12 @@ bool state_decode(struct reader *in, struct state *state)
     return !in->failed;
 }
 
-bool state_decode_version_1(struct reader *in, uint64_t founder, struct state *state)
+bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone, struct state *state)
 {
     if (!decode_version_1(in, state))
         return false;
-    /* The replicas of a partition that was moving come within one of each other, as they must. */
+    /* All of a ring's must come within one of each other: a partition can return to the founder. */
     bool founders = state->owners == 1u << state_slot(state, founder);
-    state->configuration = !founders ? 2 : state->phase == PHASE_JOINT;
+    state->configuration = !founders ? 2 : !lone;
     return true;
 }

@@ -94,8 +94,8 @@ bool state_plan(struct state *state, const uint64_t *ids, unsigned count);
 void state_conclude(struct state *state, unsigned owners);
 void state_encode(struct buffer *out, const struct state *state);
 bool state_decode(struct reader *in, struct state *state);
-/* A state as release 0.1 stored it. */
-bool state_decode_version_1(struct reader *in, uint64_t founder, struct state *state);
+/* A state as release 0.1 stored it. `lone` if the ring has one member. */
+bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone, struct state *state);
 
 static inline unsigned state_listed(const struct state *state)
 {

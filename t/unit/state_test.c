@@ -221,12 +221,12 @@ static void states_of_version_1_get_configurations_that_agree(void **unused)
         struct buffer out = {0};
         state_encode(&out, &steps[i]);
         struct reader in = reader_of(out.bytes, out.size - 17);
-        assert_true(state_decode_version_1(&in, 1, &steps[i]));
+        assert_true(state_decode_version_1(&in, 1, i == 0, &steps[i]));
         assert_int_equal(in.left, 0);
         buffer_free(&out);
-        assert_false(i && state_obsolete(&steps[i - 1], &steps[i]));
+        assert_false(i && state_obsolete(&steps[1], &steps[i]));
     }
-    assert_true(state_obsolete(&steps[1], &steps[3]));
+    assert_true(state_obsolete(&steps[0], &steps[3]));
 }
 
 static bool survives_encoding(struct state state)

@@ -164,6 +164,8 @@ static void conclude(struct node *node, struct request *request, const struct re
     coordinator->slots[slot] = NULL;
     coordinator->free_slots[coordinator->free_count++] = slot;
     node->counters.requests_in_flight--;
+    if (request->progress.follower && result->status < STATUS_NO_SPACE)
+        request->progress.follower->progress.progressed_us = node->now.steady_us;
     if (chained(request))
         chain_leave(coordinator, request);
     if (request->progress.queue)
@@ -200,6 +202,7 @@ static void send_order(struct contact *to, const struct order *order)
     buffer_put_u64(out, order->asker.tag);
     buffer_put_u32(out, order->epoch);
     buffer_put_u8(out, order->asker.attempt);
+    buffer_put_u32(out, order->client);
     buffer_put_u8(out, order->intent);
     buffer_put_u8(out, order->policy.write_quorum);
     buffer_put_u8(out, order->policy.durability);
@@ -221,7 +224,9 @@ static void forward(struct node *node, struct request *request, const struct par
     progress->attempt++;
     if (!progress->first_epoch)
         progress->since = partition->committed;
-    progress->overtakable = partition->sole || request_overtakable(request);
+    /* `get` and `delete` must survive a failover, and could not be retried once overtaken. */
+    progress->overtakable =
+        partition->sole || (progress->class != CLASS_READ && progress->class != CLASS_DELETE);
     for (struct request *leader = progress->leader; leader && !leader->progress.followed;
          leader = leader->progress.leader)
         leader->progress.followed = true;
@@ -234,6 +239,7 @@ static void forward(struct node *node, struct request *request, const struct par
                           .epoch = progress->epoch,
                           .first_epoch = progress->first_epoch,
                           .since = progress->since,
+                          .client = (uint32_t)request->client,
                           .intent =
                               progress->intent == INTENT_GRANTED ? progress->intent_attempt : 0};
     if (partition->primary != &node->self)
@@ -398,13 +404,25 @@ static bool attempt_lost(struct node *node, const struct request_progress *progr
            (contact_up(partition->primary) || primary_despaired_of(node, partition));
 }
 
-static void review(struct node *node, struct request *request)
+/* The time that it spends behind its client's other commands counts only while they are stuck. */
+static bool timed_out(struct node *node, struct request *request)
 {
     struct request_progress *progress = &request->progress;
     uint64_t timeout_us = request->command.verb == VERB_SCAN ? SCAN_TIMEOUT_US : REQUEST_TIMEOUT_US;
+    uint64_t now_us = node->now.steady_us;
+    if (now_us - MAX(progress->started_us, progress->progressed_us) <= timeout_us)
+        return false;
+    if (chained(request))
+        progress->progressed_us = pipelining_progressed_us(node, request->client);
+    return now_us - progress->progressed_us > timeout_us || !progress->progressed_us;
+}
+
+static void review(struct node *node, struct request *request)
+{
+    struct request_progress *progress = &request->progress;
     if (progress->stage == STAGE_DEGRADED) {
         degraded_review(node, request);
-    } else if (node->now.steady_us - progress->started_us > timeout_us) {
+    } else if (timed_out(node, request)) {
         bool may_happen = progress->stage == STAGE_FORWARDED &&
                           (must_not_repeat(request) || request->command.verb == VERB_OFFER);
         coordinator_fail(node, request, may_happen ? STATUS_IN_DOUBT : STATUS_NO_QUORUM);

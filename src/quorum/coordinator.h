@@ -64,12 +64,6 @@ static inline enum command_class request_class(const struct command *command)
     return CLASS_CONDITIONAL;
 }
 
-/* `get` and `delete` must survive a failover, and could not be retried once overtaken. */
-static inline bool request_overtakable(const struct request *request)
-{
-    return request->progress.class != CLASS_READ && request->progress.class != CLASS_DELETE;
-}
-
 static inline struct store_key request_key(const struct request *request)
 {
     return (struct store_key){.bytes = request->command.key,

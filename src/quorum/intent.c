@@ -211,12 +211,26 @@ void intents_grant(struct node *node)
     node->grants.size = kept * sizeof *grants;
 }
 
-const struct intent *intent_of(const struct lead *lead, const struct order *order)
+bool intent_stands(const struct lead *lead, const struct order *order)
 {
     const struct intent *intent =
         order->intent ? find(lead->partition, order->asker.contact->incarnation, order->asker.tag)
                       : NULL;
-    return intent && intent->attempt == order->intent ? intent : NULL;
+    return intent && intent->attempt == order->intent;
+}
+
+uint64_t intent_place(const struct lead *lead, const struct order *order)
+{
+    for (unsigned i = 0; i < lead->partition->intent_count; i++) {
+        const struct intent *intent = &lead->partition->intents[i];
+        /* One that its coordinator has given up holds no place. */
+        bool own = intent->tag == order->asker.tag && intent->attempt == order->intent;
+        if (intent->hash == order->key.hash && intent->client == order->client &&
+            intent->origin == order->asker.contact->incarnation &&
+            (own || intent->tag > order->asker.tag))
+            return intent->place;
+    }
+    return ++lead->node->arrivals;
 }
 
 bool intent_precedes(struct lead *lead, const struct order *order)
@@ -253,7 +267,7 @@ static void release(struct lead *lead, struct intent *intent)
 
 void intent_drop(struct lead *lead, const struct order *order)
 {
-    if (intent_of(lead, order))
+    if (intent_stands(lead, order))
         release(lead, find(lead->partition, order->asker.contact->incarnation, order->asker.tag));
 }
 

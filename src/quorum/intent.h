@@ -70,8 +70,11 @@ void intents_close(struct node *node);
 bool intent_ask(struct node *node, struct contact *from, uint32_t epoch, struct intent intent);
 /* Answers those that have reached their majority. */
 void intents_grant(struct node *node);
-/* NULL if the order has no intent, or that has gone. */
-const struct intent *intent_of(const struct lead *lead, const struct order *order);
+/* False if the order has no intent, or that has gone. */
+bool intent_stands(const struct lead *lead, const struct order *order);
+/* That of the first intent of its client on its key that is for it or a later command, or a new
+ * one. */
+uint64_t intent_place(const struct lead *lead, const struct order *order);
 /* Whether an intent on the order's key has an earlier place. */
 bool intent_precedes(struct lead *lead, const struct order *order);
 /* Removes the order's intent, which led to no write. */

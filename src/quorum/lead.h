@@ -189,8 +189,9 @@ struct order {
     uint32_t epoch;
     uint32_t first_epoch; /* of an earlier attempt that may have happened, or 0 */
     uint64_t since;       /* that attempt's stamp would be above this */
-    uint8_t intent;       /* the attempt under which it was granted one, or 0 */
-    uint64_t place;       /* among the commands on its key; set by operation_submit */
+    uint32_t client;
+    uint8_t intent; /* the attempt under which it was granted one, or 0 */
+    uint64_t place; /* among the commands on its key; set by operation_submit */
 };
 
 struct peeked;

@@ -12,7 +12,7 @@
 enum message_type {
     /* These start with a key, by which a batch is prefetched. */
     MESSAGE_READ = RING_FIRST_USER_MESSAGE, /* key tag changed:8 stamp:8 flags:1 */
-    /* command tag epoch:4 attempt:1 intent:1 W:1 durability:1 [first_epoch:4 since:8] */
+    /* command tag epoch:4 attempt:1 client:4 intent:1 W:1 durability:1 [first_epoch:4 since:8] */
     MESSAGE_FORWARD,
     MESSAGE_WRITE, /* row ticket */
     MESSAGE_PEEK,  /* key tag purpose:1 [origin:8 tag:8 since:8] */

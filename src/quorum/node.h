@@ -44,7 +44,7 @@ struct request {
         struct contact *primary;
         struct degraded *degraded; /* set during `complete` if the answer is a degraded one */
         struct blob *row;
-        uint64_t tag, turn, started_us, since, stamp;
+        uint64_t tag, turn, started_us, progressed_us, since, stamp;
         uint32_t partition, session, epoch, first_epoch;
         uint16_t asked, answered;
         struct policy policy;

@@ -154,7 +154,7 @@ static enum step run_command(struct lead *lead, const struct order *order, enum 
                              const struct row *current, const struct store_use *use)
 {
     /* The client's later writes may have been seen, and this key read since. */
-    if (order->intent && !intent_of(lead, order))
+    if (order->intent && !intent_stands(lead, order))
         return refuse(lead, order, STATUS_NO_QUORUM);
     struct node *node = lead->node;
     bool expired = row_alive(current) && row_expired(current, node->now_s);
@@ -491,8 +491,7 @@ bool operation_submit(struct node *node, struct order *order)
         asker_answer(node, &order->asker, OUTCOME_BOUNCED, NULL);
         return false;
     }
-    const struct intent *intent = intent_of(lead, order);
-    order->place = intent ? intent->place : ++node->arrivals;
+    order->place = intent_place(lead, order);
     return start(lead, order, 0);
 }
 
@@ -599,6 +598,7 @@ bool operation_on_forward(struct node *node, const struct delivery *delivery)
     order.asker.tag = reader_u64(in);
     order.epoch = reader_u32(in);
     order.asker.attempt = reader_u8(in);
+    order.client = reader_u32(in);
     order.intent = reader_u8(in);
     order.policy = (struct policy){.siblings = order.command.siblings};
     order.policy.write_quorum = reader_u8(in);

@@ -18,11 +18,12 @@ struct write_queue {
     struct write_queue *next; /* in its bucket, or among the spare */
     struct write_queue *next_due;
     uint64_t client;
-    TAILQ_HEAD(, request) writes;
+    TAILQ_HEAD(write_list, request) writes;
     struct request *held, *unasked;
     unsigned unfinished;  /* writes, in the queue or past it */
     unsigned conditional; /* those of them that are not plain sets */
     unsigned asked, window;
+    uint64_t progressed_us;
     bool due;
 };
 
@@ -210,15 +211,12 @@ static void deny(struct node *node, struct request *request)
     make_due(node->pipelining, queue);
 }
 
-/* An earlier command on its key must not be left waiting for its intent, or it for that command. */
 static bool may_ask(const struct node *node, const struct request *request)
 {
     const struct request_progress *progress = &request->progress;
-    const struct request *leader = progress->leader;
     return next_write(request) && progress->stage == STAGE_WAITING &&
            progress->intent == INTENT_NONE && progress->intent_attempt < UINT8_MAX &&
-           contact_up(node->partitions[progress->partition].primary) &&
-           (!leader || (has_intent(leader) && request_overtakable(leader)));
+           contact_up(node->partitions[progress->partition].primary);
 }
 
 static void ask(struct node *node, struct write_queue *queue, struct request *request)
@@ -246,7 +244,9 @@ static void ask(struct node *node, struct write_queue *queue, struct request *re
 /* Whether the first write that is held had better go without an intent, or has to. */
 static bool goes_without_intent(const struct node *node, const struct request *request)
 {
-    return !may_ask(node, request) || next_write(request)->hash == request->hash ||
+    const struct request *last = TAILQ_LAST(&request->progress.queue->writes, write_list);
+    return !may_ask(node, request) ||
+           (next_write(request)->hash == request->hash && last->hash == request->hash) ||
            node->partitions[request->progress.partition].sole;
 }
 
@@ -302,9 +302,17 @@ void pipelining_end(struct node *node, struct request *request, const struct res
     }
     if (has_intent(request) && (result->status >= STATUS_NO_SPACE || progress->degraded))
         give_up_intent(node, request);
+    if (result->status < STATUS_NO_SPACE)
+        queue->progressed_us = node->now.steady_us;
     queue->unfinished--;
     queue->conditional -= progress->class != CLASS_BLIND;
     retire_if_idle(node->pipelining, queue);
+}
+
+uint64_t pipelining_progressed_us(struct node *node, uint64_t client)
+{
+    const struct write_queue *queue = *queue_link(node->pipelining, client);
+    return queue ? queue->progressed_us : 0;
 }
 
 void pipelining_answer(struct node *node, struct contact *from, const struct partition *partition,

@@ -34,6 +34,8 @@ void pipelining_pass(struct node *node, struct request *request);
 /* Of a write that is held: what it waits for may have changed, or may never come. */
 void pipelining_review(struct node *node, struct request *request);
 void pipelining_end(struct node *node, struct request *request, const struct result *result);
+/* When a write of the client last ended well, if it has others in flight; or 0. */
+uint64_t pipelining_progressed_us(struct node *node, uint64_t client);
 /* Takes the primary's word on an intent, whose request may have ended. */
 void pipelining_answer(struct node *node, struct contact *from, const struct partition *partition,
                        uint64_t tag, uint8_t attempt, enum intent_verdict verdict);

@@ -61,6 +61,19 @@ def test_order_holds_through_a_router_while_nodes_restart(cluster):
     watch_order(router, nodes[:2], 300, restart_one_now_and_then)
 
 
+def test_a_pipeline_that_writes_each_key_twice_shares_its_syncs(ring):
+    patterns = [["delete {}\r\n", "set {} 0 0 1\r\n1\r\n"],
+                ["add {} 0 0 1\r\n1\r\n", "incr {} 1\r\n"],
+                ["set {} 0 0 1\r\n1\r\n", "mg {}\r\n", "touch {} 0\r\n"]]
+    with ring[0].connect() as client:
+        for number, pattern in enumerate(patterns):
+            before = sum(node.stats("ring")["journal_syncs"] for node in ring)
+            commands = [each.format(f"{number}:{key}") for key in range(300) for each in pattern]
+            client.send("".join(commands))
+            assert not [line for line in (client.line() for _ in commands) if b"ERROR" in line]
+            assert sum(node.stats("ring")["journal_syncs"] for node in ring) - before < 150
+
+
 def key_led_by(node):
     for key in map("key{}".format, itertools.count()):
         replicas = json.loads(node.ringctl("locate", "--json", key).stdout)["replicas"]

@@ -201,9 +201,7 @@ struct node {
     uint64_t lease_ask_at_us, leases_wanted_until_us;
     bool wants_leases;
     struct fifo copies_taken; /* size:32 | partition:32, and the tag */
-    uint32_t evict_next;
-    struct fifo evict_asks; /* partition, and the bytes that it should free */
-    uint64_t evict_asked_bytes;
+    struct fifo evict_asks;   /* partition, and the bytes that it should free */
 
     uint64_t stopping_since_us; /* 0 while running */
     uint64_t handed_over_us;

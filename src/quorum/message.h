@@ -60,9 +60,9 @@ enum message_type {
     MESSAGE_FINISH_REPLY, /* p tag finished:1 */
     MESSAGE_COMPARE_ALL,
 
-    MESSAGE_EVICT,    /* p horizon:8 */
-    MESSAGE_USED_ASK, /* p tag */
-    MESSAGE_USED,     /* p tag last:1 position:4* */
+    MESSAGE_EVICT,    /* p horizon:8 below:8 uses:1 */
+    MESSAGE_USED_ASK, /* p tag below:8 */
+    MESSAGE_USED,     /* p tag last:1 (position:4 uses:1)* */
 
     MESSAGE_END,
 };

@@ -94,11 +94,15 @@ void ring_birth_seen(struct ring *ring, uint64_t born)
             ring->clock.birth_us, offset_of((born - BORN_ERA) * BORN_TICK_US, ring->now.steady_us));
 }
 
+static int64_t first_offset(uint64_t unix_us, struct instant now)
+{
+    return offset_of(MIN(MAX(unix_us, FIRST_TIME_MIN_US), FIRST_TIME_MAX_US), now.steady_us);
+}
+
 void clock_open(struct ring *ring)
 {
     struct instant now = ring->now;
-    uint64_t first_us = MIN(MAX(now.wall_us, FIRST_TIME_MIN_US), FIRST_TIME_MAX_US);
-    ring->clock = (struct clock){.time_us = offset_of(first_us, now.steady_us),
+    ring->clock = (struct clock){.time_us = first_offset(now.wall_us, now),
                                  .floor_us = offset_of(0, now.steady_us),
                                  .birth_us = offset_of(0, now.steady_us),
                                  .wall_floor_us = INT64_MIN,
@@ -285,6 +289,10 @@ static bool follow_guesses(struct ring *ring)
         clock->time_us = heard++ ? MIN(clock->time_us, sample->time.high_us) : sample->time.high_us;
         clock->floor_us = MAX(clock->floor_us, sample->floor_us);
     }
+    /* With no mark anywhere, any stored expiry times are Unix times, as in data format 1. */
+    if (reading_of(clock->floor_us, ring->now) < FIRST_TIME_MIN_US)
+        clock->time_us =
+            first_offset(reading_of(unix_offset(clock, ring->now), ring->now), ring->now);
     clock->time_us = MAX(clock->time_us, clock->floor_us);
     unsigned members = ring_member_count(ring);
     return !router &&
@@ -298,13 +306,13 @@ static void update(struct ring *ring)
     clock->updated_us = ring->awake_us;
     if (!ring->joined)
         return;
+    update_unix_time(ring);
     clock->settled = follow_settled(ring) || clock->settled || follow_guesses(ring);
     if (clock->settled)
         clock->floor_us = clock->time_us;
     /* Otherwise it can lead no partition, and writes nothing but hints. */
     if (clock->settled || ring_members_up(ring) > 1 || ring->shape.replicas == 1)
         clock->birth_us = birth_offset(clock);
-    update_unix_time(ring);
     warn_of_skew(ring);
 }
 

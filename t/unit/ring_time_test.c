@@ -95,6 +95,20 @@ static void steps_of_all_wall_clocks_move_only_unix_time(void **state)
     }
 }
 
+static void a_ring_without_marks_starts_at_the_median(void **state)
+{
+    struct rig *rig = *state;
+    struct rig_node *n = rig_ring(rig, 3);
+    stop_all_for_an_hour(rig);
+    n[0].skew_us = -YEAR_US;
+    for (int i = 0; i < 3; i++) {
+        n[i].mark.size = 0;
+        rig_start(&n[i]);
+    }
+    rig_await(rig, 3);
+    assert_all_near(rig, 0);
+}
+
 static void newcomers_and_routers_take_the_time_of_the_ring(void **state)
 {
     struct rig_node *n = rig_ring(*state, 1);
@@ -224,6 +238,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(unix_time_is_the_median),
         RIG_TEST(steps_of_all_wall_clocks_move_only_unix_time),
+        RIG_TEST(a_ring_without_marks_starts_at_the_median),
         RIG_TEST(newcomers_and_routers_take_the_time_of_the_ring),
         RIG_TEST(one_running_node_keeps_the_time_for_all),
         RIG_TEST(a_restart_without_a_reboot_needs_no_wall_clock),

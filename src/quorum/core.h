@@ -58,6 +58,7 @@ struct contact {
     /* See rollback.h. */
     uint64_t run, position; /* the last that it told */
     uint64_t announced;     /* the last position that it was told on this link */
+    uint64_t announce_at_us;
     bool greeted;
 
     /* The stream of records to it, numbered by node->ordinal. */

@@ -14,6 +14,7 @@
 #define RUN_RANDOM_BITS 24
 #define RUN_MAX (UINT64_MAX >> 1)
 #define REMEMBERED_MAX ((STORE_STATE_MAX_BYTES - 1024) / 24)
+#define ANNOUNCE_EVERY_US SECOND_US /* to a peer that shares no stream with this node */
 #define WARN_EVERY_US (60 * SECOND_US)
 
 static uint64_t current_run(const struct runs *runs)
@@ -184,10 +185,12 @@ void rollback_announce(struct node *node, struct contact *to)
     uint64_t position = MIN(store_progress(node->store)->synced, node->relied);
     bool replicates = to->marked || to->acked_written || to->unwritten.count;
     if (!to->greeted || position < node->runs.saved || position <= to->announced ||
-        (to->announced >= node->runs.saved && !replicates))
+        (to->announced >= node->runs.saved && !replicates &&
+         node->now.steady_us < to->announce_at_us))
         return;
     send(to, MESSAGE_POSITION, current_run(&node->runs), position);
     to->announced = position;
+    to->announce_at_us = node->now.steady_us + ANNOUNCE_EVERY_US;
 }
 
 bool rollback_on_position(struct node *node, const struct delivery *delivery)

@@ -137,7 +137,8 @@ static void keep_row(struct lead *lead, const struct store_key *key, const struc
 static void skip(struct lead *lead, unsigned slot, const struct ticket *ticket)
 {
     struct follower *follower = &lead->followers[slot];
-    compare_abandon(follower);
+    if (!lead->unsettled)
+        compare_abandon(follower);
     follower->missed++;
     lead->in_step &= ~(1u << slot);
     lead->skipped |= 1u << slot;

@@ -197,8 +197,7 @@ enum room lead_room_for(const struct lead *lead, unsigned write_quorum)
 unsigned lead_spared(const struct lead *lead, unsigned write_quorum)
 {
     unsigned full = full_among(lead, lead->remote);
-    return full && !lead->unsettled && suffice(lead, lead_up(lead) & ~full, write_quorum) ? full
-                                                                                          : 0;
+    return full && suffice(lead, lead_up(lead) & ~full, write_quorum) ? full : 0;
 }
 
 bool lead_on_reject(struct node *node, const struct delivery *delivery)

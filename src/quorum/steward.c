@@ -221,7 +221,7 @@ static void amend_state(struct lead *lead)
     const struct state *state = &lead->partition->accepted;
     if (move(lead))
         return;
-    FOR_EACH_BIT (slot, lead->skipped)
+    FOR_EACH_BIT (slot, lead->unsettled ? 0 : lead->skipped)
         if (lead->followers[slot].contact->room == ROOM_AMPLE)
             lead_detach(lead, slot);
     bool owner_away = voters_all(state_voters(state)) & ~lead_working(lead);

@@ -400,6 +400,10 @@ static void step(struct node *node, struct comparison *comparison)
 /* A comparison that its follower holds up gives its place to one that can go on. */
 static bool stalled(const struct comparison *comparison)
 {
+    /* Settling waits only where it would write to an elector that has no room. */
+    if (comparison->settling)
+        return comparison->contact->room == ROOM_FULL &&
+               !lead_spared(comparison->lead, QUORUM_MAJORITY);
     return !contact_up(comparison->contact) || contact_unfit(comparison->contact);
 }
 
@@ -427,7 +431,7 @@ void compare_run(struct node *node)
     for (; comparison; comparison = next) {
         activate(node);
         next = TAILQ_NEXT(comparison, link);
-        if (!comparison->settling && stalled(comparison))
+        if (stalled(comparison))
             end(comparison, CHECK_EVERY_US / 12);
         else
             step(node, comparison);

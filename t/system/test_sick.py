@@ -53,6 +53,15 @@ def test_one_full_disk_refuses_no_write(small_filesystem, cluster):  # noqa: F81
     sick.wait_stats(disk_full=1, partitions_led=0)
     assert_named_and_not_counted_on(sick, others, "disk-full")
 
+    taken = sick.stats()["curr_items"]
+    others[0].kill()
+    wait_until(lambda: others[1].stats("ring")["partitions_led"] and
+               others[1].stats("ring")["ready"], "the failover")
+    others[0].start()
+    for node in others:
+        node.wait_stats(members_up=3, partitions_behind=0)
+    assert sick.stats()["curr_items"] < taken + 20
+
     subprocess.run(["mount", "-o", "remount,size=512m", small_filesystem], check=True)
     wait_settled([sick, *others])
     sick.wait_stats("", curr_items=len(items))

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define COLUMNS 4
+#define RARE_ONE_IN 5000 /* so many seeds are sure to have met what is rare */
 
 struct table {
     unsigned cells;
@@ -26,6 +27,28 @@ static void end_row(struct table *table)
     if (table->cells % COLUMNS)
         putchar('\n');
     table->cells = 0;
+}
+
+static bool report_rare(const struct coverage *coverage)
+{
+    struct table table = {.complete = true};
+    uint64_t seeds = 0;
+    puts("scenarios:");
+    for (unsigned scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
+        seeds += coverage->scenarios[scenario];
+        if (scenario != SCENARIO_large_ring)
+            show(&table, settings_scenario_name(scenario), coverage->scenarios[scenario]);
+    }
+    end_row(&table);
+    puts("disks put back to:");
+    for (unsigned kind = 0; kind < IMAGE_KIND_COUNT; kind++)
+        show(&table, images_name(kind), coverage->images[kind]);
+    end_row(&table);
+    puts("rare paths:");
+    show(&table, "removed_in_a_split", coverage->removals);
+    show(&table, "found_rolled_back", coverage->nodes.rollbacks);
+    end_row(&table);
+    return table.complete || seeds < RARE_ONE_IN;
 }
 
 bool coverage_report(const struct coverage *coverage)
@@ -53,5 +76,5 @@ bool coverage_report(const struct coverage *coverage)
     SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space);
     SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
     end_row(&table);
-    return table.complete;
+    return report_rare(coverage) && table.complete;
 }

@@ -18,6 +18,13 @@ struct image {
     struct buffer record;
 };
 
+const char *images_name(enum image_kind kind)
+{
+    static const char *const names[] = {"running_copy", "stopped_copy", "lone_founder",
+                                        "empty_store",  "old_record",   "nothing"};
+    return names[kind];
+}
+
 void images_drop(struct machine *machine)
 {
     if (!machine->image)
@@ -28,13 +35,19 @@ void images_drop(struct machine *machine)
     machine->image = NULL;
 }
 
+enum image_kind images_choose(struct world *world)
+{
+    enum image_kind kind = world_between(world, 0, IMAGE_KIND_COUNT - 1);
+    return kind == IMAGE_FOUNDER ? IMAGE_RUNNING : kind;
+}
+
 void images_take(struct machine *machine, enum image_kind kind)
 {
     images_drop(machine);
     struct image *image = machine->image = must_calloc(1, sizeof *image);
     image->kind = kind;
     buffer_put(&image->record, machine->record.bytes, machine->record.size);
-    if (kind > IMAGE_STOPPED)
+    if (kind >= IMAGE_NO_STORE)
         return;
     world_trace(machine->world, TRACE_EVENTS, "%s's disk is copied", machine->name);
     image->disk = sim_disk_copy(machine->disk);
@@ -43,15 +56,14 @@ void images_take(struct machine *machine, enum image_kind kind)
 
 void images_restore(struct machine *machine)
 {
-    static const char *const names[] = {"a running node's copy", "a stopped node's copy",
-                                        "an empty store", "an old ring record", "nothing"};
     struct world *world = machine->world;
     struct image *image = machine->image;
     if (world_one_in(world, 2))
         machine_cut_power(machine);
     else
         machine_kill(machine);
-    world_trace(world, TRACE_EVENTS, "%s goes back to %s", machine->name, names[image->kind]);
+    world_trace(world, TRACE_EVENTS, "%s's disk is put back: %s", machine->name,
+                images_name(image->kind));
     world->coverage->images[image->kind]++;
     if (image->kind != IMAGE_OLD_RECORD)
         damage_note(machine, DAMAGE_WIPE);
@@ -122,7 +134,7 @@ bool fault_roll_back(struct machine *victim, uint64_t span_us)
     struct world *world = victim->world;
     if (!victim->store || victim->memory_only)
         return false;
-    enum image_kind kind = world_between(world, 0, IMAGE_KIND_COUNT - 1);
+    enum image_kind kind = images_choose(world);
     world->faults_planned++;
     if (!victim->image && kind == IMAGE_STOPPED) {
         machine_stop(victim);

@@ -29,7 +29,7 @@ static void copy_lone_founder(struct world *world)
     world_run(world, world_span(world, 200 * MILLISECOND_US));
     if (world_one_in(world, 2))
         machine_stop_and_wait(founder);
-    images_take(founder, founder->node ? IMAGE_RUNNING : IMAGE_STOPPED);
+    images_take(founder, IMAGE_FOUNDER);
     founder->seedless = !founder->node;
 }
 

@@ -201,7 +201,7 @@ static void old_disk(struct world *world)
     expect_failover(world, machine_bit(victim), FREEZE_FAILOVER_US);
     await_load(world);
     if (!victim->image) {
-        enum image_kind kind = world_between(world, 0, IMAGE_KIND_COUNT - 1);
+        enum image_kind kind = images_choose(world);
         if (kind == IMAGE_STOPPED)
             machine_stop_and_wait(victim);
         images_take(victim, kind);

@@ -45,7 +45,10 @@ static void form_ring(struct world *world)
         machine_start(world->machines[i]);
     damage_note_members(world, settings->early ? 1 : settings->nodes);
     if (settings->early) {
-        world_run(world, 50 * MILLISECOND_US);
+        /* Mostly the trouble is to fall among the joins, and not while the founder listens. */
+        if (!world_one_in(world, 4))
+            world_await(world, founder_outside, "the ring is founded");
+        world_run(world, world_span(world, 50 * MILLISECOND_US));
     } else if (settings->scenario != SCENARIO_eager_clients) {
         world_await(world, health_diverged, "the ring has formed");
         if (!world->failed)

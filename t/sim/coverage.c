@@ -56,8 +56,7 @@ bool coverage_report(const struct coverage *coverage)
     struct table table = {.complete = true};
     puts("faults:");
     for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
-        if (!settings_fault_is_off(kind))
-            show(&table, settings_fault_name(kind), coverage->faults[kind]);
+        show(&table, settings_fault_name(kind), coverage->faults[kind]);
     end_row(&table);
     puts("commands that succeeded:");
     for (unsigned verb = 0; verb < OP_EVICTION; verb++)

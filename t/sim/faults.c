@@ -286,12 +286,26 @@ bool fault_hang_disk(struct machine *victim, uint64_t span_us)
 
 /* A failed sync, or a volume that was mounted anew: what was not synced goes, but no reboot says
  * so. */
-bool fault_remount(struct machine *victim, uint64_t span_us)
+static void remount(struct machine *victim)
 {
     machine_kill(victim);
     sim_disk_crash(victim->disk, SIM_POWER_CUT);
     damage_note(victim, DAMAGE_REBOOT);
-    return faults_restart_after(victim, span_us);
+}
+
+/* At times the others' storage fails too, or only their processes. */
+bool fault_remount(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    bool shared = world_one_in(world, 3);
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct machine *machine = world->machines[i];
+        if (machine == victim || (shared && world_one_in(world, 2)))
+            remount(machine);
+        if (machine == victim || shared)
+            fault_kill(machine, world_between(world, 0, span_us));
+    }
+    return true;
 }
 
 void faults_destroy(struct machine *victim)

@@ -94,9 +94,34 @@ static void await_links(struct world *world, void *subject, uint64_t polls)
     world->faults_active--;
 }
 
+static bool may_restore(const struct machine *victim)
+{
+    return victim->image && !victim->retired && !victim->leaving && !victim->lost_id &&
+           damage_can_spare_disk(victim->world);
+}
+
+static void restore_at_once(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct machine *victim = subject;
+    world->faults_planned--;
+    if (!may_restore(victim) || world->faults_barred)
+        return;
+    images_restore(victim);
+    faults_restart_after(victim, world_span(world, SECOND_US));
+}
+
+/* Whether every node that it will meet has seen it run since the copy was made. */
+static bool known_to_be_old(const struct machine *victim)
+{
+    const unsigned *faults = victim->world->settings.faults;
+    return (victim->image->kind == IMAGE_STOPPED || victim->image->kind == IMAGE_NO_STORE) &&
+           !faults[FAULT_join] && !faults[FAULT_diskless_join] && !faults[FAULT_lose_disk];
+}
+
 /*
- * Only its peers can find a node out: "Whatever is wrong with one node of three". So the others are
- * left in peace until it has met them. Its refill gets no such grace.
+ * Only a peer that has seen it later can find a node out. Unless all have, the others are left in
+ * peace until it has met them. Its refill gets no such grace.
  */
 static void restore_when_calm(struct world *world, void *subject, uint64_t polls)
 {
@@ -104,15 +129,17 @@ static void restore_when_calm(struct world *world, void *subject, uint64_t polls
     bool calm = !world->faults_active && !health_unsettled(world);
     if (!calm && polls < POLLS_MAX) {
         world_schedule(world, POLL_US, restore_when_calm, victim, polls + 1);
-        return;
+    } else if (!calm || !may_restore(victim)) {
+        world->faults_planned--;
+    } else if (known_to_be_old(victim)) {
+        faults_strike(faults_victim(world), FAULT_isolate, 2 * SECOND_US);
+        world_schedule(world, world_between(world, 0, 2 * SECOND_US), restore_at_once, victim, 0);
+    } else {
+        world->faults_planned--;
+        images_restore(victim);
+        world->faults_barred = true;
+        faults_end_with(await_links, victim, world_span(world, SECOND_US), 0);
     }
-    world->faults_planned--;
-    if (!calm || !victim->image || victim->retired || victim->lost_id ||
-        !damage_can_spare_disk(world))
-        return;
-    images_restore(victim);
-    world->faults_barred = true;
-    faults_end_with(await_links, victim, world_span(world, SECOND_US), 0);
 }
 
 static void copy_when_stopped(struct world *world, void *subject, uint64_t span_us)

@@ -193,7 +193,10 @@ static void sick_disk(struct world *world)
     await_recovery(world);
 }
 
-/* One node goes back in time. In half of the runs another is restarted as it comes back. */
+/*
+ * One node goes back in time. In half of the runs a second has missed its last writes, and the two
+ * come back while the third, which has them, is down.
+ */
 static void old_disk(struct world *world)
 {
     struct machine *victim =
@@ -208,17 +211,22 @@ static void old_disk(struct world *world)
         machine_start(victim);
         await_recovery(world);
     }
-    bool restarts = world_one_in(world, 2);
-    world_run(world, restarts ? SECOND_US : 0);
+    struct machine *witness = world_one_in(world, 2) ? another(victim) : NULL;
+    if (witness) {
+        world_run(world, SECOND_US);
+        world->expectation = (struct expectation){0};
+        machine_stop_and_wait(witness);
+        world_run(world, world_span(world, SECOND_US));
+    }
     await_load(world);
     images_restore(victim);
     world_run(world, (victim->powered ? 0 : BOOT_US) + world_span(world, SECOND_US));
-    if (restarts) {
-        world->expectation = (struct expectation){0};
-        faults_strike(another(victim), world_one_in(world, 2) ? FAULT_kill : FAULT_clean_stop,
-                      world_span(world, OUTAGE_US));
-    }
+    for (unsigned i = 0; witness && i < world->settings.nodes; i++)
+        if (world->machines[i]->node)
+            faults_strike(world->machines[i], FAULT_kill, SECOND_US + world_span(world, OUTAGE_US));
     machine_start(victim);
+    if (witness)
+        machine_start(witness);
     await_recovery(world);
 }
 

@@ -189,8 +189,7 @@ static void choose_faults(struct chooser *chooser, struct settings *settings)
     SET(fault_count, 1, 2, 3, 4, 6, 8, 12);
     unsigned any = CHOOSE("faults", 1);
     for (unsigned kind = 0; kind < FAULT_COUNT; kind++)
-        settings->faults[kind] =
-            CHOOSE(settings_fault_name(kind), 0, 0, 0, any && !settings_fault_is_off(kind));
+        settings->faults[kind] = CHOOSE(settings_fault_name(kind), 0, 0, 0, any);
     bool rolls_back = settings->scenario == SCENARIO_chaos
                           ? settings->faults[FAULT_roll_back]
                           : settings->scenario == SCENARIO_old_disk;
@@ -208,7 +207,8 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
             SCENARIO_resize, SCENARIO_wrong_clock, SCENARIO_cut_link, SCENARIO_lose_zone,
             SCENARIO_fill_disks, SCENARIO_stalled_join, SCENARIO_eager_clients,
             SCENARIO_lost_refusal, SCENARIO_sick_disk, SCENARIO_old_disk, SCENARIO_old_disk,
-            SCENARIO_down_and_reboot, SCENARIO_lost_owners, SCENARIO_wrong_remove);
+            SCENARIO_down_and_reboot, SCENARIO_lost_owners, SCENARIO_wrong_remove,
+            SCENARIO_wrong_recover, SCENARIO_odd_options);
     if (settings->scenario >= SCENARIO_COUNT)
         return false;
     choose_ring(chooser, settings);

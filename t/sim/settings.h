@@ -122,12 +122,6 @@ static inline struct policy policies_for(const struct policies *policies, enum k
     return class == KEY_DEFAULT ? policies->policy : policies->rules[class - 1].policy;
 }
 
-/* The product does not withstand these yet, so they strike only when pinned. */
-static inline bool settings_fault_is_off(enum fault_kind kind)
-{
-    return kind == FAULT_limit_disk || kind == FAULT_diskless_join;
-}
-
 static inline char key_class_letter(enum key_class class)
 {
     return (char)('a' + class);

@@ -133,7 +133,7 @@ static void keep_row(struct lead *lead, const struct store_key *key, const struc
     store_put(lead->node->store, key, row);
 }
 
-/* The follower is out of step from here on, until it has room and is attached anew. */
+/* The follower is out of step from here on, until it has room and is compared. */
 static void skip(struct lead *lead, unsigned slot, const struct ticket *ticket)
 {
     struct follower *follower = &lead->followers[slot];
@@ -247,6 +247,10 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
         state.changed = state.stamp;
     FOR_EACH_BIT (slot, attach_slots)
         attach(lead, &state, slot);
+    unsigned resumed = lead_resumable(lead);
+    lead->skipped &= ~resumed;
+    FOR_EACH_BIT (slot, resumed)
+        lead->followers[slot].compare_at_us = 0;
     state.syncs = voters_all(state_voters(&state)) & ~lead_working(lead);
 
     /* The record that ends a joint phase is itself committed under it. */
@@ -265,7 +269,9 @@ void commit_state(struct lead *lead, struct state state, bool changes_reads, uns
     FOR_EACH_BIT (slot, lead->remote) {
         struct contact *to = lead->followers[slot].contact;
         size_t start = message_begin(to, MESSAGE_STATE, partition);
-        buffer_put_u8(&to->peer->out, (attach_slots >> slot) & 1);
+        buffer_put_u8(&to->peer->out, attach_slots & (1u << slot) ? ATTACHMENT_NEW
+                                      : resumed & (1u << slot)    ? ATTACHMENT_RESUMED
+                                                                  : ATTACHMENT_KEPT);
         state_encode(&to->peer->out, &state);
         intents_encode(&to->peer->out, partition);
         ticket_encode(&to->peer->out, &ticket);

@@ -89,7 +89,6 @@ struct partition {
     bool in_step;     /* it has been compared with `source`, and has missed nothing since */
     bool voter;       /* by `accepted` */
     bool knows_intents;
-    bool skipped; /* `source` has left rows out for want of room */
     uint16_t intent_count;
     alignas(CACHE_LINE_BYTES) struct state accepted;
     struct intent *intents;
@@ -102,7 +101,7 @@ struct partition {
     uint64_t leaderless_since_us;
 
     uint64_t attached;         /* the stamp at which `source` attached this replica */
-    uint64_t gap;              /* it may have missed tickets of writes stamped below this */
+    uint64_t gap;              /* it may have missed tickets and intents below this stamp */
     uint64_t vouched_until_us; /* leases that rest on its word last no longer */
     uint64_t born_clock;       /* of the last degraded write that entered here */
     uint32_t parked_copies;

@@ -8,8 +8,8 @@
  * A partition's intents are replicated in its stream and live in RAM only:
  * - Every state record carries all of them. Between two, each is added by INTENT, and removed by
  *   its write or by RELEASE.
- * - A replica does not answer for a key that has one, nor for any key until it has had a state
- *   record since its start.
+ * - A replica does not answer for a key that has one, nor for any key while it may have missed
+ *   some: see `gap` in struct partition.
  * - A new primary takes over the latest list among its electors.
  * - A write that was granted one runs only if that still stands. The primary breaks those of a
  *   coordinator that is out of reach, by a state record, which commits before anything is read.

@@ -200,6 +200,11 @@ unsigned lead_spared(const struct lead *lead, unsigned write_quorum)
     return full && suffice(lead, lead_up(lead) & ~full, write_quorum) ? full : 0;
 }
 
+unsigned lead_resumable(const struct lead *lead)
+{
+    return lead->skipped & ~full_among(lead, lead->skipped);
+}
+
 bool lead_on_reject(struct node *node, const struct delivery *delivery)
 {
     uint64_t attached = reader_u64(delivery->in);

@@ -43,7 +43,7 @@ struct lead {
     unsigned self;          /* slot */
     unsigned remote;        /* slots of the attached followers, this node apart */
     unsigned in_step;       /* slots that have every row, durably up to their comparison */
-    unsigned skipped;       /* slots that have been spared rows since they were attached */
+    unsigned skipped;       /* slots that are being spared rows */
     unsigned unsettled;     /* slots of the electors that are still to be compared */
     unsigned early;         /* pendings that may be answered before they commit */
     unsigned chores;        /* waiting operations that no client asked for */
@@ -114,6 +114,8 @@ bool lead_should_yield(const struct lead *lead);
 enum room lead_room_for(const struct lead *lead, unsigned write_quorum);
 /* The followers that are full, if a row can do without them. */
 unsigned lead_spared(const struct lead *lead, unsigned write_quorum);
+/* Those that were spared rows, and have room again. */
+unsigned lead_resumable(const struct lead *lead);
 
 static inline enum room lead_room(const struct lead *lead)
 {

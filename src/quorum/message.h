@@ -36,7 +36,7 @@ enum message_type {
     MESSAGE_RECEIVED,   /* ordinal:8 */
     MESSAGE_MARK,       /* ordinal:8 flags:1 */
     MESSAGE_ACK,        /* written:8 synced:8 */
-    MESSAGE_STATE,      /* p attach:1 state intents ticket */
+    MESSAGE_STATE,      /* p attachment:1 state intents ticket */
     MESSAGE_REJECT,     /* p attached:8 promised:4 */
     MESSAGE_REFUSED,    /* p stamp:8 ticket */
     MESSAGE_SKIPPED,    /* p ticket */

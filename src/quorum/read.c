@@ -55,10 +55,9 @@ static bool able(const struct node *node, const struct store_key *key, uint64_t 
         return false;
     if (changed == ANY_STATE)
         return partition->in_step;
-    /* Until its attachment has committed, an intent's write may be neither here nor certain. */
-    return state->changed == changed && changed <= partition->committed &&
-           partition->knows_intents && !partition->skipped &&
-           partition->attached <= partition->committed && !intent_on(partition, key->hash);
+    /* Until all in its gap has committed, an intent's write may be neither here nor certain. */
+    return state->changed == changed && MAX(changed, partition->gap) <= partition->committed &&
+           !intent_on(partition, key->hash);
 }
 
 /* Read repair: a replica that is catching up, and finds itself behind, asks for that key first. */

@@ -249,7 +249,6 @@ bool replica_on_skipped(struct node *node, const struct delivery *delivery)
     if (!ticket_decode(delivery->in, &ticket))
         return false;
     if (partition->source == delivery->from) {
-        partition->skipped = true;
         partition->in_step = false;
         partition->lease_until_us = 0;
         partition->gap = stamp_first(partition->promised) | STAMP_SEQUENCE_MAX;
@@ -279,23 +278,24 @@ static void attach(struct node *node, const struct delivery *delivery, const str
     rollback_discard(node, partition, state);
     partition->source = delivery->from;
     partition->attached = stamp;
-    partition->skipped = false;
-    if (stamp != stamp_opening(partition->promised, partition->index))
-        partition->gap = stamp;
+    bool opening = stamp == stamp_opening(partition->promised, partition->index);
+    partition->gap = opening ? MIN(partition->gap, stamp_first(partition->promised) - 1) : stamp;
 }
 
 bool replica_on_state(struct node *node, const struct delivery *delivery)
 {
-    bool attaches = reader_u8(delivery->in);
+    unsigned attachment = reader_u8(delivery->in);
     struct state state;
     struct ticket ticket;
     bool valid = state_decode(delivery->in, &state);
     struct reader intents = intents_read(delivery->in);
     if (!valid || !ticket_decode(delivery->in, &ticket))
         return false;
-    if (attaches)
+    if (attachment == ATTACHMENT_NEW)
         attach(node, delivery, &state);
     if (follows(delivery, state.stamp)) {
+        if (attachment == ATTACHMENT_RESUMED)
+            delivery->partition->gap = state.stamp;
         intents_replace(node, delivery->partition, intents);
         replica_accept(node, delivery->partition, &state);
         witness_record(node, &ticket, state.stamp);

@@ -22,6 +22,13 @@ enum mark_flag {
     MARK_RECEIPT = 1 << 3, /* say at once that it has come; alone, it asks for nothing else */
 };
 
+/* What a state record does to the follower that it is sent to. */
+enum attachment {
+    ATTACHMENT_KEPT,
+    ATTACHMENT_NEW,
+    ATTACHMENT_RESUMED, /* no more rows are skipped */
+};
+
 /* Loads the stored states. False if one cannot be read. */
 bool replica_open(struct node *node);
 void replica_save(struct node *node, const struct partition *partition);

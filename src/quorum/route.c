@@ -204,7 +204,8 @@ bool route_on_status(struct node *node, const struct delivery *delivery)
     from->leased_keys = reader_u64(delivery->in);
     if (delivery->in->failed || room > ROOM_NONE)
         return false;
-    if (room < from->room || stopping != from->stopping || stalled != from->stalled)
+    if (room < from->room || (room == ROOM_FULL) != (from->room == ROOM_FULL) ||
+        stopping != from->stopping || stalled != from->stalled)
         core_review_all(node);
     from->room = (uint8_t)room;
     from->stopping = stopping;

@@ -221,11 +221,8 @@ static void amend_state(struct lead *lead)
     const struct state *state = &lead->partition->accepted;
     if (move(lead))
         return;
-    FOR_EACH_BIT (slot, lead->unsettled ? 0 : lead->skipped)
-        if (lead->followers[slot].contact->room == ROOM_AMPLE)
-            lead_detach(lead, slot);
     bool owner_away = voters_all(state_voters(state)) & ~lead_working(lead);
-    if (owner_away != state->syncs ||
+    if (owner_away != state->syncs || lead_resumable(lead) ||
         attachable(lead->node, state, state_listed(state) & ~lead->remote & ~(1u << lead->self)))
         propose(lead, state, false);
     else

@@ -307,12 +307,13 @@ struct acks {
     unsigned written, synced;
     unsigned expected; /* written, or sent to a follower that still answers */
     unsigned memory_only;
+    unsigned told; /* written, or told that the row was skipped, which ends its lease */
 };
 
 static struct acks acks_of(const struct lead *lead, uint64_t ordinal, unsigned skipped)
 {
     struct acks acks = {0};
-    FOR_EACH_BIT (slot, (lead->remote | (1u << lead->self)) & ~skipped) {
+    FOR_EACH_BIT (slot, lead->remote | (1u << lead->self)) {
         const struct contact *contact = lead->followers[slot].contact;
         if (lead->followers[slot].first > ordinal)
             continue;
@@ -321,7 +322,10 @@ static struct acks acks_of(const struct lead *lead, uint64_t ordinal, unsigned s
         acks.expected |= (unsigned)contact->peer->up << slot;
         acks.memory_only |= (unsigned)contact->memory_only << slot;
     }
-    acks.expected |= acks.written;
+    acks.told = acks.written;
+    acks.written &= ~skipped;
+    acks.synced &= ~skipped;
+    acks.expected = (acks.expected & ~skipped) | acks.written;
     return acks;
 }
 
@@ -370,8 +374,7 @@ static bool may_commit(const struct lead *lead, struct pending *pending)
     struct acks acks = acks_of(lead, pending->ordinal, pending->skipped);
     unsigned have = counted(lead, pending, acks);
     if (!voters_agree(pending->voters, have) ||
-        (pending->awaits_holders &&
-         lease_holder_lacks(lead, acks.written, pending->awaits_holders)))
+        (pending->awaits_holders && lease_holder_lacks(lead, acks.told, pending->awaits_holders)))
         return false;
     if (pending->write_quorum == QUORUM_MAJORITY || pending->write_quorum == QUORUM_ALL)
         return true;
@@ -422,7 +425,7 @@ static void answer_early(struct lead *lead)
             continue;
         struct acks acks = acks_of(lead, pending->ordinal, pending->skipped);
         if (mask_count(counted(lead, pending, acks)) < pending->write_quorum ||
-            lease_holder_lacks(lead, acks.written, pending->awaits_holders))
+            lease_holder_lacks(lead, acks.told, pending->awaits_holders))
             return;
         asker_answer(lead->node, &pending->asker, OUTCOME_ANSWERED, &pending->result);
         pending->asker.contact = NULL;

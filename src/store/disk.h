@@ -122,6 +122,7 @@ struct disk_space {
     uint64_t journal_bytes;  /* of its journal */
     uint64_t table_bytes;    /* of its table */
     uint64_t reusable_bytes; /* free within the table */
+    bool exhausted;          /* a quota or the inodes are, whatever `free_bytes` says */
     uint64_t position;       /* how far the journal was written at the time */
 };
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/check.h"
@@ -62,9 +63,12 @@ static bool read_mark(const char *data_dir, uint64_t *synced, struct storage_err
     if (file < 0)
         return errno == ENOENT ? storage_damaged(error, data_dir, path.text, "it is missing")
                                : storage_cannot(error, "open", path.text);
-    bool whole = read(file, fields, sizeof fields) == sizeof fields;
+    ssize_t size = read(file, fields, sizeof fields);
+    bool readable = size >= 0 || storage_cannot(error, "read", path.text);
     close(file);
-    if (!whole || le64toh(fields[1]) != frame_checksum(0, le64toh(fields[0]), 0))
+    if (!readable)
+        return false;
+    if (size != sizeof fields || le64toh(fields[1]) != frame_checksum(0, le64toh(fields[0]), 0))
         return storage_damaged(error, data_dir, path.text, "wrong checksum");
     *synced = le64toh(fields[0]);
     return true;
@@ -92,7 +96,8 @@ struct replay {
     const char *data_dir;
     const struct disk_recovery *recovery;
     struct storage_error *error;
-    uint64_t checkpoint, position;
+    uint64_t checkpoint, synced, position;
+    uint8_t header[FRAME_HEADER_BYTES];
     struct buffer batch;
     struct path path; /* of the last file read */
 };
@@ -100,10 +105,9 @@ struct replay {
 /* False at the end of what is sound. */
 static bool read_frame(struct replay *replay, FILE *file, uint64_t file_bytes)
 {
-    uint8_t header[FRAME_HEADER_BYTES];
-    if (fread(header, sizeof header, 1, file) != 1)
+    if (fread(replay->header, sizeof replay->header, 1, file) != 1)
         return false;
-    struct reader in = reader_of(header, sizeof header);
+    struct reader in = reader_of(replay->header, sizeof replay->header);
     uint64_t checksum = reader_u64(&in), position = reader_u64(&in), size = reader_u64(&in);
     if (position != replay->position || !size || size > file_bytes)
         return false;
@@ -112,6 +116,20 @@ static bool read_frame(struct replay *replay, FILE *file, uint64_t file_bytes)
     replay->batch.size = size;
     return fread(bytes, size, 1, file) == 1 &&
            checksum == frame_checksum(XXH3_64bits(bytes, size), position, size);
+}
+
+/*
+ * A sync that fails leaves its pages in the cache, marked clean, and the next one succeeds without
+ * them. So a frame that is not known to be synced is written again.
+ */
+static bool rewrite_frame(struct replay *replay, FILE *file)
+{
+    struct iovec parts[] = {{replay->header, sizeof replay->header},
+                            {replay->batch.bytes, replay->batch.size}};
+    ssize_t size = (ssize_t)(sizeof replay->header + replay->batch.size);
+    errno = ENOSPC; /* for a short write */
+    return pwritev(fileno(file), parts, COUNT_OF(parts), ftello(file) - size) == size ||
+           storage_cannot(replay->error, "write", replay->path.text);
 }
 
 static bool replay_frames(struct replay *replay, FILE *file, uint64_t until)
@@ -126,16 +144,18 @@ static bool replay_frames(struct replay *replay, FILE *file, uint64_t until)
             return storage_damaged(replay->error, replay->data_dir, replay->path.text,
                                    "a record makes no sense");
         replay->position += batch.left;
+        if (replay->position > replay->synced && !rewrite_frame(replay, file))
+            return false;
     }
     if (ferror(file))
-        return storage_damaged(replay->error, replay->data_dir, replay->path.text, strerror(errno));
+        return storage_cannot(replay->error, "read", replay->path.text);
     return fdatasync(fileno(file)) == 0 || storage_cannot(replay->error, "sync", replay->path.text);
 }
 
 static bool replay_file(struct replay *replay, uint64_t until)
 {
     replay->path = journal_file_path(replay->data_dir, replay->position);
-    FILE *file = fopen(replay->path.text, "re");
+    FILE *file = fopen(replay->path.text, "r+e");
     if (!file)
         return storage_cannot(replay->error, "open", replay->path.text);
     bool sound = replay_frames(replay, file, until);
@@ -179,8 +199,9 @@ static const uint64_t *first_needed(const uint64_t *starts, uint64_t checkpoint)
     return starts;
 }
 
-static bool replay_files(struct replay *replay, const uint64_t *start, uint64_t synced)
+static bool replay_files(struct replay *replay, const uint64_t *start)
 {
+    uint64_t synced = replay->synced;
     if (*start > replay->checkpoint && (*start != UINT64_MAX || synced || replay->checkpoint))
         return storage_damaged(replay->error, replay->data_dir,
                                path_join(replay->data_dir, JOURNAL_DIRECTORY).text,
@@ -221,8 +242,8 @@ bool journal_replay(const char *data_dir, uint64_t checkpoint, const struct disk
     uint64_t *starts = list_files(directory.text);
     if (!starts)
         return storage_cannot(error, "list", directory.text);
-    struct replay replay = {data_dir, recovery, error, .checkpoint = checkpoint};
-    bool sound = replay_files(&replay, first_needed(starts, checkpoint), synced) &&
+    struct replay replay = {data_dir, recovery, error, .checkpoint = checkpoint, .synced = synced};
+    bool sound = replay_files(&replay, first_needed(starts, checkpoint)) &&
                  keep_files(&replay, starts, directory.text, extent);
     buffer_free(&replay.batch);
     free(starts);

@@ -34,7 +34,7 @@ struct journal_extent {
 
 /*
  * Replays all from `checkpoint` on and syncs it, then removes the files that hold none of it. If
- * the journal is damaged, nothing is changed.
+ * the journal is damaged, no content is changed.
  */
 bool journal_replay(const char *data_dir, uint64_t checkpoint, const struct disk_recovery *recovery,
                     struct journal_extent *extent, struct storage_error *error);

@@ -136,7 +136,7 @@ static enum store_room review_filesystem(struct store *store)
     const struct disk_space *space = &store->status.space;
     /* Free space inside one of the table's files is no use to the others, or to the journal. */
     uint64_t reserve = space->reserve_bytes - MIN(space->reusable_bytes, space->reserve_bytes / 2);
-    uint64_t spare = less(space->free_bytes + space->journal_bytes, reserve);
+    uint64_t spare = space->exhausted ? 0 : less(space->free_bytes + space->journal_bytes, reserve);
     note_filesystem(store, spare);
     uint64_t owed = space->journal_bytes + less(store->progress.appended, space->position) +
                     store->dirty_bytes + store->drain.flight_bytes;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/check.h"
 #include "store/tiger_files.h"
@@ -21,6 +22,9 @@
     "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"     \
     "internal_key_max=512,internal_page_max=8KB,leaf_page_max=32KB,leaf_value_max=1MB," \
     "memory_page_max=128KB"
+
+#define BRAKE_STEP_US 500
+#define BRAKE_STEPS 200
 
 static const char *const uris[TABLE_FILES] = {
     [TABLE_ROWS] = "file:rows.wt",
@@ -45,7 +49,8 @@ struct tiger {
     struct path home;
     WT_CONNECTION *connection;
     struct tiger_engine *engines;
-    struct engine *brake; /* see on_message */
+    uint64_t cache_bytes;
+    WT_CURSOR *statistics; /* in a session of its own: see on_message */
 };
 
 /* WiredTiger reports a failure in several messages, of which the first says the most. */
@@ -70,18 +75,24 @@ static struct path failed_path(const struct tiger *tiger)
     return tiger->home;
 }
 
+/* The codes for a wrong checksum, a missing file, and metadata that does not parse. */
+static bool means_damage(int code)
+{
+    return code == WT_ERROR || code == WT_PANIC || code == WT_TRY_SALVAGE || code == WT_NOTFOUND ||
+           code == ENOENT || code == EINVAL;
+}
+
 static _Noreturn void fail(struct tiger *tiger, int code)
 {
     code = first_code ? first_code : code;
     struct path path = failed_path(tiger);
-    /* Then the machine is at fault, and the data may well be sound. */
-    if (code == ENOMEM || code == EAGAIN || code == EACCES) {
-        errno = code;
-        volume_cannot(tiger->volume, "use", path.text);
-    }
     const char *detail = strrchr(first_message, ']');
-    volume_damaged(tiger->volume, path.text,
-                   detail ? detail + strspn(detail, "], ") : wiredtiger_strerror(code));
+    detail = detail ? detail + strspn(detail, "], ") : wiredtiger_strerror(code);
+    if (means_damage(code))
+        volume_damaged(tiger->volume, path.text, detail);
+    struct storage_error error;
+    storage_failed(&error, false, "cannot use %s: %s", path.text, detail);
+    volume_fail(tiger->volume, &error);
 }
 
 static void must(struct tiger *tiger, int code)
@@ -176,23 +187,35 @@ static void damaged(struct engine *engine, enum table_file file)
                    "a record makes no sense");
 }
 
+/* As of now: a reset makes the cursor gather them again. */
+static uint64_t statistic(struct tiger *tiger, WT_CURSOR *cursor, int key)
+{
+    const char *description, *text;
+    int64_t value;
+    must(tiger, cursor->reset(cursor));
+    cursor->set_key(cursor, key);
+    must(tiger, cursor->search(cursor));
+    must(tiger, cursor->get_value(cursor, &description, &text, &value));
+    return (uint64_t)value;
+}
+
+static bool cache_overflows(struct tiger *tiger)
+{
+    return statistic(tiger, tiger->statistics, WT_STAT_CONN_CACHE_BYTES_INUSE) > tiger->cache_bytes;
+}
+
 /*
  * WiredTiger 3 lets a compaction fill RAM with the pages that it moves, whatever the cache's size.
- * So it is asked to announce each read, and is then held up by an ordinary lookup, which does wait
- * for room in the cache.
+ * So it is asked to announce each read, and is then held up while the cache overflows; but not for
+ * long, as it may hold the pages that must go. `cache_max_wait_ms` would fail the readers too.
  */
 static int on_message(WT_EVENT_HANDLER *handler, WT_SESSION *session, const char *message)
 {
     (void)session;
     (void)message;
-    if (!compacting)
-        return 0;
-    compacting = false;
-    struct engine *brake = CONTAINER_OF(handler, struct tiger, handler)->brake;
-    WT_CURSOR *cursor = aim(brake, TABLE_PARTITIONS, &(struct buffer){(uint8_t *)"", 1, 1});
-    cursor->search(cursor);
-    cursor->reset(cursor);
-    compacting = true;
+    struct tiger *tiger = CONTAINER_OF(handler, struct tiger, handler);
+    for (int i = 0; compacting && i < BRAKE_STEPS && cache_overflows(tiger); i++)
+        usleep(BRAKE_STEP_US);
     return 0;
 }
 
@@ -222,9 +245,11 @@ struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
     *tiger = (struct tiger){
         .handler = {.handle_error = on_error, .handle_message = on_message},
         .volume = volume,
+        .cache_bytes = cache_bytes,
         .home = path_join(volume->data_dir, TABLE_DIRECTORY),
     };
-    if (!directory_make(tiger->home.text))
+    /* The last run may have ended because it could not sync the name of its checkpoint. */
+    if (!directory_make(tiger->home.text) || !directory_sync(tiger->home.text))
         volume_cannot(volume, "make", tiger->home.text);
     char config[sizeof CONNECTION_CONFIG + 20];
     snprintf(config, sizeof config, CONNECTION_CONFIG, cache_bytes);
@@ -234,8 +259,7 @@ struct tiger *tiger_open(struct volume *volume, uint64_t cache_bytes)
     must(tiger, tiger->connection->open_session(tiger->connection, NULL, NULL, &session));
     for (enum table_file file = 0; file < TABLE_FILES; file++)
         must(tiger, session->create(session, uris[file], FILE_CONFIG));
-    must(tiger, session->close(session, NULL));
-    tiger->brake = tiger_engine(tiger);
+    must(tiger, session->open_cursor(session, "statistics:", NULL, NULL, &tiger->statistics));
     return tiger;
 }
 
@@ -288,14 +312,14 @@ void tiger_compact(struct engine *engine)
     WT_SESSION *session = of(engine)->session;
     struct tiger *tiger = of(engine)->tiger;
     WT_CONNECTION *connection = tiger->connection;
-    must(tiger, connection->reconfigure(connection, "verbose=[read],cache_max_wait_ms=100"));
+    must(tiger, connection->reconfigure(connection, "verbose=[read]"));
     compacting = true;
     for (enum table_file file = 0; file < TABLE_FILES; file++) {
         int code = session->compact(session, uris[file], "timeout=1");
         must(tiger, code == ETIMEDOUT || code == EBUSY ? 0 : code);
     }
     compacting = false;
-    must(tiger, connection->reconfigure(connection, "verbose=[],cache_max_wait_ms=0"));
+    must(tiger, connection->reconfigure(connection, "verbose=[]"));
     tiger_checkpoint(engine);
 }
 
@@ -304,14 +328,10 @@ static uint64_t reusable_bytes(struct tiger_engine *engine, enum table_file file
     char uri[64];
     snprintf(uri, sizeof uri, "statistics:%s", uris[file]);
     WT_CURSOR *cursor;
-    const char *description, *text;
-    int64_t value;
     must(engine->tiger, engine->session->open_cursor(engine->session, uri, NULL, NULL, &cursor));
-    cursor->set_key(cursor, WT_STAT_DSRC_BLOCK_REUSE_BYTES);
-    must(engine->tiger, cursor->search(cursor));
-    must(engine->tiger, cursor->get_value(cursor, &description, &text, &value));
+    uint64_t bytes = statistic(engine->tiger, cursor, WT_STAT_DSRC_BLOCK_REUSE_BYTES);
     must(engine->tiger, cursor->close(cursor));
-    return (uint64_t)value;
+    return bytes;
 }
 
 uint64_t tiger_reusable_bytes(struct engine *engine)

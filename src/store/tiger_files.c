@@ -64,9 +64,10 @@ static int read_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offse
     for (size_t done = 0; done < size;) {
         ssize_t got =
             pread(descriptor_of(handle), (char *)bytes + done, size - done, offset + (off_t)done);
-        if (got <= 0)
-            volume_damaged(files_of(handle->file_system)->volume, handle->name,
-                           got ? strerror(errno) : "it is cut short");
+        if (got < 0)
+            volume_cannot(files_of(handle->file_system)->volume, "read", handle->name);
+        if (got == 0)
+            volume_damaged(files_of(handle->file_system)->volume, handle->name, "it is cut short");
         done += (size_t)got;
     }
     return 0;

@@ -15,6 +15,8 @@
 #define RESERVE_MAX_BYTES (UINT64_C(256) << 20)
 #define BALLAST_MAX_BYTES (UINT64_C(16) << 20)
 #define BALLAST_FILE "reserve"
+/* For the journal's next files, a checkpoint and the ring's record. */
+#define RESERVE_INODES 32
 #define SPACE_RETRY_US 50000
 
 static struct path ballast_path(const struct volume *volume)
@@ -32,20 +34,25 @@ static bool drop_ballast(struct volume *volume)
     return dropped;
 }
 
-/* If it fails, the next measurement tries again. */
-static void take_ballast(struct volume *volume)
+/* Only if `spare_bytes` more could be had as well. If not, the next measurement tries again. */
+static bool take_ballast(struct volume *volume, uint64_t spare_bytes)
 {
     pthread_mutex_lock(&volume->ballast_lock);
-    if (!volume->has_ballast) {
-        int file =
-            open(ballast_path(volume).text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-        if (file >= 0) {
-            off_t size = (off_t)volume->ballast_bytes;
-            volume->has_ballast = ftruncate(file, size) == 0 && posix_fallocate(file, 0, size) == 0;
-            close(file);
-        }
+    int file =
+        volume->has_ballast && !spare_bytes
+            ? -1
+            : open(ballast_path(volume).text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file >= 0) {
+        off_t size = (off_t)volume->ballast_bytes;
+        volume->has_ballast =
+            posix_fallocate(file, 0, size + (off_t)spare_bytes) == 0 && ftruncate(file, size) == 0;
+        close(file);
+        if (!volume->has_ballast)
+            unlink(ballast_path(volume).text);
     }
+    bool taken = volume->has_ballast;
     pthread_mutex_unlock(&volume->ballast_lock);
+    return taken;
 }
 
 bool volume_open(struct volume *volume, const char *data_dir, const struct store_config *config,
@@ -109,17 +116,26 @@ void volume_damaged(struct volume *volume, const char *path, const char *detail)
 void volume_recover(struct volume *volume, const char *verb, const char *path)
 {
     int cause = errno;
-    if ((cause == ENOSPC || cause == EDQUOT) && volume_await_space(volume))
-        return;
+    if (cause == ENOSPC || cause == EDQUOT) {
+        atomic_store(&volume->refused, true);
+        if (volume_await_space(volume))
+            return;
+    }
     errno = cause;
     volume_cannot(volume, verb, path);
 }
 
-uint64_t volume_free_bytes(struct volume *volume)
+static struct statvfs status_of(struct volume *volume)
 {
     struct statvfs status;
     if (statvfs(volume->data_dir, &status) != 0)
         volume_cannot(volume, "measure", volume->data_dir);
+    return status;
+}
+
+uint64_t volume_free_bytes(struct volume *volume)
+{
+    struct statvfs status = status_of(volume);
     return (uint64_t)status.f_bavail * status.f_frsize;
 }
 
@@ -134,14 +150,26 @@ bool volume_await_space(struct volume *volume)
     return !atomic_load(&volume->closing);
 }
 
+/* A quota does not show in the free space, so the way to learn that it has room is to take some. */
+static void review_ballast(struct volume *volume, bool lacks_inodes)
+{
+    uint64_t free_bytes = volume_free_bytes(volume), bytes = volume->ballast_bytes;
+    bool refused = atomic_load(&volume->refused);
+    if (free_bytes < bytes || lacks_inodes)
+        drop_ballast(volume);
+    else if (!refused && bytes && free_bytes > volume->reserve_bytes + bytes)
+        take_ballast(volume, 0);
+    else if (refused && (!bytes || (free_bytes > 2 * bytes && take_ballast(volume, bytes))))
+        atomic_store(&volume->refused, false);
+}
+
 void volume_measure(struct volume *volume, struct disk_space *space)
 {
-    uint64_t free_bytes = volume_free_bytes(volume);
-    if (free_bytes < volume->ballast_bytes)
-        drop_ballast(volume);
-    else if (volume->ballast_bytes && free_bytes > volume->reserve_bytes + volume->ballast_bytes)
-        take_ballast(volume);
-    if (free_bytes > volume->reserve_bytes)
+    struct statvfs status = status_of(volume);
+    bool lacks_inodes = status.f_files && status.f_favail < RESERVE_INODES;
+    review_ballast(volume, lacks_inodes);
+    space->exhausted = lacks_inodes || atomic_load(&volume->refused);
+    if (!space->exhausted && volume_free_bytes(volume) > volume->reserve_bytes)
         atomic_store(&volume->stalled, false);
     space->free_bytes = volume_free_bytes(volume);
     space->capacity_bytes = volume->capacity_bytes;

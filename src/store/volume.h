@@ -20,6 +20,7 @@ struct volume {
     atomic_bool woken;      /* `wake` has been called since the last poll */
     atomic_bool closing;
     atomic_bool stalled; /* the operator has been told that writes wait for space */
+    atomic_bool refused; /* a call has failed for want of space, and none has been found since */
     pthread_mutex_t ballast_lock;
     bool has_ballast;
 };

@@ -102,6 +102,11 @@ ssize_t pwritev(int file, const struct iovec *parts, int count, off_t offset)
     return fails("write", file) ? -1 : REAL(pwritev)(file, parts, count, offset);
 }
 
+int posix_fallocate(int file, off_t offset, off_t size)
+{
+    return fails("write", file) ? errno : REAL(posix_fallocate)(file, offset, size);
+}
+
 ssize_t pread(int file, void *bytes, size_t size, off_t offset)
 {
     return fails("read", file) ? -1 : REAL(pread)(file, bytes, size, offset);

@@ -4,7 +4,9 @@ import re
 import select
 import shutil
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -120,6 +122,35 @@ def test_a_failed_journal_is_never_acknowledged(cluster, fault_name):
     assert present(node.start(), keys, 100) == keys
 
 
+def test_what_a_failed_sync_left_in_the_page_cache_is_written_again(cluster):
+    """The kernel calls those pages clean, so a sync alone would not bring them to the disk."""
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    drained(node)
+    fault.begin("fail-sync", "/journal/0")
+    with node.connect() as client:
+        client.send(storage_command("key", "unsynced"))
+        assert client.read_to_end() == b""
+    node.wait_exit()
+    fault.heal()
+    file, = (path for path in (node.data_dir / "journal").iterdir()
+             if b"unsynced" in path.read_bytes())
+    fault.begin("fail-write", file.name)
+    assert node.start(wait=False).wait_exit() == 1 and f"cannot write {file}" in node.log()
+    fault.heal()
+    with node.start().connect() as client:
+        assert client.get("key") == b"unsynced"
+
+
+def test_a_failed_read_is_not_damage(cluster):
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    node.stop()
+    fault.begin("fail-read", "rows.wt")
+    assert node.start(wait=False).wait_exit() == 1
+    assert "cannot read" in node.log() and "set-aside" not in node.log()
+    fault.heal()
+    assert len(present(node.start(), keys_of("warm", 500), 10)) == 500
+
+
 @pytest.mark.parametrize("fault_name", ["fail-write", "fail-sync"])
 def test_a_failed_drain_loses_nothing(cluster, fault_name):
     (node,), (fault,) = faulty_nodes(cluster, 1)
@@ -228,7 +259,7 @@ def small_filesystem(tmp_path):
     path.mkdir()
     if os.geteuid() != 0:
         pytest.skip("mounting needs root")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,nr_inodes=200", "small", path], check=True)
     yield path
     subprocess.run(["umount", path], check=True)
 
@@ -277,6 +308,69 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     assert present(node.start(), keys, 1000) == keys[:1000]
     hog.unlink()
     wait_writable(node)
+
+
+def test_a_filesystem_without_inodes_is_full(small_filesystem, cluster):
+    node = node_on(cluster, small_filesystem).start()
+    keys = keys_of("key", 100)
+    put(node, keys, 100)
+    drained(node)
+    hog = small_filesystem / "hog"
+    hog.mkdir()
+    for number in range(os.statvfs(hog).f_favail - 8):
+        (hog / str(number)).touch()
+    node.wait_stats(disk_full=1)
+    with node.connect() as client:
+        assert client.set("key", "value") == NO_SPACE
+    delete(node, keys[50:])
+    assert present(node, keys, 100) == keys[:50]
+    shutil.rmtree(hog)
+    wait_writable(node)
+
+
+def test_a_quota_that_is_used_up_is_a_full_disk(cluster):
+    (node,), (fault,) = faulty_nodes(cluster, 1)
+    drained(node)
+    fault.begin("quota-write", "/")
+    with node.connect() as first, node.connect() as second:
+        first.send(storage_command("first", "value"))
+        node.wait_stats(disk_full=1)
+        assert second.set("second", "value") == NO_SPACE
+        assert present(node, ["warm:0"], 10) == ["warm:0"]
+        fault.heal()
+        assert first.line() == b"STORED"
+    wait_writable(node)
+
+
+def test_readers_outwait_a_full_cache_during_a_compaction(cluster):
+    """Slow writes keep the pages that it moves in WiredTiger's cache."""
+    (node,), (fault,) = faulty_nodes(cluster, 1, "-m", 8, "--durability", "buffered")
+    keys = keys_of("key", 2000)
+    put(node, keys, 20000)
+    before = drained(node)["disk_bytes"]
+    delete(node, keys[:1400])
+    drained(node)
+    done = threading.Event()
+
+    def read():
+        while not done.is_set():
+            assert present(node, keys[1400:], 20000) == keys[1400:]
+
+    def pause_until_shrunk():
+        fault.begin("hold-write", "values.wt")
+        time.sleep(0.3)
+        fault.heal()
+        time.sleep(0.05)
+        return node.stats("ring")["disk_bytes"] < before * 2 / 3
+
+    with ThreadPoolExecutor() as pool:
+        readers = [pool.submit(read) for _ in range(2)]
+        try:
+            wait_until(pause_until_shrunk, "a compaction")
+        finally:
+            done.set()
+        for reader in readers:
+            reader.result()
 
 
 @pytest.mark.threaded

@@ -1,12 +1,16 @@
-"""Mixed load through random kills, freezes, restarts and resizes. `make soak` runs it."""
+"""Mixed load through crashes, resizes, sick disks, wrong clocks and slips. `make soak` runs it."""
 import os
 import random
+import shutil
 import statistics
 import time
 from pathlib import Path
 
-from harness import wait_settled
+from faulty_disk import Faults
+from harness import BUILD, wait_settled
 from recorder import Recorder
+from snapshots import restore_snapshot, take_snapshot
+from test_clocks import YEAR, Clocks
 
 DURATION_S = float(os.environ.get("SOAK_MINUTES", 30)) * 60
 ROUND_S = 20
@@ -20,9 +24,21 @@ class Soak:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self.nodes = cluster.ring(3)
+        self.clocks = Clocks(cluster)
+        self.disks = {}
+        self.nodes = []
+        for _ in range(3):
+            self.add_node()
+        wait_settled(self.nodes)
         self.bulk = {}
         self.samples = []
+
+    def add_node(self):
+        node = self.cluster.new_member(seeds=self.nodes)
+        self.clocks.control(node)
+        self.disks[node] = Faults(node)
+        node.env["LD_PRELOAD"] = f"{BUILD / 'clock_faults.so'} {BUILD / 'disk_faults.so'}"
+        self.nodes.append(node.start())
 
     def kill(self, victim, recorder):
         victim.kill()
@@ -37,9 +53,40 @@ class Soak:
     def restart(self, victim, _):
         victim.restart()
 
+    def roll_back(self, victim, recorder):
+        take_snapshot(victim)
+        recorder.wait_answers(random.randrange(1000))
+        random.choice([victim.kill, victim.stop])()
+        restore_snapshot(victim)
+        victim.start()
+
+    def wipe(self, victim, _):
+        victim.kill()
+        shutil.rmtree(victim.data_dir)
+        victim.start()
+
+    def stall_disk(self, victim, recorder):
+        disk = self.disks[victim]
+        random.choice([disk.hang, lambda: disk.slow(0.5)])()
+        recorder.wait_answers(1000)
+        disk.heal()
+
+    def step_clocks(self, victim, _):
+        self.clocks.step(random.choice([[victim], self.nodes]), random.randint(-YEAR, YEAR))
+
+    def misconfigure(self, victim, recorder):
+        victim.stop()
+        args = victim.args
+        victim.args = [*args, *random.choice([["--disk-limit", 16], ["--durability", "quorum"],
+                                              ["--read-quorum", 1, "--write-quorum", "all"]])]
+        victim.start()
+        recorder.wait_answers(1000)
+        victim.args = args
+        victim.restart()
+
     def resize(self, victim, _):
         if len(self.nodes) < random.randint(4, 5):
-            self.nodes.append(self.cluster.join(self.nodes))
+            self.add_node()
             return
         self.nodes.remove(victim)
         leave = victim.ringctl("leave")
@@ -67,7 +114,9 @@ class Soak:
         end = time.monotonic() + ROUND_S
         with Recorder(self.nodes) as recorder:
             while time.monotonic() < end:
-                fault = random.choice([self.kill, self.freeze, self.restart, self.resize])
+                fault = random.choice([self.kill, self.freeze, self.restart, self.resize,
+                                       self.roll_back, self.wipe, self.stall_disk,
+                                       self.step_clocks, self.misconfigure])
                 faults.append(fault.__name__)
                 fault(random.choice(self.nodes[1:]), recorder)
                 wait_settled(self.nodes)

@@ -27,14 +27,19 @@ class Clocks:
         nodes = []
         for _ in range(count):
             node = self.cluster.new_member(*args, seeds=nodes[:1])
-            control = node.directory / "clock"
-            control.write_bytes(struct.pack("qq", offset, 0))
-            node.env.update(
-                LD_PRELOAD=str(BUILD / "clock_faults.so"), CLOCK_FAULTS_CONTROL=str(control),
-                ASAN_OPTIONS=os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0")
+            self.control(node, offset)
             nodes.append(node.start())
         wait_settled(nodes)
         return nodes
+
+    @staticmethod
+    def control(node, offset=0):
+        """Before the node starts."""
+        control = node.directory / "clock"
+        control.write_bytes(struct.pack("qq", offset, 0))
+        node.env.update(
+            LD_PRELOAD=str(BUILD / "clock_faults.so"), CLOCK_FAULTS_CONTROL=str(control),
+            ASAN_OPTIONS=os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0")
 
     @staticmethod
     def write(node, position, number):

@@ -128,6 +128,7 @@ struct disk_space {
 
 struct disk_status {
     uint64_t written, synced;
+    uint64_t table_calls; /* on its files that have returned, those of a JOB_LOAD apart */
     struct disk_space space;
 };
 

@@ -154,7 +154,8 @@ struct store {
     struct job_queue outbox, finished;
     LIST_HEAD(, load) loads[LOAD_BUCKETS];
     uint32_t load_count;
-    TAILQ_HEAD(, partition) surveys; /* those that wait for their next step */
+    uint64_t loads_finished, drains_finished; /* jobs */
+    TAILQ_HEAD(, partition) surveys;          /* those that wait for their next step */
     uint64_t survey_flight_bytes;
 
     struct store_metrics counters;

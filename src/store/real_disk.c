@@ -209,6 +209,7 @@ static void *read_table(void *context)
 {
     struct worker *reader = context;
     struct real_disk *disk = reader->disk;
+    volume_become_reader();
     for (struct job *job; (job = take_job(disk, &disk->loads, &disk->load_work));) {
         tiger_freeze(reader->table.engine);
         table_run(&reader->table, job);
@@ -288,6 +289,7 @@ static void poll(struct disk *interface, struct disk_status *status, struct job_
     if (atomic_load(&disk->volume.woken))
         atomic_store(&disk->volume.woken, false);
     journal_poll(disk->journal, status, syncs);
+    status->table_calls = atomic_load(&disk->volume.table_calls);
     if (!atomic_load(&disk->news))
         return;
     pthread_mutex_lock(&disk->lock);

@@ -99,6 +99,8 @@ void store_close(struct store *store)
 
 static void finish(struct store *store, struct job *job)
 {
+    store->loads_finished += job->kind == JOB_LOAD;
+    store->drains_finished += job->kind == JOB_DRAIN || job->kind == JOB_CHECKPOINT;
     if (job->kind == JOB_LOAD || job->kind == JOB_RELOAD)
         load_finish(store, job);
     else if (job->kind == JOB_SCAN)
@@ -225,6 +227,21 @@ const struct store_summary *store_summary(const struct store *store, uint32_t pa
 const struct store_progress *store_progress(const struct store *store)
 {
     return &store->progress;
+}
+
+struct store_wait store_drain_wait(const struct store *store)
+{
+    enum store_room room = store_room(store);
+    bool working = store->drain.stage != DRAIN_IDLE || store->drain.compacting;
+    return (struct store_wait){working && (room == STORE_BEHIND || room == STORE_SWAMPED),
+                               store->status.table_calls + store->drains_finished};
+}
+
+/* A load may have to wait for the table's other work. */
+struct store_wait store_load_wait(const struct store *store)
+{
+    return (struct store_wait){store->load_count,
+                               store_drain_wait(store).steps + store->loads_finished};
 }
 
 void store_sync(struct store *store)

@@ -163,6 +163,17 @@ struct store_progress {
 };
 
 const struct store_progress *store_progress(const struct store *store);
+
+/* While `awaited`, `steps` rises unless the disk hangs under the table. */
+struct store_wait {
+    bool awaited;
+    uint64_t steps;
+};
+
+/* Of writers for a drain, and of readers for their loads. */
+struct store_wait store_drain_wait(const struct store *store);
+struct store_wait store_load_wait(const struct store *store);
+
 /* Syncs all that is appended as soon as may be, rather than within the flush interval. */
 void store_sync(struct store *store);
 /* For a clean stop: drains everything. True once all is checkpointed; call it every turn. */

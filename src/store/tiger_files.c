@@ -70,6 +70,7 @@ static int read_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offse
             volume_damaged(files_of(handle->file_system)->volume, handle->name, "it is cut short");
         done += (size_t)got;
     }
+    volume_count_call(files_of(handle->file_system)->volume);
     return 0;
 }
 
@@ -86,6 +87,7 @@ static int write_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offs
             done += (size_t)put;
     }
     files->written_bytes += size;
+    volume_count_call(files->volume);
     return 0;
 }
 
@@ -93,6 +95,7 @@ static int sync_file(WT_FILE_HANDLE *handle, WT_SESSION *session)
 {
     if (fdatasync(descriptor_of(handle)) != 0)
         volume_cannot(files_of(handle->file_system)->volume, "sync", handle->name);
+    volume_count_call(files_of(handle->file_system)->volume);
     return 0;
 }
 

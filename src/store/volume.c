@@ -87,6 +87,19 @@ pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*r
     return thread;
 }
 
+static _Thread_local bool is_reader;
+
+void volume_become_reader(void)
+{
+    is_reader = true;
+}
+
+void volume_count_call(struct volume *volume)
+{
+    if (!is_reader)
+        atomic_fetch_add_explicit(&volume->table_calls, 1, memory_order_relaxed);
+}
+
 void volume_wake(struct volume *volume)
 {
     if (!atomic_exchange(&volume->woken, true))

@@ -16,8 +16,9 @@ struct volume {
     const char *data_dir;
     struct disk_host host;
     uint64_t capacity_bytes, reserve_bytes;
-    uint64_t ballast_bytes; /* of a file that is given up when nothing else is free */
-    atomic_bool woken;      /* `wake` has been called since the last poll */
+    uint64_t ballast_bytes;       /* of a file that is given up when nothing else is free */
+    atomic_bool woken;            /* `wake` has been called since the last poll */
+    _Atomic uint64_t table_calls; /* as in disk_status */
     atomic_bool closing;
     atomic_bool stalled; /* the operator has been told that writes wait for space */
     atomic_bool refused; /* a call has failed for want of space, and none has been found since */
@@ -30,6 +31,9 @@ bool volume_open(struct volume *volume, const char *data_dir, const struct store
 
 pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*run)(void *),
                               void *context);
+/* Counts one of `table_calls`, unless the thread has called volume_become_reader. */
+void volume_count_call(struct volume *volume);
+void volume_become_reader(void);
 void volume_wake(struct volume *volume);
 _Noreturn void volume_fail(struct volume *volume, const struct storage_error *error);
 /* As storage_cannot. */

@@ -259,7 +259,8 @@ def small_filesystem(tmp_path):
     path.mkdir()
     if os.geteuid() != 0:
         pytest.skip("mounting needs root")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,nr_inodes=200", "small", path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,nr_inodes=200", "small", path],
+                   check=True)
     yield path
     subprocess.run(["umount", path], check=True)
 

@@ -127,6 +127,9 @@ struct runs {
 };
 
 struct disk_watch {
+    struct table_watch {
+        uint64_t steps, waited_us;
+    } drain, loads;
     uint64_t written, synced; /* the journal positions that it waits for */
     uint64_t waited_us, allowed_us;
     uint64_t slow_us; /* of the slow waits just before */

@@ -5,6 +5,7 @@
 
 #define SLOW_US (250 * MILLISECOND_US)
 #define STALLED_US SECOND_US
+#define TABLE_STALLED_US (1500 * MILLISECOND_US) /* one of its syncs may cover much */
 #define RECOVERED_US (3 * SECOND_US)
 #define PROBE_EVERY_US (200 * MILLISECOND_US)
 /* A disk that takes long over much is merely busy. */
@@ -25,12 +26,24 @@ static void set_stalled(struct node *node, bool stalled)
         ring_log(node->ring, LOG_LEVEL_INFO, "the disk answers again");
 }
 
+static bool table_hangs(struct table_watch *watch, struct store_wait wait, uint64_t step_us)
+{
+    watch->waited_us = wait.awaited && wait.steps == watch->steps ? watch->waited_us + step_us : 0;
+    watch->steps = wait.steps;
+    return watch->waited_us > TABLE_STALLED_US;
+}
+
 void disk_watch_tick(struct node *node)
 {
     struct disk_watch *watch = &node->disk_watch;
     const struct store_progress *progress = store_progress(node->store);
     uint64_t now_us = node->now.steady_us, step_us = MIN(now_us - watch->ticked_us, STEP_MAX_US);
     watch->ticked_us = now_us;
+    bool drain_hangs = table_hangs(&watch->drain, store_drain_wait(node->store), step_us);
+    if (table_hangs(&watch->loads, store_load_wait(node->store), step_us) || drain_hangs) {
+        watch->slow_at_us = now_us;
+        set_stalled(node, true);
+    }
     if (progress->written < watch->written || progress->synced < watch->synced) {
         watch->waited_us += step_us;
         if (watch->waited_us > watch->allowed_us + SLOW_US)

@@ -1,7 +1,8 @@
 /*
- * Tells when this node's journal has stalled: one write or sync, or a run of slow ones, has taken a
- * second. The node then hands its partitions over and the others stop counting on it, if they can
- * do without it. It probes its disk until that has been quick for a while.
+ * Tells when this node's disk has stalled: one write or sync of the journal, or a run of slow ones,
+ * has taken a second, or clients wait for a table that does not move. The node then hands its
+ * partitions over and the others stop counting on it, if they can do without it. It probes its disk
+ * until that has been quick for a while.
  */
 #ifndef QUORUM_DISK_WATCH_H
 #define QUORUM_DISK_WATCH_H

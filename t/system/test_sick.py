@@ -7,6 +7,7 @@ import pytest
 from faulty_disk import Faults
 from harness import wait_settled, wait_until
 from operating import fill, holds, wait_healthy, wait_problem
+from storing import drained, keys_of, present, put
 from test_clocks import Clocks
 from test_storage import small_filesystem  # noqa: F401, a fixture
 
@@ -39,6 +40,27 @@ def test_a_node_whose_disk_stalls_hands_over(cluster, strike):
         faults.heal()
     wait_healthy(sick, *others)
     wait_until(lambda: sick.stats("ring")["partitions_led"], "the partitions to return")
+
+
+@pytest.mark.parametrize("fault", ["hold-write", "hold-read"])
+def test_a_disk_that_hangs_under_the_table_alone_is_stalled(cluster, fault):
+    sick = cluster.new_member("-m", 8)
+    faults = Faults(sick)
+    others = [cluster.join([sick.start()]), cluster.join([sick])]
+    wait_settled([sick, *others])
+    keys = keys_of("key", 300)
+    try:
+        if fault == "hold-write":
+            faults.begin(fault, "/table/")
+        put(others[0], keys, 50000)
+        if fault == "hold-read":
+            drained(sick)
+            faults.begin(fault, "/table/")
+        assert present(sick, keys, 50000) == keys
+        assert_named_and_not_counted_on(sick, others, "disk-stalled")
+    finally:
+        faults.heal()
+    wait_healthy(sick, *others)
 
 
 def test_one_full_disk_refuses_no_write(small_filesystem, cluster):  # noqa: F811

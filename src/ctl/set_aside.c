@@ -120,8 +120,8 @@ enum outcome run_set_aside(const struct invocation *invocation)
     printf("The data is now in %s/%s; keep that until the ring is healthy and has its items.\n",
            move.path, move.name);
     if (reopen(&move))
-        puts("Start the node as before. It takes its old place under a new id, and refills from "
-             "its peers.");
+        puts("Start the node as before. It joins under a new id, in its old place if it had one, "
+             "and is filled by its peers.");
     else
         puts("The node's record of its ring is missing or damaged. Start the node with --join. At "
              "its old address it takes its old place; at another, run ringctl replace with its old "

@@ -1,5 +1,6 @@
 /* Runs seeds in worker processes, so that one that aborts or hangs is reported like any other. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,6 +14,7 @@
 #define WORKERS_MAX 64
 #define SEED_TIMEOUT_S 120
 #define REPLAY_EVERY 16
+#define HEAP_KEPT_BYTES (256 << 20) /* or each seed would fault its pages in anew */
 #define EXIT_USAGE 2
 
 static const char usage[] =
@@ -150,6 +152,7 @@ int main(int count, char **words)
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
+    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
     /* A trace must be complete up to an abort, while reports of workers must not mingle. */
     setvbuf(stdout, NULL, options.count == 1 ? _IOLBF : _IOFBF, 0);
     if (options.count > 1) {

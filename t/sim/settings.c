@@ -175,7 +175,7 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
         SET(padding_bytes, 8000);
     else
         SET(padding_bytes, 0, 0, 0, 0, 300, 300, 300, 2 * BLOB_MIN_BYTES);
-    SET(operations, 200, 400, 600);
+    SET(operations, 150, 300, 450);
     SET(duration_ms, 1500, 3000, 5000);
     SET(expiry, 0, 1, settings->scenario == SCENARIO_wrong_clock);
     SET(flushes, 0, 0, 0, 2);

@@ -103,7 +103,11 @@ static bool may_be_last(const struct operation *write, const struct operation *r
     return true;
 }
 
-/* The last degraded write, or one that is not certainly older, must have the last word. */
+/*
+ * "A degraded write takes effect at handoff, unless a later one superseded it", and "a ring that
+ * evicts may drop it before handoff". So the last one, or one that is not certainly older, has the
+ * last word.
+ */
 static bool degraded_write_lost(const struct key_history *key, const struct operation *read)
 {
     uint64_t last_us = 0;

@@ -1,4 +1,7 @@
-/* Judges a history by the promises of doc/guarantees.md, one key at a time; see order.h. */
+/*
+ * Judges a history by the promises of doc/guarantees.md, one key at a time; see order.h. Here and
+ * in the simulator, a sentence in quotation marks is from that page.
+ */
 #ifndef SIM_CHECKER_H
 #define SIM_CHECKER_H
 

@@ -151,7 +151,7 @@ static void observe(struct world *world, void *subject, uint64_t detail)
         world_schedule(world, 1, touch_trail, slot, 0);
 }
 
-static bool plain_write_in_flight(const struct slot *slot)
+static bool leaves_trail(const struct slot *slot)
 {
     return slot->stage != SLOT_FREE && slot->key && slot->key->class != KEY_CART &&
            !operation_only_reads(&slot->call.operation);
@@ -160,11 +160,11 @@ static bool plain_write_in_flight(const struct slot *slot)
 static void lay_trail(struct world *world, struct slot *second)
 {
     const struct settings *settings = &world->settings;
-    if (!settings->observers || !plain_write_in_flight(second))
+    if (!settings->observers || !leaves_trail(second))
         return;
     for (struct slot *first = second->client->slots; first < second->client->slots + DEPTH_MAX;
          first++)
-        if (plain_write_in_flight(first) && first->key != second->key &&
+        if (leaves_trail(first) && first->key != second->key &&
             (!second->trail || world_one_in(world, 2)))
             second->trail = first->key;
     if (second->trail)

@@ -231,6 +231,11 @@ static uint64_t last_safe_write_us(const struct world *world, const char *key,
     return last_us;
 }
 
+/*
+ * "Writes that the durability mode allows a fault to lose may be undone until the ring has settled
+ * again". Once a majority of the owners have lost their disks, "acknowledged writes may be lost,
+ * and deleted items may return".
+ */
 void damage_permit_losses(struct world *world, char *key, enum key_class class)
 {
     const struct damage *damage = world->damage;
@@ -259,6 +264,7 @@ void damage_permit_losses(struct world *world, char *key, enum key_class class)
     }
 }
 
+/* "A degraded write is lost if all the nodes that hold its hint lose their data". */
 bool damage_spares_hints(const struct world *world, enum key_class class)
 {
     const struct damage *damage = world->damage;

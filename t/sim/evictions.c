@@ -1,4 +1,7 @@
-/* "Nothing is evicted unless asked", and then by horizons, or item by item on a lone node. */
+/*
+ * "Nothing is evicted unless every member asks for it". "An item is evicted only by a horizon that
+ * passes its last write or use; a lone `--memory-only` node evicts item by item."
+ */
 #include "evictions.h"
 
 #include <stdlib.h>

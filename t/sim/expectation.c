@@ -28,7 +28,7 @@ const char *expectation_broken(const struct machine *machine, const struct opera
     const struct expectation *expectation = &world->expectation;
     bool reads = operation_only_reads(operation);
     bool plain = operation->verb == OP_GET || operation_is_blind(operation);
-    /* A degraded delete is a hint. */
+    /* "A degraded write, a delete too, is refused when its holders have no room for hints." */
     bool needs_room = !reads && (operation->verb != OP_DELETE || operation->unordered);
     const char *fault = operation->fate == FATE_DEGRADED
                             ? wrongly_degraded(machine, machine_policy(machine, class), reads)
@@ -37,6 +37,7 @@ const char *expectation_broken(const struct machine *machine, const struct opera
         return fault;
     if (status == STATUS_NO_SPACE && !needs_room)
         return "a read or a delete was refused for want of space";
+    /* "Other commands that were in flight at that moment may get `SERVER_ERROR`." */
     if ((expectation->exempt & machine_bit(machine)) ||
         operation->from_us < expectation->since_us ||
         !(expectation->all_succeed || (plain && expectation->plain_succeed)))

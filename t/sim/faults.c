@@ -284,8 +284,7 @@ bool fault_hang_disk(struct machine *victim, uint64_t span_us)
     return true;
 }
 
-/* A failed sync, or a volume that was mounted anew: what was not synced goes, but no reboot says
- * so. */
+/* A failed sync, or a volume mounted anew: what was not synced goes, without a reboot. */
 static void remount(struct machine *victim)
 {
     machine_kill(victim);

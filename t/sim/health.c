@@ -102,7 +102,7 @@ static const char *diverged(const struct world *world, uint32_t partition)
     return NULL;
 }
 
-/* An idle router may take a second to notice that its primary lost power and came back. */
+/* After a power cut, "The first write through a router that has been idle may fail." */
 static const char *misrouted(const struct world *world, uint32_t partition)
 {
     uint32_t epoch = 0;

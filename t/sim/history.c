@@ -156,7 +156,7 @@ int operations_by_time(const void *left, const void *right)
 
 uint64_t operation_expiry_us(const struct operation *operation, uint64_t clock_error_us)
 {
-    /* Expiry is in whole seconds, and both the writer's and the reader's clock may be off. */
+    /* "Expiry is exact to a second plus the error of ring time", the writer's and the reader's. */
     uint64_t error_us = history_after(clock_error_us, clock_error_us);
     uint64_t earliest_us = operation->from_us + (operation->ttl_s - 1) * SECOND_US;
     return earliest_us > error_us ? earliest_us - error_us : 0;

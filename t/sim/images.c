@@ -120,7 +120,7 @@ static bool known_to_be_old(const struct machine *victim)
 }
 
 /*
- * Only a peer that has seen it later can find a node out. Unless all have, the others are left in
+ * A node "is found out by any peer that has seen it since". Unless all have, the others are left in
  * peace until it has met them. Its refill gets no such grace.
  */
 static void restore_when_calm(struct world *world, void *subject, uint64_t polls)

@@ -170,7 +170,10 @@ static void remember(struct search *search, const struct possibility *one, uint6
     }
 }
 
-/* A set that was run again after a failover has left an orphan, with a token of its own. */
+/*
+ * After a rollback "the key then shows an earlier value". That may be the orphan of a set that was
+ * run again after a failover, with a token of its own.
+ */
 static void remember_orphan(struct search *search, struct possibility one,
                             const struct operation *operation)
 {
@@ -363,6 +366,7 @@ static bool begin(struct search *search, const struct operation *operation)
         return true;
     if (operation->fate == FATE_ANSWERED)
         return open_operation(search, operation);
+    /* "Degraded reads may be stale". "After an error a write may or may not take effect". */
     if (operation_only_reads(operation))
         return true;
     if (search->optional_count == LINEARIZE_OPTIONAL_MAX)

@@ -9,6 +9,7 @@
 #include "damage.h"
 #include "disk.h"
 #include "evictions.h"
+#include "health.h"
 #include "network.h"
 #include "ring/members.h"
 
@@ -18,6 +19,7 @@
 #define HINT_LIMIT_BYTES (16u << 20)
 #define ADMISSION_P99_MS 50
 #define STOP_TIMEOUT_US (12 * SECOND_US) /* its last request may take ten seconds */
+#define FIRST_LINKS_US (400 * MILLISECOND_US)
 #define HURRIED_TURN_US 20
 #define HURRIED_TURNS_MAX 100000
 
@@ -143,6 +145,20 @@ static void fatal(void *context, const char *line)
     machine->retired = true;
 }
 
+/* If "Nodes reboot and meet none that kept running", their wall clocks move every expiry. */
+static void judge_downtime(struct world *world, void *subject, uint64_t boot_id)
+{
+    const struct machine *machine = subject;
+    bool met = false;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *other = world->machines[i];
+        met |= machine_is_member(other) && other->store && !other->rebooted;
+    }
+    if (!met || machine->boot_id != boot_id || !health_linked(machine) ||
+        world->settings.replicas == 1)
+        world->history.clock_error_us = HISTORY_NEVER;
+}
+
 static struct store *open_store(void *context, const struct ring_shape *shape)
 {
     struct machine *machine = context;
@@ -155,6 +171,8 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
     if (machine->loses_hints)
         store_clear(machine->store, shape->partitions);
     machine->loses_hints = false;
+    if (machine->rebooted && machine->clock_stepped)
+        world_schedule(machine->world, FIRST_LINKS_US, judge_downtime, machine, machine->boot_id);
     return machine->store;
 }
 
@@ -233,9 +251,6 @@ void machine_start(struct machine *machine)
         machine->powered = true;
         machine->boot_id = random_next(&world->random);
         machine->boot_us = world->now_us;
-        /* Only wall clocks can tell how long a machine was off. */
-        if (machine->clock_stepped && world->settings.scenario == SCENARIO_chaos)
-            world->history.clock_error_us = HISTORY_NEVER;
     }
     const struct node_host host = {
         .ring = {.context = machine,
@@ -304,6 +319,7 @@ void machine_cut_power(struct machine *machine)
         return;
     world_trace(machine->world, TRACE_EVENTS, "%s loses power", machine->name);
     machine->powered = false;
+    machine->rebooted = true;
     if (machine->node)
         end_process(machine);
     machine->volatile_record = (struct volatile_record){0};

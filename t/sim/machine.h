@@ -24,10 +24,10 @@ struct machine {
     uint64_t id;      /* of its node; 0 until that has joined */
     uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
     bool powered;
-    bool clock_stepped;
-    bool shunned;     /* by clients */
-    bool retired;     /* it has left, or was removed */
-    bool loses_hints; /* at its next start */
+    bool rebooted, clock_stepped; /* ever */
+    bool shunned;                 /* by clients */
+    bool retired;                 /* it has left, or was removed */
+    bool loses_hints;             /* at its next start */
 
     /* Its options, from its next start on. */
     const struct policies *policies;

@@ -34,7 +34,7 @@ static bool succeeded(const struct operation *operation)
     return operation->fate == FATE_ANSWERED && operation->reply == REPLY_OK;
 }
 
-/* doc/guarantees.md promises no order to degraded writes, nor under quorums below a majority. */
+/* "Degraded writes, and writes under a W below a majority, have no order across keys." */
 static bool ordered_write(const struct operation *operation)
 {
     return operation->verb < OP_EVICTION && operation->verb != OP_FLUSH &&
@@ -99,7 +99,10 @@ static bool shows(const struct key_history *key, const struct operation *write,
 
 /* ---- What follows from it ---- */
 
-/* A write that a power cut undid may be sent again by its node, and then comes later. */
+/*
+ * "Writes that the durability mode allows a fault to lose may be undone": its node then sends it
+ * again, and it comes later.
+ */
 static bool may_roll_back(const struct key_history *key, const struct operation *write)
 {
     for (size_t i = 0; i < key->count; i++) {

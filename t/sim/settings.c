@@ -72,12 +72,12 @@ static struct policy choose_policy(struct chooser *chooser, const struct setting
 
 static void choose_policies(struct chooser *chooser, struct settings *settings)
 {
-#define NAMES(prefix)                                           \
-    {                                                           \
-        prefix "quorums", prefix "durability", prefix "degrade" \
-    }
-    static const char *const names[][2][3] = {{NAMES(""), NAMES("prefix_")},
-                                              {NAMES("other_"), NAMES("other_prefix_")}};
+    static const char *const names[][2][3] = {
+        {{"quorums", "durability", "degrade"},
+         {"prefix_quorums", "prefix_durability", "prefix_degrade"}},
+        {{"other_quorums", "other_durability", "other_degrade"},
+         {"other_prefix_quorums", "other_prefix_durability", "other_prefix_degrade"}},
+    };
     SET(prefixed, 0, 0, 0, 1);
     SET_IN_CHAOS(carts, 0, 0, 0, 0, 1);
     SET_IN_CHAOS(mixed, 0, 0, 0, 0, 1);

@@ -112,7 +112,10 @@ void workload_fill(struct world *world, struct workload *workload, struct call *
     key->burden += burden_of(operation);
 }
 
-/* Quorums below a majority give up the order of plain reads, or of plain writes as well. */
+/*
+ * Below a majority, "Plain reads and writes stop waiting earlier, and give up guarantees 1, 2
+ * and 8."
+ */
 static void weaken(struct operation *operation, const struct settings *settings,
                    struct policy policy)
 {
@@ -143,7 +146,7 @@ void workload_record(const struct machine *machine, struct operation *operation,
         if (operation->token && operation->fate == FATE_ANSWERED)
             key->token = operation->token;
     } else if (operation->ttl_s || operation->fate != FATE_ANSWERED) {
-        /* A flush that failed may have reached some partitions. */
+        /* "`flush_all` reaches the partitions one by one". A delayed one's time is not modelled. */
         operation->fate = FATE_DOUBTFUL;
     }
     history_add(&world->history, operation);

@@ -25,6 +25,7 @@ struct damage {
     struct wound {
         enum damage_kind kind;
         uint64_t stalled_us, recovered_us;
+        bool closed; /* nothing syncs its journal until a store is opened on it */
     } wounds[WORLD_MACHINES_MAX];
     struct loss losses[LOSSES_MAX];
     unsigned loss_count;
@@ -116,7 +117,7 @@ void damage_note_stall(struct machine *machine, uint64_t span_us)
 {
     struct wound *wound = &machine->world->damage->wounds[machine->index];
     uint64_t now_us = world_time_us(machine->world);
-    if (now_us > wound->recovered_us)
+    if (now_us > wound->recovered_us && !wound->closed)
         wound->stalled_us = now_us;
     uint64_t recovered_us =
         now_us + span_us + unsynced_span_us(&machine->world->settings, DURABILITY_BUFFERED);
@@ -148,6 +149,8 @@ void damage_note(struct machine *machine, enum damage_kind kind)
     struct world *world = machine->world;
     struct damage *damage = world->damage;
     struct wound *wound = &damage->wounds[machine->index];
+    damage_note_stall(machine, 0);
+    wound->closed = true;
     if (kind == DAMAGE_WIPE)
         end_placement(world);
     if (machine->config.memory_only)
@@ -161,10 +164,14 @@ void damage_note(struct machine *machine, enum damage_kind kind)
     }
     if (kind > wound->kind)
         wound->kind = kind;
-    damage_note_stall(machine, 0);
     if (wound->stalled_us < damage->stalled_us)
         damage->stalled_us = wound->stalled_us;
     record_loss(world);
+}
+
+void damage_note_replay(struct machine *machine)
+{
+    machine->world->damage->wounds[machine->index].closed = false;
 }
 
 void damage_note_lost_hints(struct world *world)

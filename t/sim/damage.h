@@ -18,6 +18,8 @@ struct damage *damage_new(void);
 void damage_note(struct machine *machine, enum damage_kind kind);
 /* For the coming span the machine may not sync within the flush interval. */
 void damage_note_stall(struct machine *machine, uint64_t span_us);
+/* Its store has opened, and has synced what the last one left. */
+void damage_note_replay(struct machine *machine);
 void damage_note_lost_hints(struct world *world);
 /* The ring has settled: until a member comes or goes, only a key's owners can lose it. */
 void damage_note_placement(struct world *world);

@@ -168,6 +168,7 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
     machine->id = shape->self;
     machine->world->ring_id = shape->ring_id;
     machine->store = store_open(&machine->store_config, sim_disk_interface(machine->disk));
+    damage_note_replay(machine);
     if (machine->loses_hints)
         store_clear(machine->store, shape->partitions);
     machine->loses_hints = false;

@@ -238,7 +238,7 @@ bool intent_precedes(struct lead *lead, const struct order *order)
     bool found = false;
     for (unsigned i = 0; i < lead->partition->intent_count; i++) {
         struct intent *intent = &lead->partition->intents[i];
-        if (intent->hash == order->key.hash && intent->place < order->place)
+        if ((!order->key.size || intent->hash == order->key.hash) && intent->place < order->place)
             found = intent->awaited = true;
     }
     return found;

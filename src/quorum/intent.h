@@ -75,7 +75,7 @@ bool intent_stands(const struct lead *lead, const struct order *order);
 /* That of the first intent of its client on its key that is for it or a later command, or a new
  * one. */
 uint64_t intent_place(const struct lead *lead, const struct order *order);
-/* Whether an intent on the order's key has an earlier place. */
+/* Whether an intent on the order's key, or on any if it has none, has an earlier place. */
 bool intent_precedes(struct lead *lead, const struct order *order);
 /* Removes the order's intent, which led to no write. */
 void intent_drop(struct lead *lead, const struct order *order);

@@ -285,6 +285,8 @@ static enum step run(struct lead *lead, const struct order *order, struct findin
         earlier = earlier_attempt(lead, order, findings, &needs_electors);
     if (earlier.unsure && !needs_electors)
         return refuse(lead, order, STATUS_IN_DOUBT);
+    if (order->command.verb == VERB_FLUSH && !earlier.stamp && intent_precedes(lead, order))
+        return STEP_LATER;
     if (!order->key.size)
         return earlier.stamp ? answer_again(lead, order, earlier) : run_keyless(lead, order);
 

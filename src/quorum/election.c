@@ -16,7 +16,7 @@
 
 #define ABSTAIN_US (300 * MILLISECOND_US)
 
-/* How long the only voter waits to hear from the other members, and one that is no voter at all. */
+/* How long a node with the only replica waits for the other members, and one that is no voter. */
 #define ALONE_AFTER_US (2 * SECOND_US)
 #define CANVASS_AFTER_US SECOND_US
 
@@ -217,8 +217,8 @@ static bool has_witnesses(const struct node *node, const struct partition *parti
     /* It is one, and any single member may be the partition's only other owner. */
     if (partition->rolled_back)
         return up == members;
-    return up * 2 > members || (node->now.steady_us - node->started_us >= ALONE_AFTER_US &&
-                                (up * 2 == members || node->shape.replicas == 1));
+    return up * 2 > members ||
+           (node->shape.replicas == 1 && node->now.steady_us - node->started_us >= ALONE_AFTER_US);
 }
 
 /* Everybody answers and nobody leads: those who know that they are voters may all be gone. */

@@ -177,7 +177,7 @@ static void remember(struct search *search, const struct possibility *one, uint6
 static void remember_orphan(struct search *search, struct possibility one,
                             const struct operation *operation)
 {
-    if (operation->verb != OP_SET || operation->compare)
+    if (operation->verb != OP_SET || operation->compare || search->allowance <= THRIFTY_EFFORT_MAX)
         return;
     one.item.token = 0;
     one.item.token_known = false;
@@ -410,6 +410,7 @@ static void explain(const struct search *search, FILE *report)
 struct task {
     const struct key_history *history;
     const struct order *order;
+    bool ignores_rollbacks;
     bool undecided; /* the last attempt was cut short */
 };
 
@@ -426,7 +427,8 @@ static const struct operation *attempt(struct task *task, unsigned effort, bool 
                             .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
         const struct operation *operation = history->operations[i];
-        if (operation->verb == OP_ROLLBACK && search.rollback_count < ROLLBACKS_MAX)
+        if (operation->verb == OP_ROLLBACK && !task->ignores_rollbacks &&
+            search.rollback_count < ROLLBACKS_MAX)
             search.optional[search.rollback_count++] = operation;
         if (operation->fate == FATE_ANSWERED && operation_shows_item(operation))
             buffer_printf(&search.model.shown, "%s ", operation->shown);
@@ -450,10 +452,14 @@ const struct operation *linearize(const struct key_history *history, const struc
                                   FILE *report)
 {
     struct task task = {.history = history, .order = order};
-    for (unsigned effort = 1; effort <= EFFORT_MAX; effort++)
-        if (!attempt(&task, effort, true, NULL) ||
-            (effort > THRIFTY_EFFORT_MAX && !attempt(&task, effort, false, NULL)))
+    /* Rollbacks that were permitted and never happened may be all that swells the search. */
+    struct task hopeful = {.history = history, .order = order, .ignores_rollbacks = true};
+    for (unsigned effort = 1; effort <= EFFORT_MAX; effort++) {
+        bool wide = effort > THRIFTY_EFFORT_MAX;
+        if ((wide && !attempt(&hopeful, effort, false, NULL)) ||
+            !attempt(&task, effort, true, NULL) || (wide && !attempt(&task, effort, false, NULL)))
             return NULL;
+    }
     if (!attempt(&task, 0, false, NULL))
         return NULL;
     /* A full search may be cut short before it reaches the fault, so a narrow one reports. */

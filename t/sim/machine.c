@@ -145,18 +145,22 @@ static void fatal(void *context, const char *line)
     machine->retired = true;
 }
 
-/* If "Nodes reboot and meet none that kept running", their wall clocks move every expiry. */
-static void judge_downtime(struct world *world, void *subject, uint64_t boot_id)
+/*
+ * If "Nodes reboot and meet none that kept running", their wall clocks move every expiry. It is
+ * asked when a store opens, and again when the node should have its links.
+ */
+static void judge_downtime(struct world *world, void *subject, uint64_t linked)
 {
     const struct machine *machine = subject;
-    bool met = false;
+    bool kept = false;
     for (unsigned i = 0; i < world->machine_count; i++) {
         const struct machine *other = world->machines[i];
-        met |= machine_is_member(other) && other->store && !other->rebooted;
+        kept |= machine_is_member(other) && other->store && !other->rebooted;
     }
-    if (!met || machine->boot_id != boot_id || !health_linked(machine) ||
-        world->settings.replicas == 1)
+    if (!kept || world->settings.replicas == 1 || (linked && !health_linked(machine)))
         world->history.clock_error_us = HISTORY_NEVER;
+    if (!linked)
+        world_schedule(world, FIRST_LINKS_US, judge_downtime, subject, true);
 }
 
 static struct store *open_store(void *context, const struct ring_shape *shape)
@@ -173,7 +177,7 @@ static struct store *open_store(void *context, const struct ring_shape *shape)
         store_clear(machine->store, shape->partitions);
     machine->loses_hints = false;
     if (machine->rebooted && machine->clock_stepped)
-        world_schedule(machine->world, FIRST_LINKS_US, judge_downtime, machine, machine->boot_id);
+        judge_downtime(machine->world, machine, false);
     return machine->store;
 }
 

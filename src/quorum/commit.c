@@ -358,6 +358,8 @@ static unsigned counted(const struct lead *lead, const struct pending *pending, 
 static bool lease_holder_lacks(const struct lead *lead, unsigned written, enum holders holders)
 {
     const struct node *node = lead->node;
+    if (lead->leases_until_us <= node->now.steady_us)
+        return false;
     FOR_EACH_BIT (slot, state_listed(&lead->partition->known) & ~written) {
         const struct follower *follower = &lead->followers[slot];
         if (follower->lease_until_us > node->now.steady_us &&
@@ -495,7 +497,7 @@ void commit_advance(struct node *node)
         next = LIST_NEXT(lead, committing);
         advance(lead);
     }
-    node->grants_due = node->grants.size;
+    node->grants_due |= node->grants.size > 0;
 }
 
 void commit_abandon(struct lead *lead, bool tell)

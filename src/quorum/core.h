@@ -88,12 +88,12 @@ struct partition {
     bool filled;      /* this replica has lost no write that it acknowledged */
     bool in_step;     /* it has been compared with `source`, and has missed nothing since */
     bool voter;       /* by `accepted` */
-    bool knows_intents;
+    uint8_t intent_capacity_log2;
     uint16_t intent_count;
-    alignas(CACHE_LINE_BYTES) struct state accepted;
-    struct intent *intents;
-    uint32_t intent_capacity;
-    uint32_t intents_version; /* counts their changes under `accepted` */
+    uint32_t intents_version; /* counts their changes under `accepted` from 1; 0 if unknown */
+    alignas(CACHE_LINE_BYTES) struct intent *intents;
+    uint64_t gap; /* it may have missed tickets and intents below this stamp */
+    struct state accepted;
 
     /* The route: the last committed state that a primary announced. */
     alignas(CACHE_LINE_BYTES) struct state known;
@@ -101,7 +101,6 @@ struct partition {
     uint64_t leaderless_since_us;
 
     uint64_t attached;         /* the stamp at which `source` attached this replica */
-    uint64_t gap;              /* it may have missed tickets and intents below this stamp */
     uint64_t vouched_until_us; /* leases that rest on its word last no longer */
     uint64_t born_clock;       /* of the last degraded write that entered here */
     uint32_t parked_copies;
@@ -260,11 +259,16 @@ static inline struct store_key core_hash_key(const struct node *node, const uint
     return core_key(node, bytes, size, key_hash(node->shape.ring_id, bytes, size));
 }
 
+static inline void core_prefetch_partition(const struct partition *partition)
+{
+    cache_prefetch(partition);
+    cache_prefetch(&partition->intents);
+}
+
 /* The first step of prefetching all that a command on this hash will touch. */
 static inline void core_prefetch(const struct node *node, uint32_t index, uint64_t hash)
 {
-    cache_prefetch(&node->partitions[index]);
-    cache_prefetch(&node->partitions[index].accepted);
+    core_prefetch_partition(&node->partitions[index]);
     if (node->store)
         store_prefetch_bucket(node->store, index, hash);
 }

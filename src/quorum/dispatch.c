@@ -17,6 +17,7 @@
 enum {
     STARTS_WITH_PARTITION = 1 << 0,
     NEEDS_STORE = 1 << 1,
+    STARTS_WITH_INTENT = 1 << 2,
     OF_PARTITION = STARTS_WITH_PARTITION | NEEDS_STORE,
 };
 
@@ -37,8 +38,8 @@ static const struct handler {
     HANDLER(RESULT) = {coordinator_on_result, 0},
     HANDLER(PEEK_REPLY) = {peek_on_reply, 0},
     HANDLER(HINT_REPLY) = {degraded_on_hint_reply, 0},
-    HANDLER(INTENT_ASK) = {intent_on_ask, NEEDS_STORE},
-    HANDLER(INTENT) = {intent_on_intent, NEEDS_STORE},
+    HANDLER(INTENT_ASK) = {intent_on_ask, STARTS_WITH_INTENT | NEEDS_STORE},
+    HANDLER(INTENT) = {intent_on_intent, STARTS_WITH_INTENT | NEEDS_STORE},
     HANDLER(VERDICT) = {pipelining_on_verdict, STARTS_WITH_PARTITION},
     HANDLER(RELEASE) = {intent_on_release, OF_PARTITION},
     HANDLER(STATUS) = {route_on_status, 0},
@@ -84,6 +85,8 @@ static bool find_key(struct node *node, struct delivery *delivery)
     delivery->key = core_hash_key(node, bytes, size);
     delivery->partition = &node->partitions[delivery->key.partition];
     core_prefetch(node, delivery->key.partition, delivery->key.hash);
+    if (delivery->type == MESSAGE_WRITE || delivery->type == MESSAGE_FORWARD)
+        store_prefetch_put(node->store, delivery->key.partition, delivery->key.hash);
     return true;
 }
 
@@ -99,6 +102,14 @@ static void find_read(struct node *node, struct delivery *delivery)
     }
 }
 
+static void find_intent(struct node *node, struct delivery *delivery)
+{
+    struct reader in = delivery->whole;
+    delivery->partition =
+        &node->partitions[hash_partition(reader_u64(&in), node->shape.partitions)];
+    core_prefetch_partition(delivery->partition);
+}
+
 static bool prepare(struct node *node, struct delivery *delivery)
 {
     if (delivery->type < RING_FIRST_USER_MESSAGE || delivery->type >= MESSAGE_END)
@@ -110,11 +121,14 @@ static bool prepare(struct node *node, struct delivery *delivery)
         return find_key(node, delivery);
     if (delivery->type == MESSAGE_READ_REPLY)
         find_read(node, delivery);
+    if (traits & STARTS_WITH_INTENT)
+        find_intent(node, delivery);
     if (traits & STARTS_WITH_PARTITION) {
         unsigned index = reader_u16(delivery->in);
         if (delivery->in->failed || index >= node->shape.partitions)
             return false;
         delivery->partition = &node->partitions[index];
+        core_prefetch_partition(delivery->partition);
     }
     return true;
 }
@@ -132,9 +146,15 @@ static bool dispatch_batch(struct node *node, struct contact *from, struct messa
         if (!prepare(node, &deliveries[i]))
             return false;
     }
-    for (size_t i = 0; i < count; i++)
-        if (deliveries[i].key.size)
+    for (size_t i = 0; i < count; i++) {
+        if (deliveries[i].key.size) {
             node_prefetch(node, deliveries[i].key.hash);
+        } else if (deliveries[i].type >= MESSAGE_INTENT_ASK &&
+                   deliveries[i].type <= MESSAGE_VERDICT) {
+            intents_prefetch(deliveries[i].partition);
+            lead_prefetch(deliveries[i].partition->lead);
+        }
+    }
     for (size_t i = 0; i < count; i++)
         if (!handlers[deliveries[i].type - RING_FIRST_USER_MESSAGE].handle(node, &deliveries[i]))
             return false;

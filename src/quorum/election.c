@@ -349,7 +349,7 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
     buffer_put_u32(out, partition->promised);
     buffer_put_u32(out, (uint32_t)(vouched_until_us - node->now.steady_us));
     state_encode(out, &partition->accepted);
-    buffer_put_u32(out, partition->knows_intents + partition->intents_version);
+    buffer_put_u32(out, partition->intents_version);
     intents_encode(out, partition);
     if (granted && binding)
         replica_end_after_journal(node, candidate, start, true);

@@ -22,11 +22,6 @@ struct grant {
     uint32_t partition, epoch;
 };
 
-static struct partition *partition_of(const struct node *node, const struct intent *intent)
-{
-    return &node->partitions[hash_partition(intent->hash, node->shape.partitions)];
-}
-
 bool intent_search(const struct partition *partition, uint64_t hash)
 {
     for (unsigned i = 0; i < partition->intent_count; i++)
@@ -57,11 +52,9 @@ static void add(struct node *node, struct partition *partition, const struct int
     struct intent *stale = find(partition, intent->origin, intent->tag);
     if (stale)
         erase(partition, stale);
-    if (partition->intent_count == partition->intent_capacity) {
-        partition->intent_capacity = partition->intent_capacity * 2 + 2;
+    if (!partition->intents || partition->intent_count >> partition->intent_capacity_log2)
         partition->intents =
-            must_realloc(partition->intents, partition->intent_capacity * sizeof *intent);
-    }
+            must_realloc(partition->intents, sizeof *intent << ++partition->intent_capacity_log2);
     struct intent *added = &partition->intents[partition->intent_count++];
     *added = *intent;
     added->place = ++node->arrivals;
@@ -167,7 +160,8 @@ static bool conflicts(const struct partition *partition, const struct intent *in
 
 bool intent_ask(struct node *node, struct contact *from, uint32_t epoch, struct intent intent)
 {
-    struct partition *partition = partition_of(node, &intent);
+    struct partition *partition =
+        &node->partitions[hash_partition(intent.hash, node->shape.partitions)];
     struct lead *lead = lead_of(partition, epoch);
     intent.coordinator = from->id;
     intent.origin = from->incarnation;
@@ -199,6 +193,10 @@ void intents_grant(struct node *node)
     struct grant *grants = (struct grant *)(void *)node->grants.bytes;
     size_t count = node->grants.size / sizeof *grants, kept = 0;
     node->grants_due = false;
+    for (size_t i = 0; i < count; i++)
+        core_prefetch_partition(&node->partitions[grants[i].partition]);
+    for (size_t i = 0; i < count; i++)
+        lead_prefetch(node->partitions[grants[i].partition].lead);
     for (size_t i = 0; i < count; i++) {
         const struct partition *partition = &node->partitions[grants[i].partition];
         const struct lead *lead = lead_of(partition, grants[i].epoch);
@@ -305,28 +303,28 @@ void intents_review(struct lead *lead)
 void intent_send(struct contact *to, uint32_t epoch, const struct intent *intent)
 {
     size_t start = peer_begin(to->peer, MESSAGE_INTENT_ASK);
-    buffer_put_u32(&to->peer->out, epoch);
     encode(&to->peer->out, intent);
+    buffer_put_u32(&to->peer->out, epoch);
     peer_end(to->peer, start);
 }
 
 bool intent_on_ask(struct node *node, const struct delivery *delivery)
 {
     struct contact *from = delivery->from;
-    uint32_t epoch = reader_u32(delivery->in);
     struct intent intent = decode(delivery->in);
+    uint32_t epoch = reader_u32(delivery->in);
     if (delivery->in->failed || !intent.attempt)
         return false;
     if (!intent_ask(node, from, epoch, intent))
         give_verdict(node, &(struct asker){from, intent.tag, from->session, intent.attempt},
-                     partition_of(node, &intent), VERDICT_DENIED);
+                     delivery->partition, VERDICT_DENIED);
     return true;
 }
 
 bool intent_on_intent(struct node *node, const struct delivery *delivery)
 {
     struct intent intent = decode(delivery->in);
-    struct partition *partition = partition_of(node, &intent);
+    struct partition *partition = delivery->partition;
     if (delivery->in->failed || partition->source != delivery->from)
         return !delivery->in->failed;
     if (partition->intent_count >= INTENTS_MAX)

@@ -52,6 +52,16 @@ static inline bool intent_on(const struct partition *partition, uint64_t hash)
     return partition->intent_count && intent_search(partition, hash);
 }
 
+/* The second step of prefetching, for a partition's intents and the place of one more. */
+static inline void intents_prefetch(const struct partition *partition)
+{
+    if (partition->intents) {
+        cache_prefetch(partition->intents);
+        cache_prefetch((const char *)&partition->intents[partition->intent_count] +
+                       sizeof(struct intent) - 1);
+    }
+}
+
 /* Whether this node's replica has that intent of its own coordinator. */
 bool intent_held(const struct node *node, const struct partition *partition, uint64_t tag,
                  uint8_t attempt);

@@ -48,7 +48,8 @@ struct lead {
     unsigned early;         /* pendings that may be answered before they commit */
     unsigned chores;        /* waiting operations that no client asked for */
     bool established, retiring, sweeping;
-    uint64_t commit_at_us; /* leases of earlier epochs have run out by then */
+    uint64_t leases_until_us; /* the latest of its followers' */
+    uint64_t commit_at_us;    /* leases of earlier epochs have run out by then */
     struct follower followers[STATE_SLOTS];
 
     struct contact *electors[STATE_SLOTS]; /* this node apart */
@@ -73,11 +74,16 @@ static inline uint64_t lead_born(const struct lead *lead)
     return MAX(lead->partition->accepted.born_ceiling, lead->node->now_born);
 }
 
+#define USUAL_SLOTS 0x7 /* of three owners */
+
 static inline void lead_prefetch(const struct lead *lead)
 {
     if (lead) {
         cache_prefetch(lead);
         cache_prefetch(&lead->epoch);
+        cache_prefetch(&lead->leases_until_us);
+        FOR_EACH_BIT (slot, USUAL_SLOTS)
+            cache_prefetch(&lead->followers[slot]);
     }
 }
 

@@ -71,6 +71,7 @@ static unsigned grant(struct lead *lead, const struct contact *holder)
     struct follower *follower = &lead->followers[slot];
     follower->leased_keys = holder->leased_keys;
     follower->lease_until_us = MAX(follower->lease_until_us, until_us);
+    lead->leases_until_us = MAX(lead->leases_until_us, until_us);
     partition->vouched_until_us = MAX(partition->vouched_until_us, until_us);
     return (unsigned)(duration_us / MILLISECOND_US);
 }

@@ -25,7 +25,7 @@ enum message_type {
     MESSAGE_PEEK_REPLY, /* tag purpose:1 flags:1 seen_stamp:8 seen_status:1 [row] */
     MESSAGE_HINT_REPLY, /* tag status:1 */
 
-    MESSAGE_INTENT_ASK, /* epoch:4 intent */
+    MESSAGE_INTENT_ASK, /* intent epoch:4 */
     MESSAGE_INTENT,     /* intent */
     MESSAGE_VERDICT,    /* p tag attempt:1 verdict:1 */
     MESSAGE_RELEASE,    /* p origin:8 tag attempt:1 */

@@ -506,6 +506,8 @@ void node_prefetch(const struct node *node, uint64_t hash)
         cache_prefetch(partition->listed);
     }
     lead_prefetch(partition->lead);
+    if (partition->intent_count)
+        cache_prefetch(partition->intents);
     if (node->store)
         store_prefetch_item(node->store, partition->index, hash);
 }

@@ -9,6 +9,7 @@
 #define WINDOW_MIN 2
 #define WINDOW_INITIAL 128
 #define WINDOW_MAX 1024
+#define PREFETCH_MAX 32
 
 /*
  * A client's writes that later ones must wait for, oldest first. Those before `held` have been let
@@ -270,8 +271,31 @@ static bool let_go(struct node *node, struct write_queue *queue)
     return true;
 }
 
+/* What was prefetched when they came has left the cache while they waited. */
+static void prefetch_granted(const struct node *node, const struct write_queue *queue)
+{
+    for (int step = 0; step < 2; step++) {
+        const struct request *request = queue->held;
+        for (unsigned i = 0;
+             request && request->progress.intent == INTENT_GRANTED && i < PREFETCH_MAX;
+             i++, request = next_write(request)) {
+            cache_prefetch(request->command.value);
+            uint32_t index = request->progress.partition;
+            if (request->progress.primary != &node->self) {
+                core_prefetch_partition(&node->partitions[index]);
+            } else if (step) {
+                node_prefetch(node, request->hash);
+            } else {
+                core_prefetch(node, index, request->hash);
+                store_prefetch_put(node->store, index, request->hash);
+            }
+        }
+    }
+}
+
 static void advance(struct node *node, struct write_queue *queue)
 {
+    prefetch_granted(node, queue);
     do {
         while (let_go(node, queue))
             continue;

@@ -145,8 +145,7 @@ void replica_accept(struct node *node, struct partition *partition, const struct
     bool loosens = partition->accepted.syncs && !state->syncs;
     partition->accepted = *state;
     partition->voter = is_voter(node, state);
-    partition->knows_intents = true;
-    partition->intents_version = 0;
+    partition->intents_version = 1;
     replica_save(node, partition);
     if (loosens)
         node->ack_barrier = store_progress(node->store)->appended;

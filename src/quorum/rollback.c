@@ -121,7 +121,8 @@ static void roll_back(struct node *node, uint64_t lost_run)
         lead_step_down(node, partition);
         election_abandon(partition);
         replica_detach(node, partition);
-        partition->filled = partition->knows_intents = false;
+        partition->filled = false;
+        partition->intents_version = 0;
         partition->rolled_back = true;
         partition->committed = partition->epoch = 0;
         partition->primary = NULL;
@@ -222,7 +223,7 @@ bool rollback_on_remembered(struct node *node, const struct delivery *delivery)
 
 void rollback_note_lone_write(struct node *node, const struct partition *partition)
 {
-    if (node->runs.wrote_alone || partition->accepted.configuration)
+    if (!partition->sole || node->runs.wrote_alone || partition->accepted.configuration)
         return;
     node->runs.wrote_alone = true;
     node->runs.alone_born = node->now_born;

@@ -71,10 +71,10 @@ struct state {
     uint32_t flush_at_s; /* a delayed flush_all; 0 is none */
     uint16_t owners, future;
     uint8_t phase;
-    bool syncs; /* an owner is away, so no write counts before its sync */
-    uint64_t stamp;
-    uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
+    bool syncs;            /* an owner is away, so no write counts before its sync */
     uint64_t born_ceiling; /* no offer born after this has been applied */
+    uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
+    uint64_t stamp;
     uint64_t ring_version; /* of the placement that `future` follows */
     /*
      * Counts the changes of voters. One is committed before the next is made, so no state that

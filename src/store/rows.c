@@ -30,6 +30,15 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
     }
 }
 
+void store_prefetch_put(const struct store *store, uint32_t partition, uint64_t hash)
+{
+    const struct partition *part = &store->partitions[partition];
+    cache_prefetch(&part->below);
+    cache_prefetch(&part->summary.leaves[hash_position(hash) >> STORE_LEAF_SHIFT]);
+    cache_prefetch(&part->summary.items);
+    sketch_prefetch(&store->uses, hash);
+}
+
 static void note_use(const struct store *store, struct item *item, uint32_t bits,
                      struct store_use *use)
 {

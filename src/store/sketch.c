@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/cache.h"
 #include "base/check.h"
 #include "model/row.h"
 
@@ -14,6 +15,12 @@ static uint16_t *slot_for(const struct sketch *sketch, uint64_t hash)
 static uint16_t fingerprint(uint64_t hash)
 {
     return (uint16_t)(hash >> 32 & ~SKETCH_VALUE_MAX) | 0x8000;
+}
+
+void sketch_prefetch(const struct sketch *sketch, uint64_t hash)
+{
+    if (sketch->count)
+        cache_prefetch(slot_for(sketch, hash));
 }
 
 bool sketch_has(const struct sketch *sketch, uint64_t hash)

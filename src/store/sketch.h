@@ -15,6 +15,7 @@ struct sketch {
     uint64_t count;
 };
 
+void sketch_prefetch(const struct sketch *sketch, uint64_t hash);
 bool sketch_has(const struct sketch *sketch, uint64_t hash);
 /* 0 for a key that it does not have. */
 unsigned sketch_get(const struct sketch *sketch, uint64_t hash);

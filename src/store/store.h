@@ -80,6 +80,8 @@ struct store_use {
 /* For a batch: all the first, then all the second, then the gets and puts. */
 void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64_t hash);
 void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash);
+/* What a put needs besides, with either step. */
+void store_prefetch_put(const struct store *store, uint32_t partition, uint64_t hash);
 
 /* `use` may be NULL. */
 enum store_answer store_get(const struct store *store, const struct store_key *key, struct row *row,

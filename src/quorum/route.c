@@ -176,7 +176,9 @@ static enum room room_now(const struct node *node)
     enum store_room room = store_room(node->store);
     if (room == STORE_ROOMY)
         return ROOM_AMPLE;
-    if (store_excess_bytes(node->store))
+    /* Under a limit the buffers are so small that the writes in flight can swamp them. */
+    if (store_excess_bytes(node->store) ||
+        (room == STORE_SWAMPED && !node->self.stalled && ring_all_evict(node->ring)))
         return ROOM_EVICTING;
     return room == STORE_FULL ? ROOM_FULL : room == STORE_BEHIND ? ROOM_BEHIND : ROOM_NONE;
 }

@@ -122,6 +122,8 @@ void refusal_review_routers(struct ring *ring, struct reader news)
 
 /* ---- Being refused ---- */
 
+#define LEAVER_PATIENCE_US (30 * SECOND_US)
+
 void refusal_stop_as_clone(struct ring *ring, const struct link *link)
 {
     ring_fatal(ring,
@@ -141,7 +143,9 @@ bool refusal_by_majority(const struct ring *ring)
         count += member->known && member->state == MEMBER_ACTIVE &&
                  (leaver ? refused_us != 0 : is_recent(ring, refused_us));
     }
-    return count * 2 > ring->roster.active;
+    /* A leaver hears no more news, so those it waits for may have left since. */
+    return count * 2 > ring->roster.active ||
+           (leaver && count && ring->awake_us - ring->empty_since_us > LEAVER_PATIENCE_US);
 }
 
 /* A leave is this node's own word, and a record that never listed another member is an old copy. */

@@ -98,6 +98,9 @@ bool degraded_on_hint_reply(struct node *node, const struct delivery *delivery);
 
 /* ---- flush.c ---- */
 
-void flush_start(struct node *node, struct request *request, uint64_t arrived_us);
+void flush_submit(struct node *node, struct request *request, uint64_t arrived_us);
+/* Whether to start a round. */
+bool flush_due(const struct node *node);
+void flush_start(struct node *node);
 
 #endif

@@ -164,8 +164,8 @@ struct node {
     uint64_t started_us, tick_at_us, report_at_us;
     uint64_t random, incarnation;
     uint64_t turn, joined_turn;
-    bool starting;                /* it has yet to hear of some primary, and may not be linked */
-    STAILQ_HEAD(, request) early; /* requests that wait for it to join */
+    bool starting; /* it has yet to hear of some primary, and may not be linked */
+    STAILQ_HEAD(request_list, request) early; /* requests that wait for it to join */
 
     LIST_HEAD(, contact) contacts, absent_contacts; /* connected, and not */
     struct contact self;
@@ -175,6 +175,8 @@ struct node {
 
     struct coordinator *coordinator;
     struct pipelining *pipelining;
+    struct request_list flushes; /* that wait for the next round */
+    bool flushing;
     struct witness *witnesses[WITNESS_BUCKETS];
     LIST_HEAD(, locate) locates;
     struct hints *hints;

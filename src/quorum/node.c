@@ -148,6 +148,7 @@ struct node *node_open(const struct node_config *config, const struct node_host 
     node->loopback = (struct peer){.connected = true, .up = true, .near = true};
     node->self.peer = &node->loopback;
     STAILQ_INIT(&node->early);
+    STAILQ_INIT(&node->flushes);
     STAILQ_INIT(&node->spare_pendings);
     TAILQ_INIT(&node->queued_comparisons);
     TAILQ_INIT(&node->active_comparisons);
@@ -391,7 +392,8 @@ static void exchange_marks(struct node *node, struct contact *contact)
 static bool busy(const struct node *node)
 {
     return node->loopback.out.size || node->review_due || node->commit_due || node->grants_due ||
-           node->self.mark_flags || coordinator_busy(node) || pipelining_busy(node);
+           node->self.mark_flags || coordinator_busy(node) || pipelining_busy(node) ||
+           flush_due(node);
 }
 
 static void work(struct node *node)
@@ -400,6 +402,8 @@ static void work(struct node *node)
         read_loopback(node);
     if (node->review_due)
         review_partitions(node);
+    if (flush_due(node))
+        flush_start(node);
     coordinator_run(node);
     pipelining_run(node);
     if (node->store) {
@@ -421,7 +425,7 @@ static void work(struct node *node)
 static void start_request(struct node *node, struct request *request, uint64_t arrived_us)
 {
     if (request->command.verb == VERB_FLUSH)
-        flush_start(node, request, arrived_us);
+        flush_submit(node, request, arrived_us);
     else
         coordinator_submit_since(node, request, NULL, arrived_us);
 }
@@ -450,7 +454,7 @@ static void review_early(struct node *node)
         if (!takes_requests(node) && !node->self.stopping &&
             node->now.steady_us - request->progress.started_us < REQUEST_TIMEOUT_US)
             return;
-        STAILQ_REMOVE_HEAD(&node->early, early);
+        STAILQ_REMOVE_HEAD(&node->early, link);
         if (takes_requests(node))
             start_request(node, request, request->progress.started_us);
         else
@@ -549,7 +553,7 @@ void node_submit(struct node *node, struct request *request)
     }
     request->progress = (struct request_progress){.started_us = node->now.steady_us};
     request->hash = 0; /* it may be of another ring */
-    STAILQ_INSERT_TAIL(&node->early, request, early);
+    STAILQ_INSERT_TAIL(&node->early, request, link);
 }
 
 void node_observe_reads(struct node *node, const struct histogram *reads)

@@ -34,7 +34,7 @@ struct request {
     uint64_t client;
 
     /* The rest is the coordinator's, and needs no initial value. */
-    STAILQ_ENTRY(request) early;
+    STAILQ_ENTRY(request) link; /* while it waits for the node to join, or for a flush to end */
     struct request_progress {
         struct request *same_bucket;
         struct request *leader, *follower; /* the client's requests on this key, in order */

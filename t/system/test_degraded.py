@@ -1,4 +1,5 @@
-"""Degraded writes and eviction, where they meet other features."""
+"""Degraded writes, flushes and eviction, where they meet other features."""
+import contextlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -78,3 +79,14 @@ def test_eviction_does_not_wait_for_the_writes_that_wait_for_it(cluster):
     with ThreadPoolExecutor(4) as pool:
         assert set().union(*pool.map(churn, range(4))) == {b"STORED"}
     assert int(node.stats("ring")["evicted_items"]) > 0
+
+
+def test_many_flushes_at_once_all_succeed(cluster):
+    node = cluster.ring(3, "--partitions", "1024")[0]
+    assert store_all(node, KEYS) == {b"STORED"}
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(node.connect()) for _ in range(500)]
+        for client in clients:
+            client.send("flush_all\r\n")
+        assert {client.line() for client in clients} == {b"OK"}
+        assert not clients[0].get_many(KEYS)

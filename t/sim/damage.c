@@ -223,19 +223,33 @@ static struct policy weakest_policy(const struct world *world, enum key_class cl
     return policy;
 }
 
-/* "A request carries the settings of the node that it entered by": when the last safe one ended. */
+/* A write in flight beside it may have come after it, and have been answered first. */
+static bool overlapped(const struct history *history, const struct operation *write)
+{
+    for (const struct operation *other = history->operations;
+         other < history->operations + history->count; other++)
+        if (other != write && other->verb < OP_EVICTION && !operation_only_reads(other) &&
+            other->from_us <= write->until_us && other->until_us >= write->from_us &&
+            strcmp(other->key, write->key) == 0)
+            return true;
+    return false;
+}
+
+/* "A request carries the settings of the node that it entered by": the last safe one stays. */
 static uint64_t last_safe_write_us(const struct world *world, const char *key,
                                    const struct loss *loss, uint64_t owners)
 {
-    uint64_t last_us = 0;
+    const struct operation *last = NULL;
     for (size_t i = 0; world->policies_mixed && i < world->history.count; i++) {
         const struct operation *write = &world->history.operations[i];
         if (write->verb >= OP_SET && write->verb <= OP_DECREMENT && write->fate == FATE_ANSWERED &&
             write->reply == REPLY_OK && write->until_us < loss->time_us &&
             !defeats(loss, owners, write->durability) && strcmp(write->key, key) == 0)
-            last_us = MAX(last_us, write->until_us + 1);
+            last = write;
     }
-    return last_us;
+    if (!last)
+        return 0;
+    return overlapped(&world->history, last) ? last->from_us : last->until_us + 1;
 }
 
 /*

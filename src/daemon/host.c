@@ -8,6 +8,8 @@
 #include "base/check.h"
 #include "daemon/discard.h"
 #include "net/log.h"
+#include "ring/record.h"
+#include "store/files.h"
 #include "store/prefault.h"
 #include "store/real_disk.h"
 
@@ -224,11 +226,31 @@ static void configure(struct host *host, const struct options *options)
     };
 }
 
+static bool check_record(const struct options *options, struct storage_error *error)
+{
+    if (options->router || options->advertise)
+        return true;
+    struct buffer record = {0};
+    struct ring_shape shape;
+    struct roster roster = {0};
+    bool sound = data_dir_peek(options->data_dir, RING_RECORD, &record, error);
+    if (sound && record.size &&
+        !record_decode(reader_of(record.bytes, record.size), &shape, &roster) &&
+        roster.active + roster.leaving > 1)
+        sound = storage_failed(error, true,
+                               "this node is one of %u members of a ring, and needs --peer-listen",
+                               roster.active + roster.leaving);
+    roster_free(&roster);
+    buffer_free(&record);
+    return sound;
+}
+
 int host_check(const struct options *options)
 {
     struct store_config config = {.disk_limit_bytes = options->disk_limit_mb << 20};
     struct storage_error error;
-    if (!options->data_dir || real_disk_check(options->data_dir, &config, &error))
+    if (!options->data_dir ||
+        (real_disk_check(options->data_dir, &config, &error) && check_record(options, &error)))
         return EXIT_SUCCESS;
     log_text(LOG_LEVEL_ERROR, error.text);
     return status_of(&error);

@@ -159,6 +159,16 @@ def test_check_config_fails_as_the_start_would(cluster, args, cause):
     assert checked.returncode == started.returncode != 0
 
 
+def test_check_config_knows_that_a_member_needs_its_peer_listener(cluster):
+    member = cluster.ring(2)[1]
+    assert run(RINGCACHED, "--check-config", *member.args).returncode == 0
+    args = ["-p", member.port, "--data-dir", member.data_dir]
+    checked = run(RINGCACHED, "--check-config", *args)
+    member.stop()
+    for done in (checked, run(RINGCACHED, *args)):
+        assert done.returncode == 78 and "of a ring, and needs --peer-listen" in done.stderr
+
+
 def test_with_nowhere_to_keep_data_the_options_are_named(cluster):
     for check in ([], ["--check-config"]):
         done = run(*in_unwritable_directory(cluster), RINGCACHED, "-p", cluster.free_port(), *check,

@@ -32,6 +32,10 @@ AS_CASE([$enable_sanitizer],
         [thread], [MODE_CFLAGS=-fsanitize=thread],
         [fuzzer], [MODE_CFLAGS="$memory_checks -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow"],
         [AC_MSG_ERROR([--enable-sanitizer takes address, thread or fuzzer])])
+# A sanitizer brings its own allocator.
+AS_IF([test "$enable_sanitizer" = no],
+      [PKG_CHECK_MODULES([JEMALLOC], [jemalloc])
+       AC_DEFINE([HAVE_JEMALLOC], [1], [ringcached is linked with jemalloc])])
 AS_IF([test "$enable_lto" = yes], [MODE_CFLAGS="$MODE_CFLAGS -flto=auto"])
 AS_IF([test "$enable_werror" = yes], [MODE_CFLAGS="$MODE_CFLAGS -Werror"])
 AC_SUBST([MODE_CFLAGS])

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "daemon/allocator.h"
 #include "daemon/control.h"
 #include "daemon/credentials.h"
 #include "daemon/data_place.h"
@@ -277,6 +278,8 @@ static void run_loop(struct server *server)
 static bool serve(struct server *server)
 {
     struct daemon *daemon = &server->daemon;
+    if (!allocator_start())
+        return log_failure("cannot start a thread: out of memory or over the limit on processes");
     CHECK(evthread_use_pthreads() == 0);
     turns_init(&server->turns);
     loop_init(&server->loop, &server->turns);

@@ -37,6 +37,7 @@ struct server {
     struct listeners listeners;
     struct process process;
     struct turns turns;
+    struct budget budget;
     struct loop loop;
     struct host host;
     struct stats stats;
@@ -229,6 +230,7 @@ static void open_clients(struct server *server)
                   .refuse_flush = options->flush_disabled,
                   .refuse_dumps = options->dump_disabled,
                   .allow_shutdown = options->shutdown_enabled},
+        .budget = &server->budget,
         .workers = (unsigned)options->threads,
         .connection_limit = server->process.connection_limit,
         .idle_timeout_s = (unsigned)options->idle_timeout_s,
@@ -282,6 +284,7 @@ static bool serve(struct server *server)
         return log_failure("cannot start a thread: out of memory or over the limit on processes");
     CHECK(evthread_use_pthreads() == 0);
     turns_init(&server->turns);
+    budget_init(&server->budget, daemon->options->item_max_bytes);
     loop_init(&server->loop, &server->turns);
     server->stop = loop_event(&server->loop, on_stop, server);
     daemon->base = server->loop.base;
@@ -307,6 +310,7 @@ static bool serve(struct server *server)
         data_dir_close(server->host.dir);
     event_free(server->stop);
     loop_destroy(&server->loop);
+    budget_destroy(&server->budget);
     turns_destroy(&server->turns);
     if (ok)
         log_line(LOG_LEVEL_INFO, "stopped");

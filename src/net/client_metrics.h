@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "base/budget.h"
 #include "base/histogram.h"
 #include "base/metric.h"
 #include "proto/proto.h"
@@ -13,16 +14,18 @@
     X(rejected_connections, METRIC_COUNTER, "Connections refused because of --conn-limit")   \
     X(total_items, METRIC_COUNTER, "Items stored through this node")                         \
     X(idle_kicks, METRIC_COUNTER, "Connections closed for being idle or stalled")            \
+    X(budget_kicks, METRIC_COUNTER, "Connections closed for stalling while others waited")   \
     X(bytes_read, METRIC_COUNTER, "Bytes received from clients")                             \
     X(bytes_written, METRIC_COUNTER, "Bytes sent to clients")                                \
     X(conn_yields, METRIC_COUNTER, "Times that a connection's input waited for its replies") \
     X(repeated_reads, METRIC_COUNTER,                                                        \
-      "Reads run again because their client was slow to take values")                        \
+      "Reads run again because there was no room for their values")                          \
     X(ssl_handshake_errors, METRIC_COUNTER, "Client TLS handshakes that failed")
 
 #define CLIENT_METRICS(X)                                                                         \
     X(curr_connections, METRIC_GAUGE, "Open client connections")                                  \
     X(listen_disabled_num, METRIC_COUNTER, "Times that accepting paused for want of descriptors") \
+    BUDGET_METRICS(X)                                                                             \
     WORKER_COUNTERS(X)                                                                            \
     PROTO_COUNTERS(X)
 
@@ -38,7 +41,7 @@ struct client_latencies {
 
 struct clients;
 
-/* Since the start: `stats reset` does not lower these. Needs no lock. */
+/* Since the start: `stats reset` does not lower these. Safe on any thread. */
 void clients_metrics(const struct clients *clients, struct client_metrics *metrics);
 /* Inside a turn. */
 void clients_latencies(const struct clients *clients, struct client_latencies *latencies);

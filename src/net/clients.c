@@ -189,6 +189,7 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
 {
     struct clients *clients = must_calloc(1, sizeof *clients);
     clients->config = *config;
+    clients->config.proto.admit_value = charge_upload;
     this_worker = clients->workers[0] = worker_new(clients, 0, main);
     for (unsigned i = 1; i < config->workers; i++) {
         struct worker *worker = clients->workers[i] = worker_new(clients, i, main);
@@ -276,6 +277,10 @@ void clients_metrics(const struct clients *clients, struct client_metrics *metri
 {
     *metrics = (struct client_metrics){.curr_connections = clients->connections,
                                        .listen_disabled_num = acceptor_pauses()};
+    struct budget_metrics budget;
+    budget_metrics(clients->config.budget, &budget);
+#define COPY_BUDGET(name, kind, help) metrics->name = budget.name;
+    BUDGET_METRICS(COPY_BUDGET)
     for (unsigned i = 0; i < clients->config.workers; i++) {
         const struct worker *worker = clients->workers[i];
 #define ADD_OWN(name, kind, help) metrics->name += worker->counters.name;

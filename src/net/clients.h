@@ -29,6 +29,7 @@ struct client_sockets {
 
 struct clients_config {
     struct proto_config proto;
+    struct budget *budget;
     unsigned workers;
     unsigned connection_limit;
     unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */

@@ -20,6 +20,11 @@
 #define READS_PER_VISIT 3
 /* The most input that a closing connection throws away. */
 #define UNREAD_MAX_BYTES (16u << 20)
+/*
+ * How long a client may stall on budget that others wait for. It is counted in sweeps, a second
+ * apart, so that a pause of this process is not held against the client.
+ */
+#define QUIET_SWEEPS_MAX 3
 
 static void uncork(struct connection *connection)
 {
@@ -32,6 +37,7 @@ static void touch(struct connection *connection)
 {
     atomic_store_explicit(&connection->active_us, loop_woke_us(connection->worker->loop),
                           memory_order_relaxed);
+    connection->quiet_sweeps = 0;
 }
 
 /* ---- Closing ---- */
@@ -57,10 +63,12 @@ void connection_destroy(struct connection *connection)
     LIST_REMOVE(connection, in_worker);
     pthread_mutex_unlock(&worker->mutex);
     chore_cancel(&connection->resume);
+    pipeline_ungather(connection);
     pipeline_clear(connection);
     output_clear(&connection->output, &worker->spares);
     proto_parser_close(&connection->parser);
     buffer_free(&connection->input);
+    charges_close(connection);
     free(connection);
 }
 
@@ -105,12 +113,14 @@ static size_t parse(struct connection *connection, uint8_t *bytes, size_t size)
 {
     struct proto_request *requests = connection->worker->batch;
     size_t used = 0, room;
+    struct charges *charges = &connection->charges;
     connection->unparsed = true;
-    while (connection->unparsed && (room = pipeline_room(connection))) {
+    charges->upload_refused = false;
+    while (connection->unparsed && !charges->upload_refused && (room = pipeline_room(connection))) {
         struct proto_batch batch =
             proto_parse(&connection->parser, bytes + used, size - used, requests, room);
         used += batch.consumed;
-        connection->unparsed = batch.count || batch.consumed;
+        connection->unparsed = batch.count || batch.consumed || charges->upload_refused;
         if (!batch.count)
             continue;
         if (requests[batch.count - 1].kind == PROTO_CLOSE) {
@@ -119,6 +129,8 @@ static size_t parse(struct connection *connection, uint8_t *bytes, size_t size)
             used = size;
         }
         pipeline_add(connection, requests, batch.count);
+        if (charges->upload_bytes && !proto_in_body(&connection->parser))
+            charge_end_upload(connection);
     }
     if (connection->tail)
         connection->tail->ends_input = true;
@@ -164,7 +176,8 @@ static ssize_t read_and_parse(struct connection *connection, bool *more)
     bool into_value = size != 0;
     if (!into_value) {
         room = worker->input + kept;
-        size = connection->sends_large ? HEADER_READ_BYTES : sizeof worker->input - kept;
+        size = connection->sends_large || connection->output.lean ? HEADER_READ_BYTES
+                                                                  : sizeof worker->input - kept;
     }
     ssize_t got = stream_read(&connection->stream, room, size);
     if (got <= 0)
@@ -190,6 +203,7 @@ static bool receive(struct connection *connection)
 {
     ssize_t got = 0;
     bool more = true;
+    charge_review(connection);
     for (int i = 0; i < READS_PER_VISIT && more && wants_input(connection); i++) {
         more = false;
         got = read_and_parse(connection, &more);
@@ -260,6 +274,7 @@ static void settle(struct connection *connection)
         else if (!transmit(connection))
             return;
     }
+    charge_review(connection);
     atomic_store_explicit(&connection->state, state_of(connection), memory_order_relaxed);
     if (wants_input(connection))
         stream_watch_input(&connection->stream, true);
@@ -277,6 +292,7 @@ static void resume(struct chore *chore)
         close_now(connection);
         return;
     }
+    charge_review(connection);
     pipeline_advance(connection);
     if (connection->unparsed)
         parse_kept(connection);
@@ -298,10 +314,22 @@ static void on_ready(struct stream *stream, bool readable)
         counter_add(&connection->worker->counters.conn_yields, 1);
     }
     /* What goes into this iteration's turn may come out of it too, and share the write. */
-    if (connection->gathered || (connection->submitted && connection->worker->loop->wants_turn))
+    if (connection->gathered || (connection->submitted && connection->worker->loop->wants_turn)) {
+        charge_review(connection);
         loop_after_turn(connection->worker->loop, &connection->resume);
-    else
+    } else {
         settle(connection);
+    }
+}
+
+void connection_on_grant(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct connection *connection = context;
+    /* The client of an upload could not move while it waited. */
+    if (!connection->stream.writing)
+        touch(connection);
+    loop_after_turn(connection->worker->loop, &connection->resume);
 }
 
 void connection_admit(struct worker *worker, const struct arrival *arrival)
@@ -312,6 +340,8 @@ void connection_admit(struct worker *worker, const struct arrival *arrival)
     connection->resume.run = resume;
     connection->output.writer.counters = &worker->proto_counters;
     connection->ending = worker->draining;
+    connection->sends_large = true; /* until it shows otherwise: its upload may have to wait */
+    connection->charges.read_bytes = connection->charges.row_bytes = BYTES_UNKNOWN;
     proto_parser_open(&connection->parser, &worker->config->proto);
     connection->parser.dialect = arrival->terms.dialect;
     stream_open(&connection->stream, worker->loop, arrival->descriptor,
@@ -337,10 +367,9 @@ void connections_uncork(struct worker *worker)
 /* Whether the client owes something: room for replies, the rest of a request, or its login. */
 static bool awaits_client(const struct connection *connection)
 {
-    uint8_t *body;
     const struct stream *stream = &connection->stream;
-    return stream->writing || connection->input.size ||
-           proto_body_room(&connection->parser, &body) ||
+    bool amid_request = connection->input.size || proto_in_body(&connection->parser);
+    return stream->writing || (amid_request && wants_input(connection)) ||
            (stream->tls && !SSL_is_init_finished(stream->tls)) ||
            (connection->worker->config->logins && !connection->parser.authenticated);
 }
@@ -349,21 +378,40 @@ static bool overdue(const struct connection *connection, uint64_t now_us)
 {
     const struct clients_config *config = connection->worker->config;
     uint64_t quiet_s = (now_us - connection->active_us) / SECOND_US;
-    if (connection->closed || (connection->head && !connection->stream.writing))
+    if ((connection->head || connection->charges.queued) && !connection->stream.writing)
         return false;
     return (config->idle_timeout_s && quiet_s >= config->idle_timeout_s) ||
            (config->stall_timeout_s && quiet_s >= config->stall_timeout_s &&
             awaits_client(connection));
 }
 
+/* A slow reader shows in the kernel's queue long before the socket has room for another write. */
+static void observe_client(struct connection *connection)
+{
+    if (connection->stream.writing) {
+        unsigned unsent_bytes = stream_unsent(&connection->stream);
+        if (unsent_bytes != connection->unsent_bytes)
+            touch(connection);
+        connection->unsent_bytes = unsent_bytes;
+    }
+    connection->quiet_sweeps = awaits_client(connection) ? connection->quiet_sweeps + 1 : 0;
+}
+
 void connections_sweep(struct worker *worker)
 {
-    uint64_t now_us = instant_steady_us();
+    uint64_t now_us = loop_woke_us(worker->loop);
     struct connection *connection, *next = LIST_FIRST(&worker->connections);
     while ((connection = next)) {
         next = LIST_NEXT(connection, in_worker);
+        if (connection->closed)
+            continue;
+        observe_client(connection);
         if (overdue(connection, now_us)) {
             counter_add(&worker->counters.idle_kicks, 1);
+            close_now(connection);
+        } else if (connection->quiet_sweeps >= QUIET_SWEEPS_MAX && charge_yield(connection)) {
+            counter_add(&worker->counters.budget_kicks, 1);
+            log_line(LOG_LEVEL_WARNING, "closed a stalled client whose memory others waited for");
             close_now(connection);
         }
     }

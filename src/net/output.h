@@ -7,6 +7,7 @@
 
 /* Past this, no more replies are made until all have left. One reply may overshoot it. */
 #define OUTPUT_FULL_BYTES (256u << 10)
+#define OUTPUT_LEAN_BYTES (4u << 10)
 #define SPARE_BUFFERS_MAX 64
 
 /* One thread's empty buffers, so that a busy connection allocates none and an idle one has none. */
@@ -18,6 +19,7 @@ struct spare_buffers {
 struct output {
     struct proto_writer writer;
     size_t sent_bytes, sent_splices, sent_of_blob;
+    bool lean; /* memory is short, so it is full at OUTPUT_LEAN_BYTES */
 };
 
 static inline bool output_empty(const struct output *output)
@@ -31,7 +33,8 @@ size_t output_size(const struct output *output);
 static inline bool output_full(const struct output *output)
 {
     const struct proto_writer *writer = &output->writer;
-    return (writer->splices.size ? output_size(output) : writer->bytes.size) >= OUTPUT_FULL_BYTES;
+    return (writer->splices.size ? output_size(output) : writer->bytes.size) >=
+           (output->lean ? OUTPUT_LEAN_BYTES : OUTPUT_FULL_BYTES);
 }
 
 static inline struct proto_writer *output_writer(struct output *output,

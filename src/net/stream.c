@@ -1,9 +1,11 @@
 #include "net/stream.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -238,6 +240,13 @@ void stream_renew_key(struct stream *stream)
 uint64_t stream_key_updates(void)
 {
     return key_updates;
+}
+
+unsigned stream_unsent(const struct stream *stream)
+{
+    int bytes = 0;
+    ioctl(stream->descriptor, SIOCOUTQ, &bytes);
+    return (unsigned)bytes;
 }
 
 const char *stream_failure(const struct stream *stream)

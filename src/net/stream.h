@@ -72,6 +72,9 @@ void stream_renew_key(struct stream *stream);
 /* By all streams, since the start. Safe on any thread. */
 uint64_t stream_key_updates(void);
 
+/* Bytes that the kernel holds for the other end. */
+unsigned stream_unsent(const struct stream *stream);
+
 /* After STREAM_ENDED or STREAM_FAILED. */
 const char *stream_failure(const struct stream *stream);
 /* The other end or this one, as HOST:PORT; "unix" on a Unix socket. */

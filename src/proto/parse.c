@@ -109,11 +109,16 @@ static void start_body(struct parse *parse, size_t size, const struct buffer *pr
 
 bool parse_value_waits(const struct parse *parse, const uint8_t *value, size_t size)
 {
-    if (size > parse->parser->config->value_max_bytes)
+    struct proto_parser *parser = parse->parser;
+    const struct proto_config *config = parser->config;
+    if (size > config->value_max_bytes)
         return false;
-    if (size >= BLOB_MIN_BYTES || parse->request->command.verb == VERB_VERSIONS_SET)
-        return parse->parser->body; /* this batch still points into it */
-    return (size_t)(parse->end - value) < size + trailer_size(parse->parser);
+    if (size >= BLOB_MIN_BYTES)
+        return parse->request != parse->first ||
+               (config->admit_value && !config->admit_value(parser, size));
+    if (parse->request->command.verb == VERB_VERSIONS_SET)
+        return parser->body; /* this batch still points into it */
+    return (size_t)(parse->end - value) < size + trailer_size(parser);
 }
 
 bool parse_value(struct parse *parse, uint8_t *value, size_t size, const struct buffer *prefix)
@@ -144,6 +149,11 @@ size_t proto_body_room(const struct proto_parser *parser, uint8_t **room)
 void proto_body_filled(struct proto_parser *parser, size_t size)
 {
     parser->body->filled += size;
+}
+
+bool proto_in_body(const struct proto_parser *parser)
+{
+    return parser->state == STATE_BODY;
 }
 
 /* Consumes up to `wanted` bytes, and returns how many. */
@@ -222,6 +232,7 @@ struct proto_batch proto_parse(struct proto_parser *parser, uint8_t *input, size
                           .next = input,
                           .end = size ? input + size : input,
                           .request = requests,
+                          .first = requests,
                           .limit = requests + capacity};
     while (parse.request < parse.limit && step(&parse))
         continue;

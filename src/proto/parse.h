@@ -21,7 +21,7 @@ struct parse {
     uint8_t *next;
     uint8_t *end;
     struct proto_request *request;
-    struct proto_request *limit;
+    struct proto_request *first, *limit;
 };
 
 static inline struct proto_request *parse_begin(struct parse *parse, enum form form,

@@ -21,7 +21,7 @@
 
 /* A longer line closes the connection, unless it is a get, gets, gat or gats. */
 #define PROTO_LINE_MAX_BYTES 8192
-/* Given this many bytes, proto_parse always makes progress. */
+/* Given this many bytes, proto_parse makes progress unless `admit_value` refuses. */
 #define PROTO_INPUT_BYTES (PROTO_LINE_MAX_BYTES + BLOB_MIN_BYTES + 2)
 #define PROTO_OPAQUE_MAX_BYTES 31
 
@@ -32,6 +32,8 @@ enum proto_dialect {
     PROTO_DIALECT_COUNT,
 };
 
+struct proto_parser;
+
 struct proto_config {
     uint32_t value_max_bytes;
     uint8_t dialect;
@@ -39,6 +41,12 @@ struct proto_config {
     bool refuse_flush; /* -F */
     bool refuse_dumps; /* -X */
     bool allow_shutdown;
+    /*
+     * May be NULL. Asked, at the start of a batch, before room is made for a value of
+     * BLOB_MIN_BYTES or more. After false the batch is empty, and the next one asks again. It may
+     * also be asked again after true.
+     */
+    bool (*admit_value)(struct proto_parser *parser, size_t size);
 };
 
 /* How to word a reply. Self-contained and opaque; copy it freely. */
@@ -132,6 +140,9 @@ struct proto_batch proto_parse(struct proto_parser *parser, uint8_t *input, size
  */
 size_t proto_body_room(const struct proto_parser *parser, uint8_t **room);
 void proto_body_filled(struct proto_parser *parser, size_t size);
+
+/* Whether a large value, or the line end after it, has yet to come. */
+bool proto_in_body(const struct proto_parser *parser);
 
 /* ---- Replies ---- */
 

@@ -160,7 +160,8 @@ def test_ring_converges_when_a_node_loses_its_hints(network):
     shutil.rmtree(loser.data_dir)
 
     network.heal()
-    nodes[2].wait_stats(members_up=4)
+    for node in without(nodes, loser):
+        node.wait_stats(members_up=4, ready=1, partitions_behind=0)
     removal = nodes[2].ringctl("remove", loser.peer_address)
     assert removal.returncode == 0, removal.stderr
     wait_healed(without(nodes, loser))

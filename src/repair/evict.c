@@ -5,7 +5,8 @@
 #include "quorum/replica.h"
 #include "repair/expire.h"
 
-/* One eviction passes at most this part of a partition, however many rows are equally old. */
+/* One eviction passes one row, or at most this part of a partition, however many are equally old.
+ */
 #define EVICT_DIVISOR 5
 #define ASKS_MAX 128
 #define RENEW_BYTES (1u << 20) /* by one eviction in one tick */
@@ -344,8 +345,10 @@ static void choose(struct eviction *eviction)
     for (uint64_t i = 0, passed = 0; i < count && candidates[i].stamp < eviction->horizon; i++) {
         struct candidate *candidate = &candidates[i];
         passed += candidate->bytes;
-        if (passed > most)
-            eviction->horizon = candidate->stamp + 1;
+        if (i && passed > most) {
+            eviction->horizon = candidate->stamp;
+            break;
+        }
         candidate->goes = candidate->dead || candidate->uses < eviction->uses;
         if (candidate->goes) {
             lead->node->counters.evicted_items += !candidate->dead;

@@ -176,6 +176,7 @@ static void settle_row(struct store *store, uint32_t number, const struct scanne
 {
     struct partition *partition = &store->partitions[number];
     unsigned leaf = hash_leaf(drained->hash);
+    partition->blind_count -= (drained->traits & TRAIT_BLIND) != 0;
     if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
         partition->summary.unsure &= ~(UINT64_C(1) << leaf);
     if (drained->traits & TRAIT_GONE) {

@@ -62,7 +62,7 @@ struct partition {
     uint64_t purged;                        /* the ages' `ended` at its last purge */
     uint32_t expires_s;                     /* no row expires earlier, unless it is `cold` */
     struct store_summary summary;
-    uint32_t blind[STORE_LEAVES];
+    uint32_t blind[STORE_LEAVES], blind_count;
     uint64_t table_weight; /* the summary_weight of its rows in the table */
     struct survey survey;
     struct buffer state;

@@ -89,6 +89,17 @@ void limits_calibrate(struct store *store)
         store->limits.cost = MIN((double)used / (double)weight, 2 * COST_UNKNOWN);
 }
 
+/* A guess at what still counts and is dead: under the floors, or on disk beneath a later put. */
+static uint64_t weight_going(const struct store *store, const struct partition *partition)
+{
+    const struct store_summary *summary = &partition->summary;
+    uint64_t weight = summary_weight(summary);
+    uint64_t going = summary->sweeping ? ages_sweep_yield(store, summary) : 0;
+    if (partition->blind_count && summary->items)
+        going += weight / summary->items * partition->blind_count;
+    return MIN(going, weight);
+}
+
 uint64_t store_excess_bytes(const struct store *store)
 {
     double mark = marks_of(store)->evict;
@@ -96,8 +107,7 @@ uint64_t store_excess_bytes(const struct store *store)
         return 0;
     uint64_t weight = store->weight;
     for (uint32_t i = 0; i < store->config.partitions; i++)
-        if (store->partitions[i].summary.sweeping)
-            weight -= ages_sweep_yield(store, &store->partitions[i].summary);
+        weight -= weight_going(store, &store->partitions[i]);
     double usage = usage_bytes(store) * (double)weight / (double)(store->weight + 1);
     double target = mark * (double)store_capacity_bytes(store);
     /* Choosing costs a pass over the partitions, so it goes a little under the mark. */

@@ -170,6 +170,7 @@ static inline void change(struct store *store, const struct store_key *key, cons
         if (may_be_on_disk(partition, key->hash)) {
             use |= ITEM_BLIND;
             partition->blind[hash_leaf(key->hash)]++;
+            partition->blind_count++;
             partition->summary.unsure |= UINT64_C(1) << hash_leaf(key->hash);
         }
         slot = insert(store, key, row, use | HEAT_NEW);

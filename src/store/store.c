@@ -212,6 +212,7 @@ void store_clear(struct store *store, uint32_t partition)
     store->weight -= summary_weight(&kept->summary);
     kept->summary = (struct store_summary){0};
     memset(kept->blind, 0, sizeof kept->blind);
+    kept->blind_count = 0;
     kept->floors = (struct stamps){0};
     survey_reset(store, kept);
     ages_restart(store, partition, 0);

@@ -1,6 +1,5 @@
 #include "store/arena.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -14,8 +13,6 @@
 #define CHUNK_SEGMENTS 8
 #define TYPICAL_MAX_BYTES 256
 #define SEARCH_SEGMENTS 32
-/* Freed blobs stay in malloc's heap; it is trimmed when they come to this much. */
-#define BLOB_SLACK_BYTES (8u << 20)
 
 struct segment {
     TAILQ_ENTRY(segment) link;
@@ -25,15 +22,6 @@ struct segment {
     uint32_t live_bytes;
     enum arena_queue queue;
 };
-
-/*
- * Blobs and the disk's cache are allocated on one thread after another. With a heap for each
- * thread, each would keep its peak, and together they pass -m by half. This must precede them all.
- */
-__attribute__((constructor)) static void share_one_heap(void)
-{
-    mallopt(M_ARENA_MAX, 1);
-}
 
 void arena_init(struct arena *arena, uint64_t memory_bytes)
 {
@@ -302,11 +290,5 @@ void arena_trim(struct arena *arena, uint64_t limit_bytes)
         /* Or else the kernel would fill the hole again to make a huge page. */
         advise_chunk(arena, segment->number, MADV_NOHUGEPAGE);
         madvise(arena->bases[segment->number], arena->segment_bytes, MADV_DONTNEED);
-    }
-    arena->blob_peak_bytes = MAX(arena->blob_peak_bytes, arena->blob_bytes);
-    if (arena->blob_peak_bytes > arena->blob_bytes + BLOB_SLACK_BYTES &&
-        arena->blob_peak_bytes + arena->used_bytes > limit_bytes + BLOB_SLACK_BYTES) {
-        malloc_trim(0);
-        arena->blob_peak_bytes = arena->blob_bytes;
     }
 }

@@ -33,7 +33,7 @@ struct arena {
     uint64_t weights[QUEUE_COUNT];            /* the item_weight of each queue's items */
     uint64_t used_bytes, spare_bytes;         /* of whole segments */
     uint64_t dead_bytes;
-    uint64_t blob_bytes, blob_peak_bytes;
+    uint64_t blob_bytes;
     void *upcoming; /* a huge page that will soon be used; the store takes it, and clears this */
 };
 

@@ -1,5 +1,4 @@
 """Clients that ask for more than a node has room for. They wait; nothing fails or piles up."""
-import functools
 import random
 import resource
 import selectors
@@ -18,37 +17,23 @@ VALUE = random.Random(1).randbytes(800_000)
 
 
 class Setting:
-    """Fresh nodes, of which `entry` takes the clients. Values are stored by way of `loader`."""
+    """A fresh lone node. Peer links have no flow control, so a ring is not held to these bounds."""
 
-    def __init__(self, cluster, shape, memory_mb=64, item_mb=1):
-        args = ("-m", memory_mb, "-I", f"{item_mb}m", "-c", 2000)
-        self.nodes = [cluster.lone(*args)] if shape == "lone" else cluster.ring(3, *args)
-        self.loader = self.nodes[0]
-        if shape == "router":
-            self.nodes.append(cluster.router(self.nodes, *args))
-        self.entry = self.nodes[-1]
+    def __init__(self, cluster, memory_mb=64, item_mb=1):
+        self.entry = cluster.lone("-m", memory_mb, "-I", f"{item_mb}m", "-c", 2000)
         self.promised_bytes = (memory_mb + 64 + (2 * item_mb if item_mb > 1 else 0)) * MB
-        self.elections = self.total("elections_won")
-
-    def total(self, metric):
-        return sum(node.stats("ring")[metric] for node in self.nodes)
-
-    def peaks(self):
-        return [node.resident_bytes(peak=True) for node in self.nodes]
 
     def load(self, count):
         keys = [b"large%d" % i for i in range(count)]
-        with self.loader.connect() as client:
+        with self.entry.connect() as client:
             client.set_many(dict.fromkeys(keys, VALUE))
         return keys
 
     def check(self):
         """Once the clients have left."""
         self.entry.wait_stats("", budget_used_bytes=0, budget_waiters=0)
-        print("peak resident megabytes:", [peak // MB for peak in self.peaks()])
-        assert self.total("elections_won") == self.elections
         skip_if_sanitized()
-        assert max(self.peaks()) <= self.promised_bytes
+        assert self.entry.resident_bytes(peak=True) <= self.promised_bytes
 
 
 @pytest.fixture(autouse=True)
@@ -57,32 +42,9 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-# Heartbeats wait behind values on a peer link, and a sanitizer is too slow to clear them in time.
-@pytest.fixture(params=["lone"] if SANITIZED else ["lone", "ring", "router"])
-def shape(request):
-    return request.param
-
-
 @pytest.fixture
-def setting(cluster, shape):
-    return Setting(cluster, shape)
-
-
-def unless_a_node_fell_silent(test):
-    """A starved machine pauses a node past the heartbeat's timeout, and the ring rightly reacts.
-
-    That excuses a failure, but not the memory that a flood would take.
-    """
-    @functools.wraps(test)
-    def excusing(setting):
-        try:
-            test(setting)
-        except AssertionError:
-            flooded = max(setting.peaks()) > 2 * setting.promised_bytes
-            if setting.total("peer_suspicions") and not flooded:
-                pytest.skip("a node fell silent")
-            raise
-    return excusing
+def setting(cluster):
+    return Setting(cluster)
 
 
 def scaled(count):
@@ -126,7 +88,6 @@ def assert_others_are_served(node):
             assert value is VALUE or client.stats()["budget_waiters"]
 
 
-@unless_a_node_fell_silent
 def test_clients_that_do_not_read(setting):
     keys = setting.load(25)
     with crowd(setting.entry, 100) as clients:
@@ -136,7 +97,6 @@ def test_clients_that_do_not_read(setting):
     setting.check()
 
 
-@unless_a_node_fell_silent
 def test_uploads_that_stop_short(setting):
     with crowd(setting.entry, scaled(900)) as clients:
         offer(clients, storage_command("short", bytes(1_000_000))[:-1000])
@@ -146,7 +106,7 @@ def test_uploads_that_stop_short(setting):
 
 
 def test_many_clients_write_very_large_values(cluster):
-    setting = Setting(cluster, "lone", item_mb=5)
+    setting = Setting(cluster, item_mb=5)
     commands = [storage_command(i, VALUE * 5) for i in range(10)]
 
     def write(i, client):
@@ -156,7 +116,6 @@ def test_many_clients_write_very_large_values(cluster):
     setting.check()
 
 
-@unless_a_node_fell_silent
 def test_many_clients_pipeline_large_sets(setting):
     def write(i, client):
         client.set_many({f"{i}:{j}": VALUE[:500_000] for j in range(4)})
@@ -164,7 +123,6 @@ def test_many_clients_pipeline_large_sets(setting):
     setting.check()
 
 
-@unless_a_node_fell_silent
 def test_one_get_of_many_large_values(setting):
     keys = setting.load(scaled(45)) * 6
     with setting.entry.connect() as client:
@@ -176,7 +134,6 @@ def test_one_get_of_many_large_values(setting):
     setting.check()
 
 
-@unless_a_node_fell_silent
 def test_pipelined_appends_to_a_large_value(setting):
     (key,), count = setting.load(1), scaled(300)
     with setting.entry.connect() as client:
@@ -186,7 +143,6 @@ def test_pipelined_appends_to_a_large_value(setting):
     setting.check()
 
 
-@unless_a_node_fell_silent
 def test_pipelined_touches_of_large_values(setting):
     keys = setting.load(scaled(25)) * 6
     with setting.entry.connect() as client:
@@ -196,7 +152,7 @@ def test_pipelined_touches_of_large_values(setting):
 
 
 def test_many_clients_that_do_not_read_small_values(cluster):
-    setting = Setting(cluster, "lone")
+    setting = Setting(cluster)
     with setting.entry.connect() as other, crowd(setting.entry, scaled(500)) as clients:
         assert other.set("k", VALUE[:16000]) == b"STORED"
         for client in clients:
@@ -239,7 +195,6 @@ def test_an_upload_that_fails_gives_its_room_back(node):
 
 
 @pytest.mark.threaded
-@unless_a_node_fell_silent
 def test_commands_of_every_size_keep_their_order_while_they_queue(setting):
     def converse(seed, client):
         rng, items, asked, expected = random.Random(seed), {}, [], []

@@ -381,7 +381,7 @@ static void take_placement(const struct rig_node *node, uint64_t (*owners)[3], u
 
 static void a_replacement_gets_exactly_the_old_places(void **state)
 {
-    uint64_t before[PARTITIONS][3], after[PARTITIONS][3], found;
+    uint64_t before[PARTITIONS][3], after[PARTITIONS][3], found = 0;
     struct rig_node *n = rig_ring(*state, 6);
     uint64_t old = n[2].id;
     take_placement(&n[1], before, old);

@@ -236,10 +236,11 @@ def test_a_directory_that_lost_a_part_is_refused(node, lost):
     assert "is damaged (it is missing" in said and "if this is the only copy, keep it" in said
 
 
-def test_a_directory_of_format_1_opens(cluster):
-    """Some of its rows are in the table, and the last changes in the journal alone."""
+@pytest.mark.parametrize("fixture", ["data-format-1", "data-format-1-record-2"])
+def test_a_directory_of_format_1_opens(cluster, fixture):
+    """The first has its last changes in the journal alone. The second is that one, migrated."""
     node = cluster.new_node("--partitions", 4)
-    shutil.unpack_archive(SOURCE / "t/system/fixtures/data-format-1.tar.gz", node.data_dir)
+    shutil.unpack_archive(SOURCE / f"t/system/fixtures/{fixture}.tar.gz", node.data_dir)
     node.start()
     assert present(node, keys_of("table", 100), 50) == keys_of("table", 100)[1:]
     assert present(node, ["large"], 40000) == ["large"]

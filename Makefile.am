@@ -25,7 +25,15 @@ include src/store/part.am
 include src/ring/part.am
 include src/quorum/part.am
 include src/repair/part.am
+include src/log/part.am
+include src/textfile/part.am
+include src/loop/part.am
 include src/net/part.am
+include src/turn/part.am
+include src/client/part.am
+include src/peer/part.am
+include src/options/part.am
+include src/admin/part.am
 include src/daemon/part.am
 include src/ctl/part.am
 include packaging/part.am

@@ -16,7 +16,7 @@ struct scan {
 };
 
 struct backup {
-    struct stream *session;
+    struct channel *session;
     struct archive *archive;
     struct scan scans[SCANS_IN_FLIGHT];
     uint32_t next_partition;
@@ -65,7 +65,7 @@ static void receive_scan(struct backup *backup)
     }
 }
 
-static struct archive_label label_now(struct stream *session)
+static struct archive_label label_now(struct channel *session)
 {
     json_t *shape = session_call(session, "shape", NULL);
     struct archive_label label = {
@@ -77,7 +77,7 @@ static struct archive_label label_now(struct stream *session)
     return label;
 }
 
-enum outcome run_backup(const struct invocation *invocation)
+enum ctl_outcome run_backup(const struct invocation *invocation)
 {
     struct archive_label label = label_now(invocation->session);
     struct backup backup = {

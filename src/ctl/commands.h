@@ -7,29 +7,29 @@
 
 struct invocation {
     const char *data_dir;
-    struct stream *session; /* NULL for a command that needs no running node */
+    struct channel *session; /* NULL for a command that needs no running node */
     const char *argument;
     bool json, force, yes;
 };
 
-enum outcome run_status(const struct invocation *invocation);
-enum outcome run_ok_to_stop(const struct invocation *invocation);
+enum ctl_outcome run_status(const struct invocation *invocation);
+enum ctl_outcome run_ok_to_stop(const struct invocation *invocation);
 
-enum outcome run_locate(const struct invocation *invocation);
-enum outcome run_hot_keys(const struct invocation *invocation);
+enum ctl_outcome run_locate(const struct invocation *invocation);
+enum ctl_outcome run_hot_keys(const struct invocation *invocation);
 
-enum outcome run_wait(const struct invocation *invocation);
-enum outcome run_leave(const struct invocation *invocation);
-enum outcome run_remove(const struct invocation *invocation);
-enum outcome run_replace(const struct invocation *invocation);
-enum outcome run_repair(const struct invocation *invocation);
-enum outcome run_recover(const struct invocation *invocation);
+enum ctl_outcome run_wait(const struct invocation *invocation);
+enum ctl_outcome run_leave(const struct invocation *invocation);
+enum ctl_outcome run_remove(const struct invocation *invocation);
+enum ctl_outcome run_replace(const struct invocation *invocation);
+enum ctl_outcome run_repair(const struct invocation *invocation);
+enum ctl_outcome run_recover(const struct invocation *invocation);
 
-enum outcome run_set_aside(const struct invocation *invocation);
+enum ctl_outcome run_set_aside(const struct invocation *invocation);
 
-enum outcome run_backup(const struct invocation *invocation);
-enum outcome run_verify(const struct invocation *invocation);
-enum outcome run_restore(const struct invocation *invocation);
-enum outcome run_import(const struct invocation *invocation);
+enum ctl_outcome run_backup(const struct invocation *invocation);
+enum ctl_outcome run_verify(const struct invocation *invocation);
+enum ctl_outcome run_restore(const struct invocation *invocation);
+enum ctl_outcome run_import(const struct invocation *invocation);
 
 #endif

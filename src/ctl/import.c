@@ -101,7 +101,7 @@ static void pass_on(struct import *import, const struct round *round)
     progress_show(&import->progress);
 }
 
-enum outcome run_import(const struct invocation *invocation)
+enum ctl_outcome run_import(const struct invocation *invocation)
 {
     double started_s = steady_seconds();
     struct import *import = must_calloc(1, sizeof *import);
@@ -125,7 +125,7 @@ enum outcome run_import(const struct invocation *invocation)
     if (import->gone)
         printf("Gone from memcached since it was listed: %" PRIu64 "\n", import->gone);
 
-    enum outcome outcome = import->offers.too_large ? OUTCOME_NO : OUTCOME_YES;
+    enum ctl_outcome outcome = import->offers.too_large ? OUTCOME_NO : OUTCOME_YES;
     memcached_close(&import->server);
     fclose(import->list);
     free(import);

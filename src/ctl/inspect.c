@@ -108,7 +108,7 @@ static void print_status(const json_t *status)
     status_print_problems(status);
 }
 
-enum outcome run_status(const struct invocation *invocation)
+enum ctl_outcome run_status(const struct invocation *invocation)
 {
     json_t *status = session_call(invocation->session, "status", NULL);
     bool healthy = strcmp(field_text(status, "health"), "healthy") == 0;
@@ -116,7 +116,7 @@ enum outcome run_status(const struct invocation *invocation)
     return healthy ? OUTCOME_YES : OUTCOME_NO;
 }
 
-enum outcome run_ok_to_stop(const struct invocation *invocation)
+enum ctl_outcome run_ok_to_stop(const struct invocation *invocation)
 {
     json_t *status = session_call(invocation->session, "status", NULL);
     uint64_t at_risk = status_metric(status, "partitions_at_risk");
@@ -164,7 +164,7 @@ static void print_location(const json_t *location)
     }
 }
 
-enum outcome run_locate(const struct invocation *invocation)
+enum ctl_outcome run_locate(const struct invocation *invocation)
 {
     const char *key = invocation->argument;
     session_send(invocation->session, CONTROL_LOCATE, 0, key, strlen(key));
@@ -193,7 +193,7 @@ static void print_hot_keys(const json_t *answer)
                field_number(key, "per_second"), field_text(key, "key"));
 }
 
-enum outcome run_hot_keys(const struct invocation *invocation)
+enum ctl_outcome run_hot_keys(const struct invocation *invocation)
 {
     show(invocation, session_call(invocation->session, "hot-keys", NULL), print_hot_keys);
     return OUTCOME_YES;

@@ -4,7 +4,7 @@
 #include "base/check.h"
 #include "ctl/commands.h"
 
-enum trait {
+enum ctl_trait {
     TAKES_JSON = 1 << 0,
     TAKES_FORCE = 1 << 1,
     TAKES_YES = 1 << 2,
@@ -13,7 +13,7 @@ enum trait {
 
 static const struct subcommand {
     const char *name, *argument;
-    enum outcome (*run)(const struct invocation *invocation);
+    enum ctl_outcome (*run)(const struct invocation *invocation);
     unsigned traits;
     const char *help;
 } subcommands[] = {
@@ -131,14 +131,14 @@ int main(int argc, char **argv)
     check_usage(subcommand, &invocation, argc - optind - 1);
     invocation.argument = argv[optind + 1];
 
-    struct stream session;
+    struct channel session;
     if (!(subcommand->traits & OFFLINE)) {
         session = session_open(invocation.data_dir);
         invocation.session = &session;
     }
-    enum outcome outcome = subcommand->run(&invocation);
+    enum ctl_outcome outcome = subcommand->run(&invocation);
     if (invocation.session)
-        stream_close(&session);
+        channel_close(&session);
     if (fflush(stdout) != 0 || ferror(stdout))
         fail("cannot write to standard output");
     return outcome;

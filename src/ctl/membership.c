@@ -46,7 +46,7 @@ static void watch_update(struct watch *watch, const json_t *status, uint64_t lef
     }
 }
 
-enum outcome run_wait(const struct invocation *invocation)
+enum ctl_outcome run_wait(const struct invocation *invocation)
 {
     struct watch watch = {.progress = progress_start("Settling", "partitions", 0)};
     for (bool settled = false; !settled;) {
@@ -64,7 +64,7 @@ enum outcome run_wait(const struct invocation *invocation)
 /* ---- Changes ---- */
 
 /* Repeats a call for as long as the node is asking the other members. */
-static json_t *call_polled(struct stream *session, const char *name, json_t *arguments)
+static json_t *call_polled(struct channel *session, const char *name, json_t *arguments)
 {
     for (double since_s = steady_seconds();; pause_ms(POLL_MS / 10)) {
         json_t *answer = session_call(session, name, json_incref(arguments));
@@ -79,7 +79,7 @@ static json_t *call_polled(struct stream *session, const char *name, json_t *arg
 }
 
 /* Returns the node's answer once the change is on its disk. */
-static json_t *change(struct stream *session, const char *name, json_t *arguments)
+static json_t *change(struct channel *session, const char *name, json_t *arguments)
 {
     json_t *answer = call_polled(session, name, arguments);
     for (bool saved = false; !saved;) {
@@ -92,14 +92,14 @@ static json_t *change(struct stream *session, const char *name, json_t *argument
     return answer;
 }
 
-enum outcome run_leave(const struct invocation *invocation)
+enum ctl_outcome run_leave(const struct invocation *invocation)
 {
-    struct stream *session = invocation->session;
+    struct channel *session = invocation->session;
     json_decref(session_call(session, "leave", json_pack("{sb}", "force", invocation->force)));
     struct watch watch = {.progress = progress_start("Leaving", "partitions", 0)};
     for (;; pause_ms(POLL_MS)) {
         session_send_call(session, "status", NULL);
-        if (!stream_await(session, CONTROL_HEADER_BYTES))
+        if (!channel_await(session, CONTROL_HEADER_BYTES))
             fail("the node stopped before it had left; start it, and it will go on leaving");
         if (session_next_type(session) == CONTROL_LEFT)
             break;
@@ -112,8 +112,8 @@ enum outcome run_leave(const struct invocation *invocation)
     return OUTCOME_YES;
 }
 
-static enum outcome take_out(const struct invocation *invocation, const char *call,
-                             const char *done)
+static enum ctl_outcome take_out(const struct invocation *invocation, const char *call,
+                                 const char *done)
 {
     const char *name = invocation->argument;
     json_t *node = change(
@@ -125,17 +125,17 @@ static enum outcome take_out(const struct invocation *invocation, const char *ca
     return OUTCOME_YES;
 }
 
-enum outcome run_remove(const struct invocation *invocation)
+enum ctl_outcome run_remove(const struct invocation *invocation)
 {
     return take_out(invocation, "remove", "Removed");
 }
 
-enum outcome run_replace(const struct invocation *invocation)
+enum ctl_outcome run_replace(const struct invocation *invocation)
 {
     return take_out(invocation, "replace", "Replaced");
 }
 
-enum outcome run_repair(const struct invocation *invocation)
+enum ctl_outcome run_repair(const struct invocation *invocation)
 {
     json_decref(session_call(invocation->session, "repair", NULL));
     puts("Every primary is comparing its partitions with their replicas, in the background");
@@ -161,7 +161,7 @@ static void print_losses(const json_t *losses)
 }
 
 /* An election, or a node that has only just started, looks like a lost majority for a moment. */
-static void require_unchanged(struct stream *session, const json_t *losses)
+static void require_unchanged(struct channel *session, const json_t *losses)
 {
     pause_ms(SECOND_LOOK_MS);
     json_t *now = session_call(session, "losses", NULL);
@@ -170,7 +170,7 @@ static void require_unchanged(struct stream *session, const json_t *losses)
     json_decref(now);
 }
 
-static void require_down(struct stream *session, const json_t *nodes)
+static void require_down(struct channel *session, const json_t *nodes)
 {
     size_t i;
     const json_t *node;
@@ -180,7 +180,7 @@ static void require_down(struct stream *session, const json_t *nodes)
 }
 
 /* Elections take a moment. Says so if some partitions have no primary even then. */
-static bool await_primaries(struct stream *session, double patience_s)
+static bool await_primaries(struct channel *session, double patience_s)
 {
     for (double since_s = steady_seconds();; pause_ms(POLL_MS)) {
         json_t *status = session_call(session, "status", NULL);
@@ -198,9 +198,9 @@ static bool await_primaries(struct stream *session, double patience_s)
     }
 }
 
-static enum outcome write_off(const struct invocation *invocation, const json_t *losses)
+static enum ctl_outcome write_off(const struct invocation *invocation, const json_t *losses)
 {
-    struct stream *session = invocation->session;
+    struct channel *session = invocation->session;
     const json_t *nodes = json_object_get(losses, "nodes"), *node;
     require_down(session, nodes);
     print_losses(losses);
@@ -223,10 +223,10 @@ static enum outcome write_off(const struct invocation *invocation, const json_t 
     return OUTCOME_YES;
 }
 
-enum outcome run_recover(const struct invocation *invocation)
+enum ctl_outcome run_recover(const struct invocation *invocation)
 {
     json_t *losses = session_call(invocation->session, "losses", NULL);
-    enum outcome outcome = OUTCOME_YES;
+    enum ctl_outcome outcome = OUTCOME_YES;
     if (json_array_size(json_object_get(losses, "nodes")))
         outcome = write_off(invocation, losses);
     else if (await_primaries(invocation->session, MEMBERS_PATIENCE_S))

@@ -17,14 +17,14 @@
 
 struct memcached memcached_open(const char *address)
 {
-    return (struct memcached){.text = stream_connect(address, DEFAULT_PORT)};
+    return (struct memcached){.text = channel_connect(address, DEFAULT_PORT)};
 }
 
 void memcached_close(struct memcached *server)
 {
-    stream_close(&server->text);
+    channel_close(&server->text);
     if (server->binary.peer)
-        stream_close(&server->binary);
+        channel_close(&server->binary);
 }
 
 static bool starts_with(const char *line, const char *prefix)
@@ -77,7 +77,7 @@ static void read_clock(struct memcached *server)
     bool found = false;
     buffer_printf(&server->text.out, "stats\r\n");
     const char *line;
-    while (starts_with(line = stream_take_line(&server->text), "STAT ")) {
+    while (starts_with(line = channel_take_line(&server->text), "STAT ")) {
         if (starts_with(line, "STAT time ")) {
             server->clock_s =
                 (double)(uint32_t)strtoul(line + strlen("STAT time "), NULL, 10) - steady_seconds();
@@ -112,9 +112,9 @@ bool memcached_first_key(struct memcached *server, struct listed_key *key)
     for (double started_s = steady_seconds();; pause_ms(BUSY_RETRY_MS)) {
         /* A walk of the LRUs would miss the items that move meanwhile: the busiest ones. */
         buffer_printf(&server->text.out, "lru_crawler metadump hash\r\n");
-        const char *line = stream_take_line(&server->text);
+        const char *line = channel_take_line(&server->text);
         if (strcmp(line, "OK") == 0)
-            line = stream_take_line(&server->text);
+            line = channel_take_line(&server->text);
         /* Its crawler is at other work, or its hash table is growing. */
         bool busy = starts_with(line, "BUSY") || starts_with(line, "ERROR locked");
         if (!busy || steady_seconds() - started_s > BUSY_PATIENCE_S)
@@ -124,7 +124,7 @@ bool memcached_first_key(struct memcached *server, struct listed_key *key)
 
 bool memcached_next_key(struct memcached *server, struct listed_key *key)
 {
-    return decode_listing(server, stream_take_line(&server->text), key);
+    return decode_listing(server, channel_take_line(&server->text), key);
 }
 
 /* ---- Fetching ---- */
@@ -132,7 +132,7 @@ bool memcached_next_key(struct memcached *server, struct listed_key *key)
 static void ask_in_binary(struct memcached *server, const struct listed_key *key)
 {
     if (!server->binary.peer)
-        server->binary = stream_connect(server->text.peer, DEFAULT_PORT);
+        server->binary = channel_connect(server->text.peer, DEFAULT_PORT);
     const uint8_t get[BINARY_HEADER_BYTES] = {
         BINARY_REQUEST_MAGIC, [3] = key->size, [11] = key->size};
     buffer_put(&server->binary.out, get, sizeof get);
@@ -160,7 +160,7 @@ void memcached_ask(struct memcached *server, const struct listed_key *key)
 
 static bool answer_in_binary(struct memcached *server, struct row *row)
 {
-    const uint8_t *header = stream_take(&server->binary, BINARY_HEADER_BYTES);
+    const uint8_t *header = channel_take(&server->binary, BINARY_HEADER_BYTES);
     unsigned status = binary_u32(header + 4) & 0xffff;
     uint32_t size = binary_u32(header + 8);
     bool found =
@@ -168,7 +168,7 @@ static bool answer_in_binary(struct memcached *server, struct row *row)
     if (header[0] != BINARY_REPLY_MAGIC || (!found && status != BINARY_NOT_FOUND) ||
         size > VALUE_MAX_BYTES)
         fail("%s refused a binary get, the only way to read one of its keys", server->text.peer);
-    const uint8_t *body = stream_take(&server->binary, size);
+    const uint8_t *body = channel_take(&server->binary, size);
     if (found) {
         row->flags = binary_u32(body);
         row->value = body + BINARY_FLAGS_BYTES;
@@ -206,7 +206,7 @@ bool memcached_answer(struct memcached *server, const struct listed_key *key, ui
         return answer_in_binary(server, row);
     }
 
-    char *line = stream_take_line(&server->text);
+    char *line = channel_take_line(&server->text);
     if (starts_with(line, "EN"))
         return false;
     char *flags = line;
@@ -217,7 +217,7 @@ bool memcached_answer(struct memcached *server, const struct listed_key *key, ui
         fail("%s has a value of %lu bytes, more than any ring can keep", server->text.peer, size);
     decode_meta_flags(flags, now_s, row);
     row->value_size = (uint32_t)size;
-    row->value = stream_take(&server->text, size + 2);
+    row->value = channel_take(&server->text, size + 2);
     if (memcmp(row->value + size, "\r\n", 2) != 0)
         fail("%s sent a value of another size than it announced", server->text.peer);
     return true;

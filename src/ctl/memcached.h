@@ -2,12 +2,12 @@
 #ifndef CTL_MEMCACHED_H
 #define CTL_MEMCACHED_H
 
-#include "ctl/stream.h"
+#include "ctl/channel.h"
 #include "model/row.h"
 
 struct memcached {
-    struct stream text;
-    struct stream binary; /* opened only for a key that the text protocol cannot name */
+    struct channel text;
+    struct channel binary; /* opened only for a key that the text protocol cannot name */
     /* That protocol tells no TTL, so such a key's comes from its listed date and the server's
      * clock. */
     bool needs_clock;

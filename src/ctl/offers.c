@@ -11,7 +11,7 @@
 #define BATCH_BYTES (256u << 10)
 #define IN_FLIGHT_MAX_BYTES (16u << 20)
 
-void offers_open(struct offers *offers, struct stream *session, bool only_if_absent)
+void offers_open(struct offers *offers, struct channel *session, bool only_if_absent)
 {
     json_t *hold = session_call(session, "hold", NULL);
     *offers = (struct offers){.session = session,

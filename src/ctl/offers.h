@@ -20,7 +20,7 @@ struct offers {
     uint64_t applied, superseded, expired, too_large;
     uint64_t value_max_bytes;
 
-    struct stream *session;
+    struct channel *session;
     struct offer_batch batches[OFFER_BATCHES];
     struct offer_batch *filling;
     uint64_t born;
@@ -32,7 +32,7 @@ struct offers {
 };
 
 /* With `only_if_absent`, a row also loses to any older row or tombstone of its key. */
-void offers_open(struct offers *offers, struct stream *session, bool only_if_absent);
+void offers_open(struct offers *offers, struct channel *session, bool only_if_absent);
 /* Unix time as the ring has it. This machine's wall clock plays no part. */
 uint32_t offers_now_s(const struct offers *offers);
 /* Copies the row, whose expiry is a Unix time. It may wait for earlier ones. */

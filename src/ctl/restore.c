@@ -47,7 +47,7 @@ static struct words taken_at(const struct archive *archive)
     return words_of_time(archive_label(archive)->started_us / SECOND_US);
 }
 
-enum outcome run_verify(const struct invocation *invocation)
+enum ctl_outcome run_verify(const struct invocation *invocation)
 {
     struct archive *archive = archive_new(invocation->argument);
     struct pass pass = {0};
@@ -59,7 +59,7 @@ enum outcome run_verify(const struct invocation *invocation)
     return OUTCOME_YES;
 }
 
-enum outcome run_restore(const struct invocation *invocation)
+enum ctl_outcome run_restore(const struct invocation *invocation)
 {
     double started_s = steady_seconds();
     /* First, so that what clients write during the check wins too. */

@@ -8,7 +8,7 @@
 
 #include "ctl/terminal.h"
 
-struct stream session_open(const char *data_dir)
+struct channel session_open(const char *data_dir)
 {
     int directory = open(data_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
@@ -23,38 +23,38 @@ struct stream session_open(const char *data_dir)
              errno == EACCES ? "; run ringctl as the node's user" : "");
     }
     close(directory);
-    return (struct stream){.peer = "the node", .descriptor = descriptor};
+    return (struct channel){.peer = "the node", .descriptor = descriptor};
 }
 
-void session_send(struct stream *session, enum control_type type, uint16_t tag, const void *body,
+void session_send(struct channel *session, enum control_type type, uint16_t tag, const void *body,
                   size_t size)
 {
     control_header_encode(&session->out, type, tag, size);
     buffer_put(&session->out, body, size);
-    stream_flush(session);
+    channel_flush(session);
 }
 
-enum control_type session_next_type(struct stream *session)
+enum control_type session_next_type(struct channel *session)
 {
-    return control_header_decode(stream_peek(session, CONTROL_HEADER_BYTES)).type;
+    return control_header_decode(channel_peek(session, CONTROL_HEADER_BYTES)).type;
 }
 
-struct session_reply session_receive(struct stream *session, enum control_type type, unsigned tags)
+struct session_reply session_receive(struct channel *session, enum control_type type, unsigned tags)
 {
     struct control_header header =
-        control_header_decode(stream_take(session, CONTROL_HEADER_BYTES));
+        control_header_decode(channel_take(session, CONTROL_HEADER_BYTES));
     if (header.type == CONTROL_LEFT)
         fail("the node has left the ring");
     bool expected = header.version == CONTROL_VERSION && header.type == type && header.tag < tags;
     if (header.size > CONTROL_BODY_MAX_BYTES || (!expected && header.type != CONTROL_REFUSED))
         fail("the node sent a reply that this ringctl does not understand");
-    const uint8_t *body = stream_take(session, header.size);
+    const uint8_t *body = channel_take(session, header.size);
     if (header.type == CONTROL_REFUSED)
         fail("%s", json_string_value(control_text(body, header.size)));
     return (struct session_reply){.body = reader_of(body, header.size), .tag = header.tag};
 }
 
-json_t *session_receive_json(struct stream *session, enum control_type type)
+json_t *session_receive_json(struct channel *session, enum control_type type)
 {
     struct reader body = session_receive(session, type, 1).body;
     json_error_t error;
@@ -64,7 +64,7 @@ json_t *session_receive_json(struct stream *session, enum control_type type)
     return answer;
 }
 
-void session_send_call(struct stream *session, const char *name, json_t *arguments)
+void session_send_call(struct channel *session, const char *name, json_t *arguments)
 {
     json_t *call = arguments ? arguments : json_object();
     json_object_set_new(call, "call", json_string(name));
@@ -74,7 +74,7 @@ void session_send_call(struct stream *session, const char *name, json_t *argumen
     json_decref(call);
 }
 
-json_t *session_call(struct stream *session, const char *name, json_t *arguments)
+json_t *session_call(struct channel *session, const char *name, json_t *arguments)
 {
     session_send_call(session, name, arguments);
     return session_receive_json(session, CONTROL_CALL);

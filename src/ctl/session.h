@@ -2,7 +2,7 @@
 #ifndef CTL_SESSION_H
 #define CTL_SESSION_H
 
-#include "ctl/stream.h"
+#include "ctl/channel.h"
 #include "model/command.h"
 #include "proto/control.h"
 
@@ -15,20 +15,21 @@ struct session_reply {
     uint16_t tag;
 };
 
-struct stream session_open(const char *data_dir);
+struct channel session_open(const char *data_dir);
 
-void session_send(struct stream *session, enum control_type type, uint16_t tag, const void *body,
+void session_send(struct channel *session, enum control_type type, uint16_t tag, const void *body,
                   size_t size);
 /* Waits for the next frame, and leaves it unread. */
-enum control_type session_next_type(struct stream *session);
+enum control_type session_next_type(struct channel *session);
 /* The next reply, which must be of this type and have a tag below `tags`. */
-struct session_reply session_receive(struct stream *session, enum control_type type, unsigned tags);
-json_t *session_receive_json(struct stream *session, enum control_type type);
+struct session_reply session_receive(struct channel *session, enum control_type type,
+                                     unsigned tags);
+json_t *session_receive_json(struct channel *session, enum control_type type);
 
 /* Sends a call. Takes over `arguments`, an object or NULL. */
-void session_send_call(struct stream *session, const char *name, json_t *arguments);
+void session_send_call(struct channel *session, const char *name, json_t *arguments);
 /* The same, and returns the answer. Nothing else may be in flight. */
-json_t *session_call(struct stream *session, const char *name, json_t *arguments);
+json_t *session_call(struct channel *session, const char *name, json_t *arguments);
 
 /*
  * Decides on a scan or offer that failed with `status`: returns if it is worth another try, and

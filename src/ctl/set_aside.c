@@ -94,7 +94,7 @@ static bool reopen(const struct move *move)
     return sound;
 }
 
-enum outcome run_set_aside(const struct invocation *invocation)
+enum ctl_outcome run_set_aside(const struct invocation *invocation)
 {
     struct move move = {.path = invocation->data_dir};
     lock(&move);

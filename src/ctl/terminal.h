@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum outcome {
+enum ctl_outcome {
     OUTCOME_YES,
     OUTCOME_NO,     /* unhealthy, not safe to stop, not confirmed, or some items left out */
     OUTCOME_FAILED, /* the command could not be carried out */

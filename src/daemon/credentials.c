@@ -1,6 +1,6 @@
 #include "daemon/credentials.h"
 
-#include "net/log.h"
+#include "log/log.h"
 
 bool credentials_open(struct credentials *credentials, const struct options *options)
 {

@@ -2,10 +2,10 @@
 #ifndef DAEMON_CREDENTIALS_H
 #define DAEMON_CREDENTIALS_H
 
-#include "daemon/options.h"
-#include "net/client_tls.h"
-#include "net/logins.h"
-#include "net/peer_tls.h"
+#include "client/client_tls.h"
+#include "client/logins.h"
+#include "options/options.h"
+#include "peer/peer_tls.h"
 
 /* Each is NULL unless the options ask for it. */
 struct credentials {

@@ -9,19 +9,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "admin/control.h"
+#include "admin/discovery.h"
+#include "admin/stats.h"
+#include "admin/status_page.h"
 #include "base/check.h"
+#include "client/clients.h"
 #include "daemon/allocator.h"
-#include "daemon/control.h"
 #include "daemon/credentials.h"
 #include "daemon/data_place.h"
-#include "daemon/discovery.h"
+#include "daemon/exit_status.h"
 #include "daemon/host.h"
 #include "daemon/listeners.h"
 #include "daemon/process.h"
-#include "daemon/stats.h"
-#include "daemon/status_page.h"
-#include "net/clients.h"
-#include "net/log.h"
+#include "log/log.h"
 #include "proto/admin.h"
 #include "ring/members.h"
 
@@ -44,8 +45,8 @@ struct server {
     struct discovery *discovery;
     struct control *control;
     struct status_page *status_page;
-    struct event *tick, *signals, *stop;
-    struct chore look_around, start_serving;
+    struct event *tick, *signals;
+    struct deferred look_around, start_serving;
     uint64_t stopping_since_us;
     unsigned unready_ticks;
     bool serving, node_stopping;
@@ -98,11 +99,6 @@ static void administer(void *context, struct proto_writer *writer,
 }
 
 /* ---- Stopping ---- */
-
-void daemon_stop(struct daemon *daemon)
-{
-    event_active(CONTAINER_OF(daemon, struct server, daemon)->stop, 0, 0);
-}
 
 static void on_stop(evutil_socket_t descriptor, short what, void *context)
 {
@@ -165,9 +161,9 @@ static void log_notices(const struct options *options)
     buffer_free(&names);
 }
 
-static void start_serving(struct chore *chore)
+static void start_serving(struct deferred *deferred)
 {
-    struct server *server = CONTAINER_OF(chore, struct server, start_serving);
+    struct server *server = CONTAINER_OF(deferred, struct server, start_serving);
     const struct options *options = server->daemon.options;
     server->serving = true;
     clients_accept(server->daemon.clients, server->listeners.clients,
@@ -194,9 +190,9 @@ static bool may_serve(struct server *server)
     return metrics.ready || metrics.members > 1 || ++server->unready_ticks > UNREADY_TICKS_MAX;
 }
 
-static void look_around(struct chore *chore)
+static void look_around(struct deferred *deferred)
 {
-    struct server *server = CONTAINER_OF(chore, struct server, look_around);
+    struct server *server = CONTAINER_OF(deferred, struct server, look_around);
     const struct ring *ring = node_ring(server->turns.node);
     clients_tick(server->daemon.clients);
     if (server->daemon.stopping) {
@@ -230,6 +226,7 @@ static void open_clients(struct server *server)
                   .refuse_flush = options->flush_disabled,
                   .refuse_dumps = options->dump_disabled,
                   .allow_shutdown = options->shutdown_enabled},
+        .turns = &server->turns,
         .budget = &server->budget,
         .workers = (unsigned)options->threads,
         .connection_limit = server->process.connection_limit,
@@ -263,15 +260,15 @@ static void run_loop(struct server *server)
     struct loop *loop = &server->loop;
     server->look_around.run = look_around;
     server->start_serving.run = start_serving;
-    server->discovery = discovery_open(loop);
+    server->discovery = discovery_open(loop, &server->turns);
     server->tick = loop_every(loop, NODE_TICK_MS, on_tick, server);
     server->signals =
         event_new(loop->base, server->process.signals, EV_READ | EV_PERSIST, on_signal, server);
     CHECK(server->signals && event_add(server->signals, NULL) == 0);
     loop_run(loop);
     clients_halt(server->daemon.clients);
-    chore_cancel(&server->look_around);
-    chore_cancel(&server->start_serving);
+    deferred_cancel(&server->look_around);
+    deferred_cancel(&server->start_serving);
     event_free(server->signals);
     event_free(server->tick);
     discovery_close(server->discovery);
@@ -285,8 +282,8 @@ static bool serve(struct server *server)
     CHECK(evthread_use_pthreads() == 0);
     turns_init(&server->turns);
     budget_init(&server->budget, daemon->options->item_max_bytes);
-    loop_init(&server->loop, &server->turns);
-    server->stop = loop_event(&server->loop, on_stop, server);
+    loop_init(&server->loop, &server->turns.hooks);
+    daemon->stop = loop_event(&server->loop, on_stop, server);
     daemon->base = server->loop.base;
     daemon->turns = &server->turns;
     daemon->started = instant_now();
@@ -308,7 +305,7 @@ static bool serve(struct server *server)
     /* Last, so that a successor cannot have its control socket removed by this process. */
     if (server->host.dir)
         data_dir_close(server->host.dir);
-    event_free(server->stop);
+    event_free(daemon->stop);
     loop_destroy(&server->loop);
     budget_destroy(&server->budget);
     turns_destroy(&server->turns);

@@ -15,7 +15,7 @@
 
 #include "base/check.h"
 #include "daemon/process.h"
-#include "net/log.h"
+#include "log/log.h"
 #include "proto/control.h"
 #include "store/files.h"
 

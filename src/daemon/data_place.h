@@ -2,7 +2,7 @@
 #ifndef DAEMON_DATA_PLACE_H
 #define DAEMON_DATA_PLACE_H
 
-#include "daemon/options.h"
+#include "options/options.h"
 
 /*
  * Before the process gives up root. Fills in `data_dir` if the node needs one, and makes the

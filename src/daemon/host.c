@@ -7,7 +7,8 @@
 
 #include "base/check.h"
 #include "daemon/discard.h"
-#include "net/log.h"
+#include "daemon/exit_status.h"
+#include "log/log.h"
 #include "ring/record.h"
 #include "store/files.h"
 #include "store/prefault.h"
@@ -52,9 +53,9 @@ static void on_turn(evutil_socket_t descriptor, short what, void *context)
 
 /* ---- The ring's record ---- */
 
-static void tell_saved(struct chore *chore)
+static void tell_saved(struct deferred *deferred)
 {
-    struct host *host = CONTAINER_OF(chore, struct host, tell_saved);
+    struct host *host = CONTAINER_OF(deferred, struct host, tell_saved);
     ring_saved(node_ring(host->daemon->turns->node));
 }
 
@@ -264,7 +265,7 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
     host->tell_saved.run = tell_saved;
     host->save = loop_event(loop, start_saving, host);
     host->turn = daemon->turns->again = loop_event(loop, on_turn, host);
-    host->links = links_open(loop, tls, peers);
+    host->links = links_open(loop, daemon->turns, tls, peers);
     if (daemon->options->data_dir && !open_data_dir(host, daemon->options->data_dir))
         return false;
     configure(host, daemon->options);
@@ -295,7 +296,7 @@ void host_close(struct host *host)
     if (host->saver)
         offload_cancel(host->saver, true);
     links_close(host->links);
-    chore_cancel(&host->tell_saved);
+    deferred_cancel(&host->tell_saved);
     event_free(host->save);
     event_free(host->turn);
     buffer_free(&host->settings);

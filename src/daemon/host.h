@@ -2,10 +2,10 @@
 #ifndef DAEMON_HOST_H
 #define DAEMON_HOST_H
 
-#include "daemon/daemon.h"
+#include "admin/daemon_state.h"
 #include "daemon/volatile_memory.h"
-#include "net/links.h"
-#include "net/offload.h"
+#include "loop/offload.h"
+#include "peer/transport.h"
 #include "store/data_dir.h"
 
 struct host {
@@ -24,7 +24,7 @@ struct host {
     struct buffer record;
     struct offload *saver;
     struct event *save;
-    struct chore tell_saved;
+    struct deferred tell_saved;
 };
 
 /* Checks the data directory without locking it. Returns 0, or an exit status after logging. */

@@ -2,19 +2,8 @@
 #ifndef DAEMON_LISTENERS_H
 #define DAEMON_LISTENERS_H
 
-#include "daemon/options.h"
-#include "net/clients.h"
-
-/* One item of --listen. */
-struct client_listener {
-    struct address address;
-    struct client_terms terms;
-    bool wanted; /* not left out by -p 0 or -s */
-};
-
-/* False after logging the cause. */
-bool client_listener_parse(struct client_listener *listener, const struct options *options,
-                           const char *text);
+#include "client/clients.h"
+#include "options/options.h"
 
 struct listeners {
     struct client_sockets clients[CLIENT_TERMS_COUNT];

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "daemon/daemon.h"
-#include "net/log_queue.h"
+#include "daemon/exit_status.h"
+#include "log/log_queue.h"
 
 /* False if the options ask for no text. */
 static bool print_text(const struct options *options)

@@ -19,8 +19,8 @@
 #include <unistd.h>
 
 #include "base/check.h"
-#include "net/log.h"
-#include "net/log_queue.h"
+#include "log/log.h"
+#include "log/log_queue.h"
 
 /* Descriptors that clients may not take: those of storage, peers, listeners and loops. */
 #define RESERVED_DESCRIPTORS 512

@@ -2,7 +2,7 @@
 #ifndef DAEMON_PROCESS_H
 #define DAEMON_PROCESS_H
 
-#include "daemon/options.h"
+#include "options/options.h"
 
 struct process {
     const struct options *options;

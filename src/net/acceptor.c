@@ -1,10 +1,12 @@
 #include "net/acceptor.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/check.h"
-#include "net/log.h"
+#include "log/log.h"
 
 struct acceptor {
     struct sockets sockets;

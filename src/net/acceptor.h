@@ -2,8 +2,8 @@
 #ifndef NET_ACCEPTOR_H
 #define NET_ACCEPTOR_H
 
-#include "net/address.h"
-#include "net/loop.h"
+#include "loop/loop.h"
+#include "net/sockets.h"
 
 #define ACCEPT_PAUSE_MS 100
 

@@ -3,7 +3,7 @@
 #define NET_HTTP_H
 
 #include "base/buffer.h"
-#include "net/address.h"
+#include "net/sockets.h"
 
 /* One more connection closes the oldest, so that idle ones cannot lock a health check out. */
 #define HTTP_CONNECTIONS_MAX 64

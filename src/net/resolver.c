@@ -1,15 +1,16 @@
 #include "net/resolver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/check.h"
-#include "net/offload.h"
+#include "loop/offload.h"
 
 /* A name that nobody has asked for in this long is dropped, when another is added. */
 #define FORGET_US (3600 * SECOND_US)
 
-struct name {
-    LIST_ENTRY(name) in_resolver;
+struct resolver_name {
+    LIST_ENTRY(resolver_name) in_resolver;
     struct address address;
     struct resolved last;
     uint64_t asked_us;
@@ -19,14 +20,14 @@ struct name {
 };
 
 struct lookup {
-    struct name *name;
+    struct resolver_name *name;
     struct address address;
     struct resolved resolved;
 };
 
 struct resolver {
     struct loop *loop;
-    LIST_HEAD(, name) names;
+    LIST_HEAD(, resolver_name) names;
 };
 
 static void resolve(const struct address *address, int flags, struct resolved *resolved)
@@ -51,7 +52,7 @@ void question_cancel(struct question *question)
     question->name = NULL;
 }
 
-static void answer_all(struct name *name)
+static void answer_all(struct resolver_name *name)
 {
     struct question *question;
     event_del(name->impatient);
@@ -76,14 +77,14 @@ static void look_up(void *context)
 static void looked_up(void *context)
 {
     struct lookup *lookup = context;
-    struct name *name = lookup->name;
+    struct resolver_name *name = lookup->name;
     name->lookup = NULL;
     if (lookup->resolved.error != EAI_AGAIN || !name->last.count)
         name->last = lookup->resolved;
     answer_all(name);
 }
 
-static void name_free(struct name *name)
+static void name_free(struct resolver_name *name)
 {
     if (name->lookup)
         offload_cancel(name->lookup, false);
@@ -92,10 +93,10 @@ static void name_free(struct name *name)
     free(name);
 }
 
-static struct name *name_of(struct resolver *resolver, const struct address *address,
-                            uint64_t now_us)
+static struct resolver_name *name_of(struct resolver *resolver, const struct address *address,
+                                     uint64_t now_us)
 {
-    struct name *name, *next;
+    struct resolver_name *name, *next;
     LIST_FOREACH (name, &resolver->names, in_resolver)
         if (name->address.port == address->port && strcmp(name->address.host, address->host) == 0)
             return name;
@@ -121,7 +122,7 @@ void resolver_ask(struct resolver *resolver, const struct address *address,
         return;
     }
     uint64_t now_us = loop_woke_us(resolver->loop);
-    struct name *name = question->name = name_of(resolver, address, now_us);
+    struct resolver_name *name = question->name = name_of(resolver, address, now_us);
     name->asked_us = now_us;
     LIST_INSERT_HEAD(&name->questions, question, in_name);
     if (name->last.count && !evtimer_pending(name->impatient, NULL))
@@ -142,7 +143,7 @@ struct resolver *resolver_open(struct loop *loop)
 
 void resolver_close(struct resolver *resolver)
 {
-    for (struct name *name, *next = LIST_FIRST(&resolver->names); (name = next);) {
+    for (struct resolver_name *name, *next = LIST_FIRST(&resolver->names); (name = next);) {
         next = LIST_NEXT(name, in_resolver);
         name_free(name);
     }

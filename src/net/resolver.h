@@ -8,8 +8,8 @@
 #ifndef NET_RESOLVER_H
 #define NET_RESOLVER_H
 
-#include "net/address.h"
-#include "net/loop.h"
+#include "loop/loop.h"
+#include "net/sockets.h"
 
 #define RESOLVED_MAX 16
 /* How long a dial waits for a fresh answer, if there is an earlier one. */
@@ -27,7 +27,7 @@ struct resolved {
 /* Embedded in its asker. It starts as all zeroes. */
 struct question {
     void (*answered)(struct question *question, const struct resolved *resolved);
-    struct name *name; /* while it waits */
+    struct resolver_name *name; /* while it waits */
     LIST_ENTRY(question) in_name;
 };
 

@@ -22,9 +22,9 @@ static void on_event(evutil_socket_t descriptor, short what, void *context)
     stream->ready(stream, readable);
 }
 
-static void read_again(struct chore *chore)
+static void read_again(struct deferred *deferred)
 {
-    struct stream *stream = CONTAINER_OF(chore, struct stream, read_again);
+    struct stream *stream = CONTAINER_OF(deferred, struct stream, read_again);
     if (stream->reading)
         event_active(stream->readable, EV_READ, 0);
 }
@@ -50,7 +50,7 @@ void stream_close(struct stream *stream)
 {
     if (!stream_is_open(stream))
         return;
-    chore_cancel(&stream->read_again);
+    deferred_cancel(&stream->read_again);
     event_free(stream->readable);
     if (stream->writable)
         event_free(stream->writable);

@@ -8,8 +8,8 @@
 #include <openssl/types.h>
 #include <sys/uio.h>
 
-#include "net/address.h"
-#include "net/loop.h"
+#include "loop/loop.h"
+#include "net/sockets.h"
 
 /*
  * TLS records that one key protects, if the socket has room then; and if it never has. AES-GCM is
@@ -25,7 +25,7 @@ struct stream {
     int descriptor;
     SSL *tls;
     struct loop *loop;
-    struct chore read_again;
+    struct deferred read_again;
     struct event *readable, *writable;
     /* `readable` is false when the socket has only room to write. It may close the stream. */
     void (*ready)(struct stream *stream, bool readable);

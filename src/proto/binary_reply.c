@@ -6,7 +6,7 @@
  */
 #include "proto/reply.h"
 
-struct header {
+struct binary_header {
     uint64_t cas;
     size_t key_size;
     size_t value_size;
@@ -26,7 +26,7 @@ static inline uint8_t *put_u64(uint8_t *next, uint64_t value)
 }
 
 static inline uint8_t *put_header(uint8_t *next, const struct proto_context *context,
-                                  struct header header)
+                                  struct binary_header header)
 {
     next = put_u32(next, (uint32_t)BINARY_REPLY_MAGIC << 24 | (uint32_t)context->opcode << 16 |
                              (uint32_t)header.key_size);
@@ -40,20 +40,21 @@ void reply_packet(struct proto_writer *writer, const struct proto_context *conte
 {
     if (status == BINARY_OK && context->traits & TRAIT_QUIET)
         return;
-    struct header header = {.status = status, .key_size = key.size, .value_size = strlen(body)};
+    struct binary_header header = {
+        .status = status, .key_size = key.size, .value_size = strlen(body)};
     reply_end(writer, put_header(reply_begin(writer, NULL), context, header));
     buffer_put(&writer->bytes, key.bytes, key.size);
     buffer_put(&writer->bytes, body, header.value_size);
 }
 
-static void reply_hit(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_hit(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct result *result = outcome->result;
-    struct header header = {.cas = result->cas,
-                            .extras_size = sizeof result->flags,
-                            .key_size =
-                                outcome->context->traits & TRAIT_KEY ? outcome->key_size : 0,
-                            .value_size = result->value_size};
+    struct binary_header header = {.cas = result->cas,
+                                   .extras_size = sizeof result->flags,
+                                   .key_size =
+                                       outcome->context->traits & TRAIT_KEY ? outcome->key_size : 0,
+                                   .value_size = result->value_size};
     uint8_t *next = put_header(reply_begin(writer, result), outcome->context, header);
     next = put_u32(next, result->flags);
     if (header.key_size)
@@ -61,32 +62,32 @@ static void reply_hit(struct proto_writer *writer, const struct outcome *outcome
     reply_end(writer, put_value(writer, next, result));
 }
 
-static void reply_get(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_get(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct proto_context *context = outcome->context;
     enum status status = outcome->result->status;
     if (status == STATUS_OK)
         reply_hit(writer, outcome);
     else if (status != STATUS_NOT_FOUND || !(context->traits & (TRAIT_QUIET | TRAIT_KEY)))
-        reply_message(writer, context, (enum message)status);
+        reply_message(writer, context, (enum proto_message)status);
     else if (!(context->traits & TRAIT_QUIET))
         reply_packet(writer, context, BINARY_NOT_FOUND,
                      (struct proto_span){outcome->key, outcome->key_size}, "");
 }
 
-static void reply_changed(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_changed(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct proto_context *context = outcome->context;
     const struct result *result = outcome->result;
     bool counted = context->form == FORM_INCREMENT || context->form == FORM_DECREMENT;
     bool removed = context->form == FORM_DELETE || context->form == FORM_FLUSH;
-    struct header header = {.cas = removed ? 0 : result->cas,
-                            .value_size = counted ? sizeof result->number : 0};
+    struct binary_header header = {.cas = removed ? 0 : result->cas,
+                                   .value_size = counted ? sizeof result->number : 0};
     uint8_t *next = put_header(reply_begin(writer, NULL), context, header);
     reply_end(writer, counted ? put_u64(next, result->number) : next);
 }
 
-void binary_reply(struct proto_writer *writer, const struct outcome *outcome)
+void binary_reply(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct proto_context *context = outcome->context;
     enum status status = outcome->result->status;
@@ -96,7 +97,7 @@ void binary_reply(struct proto_writer *writer, const struct outcome *outcome)
     else if (status == STATUS_NOT_STORED && form != FORM_STORE)
         reply_message(writer, context, form == FORM_ADD ? MESSAGE_EXISTS : MESSAGE_NOT_FOUND);
     else if (status != STATUS_OK)
-        reply_message(writer, context, (enum message)status);
+        reply_message(writer, context, (enum proto_message)status);
     else if (!(context->traits & TRAIT_QUIET))
         reply_changed(writer, outcome);
 }

@@ -33,7 +33,7 @@ enum form {
     FORM_COUNT,
 };
 
-enum trait {
+enum proto_trait {
     TRAIT_META = 1 << 0,
     TRAIT_BINARY = 1 << 1,
     TRAIT_QUIET = 1 << 2,  /* text: say nothing at all; meta and binary: omit the usual outcome */
@@ -128,7 +128,7 @@ enum echo {
 #define MESSAGE_NAME(name, line, status, body) MESSAGE_##name,
 
 /* Any but MESSAGE_NONE in a context is the reply, whatever the result. */
-enum message {
+enum proto_message {
     MESSAGES(MESSAGE_NAME)
 };
 

@@ -22,14 +22,14 @@ static void echo(struct proto_context *context, struct flags *flags, enum echo e
     flags->echo_shift += ECHO_BITS;
 }
 
-static enum message unless(bool valid, enum message message)
+static enum proto_message unless(bool valid, enum proto_message message)
 {
     return valid ? MESSAGE_NONE : message;
 }
 
 /* The flags that carry a token. */
-static enum message read_token(struct command *command, struct flags *flags, uint8_t letter,
-                               struct word token)
+static enum proto_message read_token(struct command *command, struct flags *flags, uint8_t letter,
+                                     struct word token)
 {
     switch (letter) {
     case 'T':
@@ -60,7 +60,8 @@ static enum message read_token(struct command *command, struct flags *flags, uin
     }
 }
 
-static enum message read_flag(struct proto_request *request, struct flags *flags, struct word word)
+static enum proto_message read_flag(struct proto_request *request, struct flags *flags,
+                                    struct word word)
 {
     static const uint8_t echoes[UINT8_MAX + 1] = {
         ['k'] = ECHO_KEY, ['O'] = ECHO_OPAQUE, ['c'] = ECHO_CAS,     ['s'] = ECHO_SIZE,
@@ -90,15 +91,15 @@ static enum message read_flag(struct proto_request *request, struct flags *flags
 }
 
 /* `words` is how many the line had before its flags. */
-static enum message read_flags(struct proto_request *request, struct line *line,
-                               struct flags *flags, unsigned words)
+static enum proto_message read_flags(struct proto_request *request, struct line *line,
+                                     struct flags *flags, unsigned words)
 {
     if (flags->key.size > KEY_MAX_BYTES)
         return MESSAGE_BAD_FORMAT;
     while (!line_done(line)) {
         if (++words > WORDS_MAX)
             return MESSAGE_TOO_MANY_FLAGS;
-        enum message problem = read_flag(request, flags, line_word(line));
+        enum proto_message problem = read_flag(request, flags, line_word(line));
         if (problem)
             return problem;
     }
@@ -134,7 +135,7 @@ static unsigned expiry_options(const struct flags *flags)
            option(flags, 'E', OPTION_NEW_CAS);
 }
 
-static enum message make_get(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_get(struct proto_request *request, const struct flags *flags)
 {
     struct command *command = &request->command;
     request->context.form = flags->seen & FLAG('T') ? FORM_GET_AND_TOUCH : FORM_GET;
@@ -145,14 +146,14 @@ static enum message make_get(struct proto_request *request, const struct flags *
     return MESSAGE_NONE;
 }
 
-static enum message make_debug(struct proto_request *request)
+static enum proto_message make_debug(struct proto_request *request)
 {
     request->context.form = FORM_DEBUG;
     request->command = (struct command){.options = OPTION_NO_VALUE | OPTION_NO_BUMP};
     return MESSAGE_NONE;
 }
 
-static enum message make_delete(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_delete(struct proto_request *request, const struct flags *flags)
 {
     request->context.form = FORM_DELETE;
     request->command.verb = VERB_DELETE;
@@ -163,7 +164,7 @@ static enum message make_delete(struct proto_request *request, const struct flag
     return MESSAGE_NONE;
 }
 
-static enum message make_count(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_count(struct proto_request *request, const struct flags *flags)
 {
     struct command *command = &request->command;
     bool down = flags->mode == 'D' || flags->mode == '-';
@@ -177,7 +178,7 @@ static enum message make_count(struct proto_request *request, const struct flags
     return MESSAGE_NONE;
 }
 
-static enum message make_store(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_store(struct proto_request *request, const struct flags *flags)
 {
     struct command *command = &request->command;
     unsigned options = option(flags, 'E', OPTION_NEW_CAS);
@@ -213,7 +214,7 @@ static bool store(struct parse *parse, struct line *line, struct flags *flags)
     if (!word_length(line_word(line), &size))
         return parse_fixed(parse, MESSAGE_BAD_FORMAT, line->after);
     request->context.form = FORM_STORE;
-    enum message problem = read_flags(request, line, flags, 3);
+    enum proto_message problem = read_flags(request, line, flags, 3);
     if (!problem)
         problem = make_store(request, flags);
     if (problem)
@@ -224,10 +225,10 @@ static bool store(struct parse *parse, struct line *line, struct flags *flags)
     return parse_value(parse, line->after, size, NULL);
 }
 
-static enum message make(struct proto_request *request, uint8_t letter, struct line *line,
-                         struct flags *flags)
+static enum proto_message make(struct proto_request *request, uint8_t letter, struct line *line,
+                               struct flags *flags)
 {
-    enum message problem = read_flags(request, line, flags, 2);
+    enum proto_message problem = read_flags(request, line, flags, 2);
     if (problem)
         return letter == 'a' && problem != MESSAGE_LONG_OPAQUE ? MESSAGE_BAD_COUNT_FLAG : problem;
     switch (letter) {
@@ -253,7 +254,7 @@ bool meta_parse(struct parse *parse, uint8_t letter, struct line *line)
     flags.key = line_word(line);
     if (letter == 's')
         return store(parse, line, &flags);
-    enum message problem =
+    enum proto_message problem =
         flags.key.size ? make(request, letter, line, &flags) : MESSAGE_BAD_FORMAT;
     if (problem)
         return parse_fixed(parse, problem, line->after);

@@ -14,14 +14,14 @@ enum {
     OF_HIT = OF_STORE | OF_COUNTER | BIT(ECHO_FLAGS) | BIT(ECHO_FETCHED) | BIT(ECHO_IDLE),
 };
 
-static uint8_t *put_key(uint8_t *next, const struct outcome *outcome)
+static uint8_t *put_key(uint8_t *next, const struct proto_outcome *outcome)
 {
     if (outcome->context->traits & TRAIT_BASE64)
         return base64_put(next, outcome->key, outcome->key_size);
     return put_bytes(next, outcome->key, outcome->key_size);
 }
 
-static uint8_t *put_echo(uint8_t *next, const struct outcome *outcome, enum echo echo)
+static uint8_t *put_echo(uint8_t *next, const struct proto_outcome *outcome, enum echo echo)
 {
     const struct proto_context *context = outcome->context;
     const struct result *result = outcome->result;
@@ -48,7 +48,8 @@ static uint8_t *put_echo(uint8_t *next, const struct outcome *outcome, enum echo
 }
 
 /* The rest of the first line. */
-static inline uint8_t *put_flags(uint8_t *next, const struct outcome *outcome, unsigned returned)
+static inline uint8_t *put_flags(uint8_t *next, const struct proto_outcome *outcome,
+                                 unsigned returned)
 {
     for (uint32_t echoes = outcome->context->echo; echoes; echoes >>= ECHO_BITS) {
         enum echo echo = echoes & ((1U << ECHO_BITS) - 1);
@@ -64,13 +65,13 @@ static inline uint8_t *put_flags(uint8_t *next, const struct outcome *outcome, u
     return PUT_TEXT(next, "\r\n");
 }
 
-static void reply_code(struct proto_writer *writer, const struct outcome *outcome, const char *code,
-                       unsigned returned)
+static void reply_code(struct proto_writer *writer, const struct proto_outcome *outcome,
+                       const char *code, unsigned returned)
 {
     reply_end(writer, put_flags(put_bytes(reply_begin(writer, NULL), code, 2), outcome, returned));
 }
 
-static void reply_value(struct proto_writer *writer, const struct outcome *outcome,
+static void reply_value(struct proto_writer *writer, const struct proto_outcome *outcome,
                         const struct result *item, unsigned returned)
 {
     uint8_t *next = put_number(PUT_TEXT(reply_begin(writer, item), "VA"), item->value_size);
@@ -78,7 +79,7 @@ static void reply_value(struct proto_writer *writer, const struct outcome *outco
     reply_end(writer, PUT_TEXT(next, "\r\n"));
 }
 
-static void reply_get(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_get(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct result *result = outcome->result;
     unsigned traits = outcome->context->traits;
@@ -92,7 +93,7 @@ static void reply_get(struct proto_writer *writer, const struct outcome *outcome
     }
 }
 
-static void reply_debug(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_debug(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct result *result = outcome->result;
     if (result->status != STATUS_OK) {
@@ -106,7 +107,7 @@ static void reply_debug(struct proto_writer *writer, const struct outcome *outco
                   ADMIN_SLAB_CLASS, outcome->key_size + result->item_size);
 }
 
-static void reply_change(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_change(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     static const char *const codes[] = {[STATUS_OK] = "HD",
                                         [STATUS_NOT_FOUND] = "NF",
@@ -130,11 +131,11 @@ static void reply_change(struct proto_writer *writer, const struct outcome *outc
     }
 }
 
-void meta_reply(struct proto_writer *writer, const struct outcome *outcome)
+void meta_reply(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct proto_context *context = outcome->context;
     if (outcome->result->status > STATUS_NOT_STORED)
-        reply_message(writer, context, (enum message)outcome->result->status);
+        reply_message(writer, context, (enum proto_message)outcome->result->status);
     else if (context->form == FORM_GET || context->form == FORM_GET_AND_TOUCH)
         reply_get(writer, outcome);
     else if (context->form == FORM_DEBUG)

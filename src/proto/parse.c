@@ -27,14 +27,14 @@ void proto_parser_close(struct proto_parser *parser)
     parser->state = STATE_CLOSED;
 }
 
-bool parse_fixed(struct parse *parse, enum message message, uint8_t *next)
+bool parse_fixed(struct parse *parse, enum proto_message message, uint8_t *next)
 {
     parse->request->command = (struct command){0};
     parse->request->context.message = (uint8_t)message;
     return parse_emit(parse, PROTO_FIXED, next);
 }
 
-bool parse_close(struct parse *parse, enum message message)
+bool parse_close(struct parse *parse, enum proto_message message)
 {
     parse_fixed(parse, message, parse->end);
     parse->request[-1].kind = PROTO_CLOSE;
@@ -58,7 +58,7 @@ static size_t trailer_size(const struct proto_parser *parser)
     return parser->dialect == PROTO_BINARY ? 0 : 2;
 }
 
-bool parse_refuse(struct parse *parse, enum message message, uint8_t *value, size_t size)
+bool parse_refuse(struct parse *parse, enum proto_message message, uint8_t *value, size_t size)
 {
     parse->parser->discard = size + trailer_size(parse->parser);
     return parse_fixed(parse, message, value);

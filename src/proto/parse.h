@@ -45,11 +45,11 @@ static inline bool parse_emit(struct parse *parse, enum proto_kind kind, uint8_t
     return kind != PROTO_ADMIN;
 }
 
-bool parse_fixed(struct parse *parse, enum message message, uint8_t *next);
-bool parse_close(struct parse *parse, enum message message);
+bool parse_fixed(struct parse *parse, enum proto_message message, uint8_t *next);
+bool parse_close(struct parse *parse, enum proto_message message);
 bool parse_flush(struct parse *parse, int32_t delay, uint8_t *next);
 /* Like parse_fixed, and then skips a value of `size` bytes. */
-bool parse_refuse(struct parse *parse, enum message message, uint8_t *value, size_t size);
+bool parse_refuse(struct parse *parse, enum proto_message message, uint8_t *value, size_t size);
 
 /* Whether parse_value would leave the request for a later batch. */
 bool parse_value_waits(const struct parse *parse, const uint8_t *value, size_t size);

@@ -76,7 +76,7 @@ static void count_result(struct proto_counters *counters, enum form form, enum s
     }
 }
 
-static void count_message(struct proto_counters *counters, enum message message)
+static void count_message(struct proto_counters *counters, enum proto_message message)
 {
     if (message == MESSAGE_TOO_LARGE)
         add_one(&counters->store_too_large);
@@ -97,7 +97,7 @@ void reply_line(struct proto_writer *writer, const struct proto_context *context
 }
 
 void reply_message(struct proto_writer *writer, const struct proto_context *context,
-                   enum message message)
+                   enum proto_message message)
 {
     count_message(writer->counters, message);
     if (context->traits & TRAIT_BINARY)
@@ -119,7 +119,7 @@ void proto_reply(struct proto_writer *writer, const struct proto_context *contex
         return;
     }
     count_result(writer->counters, context->form, result->status);
-    struct outcome outcome = {context, key, key_size, result};
+    struct proto_outcome outcome = {context, key, key_size, result};
     if (context->traits & TRAIT_BINARY)
         binary_reply(writer, &outcome);
     else if (context->traits & TRAIT_META)

@@ -14,7 +14,7 @@
 #define PUT_TEXT(next, literal) put_bytes(next, literal, sizeof(literal) - 1)
 
 /* A keyed command and what came of it. */
-struct outcome {
+struct proto_outcome {
     const struct proto_context *context;
     const uint8_t *key;
     size_t key_size;
@@ -60,16 +60,16 @@ static inline uint8_t *put_value(struct proto_writer *writer, uint8_t *next,
 
 /* A fixed reply in the context's dialect, unless that keeps it quiet. */
 void reply_message(struct proto_writer *writer, const struct proto_context *context,
-                   enum message message);
+                   enum proto_message message);
 /* The same for a text line or a binary status that is not in the table. */
 void reply_line(struct proto_writer *writer, const struct proto_context *context, const char *line);
 void reply_packet(struct proto_writer *writer, const struct proto_context *context,
                   enum binary_status status, struct proto_span key, const char *body);
 
-void text_reply(struct proto_writer *writer, const struct outcome *outcome);
+void text_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 /* END, or the error that takes its place. */
 void text_reply_keys_end(struct proto_writer *writer, const struct proto_context *context);
-void meta_reply(struct proto_writer *writer, const struct outcome *outcome);
-void binary_reply(struct proto_writer *writer, const struct outcome *outcome);
+void meta_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
+void binary_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 
 #endif

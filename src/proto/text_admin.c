@@ -9,7 +9,7 @@ enum {
     MEMLIMIT_MAX_MB = 1000000000,
 };
 
-static bool answer(struct parse *parse, const struct line *line, enum message message)
+static bool answer(struct parse *parse, const struct line *line, enum proto_message message)
 {
     return parse_fixed(parse, message, line->after);
 }

@@ -29,7 +29,7 @@ unsigned line_noreply(struct line *line)
 
 /* ---- Retrieval ---- */
 
-static bool end_keys(struct parse *parse, enum message message, uint8_t *next)
+static bool end_keys(struct parse *parse, enum proto_message message, uint8_t *next)
 {
     parse_begin(parse, FORM_KEYS_END, 0);
     parse->parser->state = message ? STATE_SKIP_LINE : STATE_REQUEST;
@@ -86,7 +86,7 @@ static bool has_long_word(const uint8_t *next, const uint8_t *end)
     return false;
 }
 
-static bool refuse_keys(struct parse *parse, enum message message, const struct line *line)
+static bool refuse_keys(struct parse *parse, enum proto_message message, const struct line *line)
 {
     return end_keys(parse, message, line->next);
 }

@@ -2,7 +2,7 @@
 #include "proto/base64.h"
 #include "proto/reply.h"
 
-static inline void reply_value(struct proto_writer *writer, const struct outcome *outcome,
+static inline void reply_value(struct proto_writer *writer, const struct proto_outcome *outcome,
                                const struct result *item)
 {
     uint8_t *next = PUT_TEXT(reply_begin(writer, item), "VALUE ");
@@ -17,7 +17,7 @@ static inline void reply_value(struct proto_writer *writer, const struct outcome
 
 void text_reply_keys_end(struct proto_writer *writer, const struct proto_context *context)
 {
-    enum message failure = context->message ? context->message : writer->failure;
+    enum proto_message failure = context->message ? context->message : writer->failure;
     writer->failure = 0;
     if (failure)
         reply_message(writer, context, failure);
@@ -25,7 +25,7 @@ void text_reply_keys_end(struct proto_writer *writer, const struct proto_context
         buffer_put(&writer->bytes, "END\r\n", 5);
 }
 
-static void reply_key(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_key(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     enum status status = outcome->result->status;
     if (status == STATUS_OK)
@@ -36,7 +36,7 @@ static void reply_key(struct proto_writer *writer, const struct outcome *outcome
         text_reply_keys_end(writer, outcome->context);
 }
 
-static void reply_versions(struct proto_writer *writer, const struct outcome *outcome)
+static void reply_versions(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     struct row row = versions_of_result(outcome->key, outcome->key_size, outcome->result);
     struct versions versions = versions_of(&row);
@@ -55,7 +55,7 @@ static void reply_versions(struct proto_writer *writer, const struct outcome *ou
     buffer_free(&context);
 }
 
-static uint8_t *put_success(uint8_t *next, const struct outcome *outcome)
+static uint8_t *put_success(uint8_t *next, const struct proto_outcome *outcome)
 {
     switch (outcome->context->form) {
     case FORM_DELETE:
@@ -72,7 +72,7 @@ static uint8_t *put_success(uint8_t *next, const struct outcome *outcome)
     }
 }
 
-void text_reply(struct proto_writer *writer, const struct outcome *outcome)
+void text_reply(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     const struct proto_context *context = outcome->context;
     enum status status = outcome->result->status;
@@ -81,7 +81,7 @@ void text_reply(struct proto_writer *writer, const struct outcome *outcome)
     else if (context->form == FORM_VERSIONS && status <= STATUS_NOT_FOUND)
         reply_versions(writer, outcome);
     else if (status != STATUS_OK)
-        reply_message(writer, context, (enum message)status);
+        reply_message(writer, context, (enum proto_message)status);
     else if (!(context->traits & TRAIT_QUIET))
         reply_end(writer, PUT_TEXT(put_success(reply_begin(writer, NULL), outcome), "\r\n"));
 }

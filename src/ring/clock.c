@@ -29,7 +29,7 @@
 #define BIRTH_MAX_US ((BORN_ERA - 1) * BORN_TICK_US)
 #define MARK_TOLERANCE_US (100 * (int64_t)MILLISECOND_US)
 
-struct readings {
+struct clock_readings {
     uint64_t wall_us, time_us, floor_us, birth_us;
     bool settled;
 };
@@ -120,7 +120,7 @@ static void put_readings(const struct ring *ring, int64_t birth_us, struct buffe
     buffer_put_u8(out, ring->clock.settled);
 }
 
-static bool take_readings(struct reader *in, struct readings *readings)
+static bool take_readings(struct reader *in, struct clock_readings *readings)
 {
     readings->wall_us = reader_u64(in);
     readings->time_us = reader_u64(in);
@@ -140,7 +140,7 @@ void clock_put(const struct ring *ring, struct buffer *out)
 /* An estimate moves only as far as a sample proves it wrong, so slow answers add no jitter. */
 bool clock_sample(struct ring *ring, struct link *link, struct reader *in)
 {
-    struct readings seen;
+    struct clock_readings seen;
     if (!take_readings(in, &seen))
         return false;
     struct clock_sample *sample = &link->clock;
@@ -357,7 +357,7 @@ void ring_time_resume(struct ring *ring, uint64_t boot_id, struct reader *in)
     struct instant now = ring->now;
     bool same_boot = reader_u64(in) == boot_id;
     uint64_t steady_us = reader_u64(in);
-    struct readings mark;
+    struct clock_readings mark;
     if (!take_readings(in, &mark))
         return;
     bool ran_on = same_boot && steady_us <= now.steady_us;

@@ -173,14 +173,14 @@ void placement_rename(struct placement *placement, uint64_t id, uint64_t new_id)
 }
 
 /* Distinct nodes in the order first added. */
-struct listing {
+struct placement_listing {
     const struct placement *placement;
     uint64_t *ids;
     unsigned count, max;
     uint64_t seen[RING_MEMBERS_MAX / 64 + 1];
 };
 
-static void list_holder(struct listing *listing, uint32_t holder)
+static void list_holder(struct placement_listing *listing, uint32_t holder)
 {
     uint64_t id = listing->placement->holders[holder].id, bit = UINT64_C(1) << holder % 64;
     if (id && listing->count < listing->max && !(listing->seen[holder / 64] & bit)) {
@@ -189,7 +189,7 @@ static void list_holder(struct listing *listing, uint32_t holder)
     }
 }
 
-static void list_owners(struct listing *listing, uint32_t partition)
+static void list_owners(struct placement_listing *listing, uint32_t partition)
 {
     const struct placement *placement = listing->placement;
     const struct seat *seats = &placement->seats[partition * placement->replicas];
@@ -201,7 +201,7 @@ static void list_owners(struct listing *listing, uint32_t partition)
 unsigned placement_preference(const struct placement *placement, uint32_t partition, uint64_t *ids,
                               unsigned max)
 {
-    struct listing listing = {placement, ids, 0, MIN(max, placement->nodes), {0}};
+    struct placement_listing listing = {placement, ids, 0, MIN(max, placement->nodes), {0}};
     /* Stand-ins are the owners of the partitions that follow, then nodes that own nothing. */
     for (uint32_t i = 0; i < placement->partitions && listing.count < listing.max; i++)
         list_owners(&listing, (partition + i) % placement->partitions);
@@ -222,7 +222,7 @@ struct placement_load placement_load(const struct placement *placement, uint64_t
 unsigned placement_co_owners(const struct placement *placement, uint64_t id, uint64_t *ids)
 {
     uint32_t index = find_holder(placement, id);
-    struct listing listing = {placement, ids, 0, placement->nodes, {0}};
+    struct placement_listing listing = {placement, ids, 0, placement->nodes, {0}};
     listing.seen[index / 64] = UINT64_C(1) << index % 64;
     const struct holder *holder = &placement->holders[index];
     for (uint32_t i = 0; index != NOBODY && i < holder->count; i++)

@@ -29,7 +29,7 @@
 /* Each change of link loses what is in flight, so a way that comes and goes is not used at once. */
 #define HOLD_US (2 * SECOND_US)
 
-enum step {
+enum relay_step {
     STEP_OPEN,
     STEP_DATA,  /* bytes */
     STEP_TAKEN, /* size:4 */
@@ -48,12 +48,12 @@ struct circuit {
     size_t unreported; /* taken, and the far end not told */
 };
 
-struct header {
+struct relay_header {
     uint64_t node, number;
     uint8_t step;
 };
 
-static void put_frame(struct link *leg, enum frame_type type, struct header header,
+static void put_frame(struct link *leg, enum frame_type type, struct relay_header header,
                       const void *rest, size_t size)
 {
     struct buffer *out = &leg->peer.out;
@@ -75,7 +75,7 @@ static bool is_leg(const struct link *link)
     return link && link->peer.connected && !link->doomed && !link->circuit;
 }
 
-static bool take_header(const struct link *leg, struct reader *in, struct header *header)
+static bool take_header(const struct link *leg, struct reader *in, struct relay_header *header)
 {
     header->node = reader_u64(in);
     header->number = reader_u64(in);
@@ -83,17 +83,18 @@ static bool take_header(const struct link *leg, struct reader *in, struct header
     return !in->failed && header->step <= STEP_CLOSE && is_leg(leg);
 }
 
-static void answer_closed(struct link *leg, enum frame_type type, struct header header)
+static void answer_closed(struct link *leg, enum frame_type type, struct relay_header header)
 {
     if (header.step != STEP_CLOSE)
-        put_frame(leg, type, (struct header){header.node, header.number, STEP_CLOSE}, NULL, 0);
+        put_frame(leg, type, (struct relay_header){header.node, header.number, STEP_CLOSE}, NULL,
+                  0);
 }
 
 /* ---- The member between ---- */
 
 bool relay_on_relay(struct ring *ring, struct link *link, struct reader *in)
 {
-    struct header header;
+    struct relay_header header;
     if (!take_header(link, in, &header) || in->left > CHUNK_BYTES)
         return false;
     struct link *onward = link_chosen(ring, header.node);
@@ -109,14 +110,14 @@ bool relay_on_relay(struct ring *ring, struct link *link, struct reader *in)
 
 /* ---- The ends ---- */
 
-static void tell(const struct circuit *circuit, enum step step, const void *rest, size_t size)
+static void tell(const struct circuit *circuit, enum relay_step step, const void *rest, size_t size)
 {
-    put_frame(circuit->leg, FRAME_RELAY, (struct header){circuit->far, circuit->number, step}, rest,
-              size);
+    put_frame(circuit->leg, FRAME_RELAY, (struct relay_header){circuit->far, circuit->number, step},
+              rest, size);
 }
 
 static struct circuit *circuit_new(struct ring *ring, struct link *link, struct link *leg,
-                                   struct header header)
+                                   struct relay_header header)
 {
     struct circuit *circuit = link->circuit = must_calloc(1, sizeof *circuit);
     *circuit = (struct circuit){.link = link,
@@ -160,7 +161,7 @@ void relay_retire(struct ring *ring, const struct link *link)
     LIST_FOREACH (circuit, &ring->relay.circuits, in_relay)
         if (circuit->leg == link)
             circuit_close(ring, circuit);
-    struct header lost = {link->peer.id, ALL_CIRCUITS, STEP_CLOSE};
+    struct relay_header lost = {link->peer.id, ALL_CIRCUITS, STEP_CLOSE};
     for (size_t i = 0; link->relays && i < ring->chosen_count; i++)
         if (ring->chosen[i]->relays)
             put_frame(ring->chosen[i], FRAME_RELAYED, lost, NULL, 0);
@@ -209,7 +210,8 @@ static void take_data(struct ring *ring, struct circuit *circuit, struct reader 
         buffer_free(inbox);
 }
 
-static void take_step(struct ring *ring, struct circuit *circuit, enum step step, struct reader *in)
+static void take_step(struct ring *ring, struct circuit *circuit, enum relay_step step,
+                      struct reader *in)
 {
     /* A peer that only paused answers the direct link first, and is not to be asked for this one.
      */
@@ -238,7 +240,7 @@ static bool may_relay(const struct ring *ring, uint64_t id)
 
 bool relay_on_relayed(struct ring *ring, struct link *link, struct reader *in)
 {
-    struct header header;
+    struct relay_header header;
     if (!take_header(link, in, &header))
         return false;
     struct circuit *circuit;
@@ -293,7 +295,7 @@ static void seek_member(struct ring *ring, const struct member *member)
     if (!leg)
         return;
     struct link *link = dial_begin(ring, dialer, member->card.address, dial_backoff_max_us(ring));
-    struct header header = {member->id, random_next(&ring->random) | 1, STEP_OPEN};
+    struct relay_header header = {member->id, random_next(&ring->random) | 1, STEP_OPEN};
     tell(circuit_new(ring, link, leg, header), STEP_OPEN, NULL, 0);
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/buffer.h"
 #include "base/instant.h"
+#include "base/log_level.h"
 #include "base/reader.h"
 
 #define REPLICAS_MAX 7
@@ -44,12 +45,6 @@ struct peer {
 struct message {
     struct reader body;
     uint8_t type;
-};
-
-enum log_level {
-    LOG_LEVEL_ERROR,
-    LOG_LEVEL_WARNING,
-    LOG_LEVEL_INFO,
 };
 
 struct ring_config {

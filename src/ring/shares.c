@@ -4,14 +4,14 @@
 
 #include "base/check.h"
 
-struct pool {
+struct share_pool {
     uint64_t taken;        /* by fixed claims */
     uint64_t weight;       /* of the others */
     uint64_t above, below; /* how far those are out of bounds */
 };
 
 static void divide_freely(struct claim *claims, size_t count, const uint64_t *totals,
-                          struct pool *pools)
+                          struct share_pool *pools)
 {
     for (size_t i = 0; i < count; i++) {
         if (claims[i].fixed)
@@ -22,7 +22,7 @@ static void divide_freely(struct claim *claims, size_t count, const uint64_t *to
     for (struct claim *claim = claims; claim < claims + count; claim++) {
         if (claim->fixed)
             continue;
-        struct pool *pool = &pools[claim->group];
+        struct share_pool *pool = &pools[claim->group];
         uint64_t total = totals[claim->group];
         claim->share =
             total > pool->taken ? (total - pool->taken) * claim->weight / pool->weight : 0;
@@ -34,7 +34,7 @@ static void divide_freely(struct claim *claims, size_t count, const uint64_t *to
 }
 
 /* Claims on the side that is further out of bounds stay out whatever happens to the others. */
-static bool fix_at_bounds(struct claim *claims, size_t count, const struct pool *pools)
+static bool fix_at_bounds(struct claim *claims, size_t count, const struct share_pool *pools)
 {
     bool any = false;
     for (struct claim *claim = claims; claim < claims + count; claim++) {
@@ -54,7 +54,7 @@ void shares_divide(struct claim *claims, size_t count, const uint64_t *totals, s
         claims[i].fixed = !claims[i].weight;
     }
     for (bool again = true; again;) {
-        struct pool *pools = must_calloc(groups, sizeof *pools);
+        struct share_pool *pools = must_calloc(groups, sizeof *pools);
         divide_freely(claims, count, totals, pools);
         again = fix_at_bounds(claims, count, pools);
         free(pools);

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "client/logins.h"
 #include "ctl/archive.h"
-#include "daemon/options.h"
 #include "fuzz/fuzz.h"
-#include "net/logins.h"
+#include "options/options.h"
 #include "store/internal.h"
 #include "store/journal_file.h"
 #include "unit/store_rig.h"

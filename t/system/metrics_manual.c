@@ -1,7 +1,7 @@
 /* Prints doc/metrics.md. */
 #include <stdio.h>
 
-#include "daemon/metrics_page.h"
+#include "admin/metrics_page.h"
 
 int main(void)
 {

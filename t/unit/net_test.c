@@ -10,9 +10,9 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "net/log_queue.h"
-#include "net/output.h"
-#include "net/text_file.h"
+#include "client/output.h"
+#include "log/log_queue.h"
+#include "textfile/text_file.h"
 
 static void addresses_parse_and_print(void **state)
 {
@@ -118,14 +118,14 @@ static void output_survives_partial_writes(void **state)
 
 struct sleeper {
     struct loop loop;
-    struct chore fall_asleep;
+    struct deferred fall_asleep;
     struct event *alarm;
     uint64_t asleep_us, woke_us;
 };
 
-static void fall_asleep(struct chore *chore)
+static void fall_asleep(struct deferred *deferred)
 {
-    struct sleeper *sleeper = CONTAINER_OF(chore, struct sleeper, fall_asleep);
+    struct sleeper *sleeper = CONTAINER_OF(deferred, struct sleeper, fall_asleep);
     sleeper->asleep_us = loop_woke_us(&sleeper->loop);
     event_add_ms(sleeper->alarm, 10);
 }

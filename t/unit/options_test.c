@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "base/check.h"
-#include "daemon/option_table.h"
+#include "options/option_table.h"
 
 static struct options options;
 

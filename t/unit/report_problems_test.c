@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/report_problems.h"
+#include "admin/report_problems.h"
 
 static struct ring_member members[3];
 static struct situation situation;

@@ -1,0 +1,13 @@
+/* The daemon's end of ringctl's socket in the data directory. Main thread only. */
+#ifndef ADMIN_CONTROL_H
+#define ADMIN_CONTROL_H
+
+struct control;
+struct daemon;
+
+/* The data directory is locked, and the node open. NULL after logging the cause. */
+struct control *control_open(struct daemon *daemon);
+/* After node_close, so that no completion can come. Accepts NULL. */
+void control_close(struct control *control);
+
+#endif

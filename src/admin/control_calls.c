@@ -1,0 +1,178 @@
+/* The JSON calls of the control socket. Each is answered within the turn that it starts in. */
+#include "admin/control_job.h"
+#include "admin/report.h"
+#include "base/check.h"
+#include "base/clock.h"
+#include "ring/ring_time.h"
+
+#define CALL_MAX_BYTES 4096
+
+struct call {
+    struct control_session *session;
+    struct node *node;
+    const char *target; /* the node that it names */
+    bool force;
+    const char *refusal; /* set by a call that returns NULL */
+};
+
+static json_t *call_status(struct call *call)
+{
+    return report_status(call->session->daemon, call->node);
+}
+
+static json_t *call_shape(struct call *call)
+{
+    return report_shape(call->node);
+}
+
+static json_t *call_hot_keys(struct call *call)
+{
+    return report_hot_keys(call->session->daemon->clients);
+}
+
+static json_t *call_losses(struct call *call)
+{
+    return report_losses(call->node);
+}
+
+static json_t *call_saved(struct call *call)
+{
+    return json_pack("{sb}", "saved", ring_changes_saved(node_ring(call->node)));
+}
+
+static json_t *call_repair(struct call *call)
+{
+    node_repair(call->node);
+    return json_object();
+}
+
+static json_t *call_hold(struct call *call)
+{
+    if (call->session->holds_tombstones) {
+        call->refusal = "this connection holds tombstones already";
+        return NULL;
+    }
+    /* A router's hold would reach no replica, so a delete could be undone. */
+    if (call->session->daemon->options->router) {
+        call->refusal = "a router cannot restore or import; run this on a member";
+        return NULL;
+    }
+    call->session->holds_tombstones = true;
+    const struct ring *ring = node_ring(call->node);
+    uint64_t value_max_bytes = call->session->daemon->options->item_max_bytes - 1;
+    return json_pack("{sI sI sI sI}", "born", (json_int_t)node_hold_tombstones(call->node),
+                     "time_us", (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
+                     (json_int_t)ring_time_lead_s(ring), "value_max_bytes",
+                     (json_int_t)value_max_bytes);
+}
+
+static bool accepted(struct call *call, enum ring_verdict verdict)
+{
+    if (verdict != RING_ACCEPTED)
+        call->refusal = ring_verdict_text(verdict);
+    return verdict == RING_ACCEPTED;
+}
+
+static json_t *call_leave(struct call *call)
+{
+    return accepted(call, ring_leave(node_ring(call->node), call->force)) ? json_object() : NULL;
+}
+
+/* While the members are being polled, the answer asks the caller to call again. */
+static json_t *take_out(struct call *call, enum ring_verdict (*change)(struct ring *, uint64_t))
+{
+    struct ring *ring = node_ring(call->node);
+    uint64_t id;
+    if (!accepted(call, ring_find_member(ring, call->target, &id)))
+        return NULL;
+    enum ring_verdict verdict = change(ring, id);
+    if (verdict == RING_POLLING)
+        return json_pack("{ss}", "pending", ring_verdict_text(verdict));
+    return accepted(call, verdict) ? report_name(ring, id) : NULL;
+}
+
+static enum ring_verdict remove_gently(struct ring *ring, uint64_t id)
+{
+    return ring_remove(ring, id, false);
+}
+
+static enum ring_verdict remove_by_force(struct ring *ring, uint64_t id)
+{
+    return ring_remove(ring, id, true);
+}
+
+static json_t *call_remove(struct call *call)
+{
+    return take_out(call, call->force ? remove_by_force : remove_gently);
+}
+
+static json_t *call_replace(struct call *call)
+{
+    /* At the old node's address, this one has done it by itself. */
+    const struct ring *ring = node_ring(call->node);
+    uint64_t id, old = ring_replaced(ring);
+    if (old && ring_find_member(ring, call->target, &id) == RING_ACCEPTED &&
+        (id == old || id == ring_shape(ring)->self))
+        return report_name(ring, old);
+    return take_out(call, ring_replace);
+}
+
+static json_t *call_may_write_off(struct call *call)
+{
+    return take_out(call, ring_may_write_off);
+}
+
+static json_t *call_write_off(struct call *call)
+{
+    return take_out(call, ring_write_off);
+}
+
+static const struct control_handler {
+    const char *name;
+    json_t *(*run)(struct call *call);
+    bool before_joining;
+} handlers[] = {
+    {"status", call_status, true},        {"hot-keys", call_hot_keys, true},
+    {"shape", call_shape, false},         {"losses", call_losses, false},
+    {"saved", call_saved, false},         {"repair", call_repair, false},
+    {"hold", call_hold, false},           {"leave", call_leave, false},
+    {"remove", call_remove, false},       {"replace", call_replace, false},
+    {"write-off", call_write_off, false}, {"may-write-off", call_may_write_off, false},
+};
+
+static json_t *dispatch(struct call *call, const char *name)
+{
+    for (const struct control_handler *each = handlers; each < handlers + COUNT_OF(handlers);
+         each++) {
+        if (strcmp(each->name, name) != 0)
+            continue;
+        if (each->before_joining || node_joined(call->node))
+            return each->run(call);
+        call->refusal = REPORT_NOT_JOINED;
+    }
+    return NULL;
+}
+
+void control_call(struct control_job *job, struct node *node)
+{
+    struct call call = {.session = job->session,
+                        .node = node,
+                        .target = "",
+                        .refusal = "this node does not know that request"};
+    json_t *request = NULL;
+    if (job->request.size <= CALL_MAX_BYTES)
+        request = json_loadb((const char *)job->request.bytes, job->request.size, 0, NULL);
+    const char *name;
+    int force = false;
+    json_t *answer = NULL;
+    if (json_unpack(request, "{ss s?s s?b}", "call", &name, "node", &call.target, "force",
+                    &force) == 0) {
+        call.force = force;
+        answer = dispatch(&call, name);
+    }
+    if (answer)
+        control_job_answer(job, answer);
+    else
+        control_job_refuse(job, call.refusal);
+    json_decref(request);
+}

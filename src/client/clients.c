@@ -1,0 +1,324 @@
+#include "client/clients.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/check.h"
+#include "client/arrival.h"
+#include "log/log.h"
+#include "net/acceptor.h"
+
+#define SWEEP_MS 1000
+
+enum clients_phase {
+    PHASE_SERVING,
+    PHASE_DRAINING,
+    PHASE_HALTED,
+};
+
+struct listener {
+    struct clients *clients;
+    struct acceptor *acceptor;
+    struct client_terms terms;
+};
+
+struct clients {
+    struct clients_config config;
+    struct worker *workers[WORKERS_MAX];
+    struct listener listeners[CLIENT_TERMS_COUNT];
+    uint64_t accepted;
+    atomic_uint connections;
+    _Atomic enum clients_phase phase;
+    struct client_latencies latencies; /* under the node's lock */
+};
+
+_Thread_local struct worker *this_worker;
+
+/* ---- Workers ---- */
+
+void worker_wake_later(const struct worker *other)
+{
+    this_worker->to_wake |= UINT64_C(1) << other->index;
+    loop_after_turn(this_worker->loop, &this_worker->wake_others);
+}
+
+static void wake_others(struct deferred *deferred)
+{
+    struct worker *worker = CONTAINER_OF(deferred, struct worker, wake_others);
+    for (; worker->to_wake; worker->to_wake &= worker->to_wake - 1)
+        event_active(worker->clients->workers[__builtin_ctzll(worker->to_wake)]->wake, 0, 0);
+}
+
+void worker_lost_connection(struct worker *worker)
+{
+    worker->clients->connections--;
+}
+
+static void admit(struct worker *worker, const struct arrival *arrival)
+{
+    counter_add(&worker->counters.total_connections, 1);
+    connection_admit(worker, arrival);
+}
+
+static void admit_arrivals(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->mutex);
+    struct buffer arrivals = worker->arrivals;
+    worker->arrivals = (struct buffer){0};
+    pthread_mutex_unlock(&worker->mutex);
+    for (size_t at = 0; at < arrivals.size; at += sizeof(struct arrival))
+        admit(worker, (const struct arrival *)(const void *)(arrivals.bytes + at));
+    buffer_free(&arrivals);
+}
+
+static void on_wake(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    struct worker *worker = context;
+    admit_arrivals(worker);
+    pipelines_collect(worker);
+    enum clients_phase phase = worker->clients->phase;
+    if (phase != PHASE_SERVING && !worker->draining)
+        connections_drain(worker);
+    if (phase == PHASE_HALTED)
+        worker->loop->done = true;
+}
+
+static void on_sweep(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    connections_sweep(context);
+}
+
+static void on_uncork(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    connections_uncork(context);
+}
+
+static void *run_worker(void *context)
+{
+    this_worker = context;
+    loop_run(this_worker->loop);
+    return NULL;
+}
+
+static struct worker *worker_new(struct clients *clients, unsigned index, struct loop *main)
+{
+    struct worker *worker = must_calloc(1, sizeof *worker);
+    worker->clients = clients;
+    worker->config = &clients->config;
+    worker->random = worker->index = index;
+    worker->loop = index ? must_malloc(sizeof *worker->loop) : main;
+    if (index)
+        loop_init(worker->loop, main->hooks);
+    worker->wake = loop_event(worker->loop, on_wake, worker);
+    worker->uncork = loop_event(worker->loop, on_uncork, worker);
+    worker->sweep = loop_every(worker->loop, SWEEP_MS, on_sweep, worker);
+    worker->submit.run = pipelines_submit;
+    worker->read_gathered.run = pipelines_read_gathered;
+    worker->wake_others.run = wake_others;
+    pthread_mutex_init(&worker->mutex, NULL);
+    return worker;
+}
+
+static void worker_free(struct worker *worker)
+{
+    admit_arrivals(worker);
+    pipelines_collect(worker);
+    struct connection *connection, *next = LIST_FIRST(&worker->connections);
+    while ((connection = next)) {
+        next = LIST_NEXT(connection, in_worker);
+        connection_destroy(connection);
+    }
+    pipelines_free_pool(worker);
+    spare_buffers_free(&worker->spares);
+    buffer_free(&worker->starting);
+    deferred_cancel(&worker->submit);
+    deferred_cancel(&worker->read_gathered);
+    deferred_cancel(&worker->wake_others);
+    event_free(worker->wake);
+    event_free(worker->uncork);
+    event_free(worker->sweep);
+    pthread_mutex_destroy(&worker->mutex);
+    if (worker->index) {
+        loop_destroy(worker->loop);
+        free(worker->loop);
+    }
+    free(worker);
+}
+
+/* ---- Accepting ---- */
+
+static void reject(struct clients *clients, int descriptor, bool encrypted)
+{
+    static const char refusal[] = "ERROR Too many open connections\r\n";
+    if (!encrypted)
+        send(descriptor, refusal, sizeof refusal - 1, MSG_NOSIGNAL);
+    counter_add(&this_worker->counters.rejected_connections, 1);
+    close(descriptor);
+    log_line(LOG_LEVEL_WARNING, "refused a client: %u connections are open; raise --conn-limit",
+             clients->config.connection_limit);
+}
+
+static void dispatch(void *context, int descriptor)
+{
+    const struct listener *listener = context;
+    struct clients *clients = listener->clients;
+    if (clients->connections >= clients->config.connection_limit) {
+        reject(clients, descriptor, listener->terms.security != SECURITY_PLAIN);
+        return;
+    }
+    clients->connections++;
+    struct worker *worker = clients->workers[clients->accepted % clients->config.workers];
+    struct arrival arrival = {descriptor, listener->terms,
+                              FIRST_CONNECTION_CLIENT + clients->accepted++};
+    if (worker == this_worker) {
+        admit(worker, &arrival);
+        return;
+    }
+    pthread_mutex_lock(&worker->mutex);
+    buffer_put(&worker->arrivals, &arrival, sizeof arrival);
+    pthread_mutex_unlock(&worker->mutex);
+    event_active(worker->wake, 0, 0);
+}
+
+/* ---- Starting and stopping ---- */
+
+struct clients *clients_open(const struct clients_config *config, struct loop *main)
+{
+    struct clients *clients = must_calloc(1, sizeof *clients);
+    clients->config = *config;
+    clients->config.proto.admit_value = charge_upload;
+    this_worker = clients->workers[0] = worker_new(clients, 0, main);
+    for (unsigned i = 1; i < config->workers; i++) {
+        struct worker *worker = clients->workers[i] = worker_new(clients, i, main);
+        if (pthread_create(&worker->thread, NULL, run_worker, worker) != 0)
+            log_fatal("cannot start the worker threads: lower --threads");
+        pthread_setname_np(worker->thread, "worker");
+    }
+    return clients;
+}
+
+void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct listener *listener = &clients->listeners[i];
+        *listener = (struct listener){.clients = clients, .terms = sets[i].terms};
+        listener->acceptor =
+            acceptor_open(clients->workers[0]->loop, &sets[i].sockets, dispatch, listener);
+    }
+}
+
+static void enter_phase(struct clients *clients, enum clients_phase phase)
+{
+    for (size_t i = 0; i < COUNT_OF(clients->listeners); i++) {
+        acceptor_close(clients->listeners[i].acceptor);
+        clients->listeners[i].acceptor = NULL;
+    }
+    clients->phase = phase;
+    for (unsigned i = 0; i < clients->config.workers; i++)
+        event_active(clients->workers[i]->wake, 0, 0);
+}
+
+void clients_drain(struct clients *clients)
+{
+    enter_phase(clients, PHASE_DRAINING);
+}
+
+bool clients_drained(const struct clients *clients)
+{
+    return clients->connections == 0;
+}
+
+void clients_halt(struct clients *clients)
+{
+    enter_phase(clients, PHASE_HALTED);
+    for (unsigned i = 1; i < clients->config.workers; i++)
+        pthread_join(clients->workers[i]->thread, NULL);
+}
+
+void clients_close(struct clients *clients)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++)
+        worker_free(clients->workers[i]);
+    this_worker = NULL;
+    free(clients);
+}
+
+/* ---- Observation ---- */
+
+static void latencies_add(struct client_latencies *total, const struct client_latencies *more)
+{
+    histogram_add(&total->reads, &more->reads);
+    histogram_add(&total->writes, &more->writes);
+}
+
+void clients_tick(struct clients *clients)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+        struct worker *worker = clients->workers[i];
+        if (!worker->fresh.reads.count && !worker->fresh.writes.count)
+            continue;
+        node_observe_reads(worker->config->turns->node, &worker->fresh.reads);
+        latencies_add(&clients->latencies, &worker->fresh);
+        worker->fresh = (struct client_latencies){0};
+    }
+}
+
+void clients_latencies(const struct clients *clients, struct client_latencies *latencies)
+{
+    *latencies = clients->latencies;
+    for (unsigned i = 0; i < clients->config.workers; i++)
+        latencies_add(latencies, &clients->workers[i]->fresh);
+}
+
+void clients_metrics(const struct clients *clients, struct client_metrics *metrics)
+{
+    *metrics = (struct client_metrics){.curr_connections = clients->connections,
+                                       .listen_disabled_num = acceptor_pauses()};
+    struct budget_metrics budget;
+    budget_metrics(clients->config.budget, &budget);
+#define COPY_BUDGET(name, kind, help) metrics->name = budget.name;
+    BUDGET_METRICS(COPY_BUDGET)
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+        const struct worker *worker = clients->workers[i];
+#define ADD_OWN(name, kind, help) metrics->name += worker->counters.name;
+#define ADD_PROTO(name, kind, help) metrics->name += worker->proto_counters.name;
+        WORKER_COUNTERS(ADD_OWN)
+        PROTO_COUNTERS(ADD_PROTO)
+    }
+}
+
+void clients_sampled_keys(const struct clients *clients,
+                          void (*visit)(void *context, const uint8_t *key, size_t size,
+                                        uint64_t steady_us),
+                          void *context)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+        const struct key_sample *samples = clients->workers[i]->samples;
+        for (size_t j = 0; j < KEY_SAMPLES_KEPT && samples[j].size; j++)
+            visit(context, samples[j].bytes, samples[j].size, samples[j].steady_us);
+    }
+}
+
+void clients_visit(struct clients *clients,
+                   void (*visit)(void *context, const struct connection_view *view), void *context)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+        struct worker *worker = clients->workers[i];
+        const struct connection *connection;
+        pthread_mutex_lock(&worker->mutex);
+        LIST_FOREACH (connection, &worker->connections, in_worker) {
+            if (connection->closed)
+                continue;
+            struct connection_view view = {.descriptor = connection->stream.descriptor,
+                                           .active_us = connection->active_us,
+                                           .state = connection->state};
+            stream_address(&connection->stream, true, view.remote);
+            stream_address(&connection->stream, false, view.local);
+            visit(context, &view);
+        }
+        pthread_mutex_unlock(&worker->mutex);
+    }
+}

@@ -1,0 +1,72 @@
+/* The client side: listeners, and the workers that serve connections. */
+#ifndef CLIENT_CLIENTS_H
+#define CLIENT_CLIENTS_H
+
+#include "client/client_metrics.h"
+#include "client/client_tls.h"
+#include "client/logins.h"
+#include "loop/loop.h"
+#include "net/sockets.h"
+#include "turn/turns.h"
+
+#define WORKERS_MAX 64
+
+/* What a listener demands of its clients. */
+struct client_terms {
+    uint8_t security, dialect;
+};
+
+static inline bool client_terms_equal(struct client_terms one, struct client_terms other)
+{
+    return one.security == other.security && one.dialect == other.dialect;
+}
+
+#define CLIENT_TERMS_COUNT (SECURITY_COUNT * PROTO_DIALECT_COUNT)
+
+struct client_sockets {
+    struct client_terms terms;
+    struct sockets sockets;
+};
+
+struct clients_config {
+    struct proto_config proto;
+    struct turns *turns;
+    struct budget *budget;
+    unsigned workers;
+    unsigned connection_limit;
+    unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */
+    struct client_tls *tls;                   /* may be NULL */
+    struct logins *logins;                    /* likewise */
+    /* Answers an admin request other than a login or a dump: on any worker, without the lock. */
+    void (*administer)(void *context, struct proto_writer *writer,
+                       const struct proto_request *request);
+    void *context;
+};
+
+/* The first worker runs on `main`; the others get threads. */
+struct clients *clients_open(const struct clients_config *config, struct loop *main);
+/* Once. Takes the sockets over; no two sets have the same terms. */
+void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count);
+/* Inside a turn, at every tick: hands the latest read times to admission control. */
+void clients_tick(struct clients *clients);
+
+/* The rest of a stop, in order. Accepts and reads no more; closes each connection once answered. */
+void clients_drain(struct clients *clients);
+bool clients_drained(const struct clients *clients);
+/* Ends the threads. */
+void clients_halt(struct clients *clients);
+/* After node_close. */
+void clients_close(struct clients *clients);
+
+struct connection_view {
+    int descriptor;
+    char remote[ADDRESS_TEXT_BYTES], local[ADDRESS_TEXT_BYTES];
+    uint64_t active_us; /* steady time of its last input or output */
+    const char *state;  /* by memcached's name */
+};
+
+/* Safe on any thread. */
+void clients_visit(struct clients *clients,
+                   void (*visit)(void *context, const struct connection_view *view), void *context);
+
+#endif

@@ -1,0 +1,295 @@
+/*
+ * What the files of the client side share. A worker owns its connections and their requests: other
+ * threads touch only the fields that say so.
+ */
+#ifndef CLIENT_WORKER_H
+#define CLIENT_WORKER_H
+
+#include "client/clients.h"
+#include "client/output.h"
+
+#define WORKER_READ_BYTES (64u << 10)
+#define BATCH_REQUESTS_MAX 128
+
+/* A connection's unanswered requests, and the bytes that those it has started may cost. */
+#define PIPELINE_REQUESTS_MAX 1024
+#define PIPELINE_BYTES (4u << 20)
+/* The same, while the budget for buffers is overdrawn. */
+#define PIPELINE_LEAN_REQUESTS 8
+#define PIPELINE_LEAN_BYTES (4u << 10)
+/* Results kept whatever their size, as a read cannot be repeated past a write of its key. */
+#define PIPELINE_PINNED_MAX 8
+
+#define PENDING_INLINE_BYTES 256
+
+enum pending_state {
+    PENDING_WAITING,   /* for room in the pipeline or the budget, or to run alone */
+    PENDING_SUBMITTED, /* the node has it */
+    PENDING_DONE,      /* its result waits for earlier replies */
+    PENDING_DROPPED,   /* a read whose value there was no room to keep: it will run again */
+};
+
+/* What becomes of a read's value. Its worker and the thread that completes it race to decide. */
+enum retention {
+    RETENTION_OPEN,
+    RETENTION_PINNED,
+    RETENTION_DROPPED,
+};
+
+/* A request that was not answered as it was parsed. */
+struct pending {
+    struct submission submission;
+    struct connection *connection;
+    struct pending *next;
+    uint64_t arrived_us;
+    uint32_t charge_bytes;             /* against PIPELINE_BYTES */
+    uint32_t work_bytes, buffer_bytes; /* against those shares of the budget */
+    uint8_t kind, state;
+    bool alone;      /* nothing else of its connection runs meanwhile */
+    bool ends_input; /* the last of those that arrived together */
+    bool repeated;
+    bool won; /* its first run won the right to refill the item */
+    _Atomic uint8_t retention;
+    uint8_t *spilled; /* its key and value, when they do not fit below */
+    struct proto_context context;
+    uint8_t bytes[PENDING_INLINE_BYTES];
+    struct proto_admin admin;
+
+    /* Written by the thread that completes it. */
+    struct result result;
+    uint32_t value_bytes; /* reserved for the value that it carries or brings */
+    uint8_t *spilled_result;
+    struct pending *next_finished;
+};
+
+#define BYTES_UNKNOWN UINT32_MAX
+
+/* A connection's part in the budget. */
+struct charges {
+    size_t buffer_bytes; /* of its requests */
+    size_t charged_buffer_bytes;
+    size_t output_bytes[BUDGET_SHARES];
+    uint32_t upload_bytes; /* reserved for the value that is coming in */
+    bool upload_refused;
+
+    uint32_t read_bytes, row_bytes;       /* what a read and a rewrite are expected to meet */
+    bool reads_large;                     /* its latest read did */
+    bool read_answered, rewrite_answered; /* since its pipeline was last empty */
+
+    bool queued; /* `claim` waits, or is granted and not yet used */
+    struct budget_claim claim;
+    struct event *granted;
+};
+
+struct connection {
+    struct worker *worker;
+    struct stream stream;
+    struct proto_parser parser;
+    struct output output;
+    struct buffer input; /* read and not yet parsed */
+    struct deferred resume;
+    uint64_t client;
+
+    /* Requests in order; those from `waiting` on have not started. */
+    struct pending *head, *tail, *waiting;
+    unsigned count, submitted, dropped, pinned;
+    unsigned reads; /* that have started */
+    size_t charge_bytes;
+    _Atomic size_t held_bytes; /* of the results that wait */
+    struct charges charges;
+    unsigned quiet_sweeps; /* in a row, at which the client owed something and had not moved */
+    unsigned unsent_bytes; /* in the kernel, at the latest of them */
+
+    bool unparsed; /* `input` may hold whole requests */
+    bool ending;   /* nothing more is read */
+    bool due;      /* all of some input has been answered, so the output should leave */
+    bool sends_large;
+    bool corked, gathered;
+    LIST_ENTRY(connection) in_gathered;
+    LIST_ENTRY(connection) in_corked;
+
+    /* Any thread may read these, under the worker's mutex. */
+    LIST_ENTRY(connection) in_worker;
+    _Atomic uint64_t active_us;
+    _Atomic(const char *) state;
+    bool closed;
+};
+
+struct key_sample {
+    uint64_t steady_us;
+    uint8_t size;
+    uint8_t bytes[KEY_MAX_BYTES];
+};
+
+#define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
+
+struct worker {
+    struct clients *clients;
+    const struct clients_config *config;
+    struct loop *loop;
+    unsigned index;
+    pthread_t thread;
+    struct event *wake, *sweep, *uncork;
+    bool draining;
+
+    struct buffer starting; /* of struct pending *: for the next turn to submit */
+    struct deferred submit;
+    unsigned submitted;
+    struct pending *pool;
+    unsigned pool_count;
+    struct spare_buffers spares;
+    LIST_HEAD(, connection) corked;
+
+    /* Connections with too few reads to hide the latency of memory; they are served together. */
+    LIST_HEAD(, connection) gathered;
+    struct deferred read_gathered;
+    bool reads_locally; /* as the node last said */
+
+    /* Requests that completed on other threads, and the workers for which this one did that. */
+    _Atomic(struct pending *) finished;
+    uint64_t to_wake;
+    struct deferred wake_others;
+
+    pthread_mutex_t mutex;
+    LIST_HEAD(, connection) connections;
+    struct buffer arrivals; /* of struct arrival, under the mutex */
+
+    /* Written by this worker alone, read by any. */
+    struct proto_counters proto_counters;
+    struct {
+        WORKER_COUNTERS(WORKER_COUNTER_FIELD)
+    } counters;
+
+    /* Written by this worker while it shares the lock, or by any turn. */
+    struct client_latencies fresh;
+    uint64_t local_reads; /* not yet in `fresh` */
+    uint64_t random;
+    unsigned until_sample, next_sample;
+    struct key_sample samples[KEY_SAMPLES_KEPT];
+
+    struct proto_request batch[BATCH_REQUESTS_MAX];
+    uint8_t input[PROTO_INPUT_BYTES + WORKER_READ_BYTES];
+};
+
+/* With one writer, a counter needs no locked instruction. */
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+static inline struct proto_writer *connection_writer(struct connection *connection)
+{
+    return output_writer(&connection->output, &connection->worker->spares);
+}
+
+static inline struct command *command_of(struct pending *pending)
+{
+    return &pending->submission.request.command;
+}
+
+static inline bool fetches(const struct command *command)
+{
+    return command->verb == VERB_GET || command->verb == VERB_VERSIONS_GET;
+}
+
+static inline bool only_reads(const struct command *command)
+{
+    return fetches(command) && !(command->options & OPTION_TOUCH);
+}
+
+/* ---- clients.c ---- */
+
+/* The calling thread's worker. Every turn after clients_open is taken by one. */
+extern _Thread_local struct worker *this_worker;
+
+/* Makes `other` look at its `finished` once this thread's turn is over. */
+void worker_wake_later(const struct worker *other);
+void worker_lost_connection(struct worker *worker);
+
+/* ---- connection.c ---- */
+
+/* Whatever is in flight: only once the node is closed. */
+void connection_destroy(struct connection *connection);
+/* The callback of `charges.granted`. */
+void connection_on_grant(evutil_socket_t descriptor, short what, void *context);
+void connections_uncork(struct worker *worker);
+/* Closes those that are idle or stalled. */
+void connections_sweep(struct worker *worker);
+void connections_drain(struct worker *worker);
+
+/* ---- intake.c ---- */
+
+/* How many more requests the connection may parse now. */
+size_t pipeline_room(const struct connection *connection);
+/* Answers or queues each request, and takes over its blob. */
+void pipeline_add(struct connection *connection, const struct proto_request *requests,
+                  size_t count);
+void pipeline_ungather(struct connection *connection);
+
+/* The worker's two deferred callbacks. */
+void pipelines_submit(struct deferred *deferred);
+void pipelines_read_gathered(struct deferred *deferred);
+
+/* ---- pipeline.c ---- */
+
+void pipeline_append(struct connection *connection, const struct proto_request *request,
+                     uint64_t arrived_us);
+/* Removes the first request. */
+void pipeline_pop(struct connection *connection);
+/* Outside a turn: writes the replies whose turn has come, and starts what may start. */
+void pipeline_advance(struct connection *connection);
+/* Only while none is submitted, or the node is closed. */
+void pipeline_clear(struct connection *connection);
+
+/* Takes in the worker's `finished`. */
+void pipelines_collect(struct worker *worker);
+void pipelines_free_pool(struct worker *worker);
+
+/* ---- charges.c ---- */
+
+/* Where these three return false, the connection is resumed when it is worth asking again. */
+
+/* The parser's `admit_value`. The request that the value ends in takes over `upload_bytes`. */
+bool charge_upload(struct proto_parser *parser, size_t size);
+bool charge_start(struct pending *pending);
+/* For a dropped read, whose size is known. */
+bool charge_repeat(struct pending *head, bool may_queue);
+
+/* Gives back an upload that made no request. */
+void charge_end_upload(struct connection *connection);
+/* On the completing thread: fits the reservation to a value. False if there is no room for it. */
+bool charge_result(struct pending *pending, uint32_t size, bool forced);
+/* When the node has given the request back. */
+void charge_finish(struct pending *pending, const struct result *result);
+/* Gives back what the request has reserved. */
+void charge_release(struct pending *pending);
+/* Passes its `value_bytes` to the output. */
+void charge_output(struct pending *pending);
+/* For a value that goes straight to the output. */
+bool charge_large_reply(struct connection *connection, uint32_t size);
+
+/* Raises what the request counts for among its connection's buffers. */
+static inline void charge_buffer(struct pending *pending, size_t bytes)
+{
+    if (bytes <= pending->buffer_bytes)
+        return;
+    pending->connection->charges.buffer_bytes += bytes - pending->buffer_bytes;
+    pending->buffer_bytes = (uint32_t)bytes;
+}
+
+/* Brings the charges for buffers and output up to date, and `output.lean`. */
+void charge_review(struct connection *connection);
+/* Of a stalled connection: true if it holds what others wait for, and must now be closed. */
+bool charge_yield(const struct connection *connection);
+/* After pipeline_clear. */
+void charges_close(struct connection *connection);
+
+/* ---- key_dump.c ---- */
+
+/* Leaves the first scan in the request's command. */
+void key_dump_begin(struct pending *pending);
+/* True if it left another scan there, false if the reply is complete. */
+bool key_dump_continue(struct pending *pending, const struct result *result);
+
+#endif

@@ -1,0 +1,176 @@
+#include "log/log.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <time.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "log/log_queue.h"
+
+/* Kinds that collide share one allowance. */
+#define LOG_KINDS 251
+
+static struct allowance {
+    uint64_t period;
+    unsigned written, dropped;
+} allowances[LOG_KINDS];
+
+#define VERBOSITY_MAX 2 /* as memcached's */
+
+#define NEWS_KEPT 32
+#define NEWS_PERIOD_S 60
+
+static struct news {
+    uint64_t hash;
+    uint64_t until;
+} recent_news[NEWS_KEPT];
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool timestamps;
+static atomic_uint current_verbosity;
+
+static void put_prefix(struct buffer *out, enum log_level level)
+{
+    static const char *const names[] = {"error", "warning", "info"};
+    if (!timestamps) {
+        buffer_printf(out, "ringcached: ");
+        return;
+    }
+    struct timespec now;
+    struct tm fields;
+    char date[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &fields));
+    buffer_printf(out, "%s.%03ldZ %s: ", date, now.tv_nsec / 1000000, names[level]);
+}
+
+static void emit(void (*put)(const void *line, size_t size), enum log_level level, const char *line,
+                 unsigned dropped)
+{
+    struct buffer out = {0};
+    put_prefix(&out, level);
+    for (size_t i = 0; line[i] && i < LOG_LINE_MAX_BYTES; i++) {
+        uint8_t byte = (uint8_t)line[i];
+        if (iscntrl(byte))
+            buffer_printf(&out, "\\x%02x", byte);
+        else
+            buffer_put_u8(&out, byte);
+    }
+    if (dropped)
+        buffer_printf(&out, " (%u earlier lines like this one were left out)", dropped);
+    buffer_put_u8(&out, '\n');
+    put(out.bytes, out.size);
+    buffer_free(&out);
+}
+
+/* With the mutex. */
+static void emit_losses(void)
+{
+    static uint64_t told;
+    uint64_t lost = log_queue_dropped();
+    if (lost == told || !log_queue_empty())
+        return;
+    char line[96];
+    snprintf(line, sizeof line, "%" PRIu64 " lines were lost: standard error did not take them",
+             lost - told);
+    emit(log_queue_put, LOG_LEVEL_WARNING, line, 0);
+    told = lost;
+}
+
+static struct allowance *allowance_of(const char *kind)
+{
+    unsigned hash = 0;
+    for (; *kind; kind++)
+        if (!isdigit((uint8_t)*kind))
+            hash = hash * 31 + (uint8_t)*kind;
+    return &allowances[hash % LOG_KINDS];
+}
+
+static void emit_limited(enum log_level level, const char *kind, const char *line)
+{
+    uint64_t now_s = instant_steady_us() / SECOND_US;
+    struct allowance *allowance = allowance_of(kind);
+    pthread_mutex_lock(&mutex);
+    if (now_s - allowance->period >= LOG_PERIOD_S) {
+        allowance->period = now_s;
+        allowance->written = 0;
+    }
+    emit_losses();
+    if (allowance->written < LOG_BURST_LINES) {
+        emit(log_queue_put, level, line, allowance->dropped);
+        allowance->written++;
+        allowance->dropped = 0;
+    } else {
+        allowance->dropped++;
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+void log_line(enum log_level level, const char *format, ...)
+{
+    char line[LOG_LINE_MAX_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    emit_limited(level, format, line);
+}
+
+void log_text(enum log_level level, const char *line)
+{
+    emit_limited(level, line, line);
+}
+
+void log_news(enum log_level level, const char *line)
+{
+    uint64_t hash = XXH3_64bits(line, strlen(line));
+    uint64_t now_s = instant_steady_us() / SECOND_US;
+    bool known = false;
+    pthread_mutex_lock(&mutex);
+    struct news *oldest = recent_news;
+    for (struct news *news = recent_news; news < recent_news + NEWS_KEPT; news++) {
+        known |= news->hash == hash && news->until > now_s;
+        if (news->until < oldest->until)
+            oldest = news;
+    }
+    if (!known)
+        *oldest = (struct news){.hash = hash, .until = now_s + NEWS_PERIOD_S};
+    pthread_mutex_unlock(&mutex);
+    if (!known)
+        log_text(level, line);
+}
+
+void log_exit(int status, const char *line)
+{
+    emit(log_queue_put_last, LOG_LEVEL_ERROR, line, 0);
+    _exit(status);
+}
+
+void log_fatal(const char *line)
+{
+    log_exit(EXIT_FAILURE, line);
+}
+
+void log_start_timestamps(void)
+{
+    timestamps = true;
+}
+
+void log_set_verbosity(unsigned verbosity)
+{
+    current_verbosity = MIN(verbosity, VERBOSITY_MAX);
+}
+
+unsigned log_verbosity(void)
+{
+    return current_verbosity;
+}

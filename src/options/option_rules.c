@@ -1,0 +1,302 @@
+/* What one option demands of another, and the settings that follow from several. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/check.h"
+#include "log/log.h"
+#include "options/listen.h"
+#include "options/option_table.h"
+#include "textfile/text_file.h"
+
+#define ZONE_MAX_BYTES 64
+#define DATA_FILE_SUFFIX ".ringcached"
+
+/* ---- Policies ---- */
+
+static bool set_policy_field(struct policy *policy, const char *key, const char *value)
+{
+    if (strcmp(key, "conflicts") == 0) {
+        policy->siblings = strcmp(value, "siblings") == 0;
+        return policy->siblings || strcmp(value, "ordered") == 0;
+    }
+    uint8_t *field = NULL;
+    if (strcmp(key, "read-quorum") == 0)
+        field = &policy->read_quorum;
+    else if (strcmp(key, "write-quorum") == 0)
+        field = &policy->write_quorum;
+    else if (strcmp(key, "durability") == 0)
+        field = &policy->durability;
+    else if (strcmp(key, "degrade") == 0)
+        field = &policy->degrade;
+    uint64_t number;
+    if (!field || !option_parse_number(option_named(key, false), value, &number))
+        return false;
+    *field = (uint8_t)number;
+    return true;
+}
+
+static bool parse_rule(struct policy_rule *rule, char *rest, const char *whole)
+{
+    const char *prefix = text_trim(strsep(&rest, ","));
+    if (!*prefix || strlen(prefix) > KEY_MAX_BYTES || !rest)
+        return log_failure("--policy takes PREFIX,KEY=VALUE,... with a prefix of 1 to %d bytes, "
+                           "not \"%s\"",
+                           KEY_MAX_BYTES, whole);
+    rule->prefix_size = (uint8_t)strlen(prefix);
+    memcpy(rule->prefix, prefix, rule->prefix_size);
+    bool sets_degrade = false;
+    while (rest) {
+        char *value = strsep(&rest, ",");
+        const char *key = text_trim(strsep(&value, "="));
+        if (!value || !set_policy_field(&rule->policy, key, text_trim(value)))
+            return log_failure("--policy %s: cannot set \"%s\" to \"%s\"; see --help", whole, key,
+                               value ? value : "");
+        sets_degrade |= strcmp(key, "degrade") == 0;
+    }
+    if (rule->policy.siblings && sets_degrade && rule->policy.degrade != DEGRADE_ALL)
+        return log_failure("--policy %s: conflicts=siblings always has degrade=all", whole);
+    return true;
+}
+
+static bool complete_policies(struct options *options)
+{
+    options->policy = (struct policy){.read_quorum = (uint8_t)options->read_quorum,
+                                      .write_quorum = (uint8_t)options->write_quorum,
+                                      .durability = (uint8_t)options->durability,
+                                      .degrade = (uint8_t)options->degrade};
+    options->rules = must_calloc(options->policies.count, sizeof *options->rules);
+    for (; options->rule_count < options->policies.count; options->rule_count++) {
+        const char *text = options->policies.items[options->rule_count];
+        struct policy_rule *rule = &options->rules[options->rule_count];
+        rule->policy = options->policy;
+        char *copy = must_strdup(text);
+        bool ok = parse_rule(rule, copy, text);
+        free(copy);
+        if (!ok)
+            return false;
+        for (const struct policy_rule *other = options->rules; other < rule; other++)
+            if (other->prefix_size == rule->prefix_size &&
+                memcmp(other->prefix, rule->prefix, rule->prefix_size) == 0)
+                return log_failure("--policy %s: that prefix already has a policy", text);
+    }
+    return true;
+}
+
+/* ---- Addresses ---- */
+
+static bool check_address(const char *option, const char *text, bool reachable)
+{
+    struct address address;
+    if (!text)
+        return true;
+    if (!address_parse(&address, text, 0))
+        return log_failure("%s takes HOST:PORT or [IPV6]:PORT, not \"%s\"", option, text);
+    if (reachable && address_is_wildcard(&address))
+        return log_failure("%s needs the address of one host, not \"%s\"", option, text);
+    return true;
+}
+
+/* An address that others can dial: a wildcard takes the host of `fallback`, or the machine's. */
+static char *reachable_text(struct address address, const char *fallback)
+{
+    unsigned port = address.port;
+    if (address_is_wildcard(&address) && !(fallback && address_parse(&address, fallback, 0)))
+        gethostname(address.host, sizeof address.host - 1);
+    address.port = port;
+    char text[ADDRESS_TEXT_BYTES];
+    address_format(&address, text);
+    return must_strdup(text);
+}
+
+static bool complete_port(struct options *options)
+{
+    if (options->udp_port) {
+        options_notice(options, "-U (--udp-port): UDP is not served; clients must use TCP");
+        if (!options_given(options, "port"))
+            options->port = options->udp_port;
+        options->udp_port = 0;
+    }
+    if (options->port != PORT_ANY)
+        return true;
+    if (!options->data_dir && !options->memory_only && !options->disk_limit_mb &&
+        !options->unix_socket && !options->router) {
+        options_notice(options, "-p -1 without --data-dir: items are kept in memory only");
+        options->memory_only = true;
+    }
+    options->port = address_free_port();
+    return options->port || log_failure("-p -1: no port is free");
+}
+
+static bool overlap(const struct address *one, const struct address *other)
+{
+    bool same_family = !strchr(one->host, ':') == !strchr(other->host, ':');
+    return one->port == other->port &&
+           (!*one->host || !*other->host || strcmp(one->host, other->host) == 0 ||
+            (same_family && (address_is_wildcard(one) || address_is_wildcard(other))));
+}
+
+/* `taken` is the address of another option, or NULL. */
+static bool check_apart(const struct address *address, const char *option, const char *taken)
+{
+    struct address other;
+    return !taken || !address_parse(&other, taken, 0) || !overlap(address, &other) ||
+           log_failure("%s %s: another option has that port too", option, taken);
+}
+
+/* Against the items of --listen before it. One that only repeats another is harmless. */
+static bool check_listener(const struct options *options, const struct client_listener *listener,
+                           size_t index)
+{
+    for (size_t i = 0; i < index; i++) {
+        struct client_listener other;
+        CHECK(client_listener_parse(&other, options, options->listen.items[i]));
+        bool repeats = strcmp(other.address.host, listener->address.host) == 0 &&
+                       client_terms_equal(other.terms, listener->terms);
+        if (other.wanted && !repeats && overlap(&other.address, &listener->address))
+            return log_failure("-l %s: %s has that port too", options->listen.items[index],
+                               options->listen.items[i]);
+    }
+    return check_apart(&listener->address, "--peer-listen", options->peer_listen) &&
+           check_apart(&listener->address, "--http-listen", options->http_listen);
+}
+
+static bool complete_listeners(struct options *options)
+{
+    struct address http;
+    if (options->http_listen && address_parse(&http, options->http_listen, 0) &&
+        !check_apart(&http, "--peer-listen", options->peer_listen))
+        return false;
+    for (size_t i = 0; i < options->listen.count; i++) {
+        struct client_listener listener;
+        if (!client_listener_parse(&listener, options, options->listen.items[i]))
+            return false;
+        if (!listener.wanted)
+            continue;
+        if (!check_listener(options, &listener, i))
+            return false;
+        if (!options->first_port)
+            options->first_port = listener.address.port;
+        if (!options->advertise_client)
+            options->advertise_client = reachable_text(listener.address, options->advertise);
+    }
+    return options->first_port || options->unix_socket ||
+           log_failure(
+               "-p 0 leaves nothing to listen on, since UDP is not served: give a port, or -s");
+}
+
+static bool complete_addresses(struct options *options)
+{
+    if (!check_address("--peer-listen", options->peer_listen, false) ||
+        !check_address("--http-listen", options->http_listen, false) ||
+        !check_address("--advertise", options->advertise, true) ||
+        !check_address("--advertise-client", options->advertise_client, true))
+        return false;
+    for (size_t i = 0; i < options->join.count; i++)
+        if (!check_address("--join", options->join.items[i], true))
+            return false;
+    struct address peer;
+    if (!options->advertise && options->peer_listen &&
+        address_parse(&peer, options->peer_listen, 0))
+        options->advertise = reachable_text(peer, NULL);
+
+    return complete_listeners(options);
+}
+
+/* ---- Where the data goes ---- */
+
+/* FILE:SIZE, and perhaps the kind of pages that memcached keeps there. Cuts `text` to FILE. */
+static bool parse_ext_path(char *text, uint64_t *size_mb)
+{
+    char *rest = text;
+    strsep(&rest, ":");
+    return *text && rest &&
+           option_parse_number(option_named("disk-limit", false), strsep(&rest, ":"), size_mb) &&
+           *size_mb;
+}
+
+static bool complete_storage(struct options *options)
+{
+    if (options->memory_only || options->router) {
+        if (options->memory_file)
+            text_list_add(&options->ignored, "-e (--memory-file)");
+        if (options->ext_paths.count)
+            text_list_add(&options->ignored, "-o ext_path");
+        return true;
+    }
+    uint64_t largest_mb = 0, size_mb;
+    for (size_t i = 0; i < options->ext_paths.count; i++) {
+        char *file = must_strdup(options->ext_paths.items[i]);
+        bool ok = parse_ext_path(file, &size_mb);
+        if (ok && size_mb > largest_mb) {
+            largest_mb = size_mb;
+            free(options->data_file);
+            options->data_file = must_strdup(file);
+        }
+        free(file);
+        if (!ok)
+            return log_failure("-o ext_path takes FILE:SIZE, such as /data/file:64g, not \"%s\"",
+                               options->ext_paths.items[i]);
+    }
+    if (options->ext_paths.count > 1)
+        options_notice(options, "of the ext_path files only the largest is used: %s",
+                       options->data_file);
+    if (!options_given(options, "disk-limit"))
+        options->disk_limit_mb = largest_mb;
+
+    if (options->data_dir) {
+        free(options->data_file);
+        options->data_file = NULL;
+    } else if (!options->data_file && options->memory_file) {
+        options->data_file = must_strdup(options->memory_file);
+    }
+    if (options->data_file) {
+        struct buffer path = {0};
+        buffer_printf(&path, "%s" DATA_FILE_SUFFIX, options->data_file);
+        options->data_dir = (char *)path.bytes;
+    }
+    return true;
+}
+
+/* ---- Combinations ---- */
+
+static bool check_combinations(const struct options *o)
+{
+    const struct {
+        bool broken;
+        const char *message;
+    } rules[] = {
+        {o->sasl && !o->auth_file,
+         "-S (--enable-sasl) needs a file of USER:PASSWORD lines, as Cyrus SASL's database is not "
+         "read: give -Y FILE, or set MEMCACHED_SASL_PWDB"},
+        {o->tls && !o->tls_chain, "-Z (--enable-ssl) needs -o ssl_chain_cert=FILE"},
+        {o->tls && o->tls_verify_mode > 1 && !o->tls_ca,
+         "-o ssl_verify_mode needs -o ssl_ca_cert=FILE"},
+        {o->memory_only && o->disk_limit_mb, "--disk-limit has no meaning under --memory-only"},
+        {o->router && !o->join.count, "--router needs --join"},
+        {o->router && (o->peer_listen || o->expect),
+         "--router takes neither --peer-listen nor --expect: it is not a member"},
+        {o->advertise && !o->peer_listen, "--advertise needs --peer-listen"},
+        {o->join.count && !o->router && !o->peer_listen, "--join needs --peer-listen, or --router"},
+        {o->expect && !o->join.count, "--expect needs --join"},
+        {o->expect > o->join.count, "--expect needs that many addresses in --join"},
+        {o->peer_listen && !o->secret_file, "--peer-listen needs --secret-file"},
+        {o->router && !o->secret_file, "--router needs --secret-file"},
+        {o->peer_listen && !o->data_dir,
+         "--peer-listen needs --data-dir, where the node keeps its identity"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (rules[i].broken)
+            return log_failure("%s", rules[i].message);
+    if (o->zone && strlen(o->zone) > ZONE_MAX_BYTES)
+        return log_failure("--zone takes at most %d bytes", ZONE_MAX_BYTES);
+    return true;
+}
+
+bool options_complete(struct options *options)
+{
+    const char *sasl_users = getenv("MEMCACHED_SASL_PWDB");
+    if (options->sasl && !options->auth_file && sasl_users)
+        options->auth_file = must_strdup(sasl_users);
+    return complete_storage(options) && complete_port(options) && check_combinations(options) &&
+           complete_addresses(options) && complete_policies(options);
+}

@@ -1,0 +1,89 @@
+/* The daemon's settings, from the command line and --config. They are fixed once it serves. */
+#ifndef OPTIONS_OPTIONS_H
+#define OPTIONS_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "quorum/policy.h"
+
+#define OPTION_ROWS_MAX 128
+#define PORT_ANY 65536 /* what -1 stands for, until a free port is found */
+
+struct text_list {
+    char **items;
+    size_t count;
+    bool replaceable; /* it came from a default or a file, and gives way to what is set later */
+};
+
+/* A text is NULL when its option is absent and has no default. */
+struct options {
+    /* Clients. */
+    struct text_list listen;
+    uint64_t port, unix_mask, conn_limit, backlog, threads, item_max_bytes, protocol;
+    uint64_t idle_timeout_s, stall_timeout_s;
+    char *unix_socket, *auth_file, *advertise_client;
+    bool sasl, shutdown_enabled, flush_disabled, dump_disabled;
+
+    /* Client TLS. */
+    bool tls, tls_session_cache;
+    char *tls_chain, *tls_key, *tls_ca, *tls_ciphers;
+    uint64_t tls_verify_mode, tls_min_version, tls_key_format;
+
+    /* Storage. */
+    char *data_dir; /* after data_place_prepare, NULL only on a node that keeps nothing */
+    char *memory_file;
+    struct text_list ext_paths;
+    uint64_t memory_mb, disk_limit_mb, hint_limit_mb, flush_interval_ms, durability;
+    bool memory_only, no_eviction;
+
+    /* The ring. */
+    char *peer_listen, *advertise, *secret_file, *zone;
+    struct text_list join, policies;
+    uint64_t expect, replicas, partitions, weight_milli, read_quorum, write_quorum;
+    uint64_t degrade, admission_p99_ms;
+    bool router;
+
+    /* The process. */
+    char *user, *pid_file, *log_file, *http_listen;
+    uint64_t verbosity, udp_port;
+    bool daemonize, lock_memory, core_dumps;
+    bool help, version, license, check_config;
+    bool reference;
+
+    /* Derived. */
+    struct policy policy;
+    struct policy_rule *rules;
+    size_t rule_count;
+    unsigned first_port; /* of the first TCP listener for clients */
+    char *data_file;     /* of -e or ext_path, if `data_dir` was named after it */
+    bool given[OPTION_ROWS_MAX];
+    struct text_list notices; /* where the node does other than the options seem to say */
+    struct text_list ignored; /* names of accepted options that have no effect here */
+};
+
+/* False after logging one line that names the cause. Call options_free in either case. */
+bool options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);
+
+/* Whether the option of that long name was given, and is not just at its default. */
+bool options_given(const struct options *options, const char *name);
+
+static inline bool options_evict(const struct options *options)
+{
+    return (options->memory_only || options->disk_limit_mb) && !options->no_eviction;
+}
+
+/* --help, and the tables of the manual's page. */
+void options_print_help(struct buffer *out);
+void options_print_reference(struct buffer *out);
+/* Those that should be alike on all nodes, as one line. */
+void options_print_shared(const struct options *options, struct buffer *out);
+
+/* Every setting, under its name in `stats settings`. No value is empty or a secret. */
+void options_visit(const struct options *options,
+                   void (*visit)(void *context, const char *name, const char *value),
+                   void *context);
+
+#endif

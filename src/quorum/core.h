@@ -25,15 +25,6 @@
 #define RUNS_KEPT 32
 #define EVENT_KINDS 8
 
-/* What a node's store can take, from best to worst. */
-enum room {
-    ROOM_AMPLE,
-    ROOM_FULL,     /* only tombstones */
-    ROOM_EVICTING, /* writers must wait for an eviction, which it goes on serving */
-    ROOM_BEHIND,   /* writers should wait for its disk */
-    ROOM_NONE,     /* it refuses every row */
-};
-
 /* Writers wait for voters, or are refused. A future owner that is out of space just drops out. */
 static inline bool room_follows(enum room room, bool voter)
 {

@@ -178,12 +178,12 @@ enum room lead_room_for(const struct lead *lead, unsigned write_quorum)
 {
     enum room own = lead->node->self.room;
     if (own != ROOM_AMPLE)
-        return own == ROOM_FULL && !lead_should_yield(lead) ? ROOM_FULL : ROOM_BEHIND;
+        return own == ROOM_FULL && !lead_should_yield(lead) ? ROOM_FULL : ROOM_BACKLOGGED;
     unsigned full = 0, behind = 0;
     FOR_EACH_BIT (slot, lead->remote & voters_all(state_voters(&lead->partition->accepted))) {
         const struct contact *contact = lead->followers[slot].contact;
         if (contact->room == ROOM_EVICTING && contact->peer->up && !contact->stalled)
-            return ROOM_BEHIND;
+            return ROOM_BACKLOGGED;
         full |= (unsigned)(contact->room == ROOM_FULL && contact->peer->up) << slot;
         behind |= (unsigned)(contact->room > ROOM_FULL) << slot;
     }
@@ -191,7 +191,8 @@ enum room lead_room_for(const struct lead *lead, unsigned write_quorum)
      */
     if (!(full | behind) || suffice(lead, lead_up(lead) & ~full & ~behind, write_quorum))
         return ROOM_AMPLE;
-    return full && !suffice(lead, lead_up(lead) & ~full, write_quorum) ? ROOM_FULL : ROOM_BEHIND;
+    return full && !suffice(lead, lead_up(lead) & ~full, write_quorum) ? ROOM_FULL
+                                                                       : ROOM_BACKLOGGED;
 }
 
 unsigned lead_spared(const struct lead *lead, unsigned write_quorum)

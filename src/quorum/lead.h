@@ -116,7 +116,8 @@ unsigned lead_durably_in_step(const struct lead *lead, uint64_t ordinal);
 unsigned lead_working(const struct lead *lead);
 /* Whether this node is unfit to lead, and a majority is fit without it. */
 bool lead_should_yield(const struct lead *lead);
-/* ROOM_AMPLE, ROOM_FULL or ROOM_BEHIND, for enough owners to make a majority and `write_quorum`. */
+/* ROOM_AMPLE, ROOM_FULL or ROOM_BACKLOGGED, for enough owners to make a majority and
+ * `write_quorum`. */
 enum room lead_room_for(const struct lead *lead, unsigned write_quorum);
 /* The followers that are full, if a row can do without them. */
 unsigned lead_spared(const struct lead *lead, unsigned write_quorum);

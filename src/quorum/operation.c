@@ -97,9 +97,9 @@ static bool admit(struct lead *lead, const struct order *order, const struct row
         }
         /* An owner that answers is attached as soon as it has room. */
         if (mask_count(lead_up(lead) & owners) < needed)
-            room = ROOM_BEHIND;
+            room = ROOM_BACKLOGGED;
     }
-    if (room == ROOM_BEHIND)
+    if (room == ROOM_BACKLOGGED)
         *step = STEP_LATER;
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
         *step = refuse(lead, order, STATUS_NO_SPACE);

@@ -173,14 +173,14 @@ static enum room room_now(const struct node *node)
 {
     if (!node->store || node->withdrawn)
         return ROOM_NONE;
-    enum store_room room = store_room(node->store);
-    if (room == STORE_ROOMY)
+    enum room room = store_room(node->store);
+    if (room == ROOM_AMPLE)
         return ROOM_AMPLE;
     /* Under a limit the buffers are so small that the writes in flight can swamp them. */
     if (store_excess_bytes(node->store) ||
-        (room == STORE_SWAMPED && !node->self.stalled && ring_all_evict(node->ring)))
+        (room == ROOM_NONE && !node->self.stalled && ring_all_evict(node->ring)))
         return ROOM_EVICTING;
-    return room == STORE_FULL ? ROOM_FULL : room == STORE_BEHIND ? ROOM_BEHIND : ROOM_NONE;
+    return room;
 }
 
 void route_update_status(struct node *node, bool force)

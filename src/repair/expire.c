@@ -58,7 +58,7 @@ void expire_review(struct lead *lead)
         return;
     /* Small partitions are cheap, and many may come due at once. */
     bool small = store_summary(node->store, partition->index)->items < 64;
-    if (lead_room(lead) == ROOM_BEHIND ||
+    if (lead_room(lead) == ROOM_BACKLOGGED ||
         (!small && (node->sweeps >= SWEEPS_MAX ||
                     !admission_reserve(node->admission, TASK_EXPIRY, node->now.steady_us)))) {
         core_review_at(node, partition, node->now.steady_us + 1);

@@ -249,13 +249,13 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
             prospects[count++] = (struct prospect){partition->oldest_born, i, generation};
     }
     /* The births of rows from before the start are known only once they have been read. */
-    if (warming && store->limits.room == STORE_ROOMY)
+    if (warming && store->limits.room == ROOM_AMPLE)
         count = 0;
     qsort(prospects, count, sizeof *prospects, by_age);
     for (size_t i = 0; i < count; i++) {
         unsigned first = prospects[i].generation;
         bool hurry =
-            store->limits.room != STORE_ROOMY && first + 2 * HURRY_GENERATIONS < store->ages.count;
+            store->limits.room != ROOM_AMPLE && first + 2 * HURRY_GENERATIONS < store->ages.count;
         unsigned span = hurry ? HURRY_GENERATIONS : 1;
         const struct generation *generation = &store->ages.generations[first + span - 1];
         const struct store_summary *summary = store_summary(store, prospects[i].partition);

@@ -58,7 +58,7 @@ static bool is_due(const struct store *store)
         return has_changes(store) || drain->untidy;
     if (store->limits.pressed && (has_changes(store) || drain->untidy))
         return rested_us > REST_US ||
-               (store->limits.awaits_drain && store_room(store) == STORE_BEHIND);
+               (store->limits.awaits_drain && store_room(store) == ROOM_BACKLOGGED);
     return (store->dirty_bytes || drain->untidy || drain->cleared) && rested_us > REST_US &&
            idle_us(store) > IDLE_US;
 }

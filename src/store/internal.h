@@ -110,7 +110,7 @@ struct limits {
     uint64_t journal_bytes; /* likewise, since the checkpoint */
     uint64_t queue_bytes;   /* writers wait above this, appended and not written */
     double cost;            /* bytes of RAM or disk for each of `weight` */
-    enum store_room room;   /* as far as space decides it */
+    enum room room;         /* as far as space decides it */
     bool pressed;           /* space is short, so drains should not wait */
     bool awaits_drain;      /* it is the files that lack space, which a checkpoint may give */
     bool evicting;          /* rows are over the mark, so sweeps should not wait */

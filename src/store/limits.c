@@ -141,7 +141,7 @@ static void note_filesystem(struct store *store, uint64_t spare)
     limits->full = full;
 }
 
-static enum store_room review_filesystem(struct store *store)
+static enum room review_filesystem(struct store *store)
 {
     const struct disk_space *space = &store->status.space;
     /* Free space inside one of the table's files is no use to the others, or to the journal. */
@@ -153,8 +153,8 @@ static enum store_room review_filesystem(struct store *store)
     store->limits.journal_bytes = MIN(store->limits.journal_bytes, MAX(spare / 2, MEGABYTE));
     store->limits.cramped = store->limits.low;
     if (store->limits.full)
-        return STORE_FULL;
-    return owed > spare ? STORE_BEHIND : STORE_ROOMY;
+        return ROOM_FULL;
+    return owed > spare ? ROOM_BACKLOGGED : ROOM_AMPLE;
 }
 
 /* The files as they are, whatever their rows should cost. */
@@ -171,20 +171,20 @@ static bool directory_is_crowded(struct store *store)
     return files + store->dirty_bytes + store->drain.flight_bytes > limit / 100 * 95;
 }
 
-static enum store_room review_capacity(struct store *store)
+static enum room review_capacity(struct store *store)
 {
     struct limits *limits = &store->limits;
     bool crowded = directory_is_crowded(store);
     limits->awaits_drain |= crowded;
     if (!crowded && !above(store, marks_of(store)->wait)) {
         limits->crowded_us = 0;
-        return STORE_ROOMY;
+        return ROOM_AMPLE;
     }
     if (!limits->crowded_us)
         limits->crowded_us = store->now.steady_us;
     if (!may_evict(store) || store->now.steady_us - limits->crowded_us > CROWDED_MAX_US)
-        return STORE_FULL;
-    return above(store, marks_of(store)->refuse) ? STORE_SWAMPED : STORE_BEHIND;
+        return ROOM_FULL;
+    return above(store, marks_of(store)->refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
 }
 
 void limits_review(struct store *store)
@@ -195,30 +195,29 @@ void limits_review(struct store *store)
     limits->dirty_bytes = MAX(item_bytes / 2, DIRTY_MIN_BYTES);
     limits->journal_bytes =
         MIN(MAX(2 * store->config.memory_bytes, JOURNAL_MIN_BYTES), JOURNAL_MAX_BYTES);
-    enum store_room filesystem = store->config.memory_only ? STORE_ROOMY : review_filesystem(store);
-    limits->awaits_drain = filesystem == STORE_BEHIND;
-    enum store_room capacity = review_capacity(store);
+    enum room filesystem = store->config.memory_only ? ROOM_AMPLE : review_filesystem(store);
+    limits->awaits_drain = filesystem == ROOM_BACKLOGGED;
+    enum room capacity = review_capacity(store);
     limits->room = MAX(filesystem, capacity);
-    limits->pressed = limits->room != STORE_ROOMY;
+    limits->pressed = limits->room != ROOM_AMPLE;
     limits->evicting = above(store, marks_of(store)->evict);
 }
 
-static enum store_room buffer_room(uint64_t bytes, uint64_t limit)
+static enum room buffer_room(uint64_t bytes, uint64_t limit)
 {
-    return bytes <= limit ? STORE_ROOMY : bytes <= limit + limit / 2 ? STORE_BEHIND : STORE_SWAMPED;
+    return bytes <= limit ? ROOM_AMPLE : bytes <= limit + limit / 2 ? ROOM_BACKLOGGED : ROOM_NONE;
 }
 
-enum store_room store_room(const struct store *store)
+enum room store_room(const struct store *store)
 {
     const struct limits *limits = &store->limits;
     if (store->config.memory_only)
         return limits->room;
     const struct store_progress *progress = &store->progress;
-    enum store_room dirty = buffer_room(store->dirty_bytes, limits->dirty_bytes);
-    enum store_room queue =
-        buffer_room(progress->appended - progress->written, limits->queue_bytes);
-    enum store_room journal =
+    enum room dirty = buffer_room(store->dirty_bytes, limits->dirty_bytes);
+    enum room queue = buffer_room(progress->appended - progress->written, limits->queue_bytes);
+    enum room journal =
         buffer_room(progress->appended - store->drain.checkpointed, limits->journal_bytes);
-    enum store_room keys = buffer_room(replay_keys(store), REPLAY_KEYS_MAX);
+    enum room keys = buffer_room(replay_keys(store), REPLAY_KEYS_MAX);
     return MAX(MAX(MAX(limits->room, dirty), MAX(queue, journal)), keys);
 }

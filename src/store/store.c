@@ -232,9 +232,9 @@ const struct store_progress *store_progress(const struct store *store)
 
 struct store_wait store_drain_wait(const struct store *store)
 {
-    enum store_room room = store_room(store);
+    enum room room = store_room(store);
     bool working = store->drain.stage != DRAIN_IDLE || store->drain.compacting;
-    return (struct store_wait){working && (room == STORE_BEHIND || room == STORE_SWAMPED),
+    return (struct store_wait){working && (room == ROOM_BACKLOGGED || room == ROOM_NONE),
                                store->status.table_calls + store->drains_finished};
 }
 
@@ -300,9 +300,9 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->disk_reusable_bytes = store->status.space.reusable_bytes;
     metrics->disk_free_bytes = store->status.space.free_bytes;
     metrics->disk_low = store->limits.low;
-    enum store_room room = store_room(store);
-    metrics->disk_full = room == STORE_FULL;
-    metrics->writes_held = room == STORE_BEHIND || room == STORE_SWAMPED;
+    enum room room = store_room(store);
+    metrics->disk_full = room == ROOM_FULL;
+    metrics->writes_held = room == ROOM_BACKLOGGED || room == ROOM_NONE;
 }
 
 const struct store_latencies *store_latencies(const struct store *store)

@@ -21,6 +21,7 @@
 #include "base/histogram.h"
 #include "base/instant.h"
 #include "base/metric.h"
+#include "model/room.h"
 #include "model/row.h"
 
 struct disk;
@@ -183,19 +184,13 @@ bool store_settle(struct store *store);
 
 /* ---- Limits ---- */
 
-enum store_room {
-    STORE_ROOMY,
-    STORE_BEHIND,  /* the write buffer is full: writers should wait */
-    STORE_SWAMPED, /* it is far over: take no row from anyone */
-    STORE_FULL,    /* no space: take only tombstones and states */
-};
-
-enum store_room store_room(const struct store *store);
+/* Never ROOM_EVICTING: see store_excess_bytes. ROOM_NONE while the write buffer is far overfull. */
+enum room store_room(const struct store *store);
 
 /*
  * About the bytes of rows that should go, by raising horizons, for the store to
  * keep within `disk_limit_bytes` or, if `memory_only`, within its RAM. It asks early enough to
- * stay out of STORE_FULL, and counts rows already under the floors as gone.
+ * stay out of ROOM_FULL, and counts rows already under the floors as gone.
  */
 uint64_t store_excess_bytes(const struct store *store);
 /* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */

@@ -31,7 +31,7 @@ struct disk *sim_disk_interface(struct sim_disk *disk);
 
 /* Applies to jobs that start from now on. */
 void sim_disk_set_delays(struct sim_disk *disk, struct sim_disk_delays delays);
-/* A full disk has only its reserve left, so the store comes to answer STORE_FULL. */
+/* A full disk has only its reserve left, so the store comes to answer ROOM_FULL. */
 void sim_disk_set_full(struct sim_disk *disk, bool full);
 /* A hung disk takes jobs and finishes none. */
 void sim_disk_set_hung(struct sim_disk *disk, bool hung);

@@ -269,8 +269,8 @@ static void many_times_the_limit_stays_within_it(void **state)
         for (uint64_t sent = 0; sent < config.disk_limit_bytes; number++) {
             do {
                 rig_evict_oldest(&rig, &horizon, sizes[i] / 2);
-                assert_int_not_equal(store_room(rig.store), STORE_FULL);
-            } while (store_room(rig.store) != STORE_ROOMY && usleep(100) == 0);
+                assert_int_not_equal(store_room(rig.store), ROOM_FULL);
+            } while (store_room(rig.store) != ROOM_AMPLE && usleep(100) == 0);
             rig_put(&rig, number, 2 * (uint64_t)number + 2, sizes[i]);
             sent += sizes[i];
             most = number % 16 ? most : MAX(most, space_taken(&rig));

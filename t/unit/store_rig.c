@@ -146,7 +146,7 @@ void rig_rest(struct rig *rig)
 void rig_await_room(struct rig *rig)
 {
     unsigned turns = 0;
-    while (store_room(rig->store) == STORE_BEHIND || store_room(rig->store) == STORE_SWAMPED)
+    while (store_room(rig->store) == ROOM_BACKLOGGED || store_room(rig->store) == ROOM_NONE)
         wait_a_turn(rig, 100, &turns);
 }
 

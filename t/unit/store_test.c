@@ -226,9 +226,9 @@ static void a_value_larger_than_ram_is_kept(void **state)
     struct rig rig;
     rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
     rig_put(&rig, 1, 10, 5 * MEGABYTE);
-    assert_int_equal(store_room(rig.store), STORE_SWAMPED);
+    assert_int_equal(store_room(rig.store), ROOM_NONE);
     rig_rest(&rig);
-    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    assert_int_equal(store_room(rig.store), ROOM_AMPLE);
     assert_int_equal(answer_for(&rig, 1, NULL), STORE_ON_DISK);
     assert_int_equal(rig_read(&rig, 1), 10);
     rig_close(&rig);
@@ -297,17 +297,17 @@ static void without_eviction_a_full_store_refuses_until_rows_go(void **state)
     rig_open_diskless(&rig, config);
     store_set_evicts(rig.store, STORE_EVICTS_ALONE);
     unsigned count = 0;
-    for (; store_room(rig.store) == STORE_ROOMY; count++) {
+    for (; store_room(rig.store) == ROOM_AMPLE; count++) {
         rig_put(&rig, count, 2, 100);
         rig_turn(&rig, 100);
     }
-    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_int_equal(store_room(rig.store), ROOM_FULL);
     assert_int_equal(store_excess_bytes(rig.store), 0);
     assert_int_equal(count_answers(&rig, 0, count, STORE_FOUND), count);
     assert_in_range(count, 6000, 8000);
     store_set_floors(rig.store, 0, 3, 0);
     rig_turn(&rig, 100);
-    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    assert_int_equal(store_room(rig.store), ROOM_AMPLE);
     rig_close(&rig);
 }
 
@@ -318,7 +318,7 @@ static void a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself(void **
     rig_open_diskless(&rig, config_of(2 * MEGABYTE, true));
     uint64_t horizon = 0;
     for (unsigned number = 0; number < 100000; number++) {
-        assert_int_equal(store_room(rig.store), STORE_ROOMY);
+        assert_int_equal(store_room(rig.store), ROOM_AMPLE);
         rig_put(&rig, number, number + 1, 100);
         if (number % 32 == 0)
             rig_evict_oldest(&rig, &horizon, 115);
@@ -335,15 +335,15 @@ static void a_store_told_to_evict_nothing_is_full_at_its_limit(void **state)
     struct rig rig;
     rig_open_diskless(&rig, config_of(MEGABYTE, true));
     store_set_evicts(rig.store, STORE_EVICTS_NOTHING);
-    for (unsigned number = 0; store_room(rig.store) == STORE_ROOMY; number++) {
+    for (unsigned number = 0; store_room(rig.store) == ROOM_AMPLE; number++) {
         rig_put(&rig, number, 2, 100);
         rig_turn(&rig, 100);
     }
-    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_int_equal(store_room(rig.store), ROOM_FULL);
     assert_int_equal(store_excess_bytes(rig.store), 0);
     store_set_evicts(rig.store, STORE_EVICTS_BY_HORIZONS);
     rig_turn(&rig, 100);
-    assert_int_equal(store_room(rig.store), STORE_BEHIND);
+    assert_int_equal(store_room(rig.store), ROOM_BACKLOGGED);
     assert_int_not_equal(store_excess_bytes(rig.store), 0);
     rig_close(&rig);
 }
@@ -403,11 +403,11 @@ static void a_full_disk_refuses_and_resumes(void **state)
     fill(&rig, 0, 100, 100);
     sim_disk_set_full(rig.sim, true);
     rig_turn(&rig, 100);
-    assert_int_equal(store_room(rig.store), STORE_FULL);
+    assert_int_equal(store_room(rig.store), ROOM_FULL);
     assert_true(rig_metrics(&rig).disk_low && rig_metrics(&rig).disk_full);
     sim_disk_set_full(rig.sim, false);
     rig_turn(&rig, 100);
-    assert_int_equal(store_room(rig.store), STORE_ROOMY);
+    assert_int_equal(store_room(rig.store), ROOM_AMPLE);
     rig_close(&rig);
 }
 

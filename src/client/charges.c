@@ -5,7 +5,7 @@
  *
  * A connection queues for the budget only with its first unanswered request, and so with nothing
  * in the node. Later requests take what is free, or wait until they are the first. Connections
- * therefore take turns while the budget is short.
+ * are therefore served in rotation while the budget is short.
  *
  * Nobody knows the size of a value before it is read. A request is charged what its connection's
  * earlier ones met, and the charge is corrected when the result comes.
@@ -15,10 +15,10 @@
 #include "base/check.h"
 #include "client/worker.h"
 
-/* Buffers of this size are any connection's due, so most never touch the budget. */
+/* Buffers up to this size are not charged, so most connections never touch the budget. */
 #define FREE_BUFFER_BYTES (8u << 10)
 /* A small value may be this much larger than expected, however short the budget is. */
-#define SURPRISE_BYTES 1024
+#define ESTIMATE_SLACK_BYTES 1024
 /* For a request with nothing to go by. */
 #define GUESS_BYTES (512u << 10)
 /* These bound the rewrites that a connection runs at once, should its rows suddenly be large. */
@@ -37,7 +37,7 @@ static void give_value(const struct connection *connection, uint32_t *bytes)
     *bytes = 0;
 }
 
-static void give_work(struct pending *pending)
+static void give_work(struct pending_request *pending)
 {
     if (pending->work_bytes)
         budget_give(budget_of(pending->connection), BUDGET_WORK, pending->work_bytes);
@@ -51,7 +51,7 @@ static void count_held(const struct connection *connection, size_t held[BUDGET_S
 {
     uint32_t upload_bytes = connection->charges.upload_bytes;
     held[budget_share_of_value(upload_bytes)] += upload_bytes;
-    for (const struct pending *pending = connection->head; pending; pending = pending->next)
+    for (const struct pending_request *pending = connection->head; pending; pending = pending->next)
         if (pending->state != PENDING_SUBMITTED)
             held[budget_share_of_value(pending->value_bytes)] += pending->value_bytes;
 }
@@ -88,7 +88,7 @@ static bool take(struct connection *connection, enum budget_share share, size_t 
     return false;
 }
 
-bool charge_yield(const struct connection *connection)
+bool charge_blocks_others(const struct connection *connection)
 {
     const struct charges *charges = &connection->charges;
     size_t held[BUDGET_SHARES];
@@ -98,7 +98,7 @@ bool charge_yield(const struct connection *connection)
         held[charges->claim.share] += charges->claim.bytes;
     for (int share = 0; share < BUDGET_SHARES; share++) {
         if (held[share] && budget_awaited(budget_of(connection), share)) {
-            /* Those that came with it may stall too, and a newcomer would wait out each of them. */
+            /* Claims queued with this one may stall too: do not make a new client wait for each. */
             budget_promote_latest(budget_of(connection), share);
             return true;
         }
@@ -143,7 +143,7 @@ static uint32_t expected(uint32_t learned)
     return learned == BYTES_UNKNOWN ? GUESS_BYTES : learned;
 }
 
-static bool reserve_value(struct pending *pending, uint32_t bytes, bool first)
+static bool reserve_value(struct pending_request *pending, uint32_t bytes, bool first)
 {
     if (!take(pending->connection, budget_share_of_value(bytes), bytes, first))
         return false;
@@ -151,7 +151,7 @@ static bool reserve_value(struct pending *pending, uint32_t bytes, bool first)
     return true;
 }
 
-bool charge_start(struct pending *pending)
+bool charge_start(struct pending_request *pending)
 {
     struct connection *connection = pending->connection;
     const struct charges *charges = &connection->charges;
@@ -184,19 +184,19 @@ bool charge_start(struct pending *pending)
     return true;
 }
 
-bool charge_repeat(struct pending *head, bool may_queue)
+bool charge_repeat(struct pending_request *head, bool may_queue)
 {
     uint32_t bytes = head->result.item_size;
     return bytes < BLOB_MIN_BYTES || reserve_value(head, bytes, may_queue);
 }
 
-bool charge_result(struct pending *pending, uint32_t size, bool forced)
+bool charge_result(struct pending_request *pending, uint32_t size, bool forced)
 {
     struct budget *budget = budget_of(pending->connection);
     if (size < BLOB_MIN_BYTES) {
         if (!command_of(pending)->blob)
             give_value(pending->connection, &pending->value_bytes);
-        return size <= pending->charge_bytes + SURPRISE_BYTES ||
+        return size <= pending->charge_bytes + ESTIMATE_SLACK_BYTES ||
                !budget_overdrawn(budget, BUDGET_BUFFERS);
     }
     enum budget_share share = budget_share_of_value(size);
@@ -218,7 +218,7 @@ static void learn(uint32_t *learned, uint32_t size)
     *learned = *learned == BYTES_UNKNOWN ? size : MAX(size, *learned - *learned / 16);
 }
 
-void charge_finish(struct pending *pending, const struct result *result)
+void charge_finish(struct pending_request *pending, const struct result *result)
 {
     struct charges *charges = &pending->connection->charges;
     const struct command *command = command_of(pending);
@@ -233,7 +233,7 @@ void charge_finish(struct pending *pending, const struct result *result)
     }
 }
 
-void charge_release(struct pending *pending)
+void charge_release(struct pending_request *pending)
 {
     give_work(pending);
     give_value(pending->connection, &pending->value_bytes);
@@ -241,7 +241,7 @@ void charge_release(struct pending *pending)
 
 /* ---- Output and buffers ---- */
 
-void charge_output(struct pending *pending)
+void charge_output(struct pending_request *pending)
 {
     uint32_t bytes = pending->value_bytes;
     pending->connection->charges.output_bytes[budget_share_of_value(bytes)] += bytes;
@@ -277,7 +277,7 @@ static void set_buffers(struct connection *connection, size_t bytes)
     *charged = bytes;
 }
 
-void charge_review(struct connection *connection)
+void charge_update(struct connection *connection)
 {
     const struct charges *charges = &connection->charges;
     struct output *output = &connection->output;

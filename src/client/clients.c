@@ -1,10 +1,11 @@
+/* The worker threads: starting and stopping them, dealing out connections, summing their counts. */
 #include "client/clients.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/check.h"
-#include "client/arrival.h"
+#include "client/worker.h"
 #include "log/log.h"
 #include "net/acceptor.h"
 
@@ -16,27 +17,27 @@ enum clients_phase {
     PHASE_HALTED,
 };
 
-struct listener {
+struct clients_listener {
     struct clients *clients;
     struct acceptor *acceptor;
-    struct client_terms terms;
+    struct listener_mode mode;
 };
 
 struct clients {
     struct clients_config config;
-    struct worker *workers[WORKERS_MAX];
-    struct listener listeners[CLIENT_TERMS_COUNT];
+    struct client_worker *workers[WORKERS_MAX];
+    struct clients_listener listeners[LISTENER_MODE_COUNT];
     uint64_t accepted;
     atomic_uint connections;
     _Atomic enum clients_phase phase;
     struct client_latencies latencies; /* under the node's lock */
 };
 
-_Thread_local struct worker *this_worker;
+_Thread_local struct client_worker *this_worker;
 
 /* ---- Workers ---- */
 
-void worker_wake_later(const struct worker *other)
+void worker_wake_later(const struct client_worker *other)
 {
     this_worker->to_wake |= UINT64_C(1) << other->index;
     loop_after_turn(this_worker->loop, &this_worker->wake_others);
@@ -44,38 +45,38 @@ void worker_wake_later(const struct worker *other)
 
 static void wake_others(struct deferred *deferred)
 {
-    struct worker *worker = CONTAINER_OF(deferred, struct worker, wake_others);
+    struct client_worker *worker = CONTAINER_OF(deferred, struct client_worker, wake_others);
     for (; worker->to_wake; worker->to_wake &= worker->to_wake - 1)
         event_active(worker->clients->workers[__builtin_ctzll(worker->to_wake)]->wake, 0, 0);
 }
 
-void worker_lost_connection(struct worker *worker)
+void worker_lost_connection(struct client_worker *worker)
 {
     worker->clients->connections--;
 }
 
-static void admit(struct worker *worker, const struct arrival *arrival)
+static void admit(struct client_worker *worker, const struct accepted_socket *socket)
 {
     counter_add(&worker->counters.total_connections, 1);
-    connection_admit(worker, arrival);
+    connection_admit(worker, socket);
 }
 
-static void admit_arrivals(struct worker *worker)
+static void admit_accepted(struct client_worker *worker)
 {
     pthread_mutex_lock(&worker->mutex);
-    struct buffer arrivals = worker->arrivals;
-    worker->arrivals = (struct buffer){0};
+    struct buffer accepted = worker->accepted;
+    worker->accepted = (struct buffer){0};
     pthread_mutex_unlock(&worker->mutex);
-    for (size_t at = 0; at < arrivals.size; at += sizeof(struct arrival))
-        admit(worker, (const struct arrival *)(const void *)(arrivals.bytes + at));
-    buffer_free(&arrivals);
+    for (size_t at = 0; at < accepted.size; at += sizeof(struct accepted_socket))
+        admit(worker, (const struct accepted_socket *)(const void *)(accepted.bytes + at));
+    buffer_free(&accepted);
 }
 
 static void on_wake(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
-    struct worker *worker = context;
-    admit_arrivals(worker);
+    struct client_worker *worker = context;
+    admit_accepted(worker);
     pipelines_collect(worker);
     enum clients_phase phase = worker->clients->phase;
     if (phase != PHASE_SERVING && !worker->draining)
@@ -103,9 +104,9 @@ static void *run_worker(void *context)
     return NULL;
 }
 
-static struct worker *worker_new(struct clients *clients, unsigned index, struct loop *main)
+static struct client_worker *worker_new(struct clients *clients, unsigned index, struct loop *main)
 {
-    struct worker *worker = must_calloc(1, sizeof *worker);
+    struct client_worker *worker = must_calloc(1, sizeof *worker);
     worker->clients = clients;
     worker->config = &clients->config;
     worker->random = worker->index = index;
@@ -122,9 +123,9 @@ static struct worker *worker_new(struct clients *clients, unsigned index, struct
     return worker;
 }
 
-static void worker_free(struct worker *worker)
+static void worker_free(struct client_worker *worker)
 {
-    admit_arrivals(worker);
+    admit_accepted(worker);
     pipelines_collect(worker);
     struct connection *connection, *next = LIST_FIRST(&worker->connections);
     while ((connection = next)) {
@@ -161,24 +162,24 @@ static void reject(struct clients *clients, int descriptor, bool encrypted)
              clients->config.connection_limit);
 }
 
-static void dispatch(void *context, int descriptor)
+static void assign_worker(void *context, int descriptor)
 {
-    const struct listener *listener = context;
+    const struct clients_listener *listener = context;
     struct clients *clients = listener->clients;
     if (clients->connections >= clients->config.connection_limit) {
-        reject(clients, descriptor, listener->terms.security != SECURITY_PLAIN);
+        reject(clients, descriptor, listener->mode.security != SECURITY_PLAIN);
         return;
     }
     clients->connections++;
-    struct worker *worker = clients->workers[clients->accepted % clients->config.workers];
-    struct arrival arrival = {descriptor, listener->terms,
-                              FIRST_CONNECTION_CLIENT + clients->accepted++};
+    struct client_worker *worker = clients->workers[clients->accepted % clients->config.workers];
+    struct accepted_socket socket = {descriptor, listener->mode,
+                                     FIRST_CONNECTION_CLIENT + clients->accepted++};
     if (worker == this_worker) {
-        admit(worker, &arrival);
+        admit(worker, &socket);
         return;
     }
     pthread_mutex_lock(&worker->mutex);
-    buffer_put(&worker->arrivals, &arrival, sizeof arrival);
+    buffer_put(&worker->accepted, &socket, sizeof socket);
     pthread_mutex_unlock(&worker->mutex);
     event_active(worker->wake, 0, 0);
 }
@@ -192,7 +193,7 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
     clients->config.proto.admit_value = charge_upload;
     this_worker = clients->workers[0] = worker_new(clients, 0, main);
     for (unsigned i = 1; i < config->workers; i++) {
-        struct worker *worker = clients->workers[i] = worker_new(clients, i, main);
+        struct client_worker *worker = clients->workers[i] = worker_new(clients, i, main);
         if (pthread_create(&worker->thread, NULL, run_worker, worker) != 0)
             log_fatal("cannot start the worker threads: lower --threads");
         pthread_setname_np(worker->thread, "worker");
@@ -203,10 +204,10 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
 void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct listener *listener = &clients->listeners[i];
-        *listener = (struct listener){.clients = clients, .terms = sets[i].terms};
+        struct clients_listener *listener = &clients->listeners[i];
+        *listener = (struct clients_listener){.clients = clients, .mode = sets[i].mode};
         listener->acceptor =
-            acceptor_open(clients->workers[0]->loop, &sets[i].sockets, dispatch, listener);
+            acceptor_open(clients->workers[0]->loop, &sets[i].sockets, assign_worker, listener);
     }
 }
 
@@ -257,12 +258,12 @@ static void latencies_add(struct client_latencies *total, const struct client_la
 void clients_tick(struct clients *clients)
 {
     for (unsigned i = 0; i < clients->config.workers; i++) {
-        struct worker *worker = clients->workers[i];
-        if (!worker->fresh.reads.count && !worker->fresh.writes.count)
+        struct client_worker *worker = clients->workers[i];
+        if (!worker->recent.reads.count && !worker->recent.writes.count)
             continue;
-        node_observe_reads(worker->config->turns->node, &worker->fresh.reads);
-        latencies_add(&clients->latencies, &worker->fresh);
-        worker->fresh = (struct client_latencies){0};
+        node_observe_reads(worker->config->turns->node, &worker->recent.reads);
+        latencies_add(&clients->latencies, &worker->recent);
+        worker->recent = (struct client_latencies){0};
     }
 }
 
@@ -270,7 +271,7 @@ void clients_latencies(const struct clients *clients, struct client_latencies *l
 {
     *latencies = clients->latencies;
     for (unsigned i = 0; i < clients->config.workers; i++)
-        latencies_add(latencies, &clients->workers[i]->fresh);
+        latencies_add(latencies, &clients->workers[i]->recent);
 }
 
 void clients_metrics(const struct clients *clients, struct client_metrics *metrics)
@@ -282,7 +283,7 @@ void clients_metrics(const struct clients *clients, struct client_metrics *metri
 #define COPY_BUDGET(name, kind, help) metrics->name = budget.name;
     BUDGET_METRICS(COPY_BUDGET)
     for (unsigned i = 0; i < clients->config.workers; i++) {
-        const struct worker *worker = clients->workers[i];
+        const struct client_worker *worker = clients->workers[i];
 #define ADD_OWN(name, kind, help) metrics->name += worker->counters.name;
 #define ADD_PROTO(name, kind, help) metrics->name += worker->proto_counters.name;
         WORKER_COUNTERS(ADD_OWN)
@@ -306,7 +307,7 @@ void clients_visit(struct clients *clients,
                    void (*visit)(void *context, const struct connection_view *view), void *context)
 {
     for (unsigned i = 0; i < clients->config.workers; i++) {
-        struct worker *worker = clients->workers[i];
+        struct client_worker *worker = clients->workers[i];
         const struct connection *connection;
         pthread_mutex_lock(&worker->mutex);
         LIST_FOREACH (connection, &worker->connections, in_worker) {

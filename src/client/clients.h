@@ -1,4 +1,7 @@
-/* The client side: listeners, and the workers that serve connections. */
+/*
+ * The client side: listeners, and the worker threads that serve connections. It reaches the node
+ * only through `turns`, and the rest of the daemon only through `administer`.
+ */
 #ifndef CLIENT_CLIENTS_H
 #define CLIENT_CLIENTS_H
 
@@ -12,19 +15,19 @@
 #define WORKERS_MAX 64
 
 /* What a listener demands of its clients. */
-struct client_terms {
+struct listener_mode {
     uint8_t security, dialect;
 };
 
-static inline bool client_terms_equal(struct client_terms one, struct client_terms other)
+static inline bool listener_mode_equal(struct listener_mode one, struct listener_mode other)
 {
     return one.security == other.security && one.dialect == other.dialect;
 }
 
-#define CLIENT_TERMS_COUNT (SECURITY_COUNT * PROTO_DIALECT_COUNT)
+#define LISTENER_MODE_COUNT (SECURITY_COUNT * PROTO_DIALECT_COUNT)
 
 struct client_sockets {
-    struct client_terms terms;
+    struct listener_mode mode;
     struct sockets sockets;
 };
 
@@ -45,7 +48,7 @@ struct clients_config {
 
 /* The first worker runs on `main`; the others get threads. */
 struct clients *clients_open(const struct clients_config *config, struct loop *main);
-/* Once. Takes the sockets over; no two sets have the same terms. */
+/* Once. Takes the sockets over; no two sets have the same mode. */
 void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count);
 /* Inside a turn, at every tick: hands the latest read times to admission control. */
 void clients_tick(struct clients *clients);

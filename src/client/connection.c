@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/check.h"
-#include "client/arrival.h"
+#include "client/worker.h"
 #include "log/log.h"
 
 /*
@@ -44,7 +44,7 @@ static void touch(struct connection *connection)
 
 static void disconnect(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     if (connection->closed)
         return;
     pthread_mutex_lock(&worker->mutex);
@@ -57,7 +57,7 @@ static void disconnect(struct connection *connection)
 
 void connection_destroy(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     disconnect(connection);
     pthread_mutex_lock(&worker->mutex);
     LIST_REMOVE(connection, in_worker);
@@ -83,7 +83,7 @@ static void close_now(struct connection *connection)
 static void close_answered(struct connection *connection)
 {
     /* Closing over unread input resets the connection, which loses the replies still in transit. */
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     for (size_t total = 0; total < UNREAD_MAX_BYTES; total += sizeof worker->input)
         if (recv(connection->stream.descriptor, worker->input, sizeof worker->input, 0) <
             (ssize_t)sizeof worker->input)
@@ -169,7 +169,7 @@ static bool wants_input(const struct connection *connection)
 /* Returns as stream_read does. Sets `more` if it took less than it might have. */
 static ssize_t read_and_parse(struct connection *connection, bool *more)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     size_t kept = connection->input.size;
     uint8_t *room = NULL;
     size_t size = kept ? 0 : proto_body_room(&connection->parser, &room);
@@ -203,7 +203,7 @@ static bool receive(struct connection *connection)
 {
     ssize_t got = 0;
     bool more = true;
-    charge_review(connection);
+    charge_update(connection);
     for (int i = 0; i < READS_PER_VISIT && more && wants_input(connection); i++) {
         more = false;
         got = read_and_parse(connection, &more);
@@ -225,7 +225,7 @@ static bool receive(struct connection *connection)
 /* False if the connection is gone. */
 static bool transmit(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     bool was_full = output_full(&connection->output);
     uncork(connection);
     connection->due = false;
@@ -244,7 +244,7 @@ static bool transmit(struct connection *connection)
 
 static void cork(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     if (connection->corked)
         return;
     connection->corked = true;
@@ -261,7 +261,7 @@ static const char *state_of(const struct connection *connection)
 }
 
 /* Ends every visit to a connection: sends what is due, and decides what to wait for. */
-static void settle(struct connection *connection)
+static void end_visit(struct connection *connection)
 {
     struct output *output = &connection->output;
     if (output_empty(output)) {
@@ -274,7 +274,7 @@ static void settle(struct connection *connection)
         else if (!transmit(connection))
             return;
     }
-    charge_review(connection);
+    charge_update(connection);
     atomic_store_explicit(&connection->state, state_of(connection), memory_order_relaxed);
     if (wants_input(connection))
         stream_watch_input(&connection->stream, true);
@@ -292,11 +292,11 @@ static void resume(struct deferred *deferred)
         close_now(connection);
         return;
     }
-    charge_review(connection);
+    charge_update(connection);
     pipeline_advance(connection);
     if (connection->unparsed)
         parse_kept(connection);
-    settle(connection);
+    end_visit(connection);
 }
 
 static void on_ready(struct stream *stream, bool readable)
@@ -315,10 +315,10 @@ static void on_ready(struct stream *stream, bool readable)
     }
     /* What goes into this iteration's turn may come out of it too, and share the write. */
     if (connection->gathered || (connection->submitted && connection->worker->loop->wants_turn)) {
-        charge_review(connection);
+        charge_update(connection);
         loop_after_turn(connection->worker->loop, &connection->resume);
     } else {
-        settle(connection);
+        end_visit(connection);
     }
 }
 
@@ -332,29 +332,29 @@ void connection_on_grant(evutil_socket_t descriptor, short what, void *context)
     loop_after_turn(connection->worker->loop, &connection->resume);
 }
 
-void connection_admit(struct worker *worker, const struct arrival *arrival)
+void connection_admit(struct client_worker *worker, const struct accepted_socket *socket)
 {
     struct connection *connection = must_calloc(1, sizeof *connection);
     connection->worker = worker;
-    connection->client = arrival->client;
+    connection->client = socket->client;
     connection->resume.run = resume;
     connection->output.writer.counters = &worker->proto_counters;
     connection->ending = worker->draining;
     connection->sends_large = true; /* until it shows otherwise: its upload may have to wait */
     connection->charges.read_bytes = connection->charges.row_bytes = BYTES_UNKNOWN;
     proto_parser_open(&connection->parser, &worker->config->proto);
-    connection->parser.dialect = arrival->terms.dialect;
-    stream_open(&connection->stream, worker->loop, arrival->descriptor,
-                client_tls_session(worker->config->tls, arrival->terms.security), on_ready);
+    connection->parser.dialect = socket->mode.dialect;
+    stream_open(&connection->stream, worker->loop, socket->descriptor,
+                client_tls_session(worker->config->tls, socket->mode.security), on_ready);
     touch(connection);
     connection->state = state_of(connection);
     pthread_mutex_lock(&worker->mutex);
     LIST_INSERT_HEAD(&worker->connections, connection, in_worker);
     pthread_mutex_unlock(&worker->mutex);
-    settle(connection);
+    end_visit(connection);
 }
 
-void connections_uncork(struct worker *worker)
+void connections_uncork(struct client_worker *worker)
 {
     struct connection *connection;
     while ((connection = LIST_FIRST(&worker->corked))) {
@@ -397,7 +397,7 @@ static void observe_client(struct connection *connection)
     connection->quiet_sweeps = awaits_client(connection) ? connection->quiet_sweeps + 1 : 0;
 }
 
-void connections_sweep(struct worker *worker)
+void connections_sweep(struct client_worker *worker)
 {
     uint64_t now_us = loop_woke_us(worker->loop);
     struct connection *connection, *next = LIST_FIRST(&worker->connections);
@@ -409,7 +409,8 @@ void connections_sweep(struct worker *worker)
         if (overdue(connection, now_us)) {
             counter_add(&worker->counters.idle_kicks, 1);
             close_now(connection);
-        } else if (connection->quiet_sweeps >= QUIET_SWEEPS_MAX && charge_yield(connection)) {
+        } else if (connection->quiet_sweeps >= QUIET_SWEEPS_MAX &&
+                   charge_blocks_others(connection)) {
             counter_add(&worker->counters.budget_kicks, 1);
             log_line(LOG_LEVEL_WARNING, "closed a stalled client whose memory others waited for");
             close_now(connection);
@@ -417,7 +418,7 @@ void connections_sweep(struct worker *worker)
     }
 }
 
-void connections_drain(struct worker *worker)
+void connections_drain(struct client_worker *worker)
 {
     worker->draining = true;
     struct connection *connection;

@@ -8,13 +8,22 @@
 #include "base/random.h"
 #include "client/worker.h"
 
+/* A request that is offered to this node's RAM, or a fixed reply among such requests. */
+struct local_read {
+    struct connection *connection;
+    const struct proto_context *context;
+    const struct command *command; /* NULL for a fixed reply */
+    uint64_t hash;
+    bool answered;
+};
+
 /* How many requests ahead each of the two steps of prefetching runs. */
 #define PREFETCH_DISTANCE 8
-/* A batch this small is served along with other connections'. */
+/* So few reads cannot hide the latency of memory, so they wait for other connections' reads. */
 #define GATHERED_READS_MAX 3
 
 /* With the lock, shared or not. */
-static uint64_t hash_key(struct worker *worker, const struct node *node,
+static uint64_t hash_key(struct client_worker *worker, const struct node *node,
                          const struct command *command)
 {
     if (!worker->until_sample--) {
@@ -28,16 +37,17 @@ static uint64_t hash_key(struct worker *worker, const struct node *node,
     return node_hash(node, command->key, command->key_size);
 }
 
-static void hash_request(struct worker *worker, const struct node *node, struct request *request)
+static void hash_request(struct client_worker *worker, const struct node *node,
+                         struct request *request)
 {
     request->hash = request->command.key_size ? hash_key(worker, node, &request->command) : 0;
 }
 
 void pipelines_submit(struct deferred *deferred)
 {
-    struct worker *worker = CONTAINER_OF(deferred, struct worker, submit);
+    struct client_worker *worker = CONTAINER_OF(deferred, struct client_worker, submit);
     struct node *node = worker->config->turns->node;
-    struct pending **starting = (struct pending **)(void *)worker->starting.bytes;
+    struct pending_request **starting = (struct pending_request **)(void *)worker->starting.bytes;
     size_t count = worker->starting.size / sizeof *starting;
     size_t hashed = 0, prefetched = 0;
     for (size_t i = 0; i < count; i++) {
@@ -61,65 +71,88 @@ size_t pipeline_room(const struct connection *connection)
     return MIN(BATCH_REQUESTS_MAX, limit - connection->count);
 }
 
-static bool is_get(const struct proto_request *request)
+static bool is_get(enum proto_kind kind, const struct command *command)
 {
-    return request->kind == PROTO_COMMAND && request->command.verb == VERB_GET;
+    return kind == PROTO_COMMAND && command->verb == VERB_GET;
+}
+
+/* False if the request is of a kind that always needs a turn. */
+static bool local_read_init(struct local_read *read, struct connection *connection,
+                            enum proto_kind kind, const struct proto_context *context,
+                            const struct command *command)
+{
+    bool get = is_get(kind, command);
+    *read = (struct local_read){connection, context, get ? command : NULL, 0, false};
+    return get || kind == PROTO_FIXED;
 }
 
 /* With the shared lock. False if the request needs more than this node's RAM, or has to wait. */
-static inline bool answer_now(struct connection *connection, enum proto_kind kind,
-                              const struct proto_context *context, const struct command *command,
-                              uint64_t hash, struct instant now)
+static bool answer_now(const struct node *node, const struct local_read *read, struct instant now)
 {
-    struct worker *worker = connection->worker;
+    struct connection *connection = read->connection;
+    const struct command *command = read->command;
     struct result result;
     if (output_full(&connection->output) || connection->charges.queued)
         return false;
-    if (kind == PROTO_FIXED) {
-        proto_reply(connection_writer(connection), context, NULL, 0, NULL);
+    if (!command) {
+        proto_reply(connection_writer(connection), read->context, NULL, 0, NULL);
         return true;
     }
-    if (kind != PROTO_COMMAND ||
-        !node_read_now(worker->config->turns->node, command, hash, now, &result))
+    if (!node_read_now(node, command, read->hash, now, &result))
         return false;
     connection->charges.read_bytes = result.value_size;
     connection->charges.reads_large = result.value_size >= BLOB_MIN_BYTES;
     if (connection->charges.reads_large && !charge_large_reply(connection, result.value_size))
         return false;
-    proto_reply(connection_writer(connection), context, command->key, command->key_size, &result);
-    worker->local_reads++;
+    proto_reply(connection_writer(connection), read->context, command->key, command->key_size,
+                &result);
     return true;
 }
 
-static void record_local_reads(struct worker *worker, struct instant now)
+/*
+ * Answers what it can under the shared lock. One connection's reads are adjacent and in order, and
+ * since replies must keep that order, the first that fails ends those of its connection.
+ */
+static void read_locally(struct client_worker *worker, struct local_read *reads, size_t count)
 {
-    uint64_t arrived_us = MIN(loop_woke_us(worker->loop), now.steady_us);
-    histogram_record(&worker->fresh.reads, now.steady_us - arrived_us, worker->local_reads);
-    worker->local_reads = 0;
-}
-
-/* Answers the leading requests that need only this node's RAM, and returns how many they were. */
-static size_t read_locally(struct connection *connection, const struct proto_request *requests,
-                           size_t count)
-{
-    struct worker *worker = connection->worker;
     const struct node *node = turns_share(worker->config->turns);
-    uint64_t hashes[BATCH_REQUESTS_MAX];
-    size_t end = 0, done = 0;
-    for (; end < count && (is_get(&requests[end]) || requests[end].kind == PROTO_FIXED); end++)
-        hashes[end] = is_get(&requests[end]) ? hash_key(worker, node, &requests[end].command) : 0;
-    /* The buckets are on their way while the clocks are read. */
+    struct local_read *read, *end = reads + count;
+    for (read = reads; read < end; read++)
+        if (read->command)
+            read->hash = hash_key(worker, node, read->command);
+    /* Hashing has prefetched the buckets; they arrive while the clocks are read. */
     struct instant now = instant_now();
-    for (size_t i = 0; i < end; i++)
-        node_prefetch(node, hashes[i]);
-    for (const struct proto_request *request = requests; done < end; request++, done++)
-        if (!answer_now(connection, request->kind, &request->context, &request->command,
-                        hashes[done], now))
-            break;
-    record_local_reads(worker, now);
+    for (read = reads; read < end; read++)
+        node_prefetch(node, read->hash);
+
+    const struct connection *blocked = NULL;
+    uint64_t keys = 0;
+    for (read = reads; read < end; read++) {
+        read->answered = read->connection != blocked && answer_now(node, read, now);
+        if (!read->answered)
+            blocked = read->connection;
+        keys += read->answered && read->command;
+    }
+    uint64_t arrived_us = MIN(loop_woke_us(worker->loop), now.steady_us);
+    histogram_record(&worker->recent.reads, now.steady_us - arrived_us, keys);
     worker->reads_locally = node_reads_locally(node);
     turns_unshare(worker->config->turns);
-    return done;
+}
+
+/* For requests that are not queued yet. Returns how many of the first it has answered. */
+static size_t read_parsed(struct connection *connection, const struct proto_request *requests,
+                          size_t count)
+{
+    struct local_read reads[BATCH_REQUESTS_MAX];
+    size_t offered = 0, answered = 0;
+    for (const struct proto_request *request = requests; offered < count; request++, offered++)
+        if (!local_read_init(&reads[offered], connection, request->kind, &request->context,
+                             &request->command))
+            break;
+    read_locally(connection->worker, reads, offered);
+    while (answered < offered && reads[answered].answered)
+        answered++;
+    return answered;
 }
 
 void pipeline_ungather(struct connection *connection)
@@ -129,41 +162,49 @@ void pipeline_ungather(struct connection *connection)
     connection->gathered = false;
 }
 
+/* Takes as many connections off the worker's `gathered` as fit one batch. Returns its size. */
+static size_t take_gathered(struct client_worker *worker,
+                            struct local_read reads[BATCH_REQUESTS_MAX])
+{
+    struct connection *connection;
+    size_t count = 0;
+    while (count + GATHERED_READS_MAX <= BATCH_REQUESTS_MAX &&
+           (connection = LIST_FIRST(&worker->gathered))) {
+        pipeline_ungather(connection);
+        struct pending_request *pending =
+            connection->head == connection->waiting ? connection->head : NULL;
+        for (; pending && count < BATCH_REQUESTS_MAX; pending = pending->next, count++)
+            if (!local_read_init(&reads[count], connection, pending->kind, &pending->context,
+                                 command_of(pending)))
+                break;
+    }
+    return count;
+}
+
 void pipelines_read_gathered(struct deferred *deferred)
 {
-    struct worker *worker = CONTAINER_OF(deferred, struct worker, read_gathered);
-    const struct node *node = turns_share(worker->config->turns);
-    struct connection *connection;
-    struct pending *pending;
-    LIST_FOREACH (connection, &worker->gathered, in_gathered)
-        for (pending = connection->waiting; pending; pending = pending->next)
-            hash_request(worker, node, &pending->submission.request);
-    struct instant now = instant_now();
-    LIST_FOREACH (connection, &worker->gathered, in_gathered)
-        for (pending = connection->waiting; pending; pending = pending->next)
-            node_prefetch(node, pending->submission.request.hash);
-
-    while ((connection = LIST_FIRST(&worker->gathered))) {
-        pipeline_ungather(connection);
-        while ((pending = connection->head) && pending == connection->waiting &&
-               answer_now(connection, pending->kind, &pending->context, command_of(pending),
-                          pending->submission.request.hash, now)) {
-            connection->waiting = pending->next;
-            pipeline_pop(connection);
+    struct client_worker *worker = CONTAINER_OF(deferred, struct client_worker, read_gathered);
+    struct local_read reads[BATCH_REQUESTS_MAX];
+    while (!LIST_EMPTY(&worker->gathered)) {
+        size_t count = take_gathered(worker, reads);
+        read_locally(worker, reads, count);
+        for (const struct local_read *read = reads; read < reads + count; read++) {
+            if (read->answered) {
+                read->connection->waiting = read->connection->head->next;
+                pipeline_pop(read->connection);
+            }
         }
     }
-    record_local_reads(worker, now);
-    worker->reads_locally = node_reads_locally(node);
-    turns_unshare(worker->config->turns);
 }
 
 void pipeline_add(struct connection *connection, const struct proto_request *requests, size_t count)
 {
-    struct worker *worker = connection->worker;
+    struct client_worker *worker = connection->worker;
     uint64_t arrived_us = loop_woke_us(worker->loop);
-    bool local = !connection->head && worker->reads_locally && is_get(requests);
+    bool local =
+        !connection->head && worker->reads_locally && is_get(requests->kind, &requests->command);
     size_t done =
-        local && count > GATHERED_READS_MAX ? read_locally(connection, requests, count) : 0;
+        local && count > GATHERED_READS_MAX ? read_parsed(connection, requests, count) : 0;
     for (; done < count; done++)
         pipeline_append(connection, &requests[done], arrived_us);
     if (local && count <= GATHERED_READS_MAX && !connection->gathered) {

@@ -2,7 +2,7 @@
 #include "client/worker.h"
 #include "proto/admin.h"
 
-void key_dump_begin(struct pending *pending)
+void key_dump_begin(struct pending_request *pending)
 {
     admin_reply_dump_begin(connection_writer(pending->connection), &pending->context);
     pending->submission.request.command =
@@ -16,7 +16,7 @@ static uint32_t partition_count(struct turns *turns)
     return partitions;
 }
 
-bool key_dump_continue(struct pending *pending, const struct result *result)
+bool key_dump_continue(struct pending_request *pending, const struct result *result)
 {
     struct proto_writer *writer = connection_writer(pending->connection);
     struct command *scan = &pending->submission.request.command;

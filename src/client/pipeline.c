@@ -27,9 +27,9 @@ static bool stores(const struct command *command)
 
 /* ---- The queue ---- */
 
-/* Copies both runs into the request, and repoints them. */
-static void keep(struct pending *pending, const uint8_t **first, size_t first_size,
-                 const uint8_t **second, size_t second_size)
+/* Copies two spans out of the parser's input into the request, and repoints them. */
+static void copy_spans(struct pending_request *pending, const uint8_t **first, size_t first_size,
+                       const uint8_t **second, size_t second_size)
 {
     uint8_t *room = pending->bytes;
     if (first_size + second_size > sizeof pending->bytes) {
@@ -44,8 +44,8 @@ static void keep(struct pending *pending, const uint8_t **first, size_t first_si
 void pipeline_append(struct connection *connection, const struct proto_request *request,
                      uint64_t arrived_us)
 {
-    struct worker *worker = connection->worker;
-    struct pending *pending = worker->pool;
+    struct client_worker *worker = connection->worker;
+    struct pending_request *pending = worker->pool;
     if (pending) {
         worker->pool = pending->next;
         worker->pool_count--;
@@ -61,7 +61,7 @@ void pipeline_append(struct connection *connection, const struct proto_request *
     charge_buffer(pending, sizeof *pending);
     pending->kind = request->kind;
     pending->state = PENDING_WAITING;
-    pending->alone = pending->ends_input = pending->repeated = pending->won = false;
+    pending->exclusive = pending->ends_input = pending->repeated = pending->won = false;
     atomic_init(&pending->retention, RETENTION_OPEN);
     pending->spilled = NULL;
     pending->context = request->context;
@@ -69,22 +69,22 @@ void pipeline_append(struct connection *connection, const struct proto_request *
     struct command *command = command_of(pending);
     if (request->kind == PROTO_COMMAND) {
         *command = request->command;
-        pending->alone = command->verb == VERB_FLUSH;
+        pending->exclusive = command->verb == VERB_FLUSH;
         if (command->blob) {
             pending->value_bytes = connection->charges.upload_bytes;
             connection->charges.upload_bytes = 0;
         }
-        keep(pending, &command->key, command->key_size, &command->value,
-             command->blob ? 0 : command->value_size);
+        copy_spans(pending, &command->key, command->key_size, &command->value,
+                   command->blob ? 0 : command->value_size);
     } else {
         *command = (struct command){.verb = VERB_COUNT};
     }
     if (request->kind == PROTO_ADMIN) {
         struct proto_admin *admin = &pending->admin;
         *admin = request->admin;
-        pending->alone = true;
-        keep(pending, &admin->word.bytes, admin->word.size, &admin->password.bytes,
-             admin->password.size);
+        pending->exclusive = true;
+        copy_spans(pending, &admin->word.bytes, admin->word.size, &admin->password.bytes,
+                   admin->password.size);
     }
 
     *(connection->tail ? &connection->tail->next : &connection->head) = pending;
@@ -96,8 +96,8 @@ void pipeline_append(struct connection *connection, const struct proto_request *
 
 void pipeline_pop(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
-    struct pending *pending = connection->head;
+    struct client_worker *worker = connection->worker;
+    struct pending_request *pending = connection->head;
     connection->head = pending->next;
     if (!connection->head) {
         connection->tail = NULL;
@@ -124,16 +124,16 @@ void pipeline_pop(struct connection *connection)
     worker->pool_count++;
 }
 
-void pipelines_free_pool(struct worker *worker)
+void pipelines_free_pool(struct client_worker *worker)
 {
-    for (struct pending *pending; (pending = worker->pool); free(pending))
+    for (struct pending_request *pending; (pending = worker->pool); free(pending))
         worker->pool = pending->next;
 }
 
 /* ---- Results ---- */
 
 /* On the completing thread. False if the value is to be read again. */
-static bool keeps_value(struct pending *pending, const struct result *result)
+static bool keeps_value(struct pending_request *pending, const struct result *result)
 {
     bool room = !result->value_size || pending->connection->held_bytes < PIPELINE_BYTES;
     if (room && charge_result(pending, result->value_size, false))
@@ -147,7 +147,7 @@ static bool keeps_value(struct pending *pending, const struct result *result)
 }
 
 /* On the completing thread. */
-static void hold_result(struct pending *pending, const struct result *result)
+static void hold_result(struct pending_request *pending, const struct result *result)
 {
     const struct command *command = command_of(pending);
     _Atomic size_t *held_bytes = &pending->connection->held_bytes;
@@ -169,7 +169,7 @@ static void hold_result(struct pending *pending, const struct result *result)
     pending->result.value = memmove(room, result->value, result->value_size);
 }
 
-static void release_result(struct pending *pending)
+static void release_result(struct pending_request *pending)
 {
     if (!pending->result.value_size)
         return;
@@ -179,8 +179,8 @@ static void release_result(struct pending *pending)
     free(pending->spilled_result);
 }
 
-static void reply(struct connection *connection, struct pending *pending,
-                  const struct result *result)
+static void write_reply(struct connection *connection, struct pending_request *pending,
+                        const struct result *result)
 {
     const struct command *command = command_of(pending);
     proto_reply(connection_writer(connection), &pending->context, command->key, command->key_size,
@@ -193,7 +193,7 @@ static void reply(struct connection *connection, struct pending *pending,
         counter_add(&connection->worker->counters.total_items, 1);
 }
 
-static void leave_node(struct pending *pending, const struct result *result)
+static void note_returned(struct pending_request *pending, const struct result *result)
 {
     struct connection *connection = pending->connection;
     charge_finish(pending, result);
@@ -203,9 +203,9 @@ static void leave_node(struct pending *pending, const struct result *result)
         loop_after_turn(connection->worker->loop, &connection->resume);
 }
 
-static void finish(struct pending *pending)
+static void collect_result(struct pending_request *pending)
 {
-    leave_node(pending, &pending->result);
+    note_returned(pending, &pending->result);
     if (pending->result.value_size < BLOB_MIN_BYTES)
         charge_buffer(pending, sizeof *pending + pending->result.value_size);
     bool dropped = pending->retention == RETENTION_DROPPED;
@@ -215,12 +215,12 @@ static void finish(struct pending *pending)
 
 static void on_complete(struct submission *submission, const struct result *result)
 {
-    struct pending *pending = CONTAINER_OF(submission, struct pending, submission);
+    struct pending_request *pending = CONTAINER_OF(submission, struct pending_request, submission);
     struct connection *connection = pending->connection;
-    struct worker *worker = connection->worker;
-    if (!pending->alone) {
+    struct client_worker *worker = connection->worker;
+    if (!pending->exclusive) {
         bool read = fetches(command_of(pending));
-        histogram_record(read ? &worker->fresh.reads : &worker->fresh.writes,
+        histogram_record(read ? &worker->recent.reads : &worker->recent.writes,
                          worker->config->turns->now.steady_us - pending->arrived_us, 1);
     }
 
@@ -237,30 +237,30 @@ static void on_complete(struct submission *submission, const struct result *resu
         while (!atomic_compare_exchange_weak(&worker->finished, &pending->next_finished, pending))
             continue;
         worker_wake_later(worker);
-    } else if (pending == connection->head && !pending->alone &&
+    } else if (pending == connection->head && !pending->exclusive &&
                !output_full(&connection->output) &&
                charge_result(pending, result->value_size, false)) {
-        leave_node(pending, result);
-        reply(connection, pending, result);
+        note_returned(pending, result);
+        write_reply(connection, pending, result);
         pipeline_pop(connection);
     } else {
         hold_result(pending, result);
-        finish(pending);
+        collect_result(pending);
     }
 }
 
-void pipelines_collect(struct worker *worker)
+void pipelines_collect(struct client_worker *worker)
 {
-    for (struct pending *pending = atomic_exchange(&worker->finished, NULL); pending;
+    for (struct pending_request *pending = atomic_exchange(&worker->finished, NULL); pending;
          pending = pending->next_finished)
-        finish(pending);
+        collect_result(pending);
 }
 
 /* ---- Starting ---- */
 
-static void submit(struct pending *pending)
+static void submit(struct pending_request *pending)
 {
-    struct worker *worker = pending->connection->worker;
+    struct client_worker *worker = pending->connection->worker;
     pending->state = PENDING_SUBMITTED;
     pending->connection->submitted++;
     worker->submitted++;
@@ -271,7 +271,7 @@ static void submit(struct pending *pending)
     buffer_put(&worker->starting, &pending, sizeof pending);
 }
 
-static void log_in(struct connection *connection, struct pending *pending)
+static void log_in(struct connection *connection, struct pending_request *pending)
 {
     struct logins *logins = connection->worker->config->logins;
     bool accepted = logins && logins_check(logins, pending->admin.word, pending->admin.password);
@@ -284,7 +284,7 @@ static void log_in(struct connection *connection, struct pending *pending)
     }
 }
 
-static void administer(struct connection *connection, struct pending *pending)
+static void administer(struct connection *connection, struct pending_request *pending)
 {
     const struct clients_config *config = connection->worker->config;
     if (pending->admin.verb == ADMIN_DUMP) {
@@ -313,7 +313,7 @@ static bool may_write(const struct command *command)
 }
 
 /* A pinned value is kept whatever its size, so not if it may be large and find no room. */
-static bool may_pin(const struct connection *connection, const struct pending *read)
+static bool may_pin(const struct connection *connection, const struct pending_request *read)
 {
     const struct budget *budget = connection->worker->config->budget;
     return connection->pinned < PIPELINE_PINNED_MAX && !read->work_bytes &&
@@ -321,12 +321,12 @@ static bool may_pin(const struct connection *connection, const struct pending *r
 }
 
 /* Makes sure that no earlier read of a write's key is dropped. False if the write must wait. */
-static bool pin_earlier_reads(struct connection *connection, struct pending *write)
+static bool pin_earlier_reads(struct connection *connection, struct pending_request *write)
 {
     const struct command *command = command_of(write);
     if (!connection->reads || write->kind != PROTO_COMMAND || !may_write(command))
         return true;
-    for (struct pending *read = connection->head; read != write; read = read->next) {
+    for (struct pending_request *read = connection->head; read != write; read = read->next) {
         if (read->state != PENDING_SUBMITTED || read->retention == RETENTION_PINNED ||
             !only_reads(command_of(read)) || !same_key(command_of(read), command))
             continue;
@@ -339,13 +339,13 @@ static bool pin_earlier_reads(struct connection *connection, struct pending *wri
     return true;
 }
 
-/* The first request of a connection waits for the budget alone, so that each makes progress. */
-static bool may_start(struct connection *connection, struct pending *pending)
+/* A connection's first request waits only for the budget, so every connection makes progress. */
+static bool may_start(struct connection *connection, struct pending_request *pending)
 {
-    const struct worker *worker = connection->worker;
+    const struct client_worker *worker = connection->worker;
     if (pending == connection->head)
         return true;
-    return !pending->alone && !connection->head->alone && !connection->dropped &&
+    return !pending->exclusive && !connection->head->exclusive && !connection->dropped &&
            connection->charge_bytes <
                (connection->output.lean ? PIPELINE_LEAN_BYTES : PIPELINE_BYTES) &&
            (connection->charges.read_answered || connection->reads < UNTRIED_READS_MAX) &&
@@ -354,7 +354,7 @@ static bool may_start(struct connection *connection, struct pending *pending)
 }
 
 /* False if it has to wait. */
-static bool start(struct connection *connection, struct pending *pending)
+static bool start_request(struct connection *connection, struct pending_request *pending)
 {
     if (!may_start(connection, pending) ||
         (pending->kind == PROTO_COMMAND && !charge_start(pending)))
@@ -373,7 +373,7 @@ static bool start(struct connection *connection, struct pending *pending)
 }
 
 /* Only of a read that is done, and that no write of its key has followed. */
-static void drop_result(struct pending *read)
+static void drop_result(struct pending_request *read)
 {
     read->won |= (read->result.marks & RESULT_WON) != 0;
     release_result(read);
@@ -385,7 +385,7 @@ static void drop_result(struct pending *read)
 /* So that a connection that queues for the budget holds as little of it as can be. */
 static void drop_large_results(struct connection *connection)
 {
-    struct pending *pending, *after_writes = connection->head;
+    struct pending_request *pending, *after_writes = connection->head;
     for (pending = connection->head; pending != connection->waiting; pending = pending->next)
         if (pending->kind == PROTO_COMMAND && may_write(command_of(pending)))
             after_writes = pending->next;
@@ -399,7 +399,7 @@ static void drop_large_results(struct connection *connection)
  * run again too. No write of that key has started since, or the read would have been pinned.
  * False if it has to wait for the budget.
  */
-static bool repeat(struct connection *connection, struct pending *head)
+static bool repeat_read(struct connection *connection, struct pending_request *head)
 {
     if (!charge_repeat(head, false)) {
         drop_large_results(connection);
@@ -407,7 +407,8 @@ static bool repeat(struct connection *connection, struct pending *head)
             return false;
     }
     connection->dropped--;
-    for (struct pending *later = head->next; later != connection->waiting; later = later->next)
+    for (struct pending_request *later = head->next; later != connection->waiting;
+         later = later->next)
         if (later->kind == PROTO_COMMAND && later->state == PENDING_DONE &&
             same_key(command_of(later), command_of(head)))
             drop_result(later);
@@ -418,13 +419,13 @@ static bool repeat(struct connection *connection, struct pending *head)
     return true;
 }
 
-static void answer(struct connection *connection, struct pending *head)
+static void answer_head(struct connection *connection, struct pending_request *head)
 {
     bool again = false;
     if (head->kind == PROTO_ADMIN)
         again = key_dump_continue(head, &head->result);
     else
-        reply(connection, head, head->kind == PROTO_COMMAND ? &head->result : NULL);
+        write_reply(connection, head, head->kind == PROTO_COMMAND ? &head->result : NULL);
     release_result(head);
     if (again)
         submit(head);
@@ -434,16 +435,16 @@ static void answer(struct connection *connection, struct pending *head)
 
 void pipeline_advance(struct connection *connection)
 {
-    struct pending *head;
+    struct pending_request *head;
     bool moved = true;
     while (moved && (head = connection->head) && !output_full(&connection->output)) {
         if (head->state == PENDING_DONE)
-            answer(connection, head);
+            answer_head(connection, head);
         else if (head->state == PENDING_DROPPED && !connection->submitted)
-            moved = repeat(connection, head);
+            moved = repeat_read(connection, head);
         else
-            moved =
-                connection->waiting && !head->repeated && start(connection, connection->waiting);
+            moved = connection->waiting && !head->repeated &&
+                    start_request(connection, connection->waiting);
     }
 }
 

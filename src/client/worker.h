@@ -1,6 +1,11 @@
 /*
- * What the files of the client side share. A worker owns its connections and their requests: other
- * threads touch only the fields that say so.
+ * What the files of this folder share; nothing outside includes it. A worker thread owns its
+ * connections and their requests: other threads touch only the fields that say so.
+ *
+ *   clients.c -> connection.c -> intake.c -> pipeline.c -> the node, in a turn
+ *   accepts      reads, parses   RAM reads   keeps order
+ *
+ * Replies go back through pipeline.c to output.c. charges.c keeps the account of memory.
  */
 #ifndef CLIENT_WORKER_H
 #define CLIENT_WORKER_H
@@ -36,19 +41,19 @@ enum retention {
     RETENTION_DROPPED,
 };
 
-/* A request that was not answered as it was parsed. */
-struct pending {
+/* A request that could not be answered from RAM as it was parsed. */
+struct pending_request {
     struct submission submission;
     struct connection *connection;
-    struct pending *next;
+    struct pending_request *next;
     uint64_t arrived_us;
     uint32_t charge_bytes;             /* against PIPELINE_BYTES */
     uint32_t work_bytes, buffer_bytes; /* against those shares of the budget */
     uint8_t kind, state;
-    bool alone;      /* nothing else of its connection runs meanwhile */
+    bool exclusive;  /* nothing else of its connection runs meanwhile */
     bool ends_input; /* the last of those that arrived together */
-    bool repeated;
-    bool won; /* its first run won the right to refill the item */
+    bool repeated;   /* it was dropped, and this is its second run */
+    bool won;        /* its first run got meta get's W flag, which the second must report */
     _Atomic uint8_t retention;
     uint8_t *spilled; /* its key and value, when they do not fit below */
     struct proto_context context;
@@ -59,7 +64,7 @@ struct pending {
     struct result result;
     uint32_t value_bytes; /* reserved for the value that it carries or brings */
     uint8_t *spilled_result;
-    struct pending *next_finished;
+    struct pending_request *next_finished;
 };
 
 #define BYTES_UNKNOWN UINT32_MAX
@@ -82,7 +87,7 @@ struct charges {
 };
 
 struct connection {
-    struct worker *worker;
+    struct client_worker *worker;
     struct stream stream;
     struct proto_parser parser;
     struct output output;
@@ -91,7 +96,7 @@ struct connection {
     uint64_t client;
 
     /* Requests in order; those from `waiting` on have not started. */
-    struct pending *head, *tail, *waiting;
+    struct pending_request *head, *tail, *waiting;
     unsigned count, submitted, dropped, pinned;
     unsigned reads; /* that have started */
     size_t charge_bytes;
@@ -100,10 +105,10 @@ struct connection {
     unsigned quiet_sweeps; /* in a row, at which the client owed something and had not moved */
     unsigned unsent_bytes; /* in the kernel, at the latest of them */
 
-    bool unparsed; /* `input` may hold whole requests */
-    bool ending;   /* nothing more is read */
-    bool due;      /* all of some input has been answered, so the output should leave */
-    bool sends_large;
+    bool unparsed;    /* `input` may hold whole requests */
+    bool ending;      /* nothing more is read */
+    bool due;         /* all of some input has been answered, so the output should leave */
+    bool sends_large; /* its latest input ended in a large value */
     bool corked, gathered;
     LIST_ENTRY(connection) in_gathered;
     LIST_ENTRY(connection) in_corked;
@@ -115,6 +120,13 @@ struct connection {
     bool closed;
 };
 
+/* On its way from the listener to the worker that serves it. */
+struct accepted_socket {
+    int descriptor;
+    struct listener_mode mode;
+    uint64_t client;
+};
+
 struct key_sample {
     uint64_t steady_us;
     uint8_t size;
@@ -123,7 +135,7 @@ struct key_sample {
 
 #define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
 
-struct worker {
+struct client_worker {
     struct clients *clients;
     const struct clients_config *config;
     struct loop *loop;
@@ -132,10 +144,10 @@ struct worker {
     struct event *wake, *sweep, *uncork;
     bool draining;
 
-    struct buffer starting; /* of struct pending *: for the next turn to submit */
+    struct buffer starting; /* of struct pending_request *: for the next turn to submit */
     struct deferred submit;
     unsigned submitted;
-    struct pending *pool;
+    struct pending_request *pool;
     unsigned pool_count;
     struct spare_buffers spares;
     LIST_HEAD(, connection) corked;
@@ -146,13 +158,13 @@ struct worker {
     bool reads_locally; /* as the node last said */
 
     /* Requests that completed on other threads, and the workers for which this one did that. */
-    _Atomic(struct pending *) finished;
+    _Atomic(struct pending_request *) finished;
     uint64_t to_wake;
     struct deferred wake_others;
 
     pthread_mutex_t mutex;
     LIST_HEAD(, connection) connections;
-    struct buffer arrivals; /* of struct arrival, under the mutex */
+    struct buffer accepted; /* of struct accepted_socket, under the mutex */
 
     /* Written by this worker alone, read by any. */
     struct proto_counters proto_counters;
@@ -161,8 +173,7 @@ struct worker {
     } counters;
 
     /* Written by this worker while it shares the lock, or by any turn. */
-    struct client_latencies fresh;
-    uint64_t local_reads; /* not yet in `fresh` */
+    struct client_latencies recent; /* since the last tick */
     uint64_t random;
     unsigned until_sample, next_sample;
     struct key_sample samples[KEY_SAMPLES_KEPT];
@@ -183,7 +194,7 @@ static inline struct proto_writer *connection_writer(struct connection *connecti
     return output_writer(&connection->output, &connection->worker->spares);
 }
 
-static inline struct command *command_of(struct pending *pending)
+static inline struct command *command_of(struct pending_request *pending)
 {
     return &pending->submission.request.command;
 }
@@ -201,22 +212,24 @@ static inline bool only_reads(const struct command *command)
 /* ---- clients.c ---- */
 
 /* The calling thread's worker. Every turn after clients_open is taken by one. */
-extern _Thread_local struct worker *this_worker;
+extern _Thread_local struct client_worker *this_worker;
 
 /* Makes `other` look at its `finished` once this thread's turn is over. */
-void worker_wake_later(const struct worker *other);
-void worker_lost_connection(struct worker *worker);
+void worker_wake_later(const struct client_worker *other);
+void worker_lost_connection(struct client_worker *worker);
 
 /* ---- connection.c ---- */
 
-/* Whatever is in flight: only once the node is closed. */
+/* On the worker's thread. Takes the descriptor over. */
+void connection_admit(struct client_worker *worker, const struct accepted_socket *socket);
+/* Frees it whatever is in flight, so only once the node is closed. */
 void connection_destroy(struct connection *connection);
 /* The callback of `charges.granted`. */
 void connection_on_grant(evutil_socket_t descriptor, short what, void *context);
-void connections_uncork(struct worker *worker);
+void connections_uncork(struct client_worker *worker);
 /* Closes those that are idle or stalled. */
-void connections_sweep(struct worker *worker);
-void connections_drain(struct worker *worker);
+void connections_sweep(struct client_worker *worker);
+void connections_drain(struct client_worker *worker);
 
 /* ---- intake.c ---- */
 
@@ -237,40 +250,40 @@ void pipeline_append(struct connection *connection, const struct proto_request *
                      uint64_t arrived_us);
 /* Removes the first request. */
 void pipeline_pop(struct connection *connection);
-/* Outside a turn: writes the replies whose turn has come, and starts what may start. */
+/* Outside a turn: writes the replies that are next in order, and starts what may start. */
 void pipeline_advance(struct connection *connection);
 /* Only while none is submitted, or the node is closed. */
 void pipeline_clear(struct connection *connection);
 
 /* Takes in the worker's `finished`. */
-void pipelines_collect(struct worker *worker);
-void pipelines_free_pool(struct worker *worker);
+void pipelines_collect(struct client_worker *worker);
+void pipelines_free_pool(struct client_worker *worker);
 
 /* ---- charges.c ---- */
 
-/* Where these three return false, the connection is resumed when it is worth asking again. */
+/* Each of the next three reserves budget. After false, the connection is resumed to ask again. */
 
 /* The parser's `admit_value`. The request that the value ends in takes over `upload_bytes`. */
 bool charge_upload(struct proto_parser *parser, size_t size);
-bool charge_start(struct pending *pending);
+bool charge_start(struct pending_request *pending);
 /* For a dropped read, whose size is known. */
-bool charge_repeat(struct pending *head, bool may_queue);
+bool charge_repeat(struct pending_request *head, bool may_queue);
 
 /* Gives back an upload that made no request. */
 void charge_end_upload(struct connection *connection);
 /* On the completing thread: fits the reservation to a value. False if there is no room for it. */
-bool charge_result(struct pending *pending, uint32_t size, bool forced);
+bool charge_result(struct pending_request *pending, uint32_t size, bool forced);
 /* When the node has given the request back. */
-void charge_finish(struct pending *pending, const struct result *result);
+void charge_finish(struct pending_request *pending, const struct result *result);
 /* Gives back what the request has reserved. */
-void charge_release(struct pending *pending);
+void charge_release(struct pending_request *pending);
 /* Passes its `value_bytes` to the output. */
-void charge_output(struct pending *pending);
+void charge_output(struct pending_request *pending);
 /* For a value that goes straight to the output. */
 bool charge_large_reply(struct connection *connection, uint32_t size);
 
 /* Raises what the request counts for among its connection's buffers. */
-static inline void charge_buffer(struct pending *pending, size_t bytes)
+static inline void charge_buffer(struct pending_request *pending, size_t bytes)
 {
     if (bytes <= pending->buffer_bytes)
         return;
@@ -279,17 +292,17 @@ static inline void charge_buffer(struct pending *pending, size_t bytes)
 }
 
 /* Brings the charges for buffers and output up to date, and `output.lean`. */
-void charge_review(struct connection *connection);
-/* Of a stalled connection: true if it holds what others wait for, and must now be closed. */
-bool charge_yield(const struct connection *connection);
+void charge_update(struct connection *connection);
+/* Of a stalled connection: true if it holds budget that others wait for, and must be closed. */
+bool charge_blocks_others(const struct connection *connection);
 /* After pipeline_clear. */
 void charges_close(struct connection *connection);
 
 /* ---- key_dump.c ---- */
 
 /* Leaves the first scan in the request's command. */
-void key_dump_begin(struct pending *pending);
+void key_dump_begin(struct pending_request *pending);
 /* True if it left another scan there, false if the reply is complete. */
-bool key_dump_continue(struct pending *pending, const struct result *result);
+bool key_dump_continue(struct pending_request *pending, const struct result *result);
 
 #endif

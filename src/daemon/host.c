@@ -41,7 +41,7 @@ static _Noreturn void on_disk_fatal(void *context, const struct storage_error *e
 static void *on_dial(void *context, struct link *link, const char *address)
 {
     struct host *host = context;
-    return links_dial(host->links, link, address);
+    return transport_dial(host->transport, link, address);
 }
 
 static void on_turn(evutil_socket_t descriptor, short what, void *context)
@@ -265,14 +265,14 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
     host->tell_saved.run = tell_saved;
     host->save = loop_event(loop, start_saving, host);
     host->turn = daemon->turns->again = loop_event(loop, on_turn, host);
-    host->links = links_open(loop, daemon->turns, tls, peers);
+    host->transport = transport_open(loop, daemon->turns, tls, peers);
     if (daemon->options->data_dir && !open_data_dir(host, daemon->options->data_dir))
         return false;
     configure(host, daemon->options);
     struct node_host callbacks = {.ring = {.context = host,
                                            .dial = on_dial,
-                                           .send = links_send,
-                                           .hang_up = links_hang_up,
+                                           .send = transport_send,
+                                           .hang_up = transport_hang_up,
                                            .save = on_save,
                                            .log = on_log,
                                            .fatal = on_fatal,
@@ -295,7 +295,7 @@ void host_close(struct host *host)
     volatile_memory_close(&host->volatile_memory, stopped_cleanly);
     if (host->saver)
         offload_cancel(host->saver, true);
-    links_close(host->links);
+    transport_close(host->transport);
     deferred_cancel(&host->tell_saved);
     event_free(host->save);
     event_free(host->turn);

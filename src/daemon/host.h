@@ -17,7 +17,7 @@ struct host {
     struct volatile_memory volatile_memory;
     struct disk *disk;
     struct prefaulter *prefaulter;
-    struct links *links;
+    struct transport *transport;
     struct event *turn; /* asks the main loop for one */
 
     /* The ring's record on its way to disk. */

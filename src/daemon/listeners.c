@@ -8,13 +8,13 @@
 #include "log/log.h"
 #include "options/listen.h"
 
-static struct sockets *sockets_for(struct listeners *listeners, struct client_terms terms)
+static struct sockets *sockets_for(struct listeners *listeners, struct listener_mode mode)
 {
     struct client_sockets *set = listeners->clients, *end = set + listeners->client_count;
-    while (set < end && !client_terms_equal(set->terms, terms))
+    while (set < end && !listener_mode_equal(set->mode, mode))
         set++;
     listeners->client_count += set == end;
-    set->terms = terms;
+    set->mode = mode;
     return &set->sockets;
 }
 
@@ -38,10 +38,10 @@ static bool listen_if_given(struct sockets *sockets, const struct options *optio
 static bool listen_on_path(struct listeners *listeners, const struct options *options)
 {
     const char *path = options->unix_socket;
-    struct client_terms terms = {SECURITY_PLAIN, (uint8_t)options->protocol};
+    struct listener_mode mode = {SECURITY_PLAIN, (uint8_t)options->protocol};
     if (options->check_config)
         return sockets_could_listen_unix(path);
-    if (!sockets_listen_unix(sockets_for(listeners, terms), path, (unsigned)options->unix_mask,
+    if (!sockets_listen_unix(sockets_for(listeners, mode), path, (unsigned)options->unix_mask,
                              (int)options->backlog))
         return false;
     listeners->unix_path = path;
@@ -66,7 +66,7 @@ bool listeners_open(struct listeners *listeners, const struct options *options)
     for (size_t i = 0; i < options->listen.count; i++) {
         struct client_listener listener;
         CHECK(client_listener_parse(&listener, options, options->listen.items[i]));
-        if (listener.wanted && !listen_at(sockets_for(listeners, listener.terms), options,
+        if (listener.wanted && !listen_at(sockets_for(listeners, listener.mode), options,
                                           &listener.address, (int)options->backlog))
             return false;
     }

@@ -6,7 +6,7 @@
 #include "options/options.h"
 
 struct listeners {
-    struct client_sockets clients[CLIENT_TERMS_COUNT];
+    struct client_sockets clients[LISTENER_MODE_COUNT];
     size_t client_count;
     struct sockets peers, http;
     const char *unix_path; /* once it is ours */

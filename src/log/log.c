@@ -10,10 +10,10 @@
 #include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/repeat_filter.h"
 #include "log/log_queue.h"
 
 /* Kinds that collide share one allowance. */
@@ -25,14 +25,6 @@ static struct allowance {
 } allowances[LOG_KINDS];
 
 #define VERBOSITY_MAX 2 /* as memcached's */
-
-#define NEWS_KEPT 32
-#define NEWS_PERIOD_S 60
-
-static struct news {
-    uint64_t hash;
-    uint64_t until;
-} recent_news[NEWS_KEPT];
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool timestamps;
@@ -130,22 +122,13 @@ void log_text(enum log_level level, const char *line)
     emit_limited(level, line, line);
 }
 
-void log_news(enum log_level level, const char *line)
+void log_unless_repeated(enum log_level level, const char *line)
 {
-    uint64_t hash = XXH3_64bits(line, strlen(line));
-    uint64_t now_s = instant_steady_us() / SECOND_US;
-    bool known = false;
+    static struct repeat_filter filter;
     pthread_mutex_lock(&mutex);
-    struct news *oldest = recent_news;
-    for (struct news *news = recent_news; news < recent_news + NEWS_KEPT; news++) {
-        known |= news->hash == hash && news->until > now_s;
-        if (news->until < oldest->until)
-            oldest = news;
-    }
-    if (!known)
-        *oldest = (struct news){.hash = hash, .until = now_s + NEWS_PERIOD_S};
+    bool admitted = repeat_filter_admits(&filter, line, instant_steady_us());
     pthread_mutex_unlock(&mutex);
-    if (!known)
+    if (admitted)
         log_text(level, line);
 }
 

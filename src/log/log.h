@@ -15,8 +15,8 @@
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* For a line formatted elsewhere; lines that differ only in digits are of one kind. */
 void log_text(enum log_level level, const char *line);
-/* The same, for what a stranger can cause at will: an equal line is left out for a minute. */
-void log_news(enum log_level level, const char *line);
+/* The same, for what an outsider can cause at will: an equal line is left out for a minute. */
+void log_unless_repeated(enum log_level level, const char *line);
 /* An error that ends the process at once, as a crash would. */
 _Noreturn void log_exit(int status, const char *line);
 /* The same with status 1, for what may pass. */

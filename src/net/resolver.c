@@ -15,8 +15,8 @@ struct resolver_name {
     struct resolved last;
     uint64_t asked_us;
     struct offload *lookup;
-    struct event *impatient;
-    LIST_HEAD(, question) questions;
+    struct event *stale_timer;
+    LIST_HEAD(, resolver_query) queries;
 };
 
 struct lookup {
@@ -45,24 +45,24 @@ static void resolve(const struct address *address, int flags, struct resolved *r
     freeaddrinfo(found);
 }
 
-void question_cancel(struct question *question)
+void resolver_cancel(struct resolver_query *query)
 {
-    if (question->name)
-        LIST_REMOVE(question, in_name);
-    question->name = NULL;
+    if (query->name)
+        LIST_REMOVE(query, in_name);
+    query->name = NULL;
 }
 
 static void answer_all(struct resolver_name *name)
 {
-    struct question *question;
-    event_del(name->impatient);
-    while ((question = LIST_FIRST(&name->questions))) {
-        question_cancel(question);
-        question->answered(question, &name->last);
+    struct resolver_query *query;
+    event_del(name->stale_timer);
+    while ((query = LIST_FIRST(&name->queries))) {
+        resolver_cancel(query);
+        query->answered(query, &name->last);
     }
 }
 
-static void on_impatient(evutil_socket_t descriptor, short what, void *context)
+static void on_stale_timer(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
     answer_all(context);
@@ -89,7 +89,7 @@ static void name_free(struct resolver_name *name)
     if (name->lookup)
         offload_cancel(name->lookup, false);
     LIST_REMOVE(name, in_resolver);
-    event_free(name->impatient);
+    event_free(name->stale_timer);
     free(name);
 }
 
@@ -107,26 +107,26 @@ static struct resolver_name *name_of(struct resolver *resolver, const struct add
     }
     name = must_calloc(1, sizeof *name);
     name->address = *address;
-    name->impatient = loop_event(resolver->loop, on_impatient, name);
+    name->stale_timer = loop_event(resolver->loop, on_stale_timer, name);
     LIST_INSERT_HEAD(&resolver->names, name, in_resolver);
     return name;
 }
 
 void resolver_ask(struct resolver *resolver, const struct address *address,
-                  struct question *question)
+                  struct resolver_query *query)
 {
     struct resolved numeric;
     resolve(address, AI_NUMERICHOST, &numeric);
     if (numeric.count) {
-        question->answered(question, &numeric);
+        query->answered(query, &numeric);
         return;
     }
     uint64_t now_us = loop_woke_us(resolver->loop);
-    struct resolver_name *name = question->name = name_of(resolver, address, now_us);
+    struct resolver_name *name = query->name = name_of(resolver, address, now_us);
     name->asked_us = now_us;
-    LIST_INSERT_HEAD(&name->questions, question, in_name);
-    if (name->last.count && !evtimer_pending(name->impatient, NULL))
-        event_add_ms(name->impatient, RESOLVER_PATIENCE_MS);
+    LIST_INSERT_HEAD(&name->queries, query, in_name);
+    if (name->last.count && !evtimer_pending(name->stale_timer, NULL))
+        event_add_ms(name->stale_timer, RESOLVER_STALE_AFTER_MS);
     if (!name->lookup) {
         struct lookup *lookup = must_malloc(sizeof *lookup);
         *lookup = (struct lookup){.name = name, .address = *address};

@@ -13,7 +13,7 @@
 
 #define RESOLVED_MAX 16
 /* How long a dial waits for a fresh answer, if there is an earlier one. */
-#define RESOLVER_PATIENCE_MS 1000
+#define RESOLVER_STALE_AFTER_MS 1000
 
 struct resolved {
     struct endpoint {
@@ -24,22 +24,22 @@ struct resolved {
     int error; /* getaddrinfo's, if there is no endpoint */
 };
 
-/* Embedded in its asker. It starts as all zeroes. */
-struct question {
-    void (*answered)(struct question *question, const struct resolved *resolved);
+/* Embedded in its caller. It starts as all zeroes. */
+struct resolver_query {
+    void (*answered)(struct resolver_query *query, const struct resolved *resolved);
     struct resolver_name *name; /* while it waits */
-    LIST_ENTRY(question) in_name;
+    LIST_ENTRY(resolver_query) in_name;
 };
 
 struct resolver;
 
 struct resolver *resolver_open(struct loop *loop);
-/* After every question has been answered or cancelled. */
+/* After every query has been answered or cancelled. */
 void resolver_close(struct resolver *resolver);
 /* Calls `answered` once; for a numeric address, before it returns. */
 void resolver_ask(struct resolver *resolver, const struct address *address,
-                  struct question *question);
-/* Does nothing to a question that does not wait. */
-void question_cancel(struct question *question);
+                  struct resolver_query *query);
+/* Does nothing to a query that does not wait. */
+void resolver_cancel(struct resolver_query *query);
 
 #endif

@@ -24,26 +24,26 @@ bool client_listener_parse(struct client_listener *listener, const struct option
                            const char *text)
 {
     const char *rest = text;
-    struct client_terms *terms = &listener->terms;
-    *terms = (struct client_terms){options->tls ? SECURITY_TLS : SECURITY_PLAIN,
+    struct listener_mode *mode = &listener->mode;
+    *mode = (struct listener_mode){options->tls ? SECURITY_TLS : SECURITY_PLAIN,
                                    (uint8_t)options->protocol};
     if (skip(&rest, "notls:"))
-        terms->security = SECURITY_PLAIN;
+        mode->security = SECURITY_PLAIN;
     else if (skip(&rest, "btls:"))
-        terms->security = SECURITY_TLS_ANYONE;
+        mode->security = SECURITY_TLS_ANYONE;
     else if (skip(&rest, "mtls:"))
-        terms->security = SECURITY_TLS_MUTUAL;
-    if (terms->security != SECURITY_PLAIN && !options->tls)
+        mode->security = SECURITY_TLS_MUTUAL;
+    if (mode->security != SECURITY_PLAIN && !options->tls)
         return log_failure("-l %s needs -Z (--enable-ssl)", text);
-    if (terms->security == SECURITY_TLS_MUTUAL && !options->tls_ca)
+    if (mode->security == SECURITY_TLS_MUTUAL && !options->tls_ca)
         return log_failure("-l %s needs -o ssl_ca_cert=FILE", text);
 
     if (skip(&rest, "proto[ascii]:"))
-        terms->dialect = PROTO_TEXT;
+        mode->dialect = PROTO_TEXT;
     else if (skip(&rest, "proto[binary]:"))
-        terms->dialect = PROTO_BINARY;
+        mode->dialect = PROTO_BINARY;
     else if (skip(&rest, "proto[negotiating]:"))
-        terms->dialect = PROTO_AUTO;
+        mode->dialect = PROTO_AUTO;
     else if (skip(&rest, "proto["))
         return log_failure("-l %s: the protocols are ascii, binary and negotiating", text);
 

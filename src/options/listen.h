@@ -7,7 +7,7 @@
 
 struct client_listener {
     struct address address;
-    struct client_terms terms;
+    struct listener_mode mode;
     bool wanted; /* not left out by -p 0 or -s */
 };
 

@@ -151,7 +151,7 @@ static bool check_listener(const struct options *options, const struct client_li
         struct client_listener other;
         CHECK(client_listener_parse(&other, options, options->listen.items[i]));
         bool repeats = strcmp(other.address.host, listener->address.host) == 0 &&
-                       client_terms_equal(other.terms, listener->terms);
+                       listener_mode_equal(other.mode, listener->mode);
         if (other.wanted && !repeats && overlap(&other.address, &listener->address))
             return log_failure("-l %s: %s has that port too", options->listen.items[index],
                                options->listen.items[i]);

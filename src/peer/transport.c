@@ -1,10 +1,13 @@
 /*
+ * One TCP connection for each of the ring's links.
+ *
  *   dial:    NEW -> RESOLVING -> HANDSHAKING -> OPEN -> CLOSED
  *   accept:                      HANDSHAKING -> OPEN -> CLOSED
  *
- * The ring hears of a change, and gets the input, in the loop's next turn (`report`). What the
- * ring asks for reaches the loop through the `asked` list (`attend`). A wire is freed once it is
- * closed and the ring has let go of it.
+ * The ring hears of a change, and gets the input, in the loop's next turn (`report`). The ring's
+ * own calls come from any thread, so they only note what is wanted and put the connection on the
+ * `dirty` list; the loop does the rest (`service`). A connection is freed once it is closed and the
+ * ring has let go of it.
  */
 #include "peer/transport.h"
 
@@ -25,33 +28,33 @@
 /* An empty buffer that has grown past this is given back. */
 #define KEPT_BYTES (2u << 20)
 /* When this much has left, a sender may be waiting to hear so: that is worth a turn of its own. */
-#define DRAINED_NEWS_BYTES (64u << 10)
+#define DRAINED_REPORT_BYTES (64u << 10)
 
-enum wire_state {
-    WIRE_NEW,
-    WIRE_RESOLVING,
-    WIRE_HANDSHAKING,
-    WIRE_OPEN,
-    WIRE_CLOSED,
+enum peer_connection_state {
+    CONNECTION_NEW,
+    CONNECTION_RESOLVING,
+    CONNECTION_HANDSHAKING,
+    CONNECTION_OPEN,
+    CONNECTION_CLOSED,
 };
 
-struct wire {
-    struct links *links;
+struct peer_connection {
+    struct transport *transport;
     struct link *link; /* under the node's lock; NULL until accepted, and once the ring lets go */
 
     /* Under the mutex. */
-    TAILQ_ENTRY(wire) in_asked;
+    TAILQ_ENTRY(peer_connection) in_dirty;
     struct buffer queued;
     size_t unsent_bytes; /* of `queued` and `sending` */
-    bool is_asked, released;
+    bool is_dirty, released;
 
     /* The loop's. */
-    TAILQ_ENTRY(wire) in_all;
-    enum wire_state state;
+    TAILQ_ENTRY(peer_connection) in_all;
+    enum peer_connection_state state;
     bool dialed, established, announced, lingering;
     char address[ADDRESS_TEXT_BYTES];
     char failure[128];
-    struct question question;
+    struct resolver_query query;
     struct resolved candidates;
     size_t tried;
     struct event *deadline;
@@ -61,23 +64,23 @@ struct wire {
     struct deferred report;
 };
 
-TAILQ_HEAD(wire_list, wire);
+TAILQ_HEAD(peer_connection_list, peer_connection);
 
-struct links {
+struct transport {
     struct loop *loop;
     struct turns *turns;
     struct peer_tls *tls;
     struct acceptor *acceptor;
     struct resolver *resolver;
-    struct wire_list all; /* oldest first */
-    size_t strangers;
-    struct deferred attend;
+    struct peer_connection_list all; /* oldest first */
+    size_t unauthenticated;
+    struct deferred service;
     struct event *wake;
     pthread_mutex_t mutex;
-    struct wire_list asked;
+    struct peer_connection_list dirty;
 };
 
-static void connect_next(struct wire *wire, const char *failure);
+static void connect_next(struct peer_connection *connection, const char *failure);
 
 static void trim(struct buffer *buffer)
 {
@@ -92,187 +95,190 @@ static void swap(struct buffer *one, struct buffer *other)
     *other = kept;
 }
 
-static bool is_stranger(const struct wire *wire)
+static bool is_unauthenticated(const struct peer_connection *connection)
 {
-    return !wire->dialed && wire->state == WIRE_HANDSHAKING;
+    return !connection->dialed && connection->state == CONNECTION_HANDSHAKING;
 }
 
-static void set_state(struct wire *wire, enum wire_state state)
+static void set_state(struct peer_connection *connection, enum peer_connection_state state)
 {
-    wire->links->strangers -= is_stranger(wire);
-    wire->state = state;
-    wire->links->strangers += is_stranger(wire);
+    connection->transport->unauthenticated -= is_unauthenticated(connection);
+    connection->state = state;
+    connection->transport->unauthenticated += is_unauthenticated(connection);
 }
 
-static void disconnect(struct wire *wire)
+static void disconnect(struct peer_connection *connection)
 {
-    question_cancel(&wire->question);
-    event_del(wire->deadline);
-    stream_close(&wire->stream);
-    set_state(wire, WIRE_CLOSED);
+    resolver_cancel(&connection->query);
+    event_del(connection->deadline);
+    stream_close(&connection->stream);
+    set_state(connection, CONNECTION_CLOSED);
 }
 
-static void wire_free(struct wire *wire)
+static void connection_free(struct peer_connection *connection)
 {
-    struct links *links = wire->links;
-    pthread_mutex_lock(&links->mutex);
-    if (wire->is_asked)
-        TAILQ_REMOVE(&links->asked, wire, in_asked);
-    pthread_mutex_unlock(&links->mutex);
-    disconnect(wire);
-    TAILQ_REMOVE(&links->all, wire, in_all);
-    deferred_cancel(&wire->report);
-    event_free(wire->deadline);
-    buffer_free(&wire->queued);
-    buffer_free(&wire->input);
-    buffer_free(&wire->sending);
-    free(wire);
+    struct transport *transport = connection->transport;
+    pthread_mutex_lock(&transport->mutex);
+    if (connection->is_dirty)
+        TAILQ_REMOVE(&transport->dirty, connection, in_dirty);
+    pthread_mutex_unlock(&transport->mutex);
+    disconnect(connection);
+    TAILQ_REMOVE(&transport->all, connection, in_all);
+    deferred_cancel(&connection->report);
+    event_free(connection->deadline);
+    buffer_free(&connection->queued);
+    buffer_free(&connection->input);
+    buffer_free(&connection->sending);
+    free(connection);
 }
 
-static void report_soon(struct wire *wire)
+static void report_soon(struct peer_connection *connection)
 {
-    loop_in_turn(wire->links->loop, &wire->report);
-    wire->links->loop->wants_turn = true;
+    loop_in_turn(connection->transport->loop, &connection->report);
+    connection->transport->loop->wants_turn = true;
 }
 
-static void fail(struct wire *wire, const char *reason)
+static void fail(struct peer_connection *connection, const char *reason)
 {
-    snprintf(wire->failure, sizeof wire->failure, "%s", reason);
-    disconnect(wire);
-    report_soon(wire);
+    snprintf(connection->failure, sizeof connection->failure, "%s", reason);
+    disconnect(connection);
+    report_soon(connection);
 }
 
 /* ---- Telling the ring ---- */
 
-static void deliver(struct wire *wire, struct ring *ring)
+static void deliver(struct peer_connection *connection, struct ring *ring)
 {
-    if (wire->link && wire->input.size)
-        buffer_consume(&wire->input,
-                       ring_link_receive(ring, wire->link, wire->input.bytes, wire->input.size));
-    if (!wire->link)
-        wire->input.size = 0;
-    trim(&wire->input);
+    if (connection->link && connection->input.size)
+        buffer_consume(&connection->input,
+                       ring_link_receive(ring, connection->link, connection->input.bytes,
+                                         connection->input.size));
+    if (!connection->link)
+        connection->input.size = 0;
+    trim(&connection->input);
 }
 
 static void report(struct deferred *deferred)
 {
-    struct wire *wire = CONTAINER_OF(deferred, struct wire, report);
-    struct ring *ring = node_ring(wire->links->turns->node);
-    if (wire->established && !wire->announced) {
-        wire->announced = true;
-        if (!wire->dialed)
-            wire->link = ring_link_accepted(ring, wire);
-        else if (wire->link)
-            ring_link_opened(ring, wire->link);
+    struct peer_connection *connection = CONTAINER_OF(deferred, struct peer_connection, report);
+    struct ring *ring = node_ring(connection->transport->turns->node);
+    if (connection->established && !connection->announced) {
+        connection->announced = true;
+        if (!connection->dialed)
+            connection->link = ring_link_accepted(ring, connection);
+        else if (connection->link)
+            ring_link_opened(ring, connection->link);
     }
-    if (wire->link && wire->unreported_bytes) {
-        pthread_mutex_lock(&wire->links->mutex);
-        size_t unsent_bytes = wire->unsent_bytes;
-        pthread_mutex_unlock(&wire->links->mutex);
-        wire->unreported_bytes = 0;
-        ring_link_drained(ring, wire->link, unsent_bytes);
+    if (connection->link && connection->unreported_bytes) {
+        pthread_mutex_lock(&connection->transport->mutex);
+        size_t unsent_bytes = connection->unsent_bytes;
+        pthread_mutex_unlock(&connection->transport->mutex);
+        connection->unreported_bytes = 0;
+        ring_link_drained(ring, connection->link, unsent_bytes);
     }
-    deliver(wire, ring);
-    if (wire->state == WIRE_CLOSED) {
-        if (wire->link)
-            ring_link_closed(ring, wire->link, wire->failure);
-        wire_free(wire);
+    deliver(connection, ring);
+    if (connection->state == CONNECTION_CLOSED) {
+        if (connection->link)
+            ring_link_closed(ring, connection->link, connection->failure);
+        connection_free(connection);
     }
 }
 
 /* ---- Moving bytes ---- */
 
-static void transmit(struct wire *wire)
+static void transmit(struct peer_connection *connection)
 {
-    struct links *links = wire->links;
+    struct transport *transport = connection->transport;
     ssize_t sent = 0;
     for (bool first = true;; first = false) {
-        pthread_mutex_lock(&links->mutex);
-        wire->unsent_bytes -= (size_t)sent;
-        if (wire->sent_bytes == wire->sending.size) {
-            wire->sent_bytes = wire->sending.size = 0;
-            trim(&wire->sending);
-            swap(&wire->sending, &wire->queued);
+        pthread_mutex_lock(&transport->mutex);
+        connection->unsent_bytes -= (size_t)sent;
+        if (connection->sent_bytes == connection->sending.size) {
+            connection->sent_bytes = connection->sending.size = 0;
+            trim(&connection->sending);
+            swap(&connection->sending, &connection->queued);
         }
-        pthread_mutex_unlock(&links->mutex);
-        if (!first && (wire->stream.writing || !wire->sending.size))
+        pthread_mutex_unlock(&transport->mutex);
+        if (!first && (connection->stream.writing || !connection->sending.size))
             break;
 
-        struct iovec part = {.iov_len = wire->sending.size - wire->sent_bytes};
+        struct iovec part = {.iov_len = connection->sending.size - connection->sent_bytes};
         if (part.iov_len)
-            part.iov_base = wire->sending.bytes + wire->sent_bytes;
-        sent = stream_write(&wire->stream, &part, 1);
+            part.iov_base = connection->sending.bytes + connection->sent_bytes;
+        sent = stream_write(&connection->stream, &part, 1);
         if (sent < 0) {
-            fail(wire, stream_failure(&wire->stream));
+            fail(connection, stream_failure(&connection->stream));
             return;
         }
-        wire->sent_bytes += (size_t)sent;
-        wire->unreported_bytes += (size_t)sent;
-        if (!wire->stream.writing && wire->sent_bytes == wire->sending.size)
-            stream_renew_key(&wire->stream);
+        connection->sent_bytes += (size_t)sent;
+        connection->unreported_bytes += (size_t)sent;
+        if (!connection->stream.writing && connection->sent_bytes == connection->sending.size)
+            stream_renew_key(&connection->stream);
     }
-    if (wire->lingering && !wire->stream.writing) {
-        /* Closing now could reset the connection, and the other end would lose our last words. */
-        shutdown(wire->stream.descriptor, SHUT_WR);
-    } else if (wire->unreported_bytes >= DRAINED_NEWS_BYTES) {
-        report_soon(wire);
-    } else if (wire->unreported_bytes) {
-        loop_in_turn(links->loop, &wire->report);
+    if (connection->lingering && !connection->stream.writing) {
+        /* Closing now could reset the connection, and the other end would lose what was sent. */
+        shutdown(connection->stream.descriptor, SHUT_WR);
+    } else if (connection->unreported_bytes >= DRAINED_REPORT_BYTES) {
+        report_soon(connection);
+    } else if (connection->unreported_bytes) {
+        loop_in_turn(transport->loop, &connection->report);
     }
 }
 
-static void receive(struct wire *wire)
+static void receive(struct peer_connection *connection)
 {
-    ssize_t got = stream_read(&wire->stream, buffer_reserve(&wire->input, READ_BYTES), READ_BYTES);
+    ssize_t got = stream_read(&connection->stream, buffer_reserve(&connection->input, READ_BYTES),
+                              READ_BYTES);
     if (got < 0) {
-        fail(wire, stream_failure(&wire->stream));
+        fail(connection, stream_failure(&connection->stream));
     } else if (got) {
-        wire->input.size += (size_t)got;
-        report_soon(wire);
+        connection->input.size += (size_t)got;
+        report_soon(connection);
     }
 }
 
-static void refuse(struct wire *wire, const char *reason)
+static void refuse(struct peer_connection *connection, const char *reason)
 {
     char line[LOG_LINE_MAX_BYTES];
-    const char *port = strrchr(wire->address, ':');
-    int host_size = (int)(port ? (size_t)(port - wire->address) : strlen(wire->address));
-    snprintf(line, sizeof line, "refused a peer link from %.*s: %s", host_size, wire->address,
+    const char *port = strrchr(connection->address, ':');
+    int host_size =
+        (int)(port ? (size_t)(port - connection->address) : strlen(connection->address));
+    snprintf(line, sizeof line, "refused a peer link from %.*s: %s", host_size, connection->address,
              reason);
-    log_news(LOG_LEVEL_WARNING, line);
-    fail(wire, reason);
+    log_unless_repeated(LOG_LEVEL_WARNING, line);
+    fail(connection, reason);
 }
 
-static void shake_hands(struct wire *wire)
+static void continue_handshake(struct peer_connection *connection)
 {
     const char *failure;
-    stream_watch_room(&wire->stream, false);
-    ssize_t outcome = peer_tls_handshake(&wire->stream, &failure);
+    stream_watch_room(&connection->stream, false);
+    ssize_t outcome = peer_tls_handshake(&connection->stream, &failure);
     if (outcome > 0) {
-        set_state(wire, WIRE_OPEN);
-        wire->established = true;
-        event_del(wire->deadline);
-        stream_gather_records(&wire->stream, GATHER_BYTES);
-        report_soon(wire);
-        receive(wire);
-    } else if (outcome < 0 && wire->dialed) {
-        connect_next(wire, failure);
-    } else if (outcome < 0 && wire->stream.tls_error) {
-        refuse(wire, failure);
+        set_state(connection, CONNECTION_OPEN);
+        connection->established = true;
+        event_del(connection->deadline);
+        stream_gather_records(&connection->stream, GATHER_BYTES);
+        report_soon(connection);
+        receive(connection);
+    } else if (outcome < 0 && connection->dialed) {
+        connect_next(connection, failure);
+    } else if (outcome < 0 && connection->stream.tls_error) {
+        refuse(connection, failure);
     } else if (outcome < 0) {
-        fail(wire, failure); /* a health check that only connects is not worth a line */
+        fail(connection, failure); /* a health check that only connects is not worth a line */
     }
 }
 
 static void on_ready(struct stream *stream, bool readable)
 {
-    struct wire *wire = CONTAINER_OF(stream, struct wire, stream);
-    if (wire->state == WIRE_HANDSHAKING)
-        shake_hands(wire);
+    struct peer_connection *connection = CONTAINER_OF(stream, struct peer_connection, stream);
+    if (connection->state == CONNECTION_HANDSHAKING)
+        continue_handshake(connection);
     else if (readable)
-        receive(wire);
+        receive(connection);
     else
-        transmit(wire);
+        transmit(connection);
 }
 
 /* ---- Opening ---- */
@@ -280,44 +286,45 @@ static void on_ready(struct stream *stream, bool readable)
 static void on_deadline(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
-    struct wire *wire = context;
-    if (is_stranger(wire))
-        refuse(wire, "no handshake in time");
+    struct peer_connection *connection = context;
+    if (is_unauthenticated(connection))
+        refuse(connection, "no handshake in time");
     else
-        fail(wire, wire->state == WIRE_RESOLVING ? "the name did not resolve in time"
-                                                 : "no answer in time");
+        fail(connection, connection->state == CONNECTION_RESOLVING
+                             ? "the name did not resolve in time"
+                             : "no answer in time");
 }
 
-static struct wire *wire_new(struct links *links)
+static struct peer_connection *connection_new(struct transport *transport)
 {
-    struct wire *wire = must_calloc(1, sizeof *wire);
-    wire->links = links;
-    wire->report.run = report;
-    return wire;
+    struct peer_connection *connection = must_calloc(1, sizeof *connection);
+    connection->transport = transport;
+    connection->report.run = report;
+    return connection;
 }
 
-static void adopt(struct wire *wire)
+static void adopt(struct peer_connection *connection)
 {
-    TAILQ_INSERT_TAIL(&wire->links->all, wire, in_all);
-    wire->deadline = loop_event(wire->links->loop, on_deadline, wire);
-    event_add_ms(wire->deadline, LINK_TIMEOUT_MS);
+    TAILQ_INSERT_TAIL(&connection->transport->all, connection, in_all);
+    connection->deadline = loop_event(connection->transport->loop, on_deadline, connection);
+    event_add_ms(connection->deadline, TRANSPORT_TIMEOUT_MS);
 }
 
-static void start_handshake(struct wire *wire, int descriptor)
+static void start_handshake(struct peer_connection *connection, int descriptor)
 {
-    struct links *links = wire->links;
-    stream_open(&wire->stream, links->loop, descriptor, peer_tls_session(links->tls, wire->dialed),
-                on_ready);
-    set_state(wire, WIRE_HANDSHAKING);
-    stream_watch_room(&wire->stream, wire->dialed);
+    struct transport *transport = connection->transport;
+    stream_open(&connection->stream, transport->loop, descriptor,
+                peer_tls_session(transport->tls, connection->dialed), on_ready);
+    set_state(connection, CONNECTION_HANDSHAKING);
+    stream_watch_room(&connection->stream, connection->dialed);
 }
 
 /* Tries the name's next address; `failure` is why the last one would not do. */
-static void connect_next(struct wire *wire, const char *failure)
+static void connect_next(struct peer_connection *connection, const char *failure)
 {
-    stream_close(&wire->stream);
-    while (wire->tried < wire->candidates.count) {
-        const struct endpoint *endpoint = &wire->candidates.endpoints[wire->tried++];
+    stream_close(&connection->stream);
+    while (connection->tried < connection->candidates.count) {
+        const struct endpoint *endpoint = &connection->candidates.endpoints[connection->tried++];
         const struct sockaddr *address = (const struct sockaddr *)&endpoint->socket;
         int on = 1;
         int descriptor = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -327,173 +334,174 @@ static void connect_next(struct wire *wire, const char *failure)
         }
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         if (connect(descriptor, address, endpoint->size) == 0 || errno == EINPROGRESS) {
-            start_handshake(wire, descriptor);
+            start_handshake(connection, descriptor);
             return;
         }
         failure = strerror(errno);
         close(descriptor);
     }
-    fail(wire, failure);
+    fail(connection, failure);
 }
 
-static void on_resolved(struct question *question, const struct resolved *resolved)
+static void on_resolved(struct resolver_query *query, const struct resolved *resolved)
 {
-    struct wire *wire = CONTAINER_OF(question, struct wire, question);
-    wire->candidates = *resolved;
-    connect_next(wire, gai_strerror(resolved->error));
+    struct peer_connection *connection = CONTAINER_OF(query, struct peer_connection, query);
+    connection->candidates = *resolved;
+    connect_next(connection, gai_strerror(resolved->error));
 }
 
-static void start_dial(struct wire *wire)
+static void start_dial(struct peer_connection *connection)
 {
     struct address address;
-    adopt(wire);
-    if (!wire->links->tls) {
-        fail(wire, "this node was started without --secret-file");
-    } else if (!address_parse(&address, wire->address, 0)) {
-        fail(wire, "its address is not HOST:PORT");
+    adopt(connection);
+    if (!connection->transport->tls) {
+        fail(connection, "this node was started without --secret-file");
+    } else if (!address_parse(&address, connection->address, 0)) {
+        fail(connection, "its address is not HOST:PORT");
     } else {
-        set_state(wire, WIRE_RESOLVING);
-        wire->question.answered = on_resolved;
-        resolver_ask(wire->links->resolver, &address, &wire->question);
+        set_state(connection, CONNECTION_RESOLVING);
+        connection->query.answered = on_resolved;
+        resolver_ask(connection->transport->resolver, &address, &connection->query);
     }
 }
 
 static void on_accepted(void *context, int descriptor)
 {
-    struct links *links = context;
-    struct wire *wire;
-    TAILQ_FOREACH (wire, &links->all, in_all) {
-        if (links->strangers < LINK_STRANGERS_MAX)
+    struct transport *transport = context;
+    struct peer_connection *connection;
+    TAILQ_FOREACH (connection, &transport->all, in_all) {
+        if (transport->unauthenticated < TRANSPORT_UNAUTHENTICATED_MAX)
             break;
-        if (is_stranger(wire))
-            refuse(wire, "too many handshakes at once");
+        if (is_unauthenticated(connection))
+            refuse(connection, "too many handshakes at once");
     }
-    wire = wire_new(links);
-    adopt(wire);
-    start_handshake(wire, descriptor);
-    stream_address(&wire->stream, true, wire->address);
+    connection = connection_new(transport);
+    adopt(connection);
+    start_handshake(connection, descriptor);
+    stream_address(&connection->stream, true, connection->address);
 }
 
 /* ---- What the ring asks ---- */
 
-static void attend_to(struct wire *wire, bool released)
+static void service_connection(struct peer_connection *connection, bool released)
 {
-    if (wire->state == WIRE_NEW)
-        start_dial(wire);
-    if (released && wire->state != WIRE_OPEN) {
-        wire_free(wire);
+    if (connection->state == CONNECTION_NEW)
+        start_dial(connection);
+    if (released && connection->state != CONNECTION_OPEN) {
+        connection_free(connection);
         return;
     }
-    if (released && !wire->lingering) {
-        wire->lingering = true;
-        event_add_ms(wire->deadline, LINK_TIMEOUT_MS);
+    if (released && !connection->lingering) {
+        connection->lingering = true;
+        event_add_ms(connection->deadline, TRANSPORT_TIMEOUT_MS);
     }
-    if (wire->state == WIRE_OPEN && !wire->stream.writing)
-        transmit(wire);
+    if (connection->state == CONNECTION_OPEN && !connection->stream.writing)
+        transmit(connection);
 }
 
-static void attend(struct deferred *deferred)
+static void service(struct deferred *deferred)
 {
-    struct links *links = CONTAINER_OF(deferred, struct links, attend);
-    struct wire *wire;
-    pthread_mutex_lock(&links->mutex);
-    while ((wire = TAILQ_FIRST(&links->asked))) {
-        TAILQ_REMOVE(&links->asked, wire, in_asked);
-        wire->is_asked = false;
-        bool released = wire->released;
-        pthread_mutex_unlock(&links->mutex);
-        attend_to(wire, released);
-        pthread_mutex_lock(&links->mutex);
+    struct transport *transport = CONTAINER_OF(deferred, struct transport, service);
+    struct peer_connection *connection;
+    pthread_mutex_lock(&transport->mutex);
+    while ((connection = TAILQ_FIRST(&transport->dirty))) {
+        TAILQ_REMOVE(&transport->dirty, connection, in_dirty);
+        connection->is_dirty = false;
+        bool released = connection->released;
+        pthread_mutex_unlock(&transport->mutex);
+        service_connection(connection, released);
+        pthread_mutex_lock(&transport->mutex);
     }
-    pthread_mutex_unlock(&links->mutex);
+    pthread_mutex_unlock(&transport->mutex);
 }
 
 static void on_wake(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
-    struct links *links = context;
-    attend(&links->attend);
+    struct transport *transport = context;
+    service(&transport->service);
 }
 
-/* Called with the mutex, and lets go of it: the loop may free a released wire at once. */
-static void ask_and_unlock(struct wire *wire)
+/* Called with the mutex, and lets go of it: the loop may free a released connection at once. */
+static void set_dirty_and_unlock(struct peer_connection *connection)
 {
-    struct links *links = wire->links;
-    if (!wire->is_asked)
-        TAILQ_INSERT_TAIL(&links->asked, wire, in_asked);
-    wire->is_asked = true;
-    pthread_mutex_unlock(&links->mutex);
-    if (loop_is_mine(links->loop))
-        loop_after_turn(links->loop, &links->attend);
+    struct transport *transport = connection->transport;
+    if (!connection->is_dirty)
+        TAILQ_INSERT_TAIL(&transport->dirty, connection, in_dirty);
+    connection->is_dirty = true;
+    pthread_mutex_unlock(&transport->mutex);
+    if (loop_is_mine(transport->loop))
+        loop_after_turn(transport->loop, &transport->service);
     else
-        event_active(links->wake, 0, 0);
+        event_active(transport->wake, 0, 0);
 }
 
-void *links_dial(struct links *links, struct link *link, const char *address)
+void *transport_dial(struct transport *transport, struct link *link, const char *address)
 {
-    struct wire *wire = wire_new(links);
-    wire->link = link;
-    wire->dialed = true;
-    snprintf(wire->address, sizeof wire->address, "%s", address);
-    pthread_mutex_lock(&links->mutex);
-    ask_and_unlock(wire);
-    return wire;
+    struct peer_connection *connection = connection_new(transport);
+    connection->link = link;
+    connection->dialed = true;
+    snprintf(connection->address, sizeof connection->address, "%s", address);
+    pthread_mutex_lock(&transport->mutex);
+    set_dirty_and_unlock(connection);
+    return connection;
 }
 
-uint64_t links_send(void *context, void *handle, struct buffer *out)
+uint64_t transport_send(void *context, void *handle, struct buffer *out)
 {
     (void)context;
-    struct wire *wire = handle;
-    pthread_mutex_lock(&wire->links->mutex);
-    size_t unsent_bytes = wire->unsent_bytes += out->size;
-    if (wire->queued.size)
-        buffer_put(&wire->queued, out->bytes, out->size);
+    struct peer_connection *connection = handle;
+    pthread_mutex_lock(&connection->transport->mutex);
+    size_t unsent_bytes = connection->unsent_bytes += out->size;
+    if (connection->queued.size)
+        buffer_put(&connection->queued, out->bytes, out->size);
     else
-        swap(&wire->queued, out);
+        swap(&connection->queued, out);
     out->size = 0;
-    ask_and_unlock(wire);
+    set_dirty_and_unlock(connection);
     trim(out);
     return unsent_bytes;
 }
 
-void links_hang_up(void *context, void *handle)
+void transport_hang_up(void *context, void *handle)
 {
     (void)context;
-    struct wire *wire = handle;
-    wire->link = NULL;
-    pthread_mutex_lock(&wire->links->mutex);
-    wire->released = true;
-    ask_and_unlock(wire);
+    struct peer_connection *connection = handle;
+    connection->link = NULL;
+    pthread_mutex_lock(&connection->transport->mutex);
+    connection->released = true;
+    set_dirty_and_unlock(connection);
 }
 
-struct links *links_open(struct loop *loop, struct turns *turns, struct peer_tls *tls,
-                         struct sockets *sockets)
+struct transport *transport_open(struct loop *loop, struct turns *turns, struct peer_tls *tls,
+                                 struct sockets *sockets)
 {
-    struct links *links = must_malloc(sizeof *links);
-    *links = (struct links){.loop = loop, .turns = turns, .tls = tls, .attend.run = attend};
-    TAILQ_INIT(&links->all);
-    TAILQ_INIT(&links->asked);
-    pthread_mutex_init(&links->mutex, NULL);
-    links->wake = loop_event(loop, on_wake, links);
-    links->resolver = resolver_open(loop);
-    links->acceptor = acceptor_open(loop, sockets, on_accepted, links);
-    return links;
+    struct transport *transport = must_malloc(sizeof *transport);
+    *transport =
+        (struct transport){.loop = loop, .turns = turns, .tls = tls, .service.run = service};
+    TAILQ_INIT(&transport->all);
+    TAILQ_INIT(&transport->dirty);
+    pthread_mutex_init(&transport->mutex, NULL);
+    transport->wake = loop_event(loop, on_wake, transport);
+    transport->resolver = resolver_open(loop);
+    transport->acceptor = acceptor_open(loop, sockets, on_accepted, transport);
+    return transport;
 }
 
-void links_close(struct links *links)
+void transport_close(struct transport *transport)
 {
-    struct wire *wire;
-    TAILQ_FOREACH (wire, &links->asked, in_asked)
-        if (wire->state == WIRE_NEW)
-            adopt(wire);
-    for (struct wire *next = TAILQ_FIRST(&links->all); (wire = next);) {
-        next = TAILQ_NEXT(wire, in_all);
-        wire_free(wire);
+    struct peer_connection *connection;
+    TAILQ_FOREACH (connection, &transport->dirty, in_dirty)
+        if (connection->state == CONNECTION_NEW)
+            adopt(connection);
+    for (struct peer_connection *next = TAILQ_FIRST(&transport->all); (connection = next);) {
+        next = TAILQ_NEXT(connection, in_all);
+        connection_free(connection);
     }
-    deferred_cancel(&links->attend);
-    acceptor_close(links->acceptor);
-    resolver_close(links->resolver);
-    event_free(links->wake);
-    pthread_mutex_destroy(&links->mutex);
-    free(links);
+    deferred_cancel(&transport->service);
+    acceptor_close(transport->acceptor);
+    resolver_close(transport->resolver);
+    event_free(transport->wake);
+    pthread_mutex_destroy(&transport->mutex);
+    free(transport);
 }

@@ -9,21 +9,21 @@
 #include "turn/turns.h"
 
 /* From the dial or accept to the end of the TLS handshake; also what a closing link may linger. */
-#define LINK_TIMEOUT_MS 5000
-/* Accepted links that have not yet proved the secret. One more closes the oldest. */
-#define LINK_STRANGERS_MAX 128
+#define TRANSPORT_TIMEOUT_MS 5000
+/* Accepted connections that have not yet proved the secret. One more closes the oldest. */
+#define TRANSPORT_UNAUTHENTICATED_MAX 128
 
-struct links;
+struct transport;
 
-/* Takes the listening sockets over. `tls` outlives the links, and is NULL on a lone node. */
-struct links *links_open(struct loop *loop, struct turns *turns, struct peer_tls *tls,
-                         struct sockets *sockets);
+/* Takes the listening sockets over. `tls` outlives the transport, and is NULL on a lone node. */
+struct transport *transport_open(struct loop *loop, struct turns *turns, struct peer_tls *tls,
+                                 struct sockets *sockets);
 /* After node_close. */
-void links_close(struct links *links);
+void transport_close(struct transport *transport);
 
 /* As in struct ring_host. */
-void *links_dial(struct links *links, struct link *link, const char *address);
-uint64_t links_send(void *context, void *handle, struct buffer *out);
-void links_hang_up(void *context, void *handle);
+void *transport_dial(struct transport *transport, struct link *link, const char *address);
+uint64_t transport_send(void *context, void *handle, struct buffer *out);
+void transport_hang_up(void *context, void *handle);
 
 #endif

@@ -14,13 +14,13 @@
 
 #include <sys/queue.h>
 
+#include "base/repeat_filter.h"
 #include "ring/clock.h"
 #include "ring/relay.h"
 #include "ring/roster.h"
 
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
 #define LINK_TIMEOUT_US (5 * SECOND_US)
-#define NEWS_SLOTS 128
 #define SET_ASIDE_ADVICE "run `ringctl set-aside`, which keeps the old files, and start it again"
 
 enum frame_type {
@@ -175,9 +175,7 @@ struct ring {
     struct clock clock;
     struct relay relay;
 
-    struct {
-        uint64_t hash, until_us;
-    } news[NEWS_SLOTS];
+    struct repeat_filter logged;
     struct ring_metrics metrics;
 };
 

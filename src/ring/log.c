@@ -1,11 +1,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "model/row.h"
 #include "ring/internal.h"
 
 #define LINE_MAX_BYTES 1024
-#define NEWS_REPEAT_US (60 * SECOND_US)
 
 /* Addresses and zones come from other nodes, and must not break a line or steer a terminal. */
 __attribute__((format(printf, 2, 0))) static void format_line(char *line, const char *format,
@@ -33,20 +31,8 @@ void ring_log(const struct ring *ring, enum log_level level, const char *format,
 void ring_log_news(struct ring *ring, enum log_level level, const char *format, ...)
 {
     FORMAT_LINE(line, format);
-    uint64_t hash = XXH3_64bits(line, strlen(line));
-    size_t oldest = 0;
-    for (size_t i = 0; i < NEWS_SLOTS; i++) {
-        if (ring->news[i].hash == hash && ring->awake_us < ring->news[i].until_us)
-            return;
-        if (ring->news[i].until_us < ring->news[oldest].until_us)
-            oldest = i;
-    }
-    /* With every slot taken the line is dropped, which bounds the rate of all such lines. */
-    if (ring->awake_us < ring->news[oldest].until_us)
-        return;
-    ring->news[oldest].hash = hash;
-    ring->news[oldest].until_us = ring->awake_us + NEWS_REPEAT_US;
-    ring->host.log(ring->host.context, level, line);
+    if (repeat_filter_admits(&ring->logged, line, ring->awake_us))
+        ring->host.log(ring->host.context, level, line);
 }
 
 void ring_fatal(struct ring *ring, const char *format, ...)

@@ -16,7 +16,7 @@ from typing import Iterator, NamedTuple
 # Exceptions that are on their way out. One that is no longer needed is a fault.
 UPWARD_USES = {("quorum", "repair")}
 IMPURE_USES = {("quorum", "store"), ("repair", "store")}
-REPEATED_TAGS = {"candidate", "contact", "partition", "pending", "worker"}
+REPEATED_TAGS = {"candidate", "contact", "partition"}
 
 RULES = {"pure", "acyclic"}
 # Besides the project's own code, pure folders may call only what computes on memory.

@@ -8,8 +8,8 @@
  * do all that the other can. An operation that changes nothing may as well be taken at once. And
  * tokens rise, which orders the writes that were told theirs. Besides, the first attempts allow
  * only a few optional operations for each answer, keep only a few ways of spending them, and put
- * one that was told a token in its place. That nearly always suffices, and can only miss an order,
- * never invent one.
+ * one that was told a token in its place. Others allow them only shortly before the answers that
+ * nothing else explains. That nearly always suffices, and can only miss an order, never invent one.
  */
 #include "linearize.h"
 
@@ -23,6 +23,7 @@
 
 #define THRIFTY_EFFORT_MAX 3
 #define EFFORT_MAX 6
+#define WIDENINGS_MAX 10
 #define PROBES_MAX 200000000
 #define LOOKUP_PROBES 20 /* what a lookup costs beside its probes */
 #define ROLLBACKS_MAX 32
@@ -65,6 +66,8 @@ struct search {
     struct cases memories;    /* what each may bring back; `done` holds their `until_us` */
     struct cases rolled_back; /* in this answer, without their items */
     unsigned allowance;
+    const uint8_t *allowances; /* if set, one for each answer in place of `allowance` */
+    size_t answer_count;
     bool narrow;
     uint64_t now_us, previous_us;
     struct cases current, reached, next;
@@ -295,10 +298,15 @@ static bool answer(struct search *search, uint64_t slot)
     search->previous_us = search->now_us;
     search->now_us = search->open[slot].operation->until_us;
     bool last_chance = find_due_rollbacks(search);
-    bool thrifty = search->narrow && !last_chance && !hides_past(search, slot);
+    bool thrifty =
+        search->narrow && !search->allowances && !last_chance && !hides_past(search, slot);
+    unsigned allowance = search->allowance;
+    if (search->allowances)
+        allowance = search->allowances[search->answer_count] + last_chance;
     if (!(thrifty && find_next(search, slot, 0, false)) &&
-        !find_next(search, slot, search->allowance, last_chance))
+        !find_next(search, slot, allowance, last_chance))
         return false;
+    search->answer_count++;
     struct cases spare = search->current;
     search->current = search->next;
     search->next = spare;
@@ -411,7 +419,10 @@ struct task {
     const struct key_history *history;
     const struct order *order;
     bool ignores_rollbacks;
-    bool undecided; /* the last attempt was cut short */
+    uint8_t *allowances;
+    /* Of the last attempt: whether it was cut short, and how many answers it explained. */
+    bool undecided;
+    size_t answer_count;
 };
 
 /* An effort of 0 searches everything. `report` may be NULL. */
@@ -423,6 +434,7 @@ static const struct operation *attempt(struct task *task, unsigned effort, bool 
                             .model.trusts_tokens = narrow,
                             .order = task->order,
                             .allowance = effort ? effort : UINT_MAX,
+                            .allowances = task->allowances,
                             .narrow = narrow,
                             .reached.rivals_max = effort * effort * 2};
     for (size_t i = 0; i < history->count; i++) {
@@ -436,6 +448,7 @@ static const struct operation *attempt(struct task *task, unsigned effort, bool 
     search.optional_count = search.rollback_count;
     const struct operation *unexplained = walk(&search, history);
     task->undecided = search.trouble;
+    task->answer_count = search.answer_count;
     if (unexplained && report)
         explain(&search, report);
     cases_free(&search.current);
@@ -448,12 +461,44 @@ static const struct operation *attempt(struct task *task, unsigned effort, bool 
     return unexplained;
 }
 
+/*
+ * Allows optional operations only in a window before each answer at which an attempt fails, and
+ * widens it while no attempt gets further. Rollbacks may be due for most of a history, and trying
+ * each at every answer multiplies the cases by all that the key ever held.
+ */
+static bool explained_in_windows(struct task task, bool narrow)
+{
+    task.allowances = must_calloc(task.history->count, sizeof *task.allowances);
+    size_t furthest = 0;
+    bool explained = false;
+    for (unsigned widenings = 0; widenings < WIDENINGS_MAX && !task.undecided; widenings++) {
+        explained = !attempt(&task, narrow ? THRIFTY_EFFORT_MAX : EFFORT_MAX, narrow, NULL);
+        if (explained)
+            break;
+        if (task.answer_count > furthest) {
+            furthest = task.answer_count;
+            widenings = 0;
+        }
+        /* The nearer to the failure, the more is allowed. */
+        for (unsigned doublings = 0; doublings <= widenings; doublings++) {
+            uint8_t allowance = (uint8_t)(1 + (widenings - doublings + 1) / 2);
+            for (size_t back = 0; back < BIT(doublings) && back <= furthest; back++)
+                if (task.allowances[furthest - back] < allowance)
+                    task.allowances[furthest - back] = allowance;
+        }
+    }
+    free(task.allowances);
+    return explained;
+}
+
 const struct operation *linearize(const struct key_history *history, const struct order *order,
                                   FILE *report)
 {
     struct task task = {.history = history, .order = order};
     /* Rollbacks that were permitted and never happened may be all that swells the search. */
     struct task hopeful = {.history = history, .order = order, .ignores_rollbacks = true};
+    if (explained_in_windows(task, true) || explained_in_windows(task, false))
+        return NULL;
     for (unsigned effort = 1; effort <= EFFORT_MAX; effort++) {
         bool wide = effort > THRIFTY_EFFORT_MAX;
         if ((wide && !attempt(&hopeful, effort, false, NULL)) ||

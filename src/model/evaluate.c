@@ -85,6 +85,7 @@ static bool token_differs(const struct command *command, const struct row *curre
 static struct row *write_new(const struct command *command, struct evaluation *evaluation)
 {
     evaluation->writes = true;
+    evaluation->delta.base = 0;
     evaluation->row = (struct row){.key = command->key,
                                    .key_size = command->key_size,
                                    .value = command->key, /* any valid address */
@@ -98,6 +99,7 @@ static struct row *write_new(const struct command *command, struct evaluation *e
 static struct row *write_again(const struct command *command, struct evaluation *evaluation)
 {
     evaluation->writes = true;
+    evaluation->delta = (struct delta){.base = evaluation->current->stamp};
     evaluation->row = *evaluation->current;
     evaluation->row.key = command->key;
     evaluation->row.key_size = command->key_size;
@@ -314,14 +316,10 @@ static enum status set(const struct command *command, struct evaluation *evaluat
     return store(command, evaluation, command->exptime);
 }
 
-/* Starts a write whose value is `scratch`. */
+/* Starts a write of a value that comes of the current one, if there is one. */
 static struct row *write_computed(const struct command *command, struct evaluation *evaluation)
 {
     struct row *row = write_new(command, evaluation);
-    if (evaluation->scratch->size) {
-        row->value = evaluation->scratch->bytes;
-        row->value_size = (uint32_t)evaluation->scratch->size;
-    }
     if (evaluation->current) {
         row->flags = evaluation->current->flags;
         row->expires_s = expiry_after(command, evaluation);
@@ -345,14 +343,14 @@ static enum status concatenate(const struct command *command, struct evaluation 
     if ((uint64_t)current->value_size + command->value_size > evaluation->value_max_bytes)
         return STATUS_NOT_STORED;
 
-    struct buffer *scratch = evaluation->scratch;
-    scratch->size = 0;
+    struct row *row = write_computed(command, evaluation);
+    evaluation->delta =
+        (struct delta){.base = current->stamp, .prefix = command->value, .suffix = command->value};
     if (command->verb == VERB_PREPEND)
-        buffer_put(scratch, command->value, command->value_size);
-    buffer_put(scratch, current->value, current->value_size);
-    if (command->verb == VERB_APPEND)
-        buffer_put(scratch, command->value, command->value_size);
-    write_computed(command, evaluation);
+        evaluation->delta.prefix_size = command->value_size;
+    else
+        evaluation->delta.suffix_size = command->value_size;
+    delta_apply(&evaluation->delta, current, evaluation->scratch, row);
     return stored(evaluation);
 }
 
@@ -391,6 +389,8 @@ static enum status count(const struct command *command, struct evaluation *evalu
     uint8_t *digits = buffer_reserve(scratch, DECIMAL_MAX_BYTES);
     scratch->size = (size_t)(decimal_put(digits, number) - digits);
     struct row *row = write_computed(command, evaluation);
+    row->value = digits;
+    row->value_size = (uint32_t)scratch->size;
     row->marks = current ? current->marks : 0;
     evaluation->result->number = number;
     evaluation->result->ttl_s = shown_ttl(command, evaluation, row->expires_s);

@@ -3,6 +3,7 @@
 #define MODEL_EVALUATE_H
 
 #include "model/command.h"
+#include "model/delta.h"
 
 enum command_class {
     CLASS_READ,        /* usually writes nothing, so any quorum may try it; it may degrade */
@@ -26,6 +27,7 @@ struct evaluation {
     /* Out. Views into the command, `current` or `scratch`. */
     bool writes;
     struct row row; /* complete, if `writes`; the value's birth and token carry over on a touch */
+    struct delta delta;    /* how `row` comes of `current`, if it does */
     struct result *result; /* filled whole, but for `idle_s` and `fetched`, which are zeroed */
 };
 

@@ -32,11 +32,16 @@ void row_encode_header(struct buffer *out, const struct row *row)
     out->size = (size_t)(next - out->bytes);
 }
 
-void row_encode(struct buffer *out, const struct row *row)
+void row_encode_without_value(struct buffer *out, const struct row *row)
 {
     buffer_put_u8(out, row->key_size);
     buffer_put(out, row->key, row->key_size);
     row_encode_header(out, row);
+}
+
+void row_encode(struct buffer *out, const struct row *row)
+{
+    row_encode_without_value(out, row);
     buffer_put(out, row->value, row->value_size);
 }
 
@@ -56,12 +61,18 @@ bool row_decode_header(struct reader *in, struct row *row)
     return !in->failed;
 }
 
-bool row_decode(struct reader *in, struct row *row)
+bool row_decode_without_value(struct reader *in, struct row *row)
 {
     row->key_size = reader_u8(in);
     row->key = reader_bytes(in, row->key_size);
     in->failed |= row->key_size == 0 || row->key_size > KEY_MAX_BYTES;
-    row_decode_header(in, row);
+    row->value = NULL;
+    return row_decode_header(in, row);
+}
+
+bool row_decode(struct reader *in, struct row *row)
+{
+    row_decode_without_value(in, row);
     row->value = reader_bytes(in, row->value_size);
     return !in->failed;
 }

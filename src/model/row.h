@@ -88,5 +88,8 @@ void row_encode_header(struct buffer *out, const struct row *row);
 bool row_decode(struct reader *in, struct row *row);
 /* Sets all but `key`, `key_size` and `value`. */
 bool row_decode_header(struct reader *in, struct row *row);
+/* Key and header. */
+void row_encode_without_value(struct buffer *out, const struct row *row);
+bool row_decode_without_value(struct reader *in, struct row *row);
 
 #endif

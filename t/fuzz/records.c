@@ -11,6 +11,13 @@ static bool rewrite_row(struct reader *in, struct buffer *out)
     return row_decode(in, &row) && (row_encode(out, &row), true);
 }
 
+static bool rewrite_delta(struct reader *in, struct buffer *out)
+{
+    struct row row;
+    struct delta delta;
+    return delta_decode(in, &row, &delta) && (delta_encode(out, &row, &delta), true);
+}
+
 static bool rewrite_command(struct reader *in, struct buffer *out)
 {
     struct command command;
@@ -74,6 +81,7 @@ void fuzz_records(const uint8_t *bytes, size_t size)
     struct row row, other;
     struct command command;
     check_round_trip(rewrite_row, in);
+    check_round_trip(rewrite_delta, in);
     check_round_trip(rewrite_result, in);
     if (!row_decode(&in, &row))
         return;

@@ -158,6 +158,34 @@ static void only_what_needs_no_old_value_may_degrade(void **state)
         assert_int_equal(command_class(&cases[i].command), cases[i].class);
 }
 
+/* Whoever has the base must make the very row that the command wrote, and of no other base. */
+static void check_delta(const struct evaluation *evaluation)
+{
+    struct buffer wire = {0}, scratch = {0}, wanted = {0}, made = {0};
+    struct row row, base = *evaluation->current;
+    struct delta delta;
+    delta_encode(&wire, &evaluation->row, &evaluation->delta);
+    struct reader in = reader_of(wire.bytes, wire.size - 1);
+    assert_false(delta_decode(&in, &row, &delta));
+    in = reader_of(wire.bytes, wire.size);
+    assert_true(delta_decode(&in, &row, &delta) && !in.left && delta_fits(&delta, &base, &row));
+    delta_apply(&delta, &base, &scratch, &row);
+    row_encode(&wanted, &evaluation->row);
+    row_encode(&made, &row);
+    assert_int_equal(made.size, wanted.size);
+    assert_memory_equal(made.bytes, wanted.bytes, wanted.size);
+
+    base.value_size++;
+    assert_false(delta_fits(&delta, &base, &row));
+    base.value_size--;
+    base.stamp--;
+    assert_false(delta_fits(&delta, &base, &row));
+    buffer_free(&wire);
+    buffer_free(&scratch);
+    buffer_free(&wanted);
+    buffer_free(&made);
+}
+
 /* Every verb under every option, against every kind of row. */
 static void check_invariants(const struct command *command, const struct row *current)
 {
@@ -184,6 +212,11 @@ static void check_invariants(const struct command *command, const struct row *cu
         assert_int_equal(row->stamp, 9);
         assert_int_equal(row->born, rewrite ? current->born : 90);
         assert_true(!rewrite || row->cas == current->cas);
+        bool extends = current && !(row->marks & ROW_TOMBSTONE) &&
+                       (command->verb == VERB_APPEND || command->verb == VERB_PREPEND);
+        assert_true(evaluation.delta.base || !(rewrite || extends));
+        if (evaluation.delta.base)
+            check_delta(&evaluation);
         assert_false(row_expired(row, NOW_S) && !command->siblings);
         if (evaluate_again(command, 9, result.status, &again))
             assert_int_equal(again.cas, result.cas);
@@ -203,6 +236,7 @@ static void writes_keep_the_invariants_that_the_ring_relies_on(void **state)
         current.expires_s = random_below(&seed, 2) ? NOW_S + 10 : 0;
         struct command command = {.key = text, .key_size = 1, .value = text, .new_cas = 77};
         command.verb = (uint8_t)random_below(&seed, VERB_OFFER);
+        command.value_size = command.verb < VERB_VERSIONS_GET ? sparse(&seed) % 2 : 0;
         command.options = (uint16_t)sparse(&seed);
         command.siblings = !random_below(&seed, 8);
         command.compare_cas = 4 + random_below(&seed, 3);

@@ -21,7 +21,10 @@ EXTRA_DIST = bootstrap doc .ci .clang-format .clang-tidy .flake8 mypy.ini
 include src/base/part.am
 include src/model/part.am
 include src/proto/part.am
+include src/ram/part.am
 include src/store/part.am
+include src/table/part.am
+include src/disk/part.am
 include src/ring/part.am
 include src/quorum/part.am
 include src/repair/part.am

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "ctl/commands.h"
-#include "store/data_dir.h"
-#include "store/files.h"
+#include "disk/data_dir.h"
+#include "disk/files.h"
 
 struct move {
     const char *path;

@@ -15,9 +15,9 @@
 
 #include "base/check.h"
 #include "daemon/process.h"
+#include "disk/data_dir.h"
 #include "log/log.h"
 #include "proto/control.h"
-#include "store/files.h"
 
 #define CLAIM_FILE "listener"
 #define NAME_MAX_BYTES 128

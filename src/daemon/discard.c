@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/check.h"
-#include "store/files.h"
+#include "disk/files.h"
 
 #define OPEN_DIRECTORIES_MAX 4
 

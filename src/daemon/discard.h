@@ -2,7 +2,7 @@
 #ifndef DAEMON_DISCARD_H
 #define DAEMON_DISCARD_H
 
-#include "store/data_dir.h"
+#include "disk/data_dir.h"
 
 /* The store is closed. If this is interrupted, the directory is refused as incomplete. */
 bool discard_data(const struct data_dir *dir, struct storage_error *error);

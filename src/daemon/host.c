@@ -8,11 +8,11 @@
 #include "base/check.h"
 #include "daemon/discard.h"
 #include "daemon/exit_status.h"
+#include "disk/files.h"
+#include "disk/prefault.h"
+#include "disk/real_disk.h"
 #include "log/log.h"
 #include "ring/record.h"
-#include "store/files.h"
-#include "store/prefault.h"
-#include "store/real_disk.h"
 
 static void on_log(void *context, enum log_level level, const char *line)
 {

@@ -4,9 +4,9 @@
 
 #include "admin/daemon_state.h"
 #include "daemon/volatile_memory.h"
+#include "disk/data_dir.h"
 #include "loop/offload.h"
 #include "peer/transport.h"
-#include "store/data_dir.h"
 
 struct host {
     struct daemon *daemon;

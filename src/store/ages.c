@@ -7,7 +7,7 @@
  */
 #include <stdlib.h>
 
-#include "store/internal.h"
+#include "store/ages.h"
 
 #define GENERATIONS_PER_STORE 16
 #define PURGE_SHARE 32 /* tombstones are worth a pass from one part in so many of a partition */
@@ -19,7 +19,7 @@
 
 /* ---- Generations ---- */
 
-static void remove_generation(struct ages *ages, unsigned index)
+static void remove_generation(struct store_ages *ages, unsigned index)
 {
     free(ages->generations[index].below);
     memmove(&ages->generations[index], &ages->generations[index + 1],
@@ -27,7 +27,7 @@ static void remove_generation(struct ages *ages, unsigned index)
 }
 
 /* Overwrites can leave old rows many generations behind. Those merge that differ least in age. */
-static void merge_generations(struct ages *ages)
+static void merge_generations(struct store_ages *ages)
 {
     unsigned best = 1;
     double least = 1;
@@ -65,7 +65,7 @@ static void fit_uses(struct store *store, uint64_t rows)
 {
     uint64_t most = store->limits.ram_bytes / USES_SHARE / sizeof *store->uses.slots;
     uint64_t slots = rows * (store->config.memory_only ? SLOTS_PER_RAM_ROW : SLOTS_PER_DISK_ROW);
-    if (store_capacity_bytes(store) && !store->config.no_eviction)
+    if (capacity_bytes(store) && !store->config.no_eviction)
         sketch_fit(&store->uses, MIN(slots, most) + 1);
     else
         sketch_free(&store->uses);
@@ -73,7 +73,7 @@ static void fit_uses(struct store *store, uint64_t rows)
 
 static void end_generation(struct store *store)
 {
-    struct ages *ages = &store->ages;
+    struct store_ages *ages = &store->ages;
     while (ages->count > 2 && first_generation_is_gone(store))
         remove_generation(ages, 0);
     if (ages->count == GENERATIONS_MAX)
@@ -84,7 +84,7 @@ static void end_generation(struct store *store)
         rows += summary_rows(&store->partitions[i].summary);
     }
     ages->generations[ages->count++] =
-        (struct generation){below, ages->put_bytes, ages->fresh_bytes};
+        (struct age_generation){below, ages->put_bytes, ages->fresh_bytes};
     ages->ended++;
     ages->purge_next = 0;
     fit_uses(store, rows);
@@ -93,7 +93,7 @@ static void end_generation(struct store *store)
 void ages_open(struct store *store)
 {
     end_generation(store);
-    store->ages.fresh_bytes += store->weight;
+    store->ages.fresh_bytes += store->charge;
 }
 
 void ages_close(struct store *store)
@@ -111,61 +111,61 @@ void ages_restart(struct store *store, uint32_t number, uint64_t below)
 
 void ages_review(struct store *store)
 {
-    const struct ages *ages = &store->ages;
+    const struct store_ages *ages = &store->ages;
     uint64_t limit =
         store->config.memory_only ? store->limits.ram_bytes : store->config.disk_limit_bytes;
     if (limit && ages->put_bytes - ages->generations[ages->count - 1].put_bytes >
-                     MAX(store->weight, limit / 2) / GENERATIONS_PER_STORE)
+                     MAX(store->charge, limit / 2) / GENERATIONS_PER_STORE)
         end_generation(store);
 }
 
 bool ages_is_young(const struct store *store, uint32_t number, uint64_t stamp, uint64_t most_bytes)
 {
-    const struct ages *ages = &store->ages;
+    const struct store_ages *ages = &store->ages;
     if (ages->count < 2 || number == store->config.partitions)
         return false;
-    const struct generation *before = &ages->generations[ages->count - 2];
+    const struct age_generation *before = &ages->generations[ages->count - 2];
     return ages->put_bytes - before->put_bytes <= most_bytes && stamp >= before->below[number];
 }
 
 /* ---- Dead rows ---- */
 
-static uint64_t tombstone_weight(const struct store *store, const struct store_summary *summary)
+static uint64_t tombstone_charge(const struct store *store, const struct store_summary *summary)
 {
-    const struct ages *ages = &store->ages;
+    const struct store_ages *ages = &store->ages;
     return summary->tombstones *
            (ROW_OVERHEAD_BYTES + ages->tombstone_key_bytes / MAX(ages->tombstones, 1));
 }
 
-/* A guess at the weight of the dead rows; 0 unless they are worth a pass, once a generation. */
-static uint64_t purge_yield(const struct store *store, const struct partition *partition)
+/* A guess at the charge of the dead rows; 0 unless they are worth a pass, once a generation. */
+static uint64_t purge_yield(const struct store *store, const struct store_partition *partition)
 {
     const struct store_summary *summary = &partition->summary;
-    uint64_t least = summary_weight(summary) / PURGE_SHARE + 1;
-    uint64_t yield = tombstone_weight(store, summary);
+    uint64_t least = summary_charge(summary) / PURGE_SHARE + 1;
+    uint64_t yield = tombstone_charge(store, summary);
     if (summary->expiring && partition->expires_s <= store->now_s)
         yield += least;
     return partition->purged != store->ages.ended && yield >= least ? yield : 0;
 }
 
-/* A guess at the weight of so many generations of a partition that has rows; at least one row. */
-static uint64_t generations_weight(const struct store_summary *summary, unsigned count)
+/* A guess at the charge of so many generations of a partition that has rows; at least one row. */
+static uint64_t generations_charge(const struct store_summary *summary, unsigned count)
 {
-    return summary_weight(summary) / MIN(summary_rows(summary), GENERATIONS_PER_STORE / count);
+    return summary_charge(summary) / MIN(summary_rows(summary), GENERATIONS_PER_STORE / count);
 }
 
 uint64_t ages_sweep_yield(const struct store *store, const struct store_summary *summary)
 {
-    uint64_t weight = summary_weight(summary);
-    return weight ? MIN(generations_weight(summary, 1) + tombstone_weight(store, summary), weight)
+    uint64_t charge = summary_charge(summary);
+    return charge ? MIN(generations_charge(summary, 1) + tombstone_charge(store, summary), charge)
                   : 0;
 }
 
-struct partition *ages_next_purge(struct store *store)
+struct store_partition *ages_next_purge(struct store *store)
 {
-    struct ages *ages = &store->ages;
+    struct store_ages *ages = &store->ages;
     while (ages->purge_next < store->config.partitions) {
-        struct partition *partition = &store->partitions[ages->purge_next++];
+        struct store_partition *partition = &store->partitions[ages->purge_next++];
         if (purge_yield(store, partition)) {
             partition->purged = ages->ended;
             return partition;
@@ -176,14 +176,14 @@ struct partition *ages_next_purge(struct store *store)
 
 /* ---- Advice ---- */
 
-struct prospect {
+struct age_rank {
     uint64_t born;
     uint32_t partition, generation;
 };
 
 static int by_age(const void *left, const void *right)
 {
-    const struct prospect *a = left, *b = right;
+    const struct age_rank *a = left, *b = right;
     if (a->generation != b->generation)
         return a->generation < b->generation ? -1 : 1;
     return a->born != b->born ? (a->born > b->born) - (a->born < b->born)
@@ -194,20 +194,20 @@ static int by_age(const void *left, const void *right)
  * Sparing a row makes all others older. The fewer new values have come since the rows that are to
  * go, the more use it takes to be spared; so a new value lasts until a fifth of the store is newer.
  */
-static uint8_t uses_to_stay(const struct store *store, const struct generation *generation)
+static uint8_t uses_to_stay(const struct store *store, const struct age_generation *generation)
 {
     uint64_t newer = store->ages.fresh_bytes - generation->fresh_bytes;
-    if (newer > store->weight / 2)
+    if (newer > store->charge / 2)
         return 1;
-    if (newer > store->weight / 3)
+    if (newer > store->charge / 3)
         return USES_PER_READ + 1;
-    return newer > store->weight / 5 ? 2 * USES_PER_READ + 1 : UINT8_MAX;
+    return newer > store->charge / 5 ? 2 * USES_PER_READ + 1 : UINT8_MAX;
 }
 
 static bool is_idle(const struct store *store, const struct store_evictor *evictor, uint32_t number)
 {
-    const struct partition *partition = &store->partitions[number];
-    return !partition->summary.sweeping && !partition->cold &&
+    const struct store_partition *partition = &store->partitions[number];
+    return !partition->summary.sweeping && !partition->warming &&
            evictor->can_evict(evictor->context, number);
 }
 
@@ -219,7 +219,7 @@ static bool advise_purges(struct store *store, const struct store_evictor *evict
         /* From where it left off, or the first partitions would be purged for little. */
         uint32_t number = store->ages.advised =
             (store->ages.advised + 1) % store->config.partitions;
-        struct partition *partition = &store->partitions[number];
+        struct store_partition *partition = &store->partitions[number];
         struct store_eviction purge = {.partition = number, .bytes = purge_yield(store, partition)};
         if (!purge.bytes || !is_idle(store, evictor, number))
             continue;
@@ -233,43 +233,43 @@ static bool advise_purges(struct store *store, const struct store_evictor *evict
 
 static void advise_oldest(struct store *store, const struct store_evictor *evictor)
 {
-    struct prospect *prospects = must_malloc(store->config.partitions * sizeof *prospects);
+    struct age_rank *ranks = must_malloc(store->config.partitions * sizeof *ranks);
     size_t count = 0;
     uint64_t dead = 0;
     bool all_young = true, warming = false;
     for (uint32_t i = 0; i < store->config.partitions; i++) {
-        const struct partition *partition = &store->partitions[i];
+        const struct store_partition *partition = &store->partitions[i];
         unsigned generation = generation_of(store, i);
-        dead += tombstone_weight(store, &partition->summary);
+        dead += tombstone_charge(store, &partition->summary);
         if (generation == store->ages.count || !summary_rows(&partition->summary))
             continue;
         all_young = false;
-        warming |= partition->cold;
+        warming |= partition->warming;
         if (is_idle(store, evictor, i))
-            prospects[count++] = (struct prospect){partition->oldest_born, i, generation};
+            ranks[count++] = (struct age_rank){partition->oldest_born, i, generation};
     }
     /* The births of rows from before the start are known only once they have been read. */
     if (warming && store->limits.room == ROOM_AMPLE)
         count = 0;
-    qsort(prospects, count, sizeof *prospects, by_age);
+    qsort(ranks, count, sizeof *ranks, by_age);
     for (size_t i = 0; i < count; i++) {
-        unsigned first = prospects[i].generation;
+        unsigned first = ranks[i].generation;
         bool hurry =
             store->limits.room != ROOM_AMPLE && first + 2 * HURRY_GENERATIONS < store->ages.count;
         unsigned span = hurry ? HURRY_GENERATIONS : 1;
-        const struct generation *generation = &store->ages.generations[first + span - 1];
-        const struct store_summary *summary = store_summary(store, prospects[i].partition);
+        const struct age_generation *generation = &store->ages.generations[first + span - 1];
+        const struct store_summary *summary = store_summary(store, ranks[i].partition);
         struct store_eviction eviction = {
-            .partition = prospects[i].partition,
-            .below = generation->below[prospects[i].partition],
-            .bytes = generations_weight(summary, span),
+            .partition = ranks[i].partition,
+            .below = generation->below[ranks[i].partition],
+            .bytes = generations_charge(summary, span),
             /* Tombstones that could not be purged go by age, and then they alone. */
-            .uses = dead > store->weight / 4 ? 0 : uses_to_stay(store, generation),
+            .uses = dead > store->charge / 4 ? 0 : uses_to_stay(store, generation),
         };
         if (!evictor->evict(evictor->context, &eviction))
             break;
     }
-    free(prospects);
+    free(ranks);
     if (all_young &&
         store->ages.put_bytes > store->ages.generations[store->ages.count - 1].put_bytes)
         end_generation(store);

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-void batch_each_part(const struct batch *batch,
+void batch_each_part(const struct journal_batch *batch,
                      void (*part)(void *context, const uint8_t *bytes, size_t size), void *context)
 {
     size_t done = 0;
     for (size_t i = 0; i < batch->blob_count; i++) {
-        const struct batch_blob *next = &batch->blobs[i];
+        const struct journal_blob *next = &batch->blobs[i];
         part(context, batch->bytes.bytes + done, next->offset - done);
         part(context, next->blob->bytes, next->blob->size);
         done = next->offset;
@@ -16,7 +16,7 @@ void batch_each_part(const struct batch *batch,
         part(context, batch->bytes.bytes + done, batch->bytes.size - done);
 }
 
-void batch_free(struct batch *batch)
+void batch_free(struct journal_batch *batch)
 {
     if (!batch)
         return;
@@ -27,24 +27,24 @@ void batch_free(struct batch *batch)
     free(batch);
 }
 
-void batch_free_all(struct batch_queue *queue)
+void batch_free_all(struct journal_batch_queue *queue)
 {
-    for (struct batch *batch = STAILQ_FIRST(queue), *next; batch; batch = next) {
+    for (struct journal_batch *batch = STAILQ_FIRST(queue), *next; batch; batch = next) {
         next = STAILQ_NEXT(batch, link);
         batch_free(batch);
     }
     STAILQ_INIT(queue);
 }
 
-void job_free(struct job *job)
+void job_free(struct disk_job *job)
 {
     row_list_free(&job->rows);
     free(job);
 }
 
-void job_free_all(struct job_queue *queue)
+void job_free_all(struct disk_job_queue *queue)
 {
-    for (struct job *job = STAILQ_FIRST(queue), *next; job; job = next) {
+    for (struct disk_job *job = STAILQ_FIRST(queue), *next; job; job = next) {
         next = STAILQ_NEXT(job, link);
         job_free(job);
     }

@@ -15,47 +15,47 @@
 #define MEGABYTE (UINT64_C(1) << 20)
 
 /* A large value that belongs in a batch before the byte at `offset`. */
-struct batch_blob {
+struct journal_blob {
     size_t offset;
     struct blob *blob;
 };
 
 /* Whole journal records. After a crash a batch is there entirely or not at all. */
-struct batch {
-    STAILQ_ENTRY(batch) link;
+struct journal_batch {
+    STAILQ_ENTRY(journal_batch) link;
     struct buffer bytes;
-    struct batch_blob *blobs;
+    struct journal_blob *blobs;
     size_t blob_count;
     uint64_t size; /* blobs included: how far it moves the journal's position */
 };
 
-STAILQ_HEAD(batch_queue, batch);
+STAILQ_HEAD(journal_batch_queue, journal_batch);
 
 /* Calls `part` for each run of the batch's bytes, in order. */
-void batch_each_part(const struct batch *batch,
+void batch_each_part(const struct journal_batch *batch,
                      void (*part)(void *context, const uint8_t *bytes, size_t size), void *context);
 /* Accepts NULL. */
-void batch_free(struct batch *batch);
-void batch_free_all(struct batch_queue *queue);
+void batch_free(struct journal_batch *batch);
+void batch_free_all(struct journal_batch_queue *queue);
 
 /* One stamp for all rows and one for tombstones alone. */
-struct stamps {
+struct store_stamps {
     uint64_t rows, tombstones;
 };
 
-#define NO_STAMPS ((struct stamps){UINT64_MAX, UINT64_MAX})
+#define NO_STAMPS ((struct store_stamps){UINT64_MAX, UINT64_MAX})
 
 /* What the table keeps of a partition beside its rows. */
 struct partition_record {
     struct store_summary summary; /* of exactly the rows in the table */
-    struct stamps floors;
-    struct stamps oldest; /* none of those rows is older */
-    struct reader state;  /* into the job, or the table's buffer until its next call */
+    struct store_stamps floors;
+    struct store_stamps oldest; /* none of those rows is older */
+    struct reader state;        /* into the job, or the table's buffer until its next call */
 };
 
 /* All but JOB_LOAD run one at a time, and finish in the order submitted. */
-enum job_kind {
-    JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `torn` */
+enum disk_job_kind {
+    JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `raced` */
     JOB_RELOAD, /* the same in its turn */
     JOB_SCAN,
     JOB_DRAIN,
@@ -67,7 +67,7 @@ struct load_job {
     uint64_t hash;
     uint8_t key[KEY_MAX_BYTES];
     uint8_t key_size;
-    bool torn; /* out */
+    bool raced; /* out */
 };
 
 struct scan_job {
@@ -90,14 +90,14 @@ struct drain_job {
  * batches appended before that job, so that the table is never ahead of the journal.
  */
 struct checkpoint_job {
-    uint64_t position; /* between two batches; the table has all changes before it */
-    bool tidy;         /* keep no journal space for reuse */
+    uint64_t position;    /* between two batches; the table has all changes before it */
+    bool release_journal; /* keep no journal space for reuse */
 };
 
 /* The start of a block from malloc, whose rest is the submitter's. */
-struct job {
-    STAILQ_ENTRY(job) link;
-    enum job_kind kind;
+struct disk_job {
+    STAILQ_ENTRY(disk_job) link;
+    enum disk_job_kind kind;
     uint32_t partition;
     struct row_list rows; /* into a drain; out of a load or a scan */
     uint64_t waited_us;   /* out: for a thread */
@@ -109,10 +109,10 @@ struct job {
     };
 };
 
-STAILQ_HEAD(job_queue, job);
+STAILQ_HEAD(disk_job_queue, disk_job);
 
-void job_free(struct job *job);
-void job_free_all(struct job_queue *queue);
+void job_free(struct disk_job *job);
+void job_free_all(struct disk_job_queue *queue);
 
 struct disk_space {
     uint64_t free_bytes; /* on the filesystem */
@@ -146,11 +146,11 @@ struct disk {
     uint64_t (*recover)(struct disk *disk, const struct store_config *config,
                         const struct disk_recovery *recovery);
     /* `batch` may be NULL. `sync` covers all batches so far. */
-    void (*append)(struct disk *disk, struct batch *batch, bool sync);
+    void (*append)(struct disk *disk, struct journal_batch *batch, bool sync);
     /* Empties the queue. */
-    void (*submit)(struct disk *disk, struct job_queue *jobs);
+    void (*submit)(struct disk *disk, struct disk_job_queue *jobs);
     /* Brings `status` up to date, and adds to `finished` and to the durations of `syncs`. */
-    void (*poll)(struct disk *disk, struct disk_status *status, struct job_queue *finished,
+    void (*poll)(struct disk *disk, struct disk_status *status, struct disk_job_queue *finished,
                  struct histogram *syncs);
     /* A line for the operator. */
     void (*notice)(struct disk *disk, const char *line);

@@ -1,14 +1,16 @@
 /*
  * A drain goes through the partitions in order, hands their dirty items to the table in sorted
- * pieces, and ends with a checkpoint, after which the journal up to its start is not needed. It
+ * jobs, and ends with a checkpoint, after which the journal up to its start is not needed. It
  * runs as seldom as the limits allow, since it writes a key once however often that changed.
  */
-#include "store/internal.h"
+#include "store/drain.h"
+#include "store/limits.h"
+#include "store/rows.h"
 
-#define PIECE_BYTES (256u << 10)
-#define PIECE_ROWS 2048
-#define TURN_BYTES (2 * PIECE_BYTES)
-#define FLIGHT_MAX_BYTES (8 * PIECE_BYTES)
+#define JOB_BYTES (256u << 10)
+#define JOB_ROWS 2048
+#define TURN_BYTES (2 * JOB_BYTES)
+#define FLIGHT_MAX_BYTES (8 * JOB_BYTES)
 /* So long without a change, a store is idle; and so long after a drain, another may be due. */
 #define IDLE_US (200 * MILLISECOND_US)
 #define REST_US (500 * MILLISECOND_US)
@@ -17,17 +19,17 @@
 #define COMPACT_BUSY_MIN_BYTES (128 * MEGABYTE)
 #define COMPACT_MIN_BYTES MEGABYTE /* WiredTiger does not try for less */
 
-struct piece {
-    struct job job;
+struct drain_request {
+    struct disk_job job;
     struct drain_job arguments;
-    uint32_t generation;
+    uint32_t clears; /* the partition's, when the job was submitted */
     uint64_t until, bytes;
     bool has_traits;
     uint8_t state[];
 };
 
-struct checkpoint {
-    struct job job;
+struct checkpoint_request {
+    struct disk_job job;
     struct checkpoint_job arguments;
 };
 
@@ -48,48 +50,49 @@ bool drain_is_complete(const struct store *store)
 
 static bool is_due(const struct store *store)
 {
-    const struct drain *drain = &store->drain;
+    const struct store_drain *drain = &store->drain;
     uint64_t rested_us = store->now.steady_us - drain->ended_us;
     uint64_t journal_bytes = store->progress.appended - drain->checkpointed;
     if (store->dirty_bytes > store->limits.dirty_bytes / 2 ||
         journal_bytes > store->limits.journal_bytes / 2 || replay_keys(store) > REPLAY_KEYS_MAX / 2)
         return true;
-    if (store->settling || rested_us > AGE_MAX_US)
-        return has_changes(store) || drain->untidy;
-    if (store->limits.pressed && (has_changes(store) || drain->untidy))
+    if (store->stopping || rested_us > AGE_MAX_US)
+        return has_changes(store) || drain->holds_spare_journal;
+    if (store->limits.short_of_space && (has_changes(store) || drain->holds_spare_journal))
         return rested_us > REST_US ||
                (store->limits.awaits_drain && store_room(store) == ROOM_BACKLOGGED);
-    return (store->dirty_bytes || drain->untidy || drain->cleared) && rested_us > REST_US &&
-           idle_us(store) > IDLE_US;
+    return (store->dirty_bytes || drain->holds_spare_journal || drain->cleared) &&
+           rested_us > REST_US && idle_us(store) > IDLE_US;
 }
 
-static void take_item(struct store *store, struct partition *partition, struct piece *piece,
-                      const struct index_entry *entry)
+static void take_item(struct store *store, struct store_partition *partition,
+                      struct drain_request *request, const struct index_entry *entry)
 {
     struct row row;
     item_read(entry->item, &row);
     uint32_t use = item_use(entry->item);
     uint8_t traits = (use & ITEM_GONE ? TRAIT_GONE : 0) | (use & ITEM_BLIND ? TRAIT_BLIND : 0);
-    row_list_add(&piece->job.rows, entry->hash, &row, true)->traits = traits;
-    piece->has_traits |= traits;
+    row_list_add(&request->job.rows, entry->hash, &row, true)->traits = traits;
+    request->has_traits |= traits;
     if (use & ITEM_BLIND)
         item_set_use(entry->item, use & ~(uint32_t)ITEM_BLIND);
     index_set_dirty(&partition->index, entry->slot, false);
-    store->dirty_bytes -= item_weight(entry->item);
+    store->dirty_bytes -= item_ram_bytes(entry->item);
 }
 
 /* Returns the position that it got to. */
-static uint64_t take_items(struct store *store, struct partition *partition, struct piece *piece)
+static uint64_t take_items(struct store *store, struct store_partition *partition,
+                           struct drain_request *request)
 {
-    const struct row_list *rows = &piece->job.rows;
+    const struct row_list *rows = &request->job.rows;
     struct index_walk walk = {&partition->index, &store->space, store->drain.from, POSITIONS,
                               .dirty_only = true};
     const struct index_entry *entry;
     while ((entry = index_walk_peek(&walk))) {
-        if ((rows->bytes >= PIECE_BYTES || rows->count >= PIECE_ROWS) &&
+        if ((rows->bytes >= JOB_BYTES || rows->count >= JOB_ROWS) &&
             hash_position(entry->hash) != hash_position(rows->rows[rows->count - 1].hash))
             break;
-        take_item(store, partition, piece, entry);
+        take_item(store, partition, request, entry);
         index_walk_advance(&walk);
     }
     uint64_t until = entry ? hash_position(entry->hash) : POSITIONS;
@@ -97,46 +100,47 @@ static uint64_t take_items(struct store *store, struct partition *partition, str
     return until;
 }
 
-static void take_record(struct partition *partition, struct piece *piece)
+static void take_record(struct store_partition *partition, struct drain_request *request)
 {
-    struct drain_job *arguments = &piece->arguments;
+    struct drain_job *arguments = &request->arguments;
     arguments->clear = partition->clear_pending;
     arguments->complete = !partition->index.dirty_count;
     arguments->record.floors = partition->floors;
     arguments->record.oldest = partition->oldest;
-    arguments->record.state = reader_of(piece->state, partition->state.size);
+    arguments->record.state = reader_of(request->state, partition->state.size);
     if (partition->state.size)
-        memcpy(piece->state, partition->state.bytes, partition->state.size);
+        memcpy(request->state, partition->state.bytes, partition->state.size);
     partition->clear_pending = partition->record_dirty = false;
 }
 
 /* Returns the bytes that it handed over. */
-static uint64_t submit_piece(struct store *store, struct partition *partition)
+static uint64_t submit_job(struct store *store, struct store_partition *partition)
 {
-    struct drain *drain = &store->drain;
-    struct piece *piece = must_calloc(1, sizeof *piece + partition->state.size);
-    piece->job =
-        (struct job){.kind = JOB_DRAIN, .partition = drain->partition, .drain = &piece->arguments};
-    piece->generation = partition->generation;
-    piece->until = take_items(store, partition, piece);
-    take_record(partition, piece);
-    piece->bytes = sizeof *piece + partition->state.size + piece->job.rows.bytes;
+    struct store_drain *drain = &store->drain;
+    struct drain_request *request = must_calloc(1, sizeof *request + partition->state.size);
+    request->job = (struct disk_job){
+        .kind = JOB_DRAIN, .partition = drain->partition, .drain = &request->arguments};
+    request->clears = partition->clears;
+    request->until = take_items(store, partition, request);
+    take_record(partition, request);
+    request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;
     if (!partition->draining_until)
         partition->draining_from = drain->from;
-    drain->from = partition->draining_until = piece->until;
-    drain->flight_bytes += piece->bytes;
-    drain->rows += piece->job.rows.count;
-    STAILQ_INSERT_TAIL(&store->outbox, &piece->job, link);
-    return piece->bytes;
+    drain->from = partition->draining_until = request->until;
+    drain->flight_bytes += request->bytes;
+    drain->rows += request->job.rows.count;
+    STAILQ_INSERT_TAIL(&store->outbox, &request->job, link);
+    return request->bytes;
 }
 
 static void submit_checkpoint(struct store *store)
 {
-    struct checkpoint *checkpoint = must_malloc(sizeof *checkpoint);
-    bool tidy = store->settling || store->limits.low || idle_us(store) > IDLE_US;
-    checkpoint->job = (struct job){.kind = JOB_CHECKPOINT, .checkpoint = &checkpoint->arguments};
-    checkpoint->arguments = (struct checkpoint_job){store->drain.position, tidy};
-    store->drain.untidy = !tidy;
+    struct checkpoint_request *checkpoint = must_malloc(sizeof *checkpoint);
+    bool release_journal = store->stopping || store->limits.low || idle_us(store) > IDLE_US;
+    checkpoint->job =
+        (struct disk_job){.kind = JOB_CHECKPOINT, .checkpoint = &checkpoint->arguments};
+    checkpoint->arguments = (struct checkpoint_job){store->drain.position, release_journal};
+    store->drain.holds_spare_journal = !release_journal;
     store->drain.stage = DRAIN_CHECKPOINT;
     STAILQ_INSERT_TAIL(&store->outbox, &checkpoint->job, link);
 }
@@ -149,7 +153,7 @@ static bool can_submit(const struct store *store)
 
 bool drain_run(struct store *store)
 {
-    struct drain *drain = &store->drain;
+    struct store_drain *drain = &store->drain;
     if (drain->stage == DRAIN_IDLE && is_due(store)) {
         drain->stage = DRAIN_ROWS;
         drain->position = store->progress.appended;
@@ -158,9 +162,9 @@ bool drain_run(struct store *store)
         drain->cleared = false;
     }
     for (uint64_t bytes = 0; bytes < TURN_BYTES && can_submit(store);) {
-        struct partition *partition = &store->partitions[drain->partition];
+        struct store_partition *partition = &store->partitions[drain->partition];
         if (partition->index.dirty_count || partition->record_dirty)
-            bytes += submit_piece(store, partition);
+            bytes += submit_job(store, partition);
         else
             drain->from = POSITIONS;
         if (drain->from < POSITIONS)
@@ -172,41 +176,41 @@ bool drain_run(struct store *store)
     return can_submit(store);
 }
 
-static void settle_row(struct store *store, uint32_t number, const struct scanned_row *drained)
+static void finish_row(struct store *store, uint32_t number, const struct scanned_row *drained)
 {
-    struct partition *partition = &store->partitions[number];
+    struct store_partition *partition = &store->partitions[number];
     unsigned leaf = hash_leaf(drained->hash);
     partition->blind_count -= (drained->traits & TRAIT_BLIND) != 0;
     if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
         partition->summary.unsure &= ~(UINT64_C(1) << leaf);
     if (drained->traits & TRAIT_GONE) {
         struct store_key key = key_of_row(number, drained);
-        struct slot slot = find_key(store, &key);
+        struct index_slot slot = find_key(store, &key);
         if (slot.bucket && !slot_dirty(slot))
             rows_release(store, partition, key.hash, slot);
     }
 }
 
-static void finish_piece(struct store *store, const struct piece *piece)
+static void finish_job(struct store *store, const struct drain_request *request)
 {
-    struct partition *partition = &store->partitions[piece->job.partition];
-    store->drain.flight_bytes -= piece->bytes;
-    store->counters.drained_rows += piece->job.rows.count;
-    partition->table_weight = summary_weight(&piece->arguments.record.summary);
-    partition->draining_from = piece->until;
+    struct store_partition *partition = &store->partitions[request->job.partition];
+    store->drain.flight_bytes -= request->bytes;
+    store->counters.drained_rows += request->job.rows.count;
+    partition->table_charge = summary_charge(&request->arguments.record.summary);
+    partition->draining_from = request->until;
     if (partition->draining_from == partition->draining_until)
         partition->draining_from = partition->draining_until = 0;
-    if (!piece->has_traits || piece->generation != partition->generation)
+    if (!request->has_traits || request->clears != partition->clears)
         return;
-    summary_merge(&partition->summary, &piece->arguments.replaced, REMOVED);
-    store->weight -= summary_weight(&piece->arguments.replaced);
-    for (size_t i = 0; i < piece->job.rows.count; i++)
-        settle_row(store, piece->job.partition, &piece->job.rows.rows[i]);
+    summary_merge(&partition->summary, &request->arguments.replaced, REMOVED);
+    store->charge -= summary_charge(&request->arguments.replaced);
+    for (size_t i = 0; i < request->job.rows.count; i++)
+        finish_row(store, request->job.partition, &request->job.rows.rows[i]);
 }
 
 static void finish_checkpoint(struct store *store)
 {
-    struct drain *drain = &store->drain;
+    struct store_drain *drain = &store->drain;
     drain->stage = DRAIN_IDLE;
     drain->checkpointed = drain->position;
     drain->dirtied_checkpointed = drain->dirtied;
@@ -219,18 +223,18 @@ static void finish_checkpoint(struct store *store)
 /* If it gave nothing back, what is reusable now does not call for another. */
 static void finish_compaction(struct store *store)
 {
-    struct drain *drain = &store->drain;
+    struct store_drain *drain = &store->drain;
     bool gained = store->status.space.table_bytes < drain->compacting_from_bytes;
     drain->stuck_bytes = gained ? 0 : store->status.space.reusable_bytes;
     drain->compacting = false;
     if (gained)
-        store->limits.crowded_us = 0;
+        store->limits.over_limit_since_us = 0;
 }
 
-void drain_finish(struct store *store, struct job *job)
+void drain_finish(struct store *store, struct disk_job *job)
 {
     if (job->kind == JOB_DRAIN)
-        finish_piece(store, CONTAINER_OF(job, struct piece, job));
+        finish_job(store, CONTAINER_OF(job, struct drain_request, job));
     else if (job->kind == JOB_CHECKPOINT)
         finish_checkpoint(store);
     else
@@ -240,11 +244,11 @@ void drain_finish(struct store *store, struct job *job)
 bool compaction_is_due(const struct store *store)
 {
     const struct disk_space *space = &store->status.space;
-    const struct drain *drain = &store->drain;
-    if (drain->compacting || drain->stage != DRAIN_IDLE || store->settling ||
+    const struct store_drain *drain = &store->drain;
+    if (drain->compacting || drain->stage != DRAIN_IDLE || store->stopping ||
         space->reusable_bytes < drain->stuck_bytes + drain->stuck_bytes / 4 + COMPACT_MIN_BYTES)
         return false;
-    if (store->limits.cramped)
+    if (store->limits.must_shrink)
         return space->reusable_bytes > space->table_bytes / 8;
     /* Drains need some, and under load new rows may soon take the rest. */
     if (idle_us(store) > COMPACT_IDLE_US)
@@ -254,8 +258,8 @@ bool compaction_is_due(const struct store *store)
 
 void compaction_start(struct store *store)
 {
-    struct job *job = must_malloc(sizeof *job);
-    *job = (struct job){.kind = JOB_COMPACT};
+    struct disk_job *job = must_malloc(sizeof *job);
+    *job = (struct disk_job){.kind = JOB_COMPACT};
     store->drain.compacting = true;
     store->drain.compacting_from_bytes = store->status.space.table_bytes;
     STAILQ_INSERT_TAIL(&store->outbox, job, link);

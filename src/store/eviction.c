@@ -3,9 +3,12 @@
  * probation, and moves to the main queue only if it is used there, or comes back soon after it
  * left; so a scan displaces little. In the main queue each use buys an item one more round.
  */
-#include <stdlib.h>
+#include "store/eviction.h"
 
-#include "store/internal.h"
+#include "store/ages.h"
+#include "store/crawl.h"
+#include "store/crawl_queue.h"
+#include "store/rows.h"
 
 #define PROBATION_SHARE 10 /* it gives way while it holds more than one part in so many */
 /* Items are taken so many at a time, so that their buckets can be prefetched. */
@@ -17,9 +20,9 @@
 #define PURGE_STEP_BYTES (32u << 10)
 #define PURGE_SLACK_SHARE 8 /* live rows wait for it until RAM is one part in so many over */
 
-struct candidate {
+struct eviction_candidate {
     uint64_t reference, hash;
-    struct partition *partition;
+    struct store_partition *partition;
 };
 
 /* There is about one ghost for each item in RAM; newer ones overwrite older ones. */
@@ -39,12 +42,8 @@ static void add_ghost(struct store *store, uint64_t hash)
     sketch_mention(&store->ghosts, hash);
 }
 
-enum arena_queue eviction_queue_for(const struct store *store, uint64_t hash)
-{
-    return sketch_has(&store->ghosts, hash) ? QUEUE_MAIN : QUEUE_PROBATION;
-}
-
-static size_t take_front(struct store *store, struct segment *segment, struct candidate *candidates)
+static size_t take_front(struct store *store, struct arena_segment *segment,
+                         struct eviction_candidate *candidates)
 {
     uint64_t references[STRIDE];
     size_t count = arena_front(&store->space.arena, segment, references, STRIDE);
@@ -54,27 +53,28 @@ static size_t take_front(struct store *store, struct segment *segment, struct ca
         uint32_t partitions = store->config.partitions;
         uint32_t number =
             item_use(item) & ITEM_HINT ? partitions : hash_partition(hash, partitions);
-        candidates[i] = (struct candidate){references[i], hash, &store->partitions[number]};
+        candidates[i] =
+            (struct eviction_candidate){references[i], hash, &store->partitions[number]};
         store_prefetch_bucket(store, number, hash);
     }
     return count;
 }
 
-static struct slot slot_of(const struct candidate *candidate)
+static struct index_slot slot_of(const struct eviction_candidate *candidate)
 {
     return index_locate(&candidate->partition->index, candidate->hash, candidate->reference);
 }
 
-static void requeue(struct store *store, struct slot slot, enum arena_queue queue)
+static void requeue(struct store *store, struct index_slot slot, enum arena_queue queue)
 {
     slot_set_reference(slot, arena_move(&store->space.arena, slot_reference(slot), queue));
 }
 
 /* Returns the number of items moved. */
-static size_t empty_segment(struct store *store, struct segment *segment)
+static size_t empty_segment(struct store *store, struct arena_segment *segment)
 {
     struct arena *arena = &store->space.arena;
-    struct candidate candidates[STRIDE];
+    struct eviction_candidate candidates[STRIDE];
     size_t moved = 0;
     while (!arena_segment_is_free(segment)) {
         size_t count = take_front(store, segment, candidates);
@@ -98,8 +98,8 @@ static bool wasteful(const struct store *store)
     return arena->dead_bytes > allowed + 2 * (uint64_t)arena->segment_bytes;
 }
 
-static bool pinned(const struct store *store, const struct candidate *candidate, struct slot slot,
-                   uint32_t use)
+static bool pinned(const struct store *store, const struct eviction_candidate *candidate,
+                   struct index_slot slot, uint32_t use)
 {
     if (store->config.memory_only)
         return use & ITEM_HINT;
@@ -108,38 +108,38 @@ static bool pinned(const struct store *store, const struct candidate *candidate,
                                 position < candidate->partition->draining_until);
 }
 
-static void evict(struct store *store, const struct candidate *candidate, struct slot slot,
-                  uint32_t use, bool dead)
+static void evict(struct store *store, const struct eviction_candidate *candidate,
+                  struct index_slot slot, uint32_t use, bool dead)
 {
     if (store->config.memory_only) {
         store->counters.evictions += !dead;
     } else if (!(use & ITEM_GONE)) {
         store->counters.ram_demotions++;
-        survey_note_demotion(store, candidate->partition, candidate->hash);
+        crawl_note_demotion(store, candidate->partition, candidate->hash);
     }
     rows_release(store, candidate->partition, candidate->hash, slot);
 }
 
 /* What was just stored must stay, even if all else is in use, while the main queue has others. */
-static bool too_young(const struct store *store, const struct candidate *candidate,
+static bool too_young(const struct store *store, const struct eviction_candidate *candidate,
                       const struct row *row)
 {
     return store->config.memory_only &&
            ages_is_young(store, partition_number(store, candidate->partition), row->stamp,
-                         store->space.arena.weights[QUEUE_MAIN] / 2);
+                         store->space.arena.queue_bytes[QUEUE_MAIN] / 2);
 }
 
-enum verdict {
+enum eviction_verdict {
     VERDICT_DEALT_WITH,
     VERDICT_PASSED_OVER,
     VERDICT_TOO_SOON, /* for it and for all behind it */
 };
 
 /* For the oldest item of a queue. */
-static enum verdict judge(struct store *store, const struct candidate *candidate,
-                          enum arena_queue queue)
+static enum eviction_verdict judge(struct store *store, const struct eviction_candidate *candidate,
+                                   enum arena_queue queue)
 {
-    struct slot slot = slot_of(candidate);
+    struct index_slot slot = slot_of(candidate);
     struct item *item = slot_item(&store->space, slot);
     uint32_t use = item_use(item), heat = use & ITEM_HEAT;
     struct row row;
@@ -174,22 +174,22 @@ static enum arena_queue queue_to_shorten(const struct store *store)
 {
     const struct arena *arena = &store->space.arena;
     uint64_t pinned_bytes = store->dirty_bytes + store->drain.flight_bytes;
-    bool probation =
-        !arena->weights[QUEUE_MAIN] ||
-        arena->weights[QUEUE_PROBATION] > pinned_bytes + arena_weight(arena) / PROBATION_SHARE;
+    bool probation = !arena->queue_bytes[QUEUE_MAIN] ||
+                     arena->queue_bytes[QUEUE_PROBATION] >
+                         pinned_bytes + arena_live_bytes(arena) / PROBATION_SHARE;
     return probation ? QUEUE_PROBATION : QUEUE_MAIN;
 }
 
 /* True if it got anywhere. */
 static bool shorten(struct store *store, enum arena_queue queue, int64_t *allowance)
 {
-    struct segment *oldest = TAILQ_FIRST(&store->space.arena.queues[queue]);
+    struct arena_segment *oldest = TAILQ_FIRST(&store->space.arena.queues[queue]);
     if (!oldest)
         return false;
-    struct candidate candidates[STRIDE];
+    struct eviction_candidate candidates[STRIDE];
     size_t count = take_front(store, oldest, candidates);
     bool progress = false;
-    enum verdict verdict = VERDICT_PASSED_OVER;
+    enum eviction_verdict verdict = VERDICT_PASSED_OVER;
     for (size_t i = 0; i < count && verdict != VERDICT_TOO_SOON && over_limit(store); i++) {
         verdict = judge(store, &candidates[i], queue);
         progress |= verdict == VERDICT_DEALT_WITH;
@@ -201,7 +201,7 @@ static bool shorten(struct store *store, enum arena_queue queue, int64_t *allowa
 static bool can_evict(const struct store *store)
 {
     return evicts_by_itself(store) && over_limit(store) &&
-           arena_weight(&store->space.arena) > store->dirty_bytes;
+           arena_live_bytes(&store->space.arena) > store->dirty_bytes;
 }
 
 /* Where leaving RAM is the end, dead rows go before live ones. False if none are to be found. */
@@ -210,12 +210,12 @@ static bool purge(struct store *store, int64_t *allowance)
     uint64_t limit = store->limits.ram_bytes;
     if (!store->config.memory_only || ram_bytes(store) > limit + limit / PURGE_SLACK_SHARE)
         return false;
-    struct partition *partition = survey_can_step(store) ? NULL : ages_next_purge(store);
+    struct store_partition *partition = crawl_can_step(store) ? NULL : ages_next_purge(store);
     if (partition) {
-        partition->survey.purges = true;
-        survey_review(store, partition);
+        partition->crawl.purges = true;
+        crawl_review(store, partition);
     }
-    uint64_t bytes = survey_run(store, PURGE_STEP_BYTES);
+    uint64_t bytes = crawl_run(store, PURGE_STEP_BYTES);
     *allowance -= (int64_t)bytes / PURGE_ITEM_BYTES;
     return bytes;
 }
@@ -249,7 +249,7 @@ bool eviction_run(struct store *store)
         store->arrived_us = store->now.steady_us;
     store->arrivals = 0;
     bool progress = false;
-    struct segment *sparse;
+    struct arena_segment *sparse;
     while (allowance > 0) {
         if (wasteful(store) && (sparse = arena_sparse_segment(arena)))
             allowance -= (int64_t)empty_segment(store, sparse);

@@ -1,14 +1,15 @@
 /*
  * How RAM and disk are shared out, and when writers must wait or be refused.
  *
- *   -m:           the disk's cache | journal queue and drain pieces | items, index and filters
+ *   -m:           the disk's cache | journal queue and drain jobs | items, index and filters
  *   --disk-limit: rows (60%) | room for eviction to catch up | journal (10%) | rewritten pages
  *
  * Without a limit, rows may take the filesystem down to the disk's reserve.
  */
 #include <stdio.h>
 
-#include "store/internal.h"
+#include "store/ages.h"
+#include "store/limits.h"
 
 #define BUFFERS_MAX_BYTES (32 * MEGABYTE)
 #define DIRTY_MIN_BYTES 4096
@@ -20,15 +21,15 @@
 #define JOURNAL_SHARE 10 /* of the disk limit, one part in so many */
 #define COST_UNKNOWN 1.25
 /* Writers wait this long for an eviction before they are refused. */
-#define CROWDED_MAX_US (5 * SECOND_US)
+#define OVER_LIMIT_MAX_US (5 * SECOND_US)
 
 /* Fractions of the capacity at which rows should be evicted, must wait, and are not taken. */
-struct marks {
+struct space_thresholds {
     double evict, wait, refuse;
 };
 
-static const struct marks ram_marks = {0.9, 0.95, 1.0};
-static const struct marks disk_marks = {0.6, 0.68, 0.72};
+static const struct space_thresholds ram_thresholds = {0.9, 0.95, 1.0};
+static const struct space_thresholds disk_thresholds = {0.6, 0.68, 0.72};
 
 static uint64_t less(uint64_t bytes, uint64_t taken)
 {
@@ -37,7 +38,7 @@ static uint64_t less(uint64_t bytes, uint64_t taken)
 
 void store_set_memory(struct store *store, uint64_t memory_bytes)
 {
-    struct limits *limits = &store->limits;
+    struct store_limits *limits = &store->limits;
     store->config.memory_bytes = limits->ram_bytes = memory_bytes;
     if (!store->config.memory_only) {
         uint64_t others = store->disk->cache_bytes + MIN(memory_bytes / 16, BUFFERS_MAX_BYTES);
@@ -51,67 +52,65 @@ void store_set_evicts(struct store *store, enum store_evicts evicts)
     store->evicts = evicts;
 }
 
-static const struct marks *marks_of(const struct store *store)
+static const struct space_thresholds *thresholds_of(const struct store *store)
 {
-    return store->config.memory_only ? &ram_marks : &disk_marks;
+    return store->config.memory_only ? &ram_thresholds : &disk_thresholds;
 }
 
 uint64_t store_capacity_bytes(const struct store *store)
 {
-    if (!store->config.memory_only)
-        return store->config.disk_limit_bytes;
-    return evicts_by_itself(store) ? 0 : store->limits.ram_bytes;
+    return capacity_bytes(store);
 }
 
 /* How much of that the rows take, those under the floors included. */
 static double usage_bytes(const struct store *store)
 {
     if (store->config.memory_only)
-        return (double)(arena_weight(&store->space.arena) + ram_overhead_bytes(store));
-    return (double)store->weight * (store->limits.cost ? store->limits.cost : COST_UNKNOWN);
+        return (double)(arena_live_bytes(&store->space.arena) + ram_overhead_bytes(store));
+    return (double)store->charge * (store->limits.cost ? store->limits.cost : COST_UNKNOWN);
 }
 
-static bool above(const struct store *store, double mark)
+static bool above(const struct store *store, double threshold)
 {
     uint64_t capacity = store_capacity_bytes(store);
-    return capacity && usage_bytes(store) > mark * (double)capacity;
+    return capacity && usage_bytes(store) > threshold * (double)capacity;
 }
 
 void limits_calibrate(struct store *store)
 {
-    uint64_t weight = 0;
+    uint64_t charge = 0;
     for (uint32_t i = 0; i <= store->config.partitions; i++)
-        weight += store->partitions[i].table_weight;
+        charge += store->partitions[i].table_charge;
     const struct disk_space *space = &store->status.space;
     uint64_t used = less(space->table_bytes, space->reusable_bytes);
     /* A table that is nearly empty is mostly overhead, and says nothing. */
-    if (weight && MAX(weight, used) > store->config.disk_limit_bytes / 4)
-        store->limits.cost = MIN((double)used / (double)weight, 2 * COST_UNKNOWN);
+    if (charge && MAX(charge, used) > store->config.disk_limit_bytes / 4)
+        store->limits.cost = MIN((double)used / (double)charge, 2 * COST_UNKNOWN);
 }
 
 /* A guess at what still counts and is dead: under the floors, or on disk beneath a later put. */
-static uint64_t weight_going(const struct store *store, const struct partition *partition)
+static uint64_t dead_charge(const struct store *store, const struct store_partition *partition)
 {
     const struct store_summary *summary = &partition->summary;
-    uint64_t weight = summary_weight(summary);
+    uint64_t charge = summary_charge(summary);
     uint64_t going = summary->sweeping ? ages_sweep_yield(store, summary) : 0;
     if (partition->blind_count && summary->items)
-        going += weight / summary->items * partition->blind_count;
-    return MIN(going, weight);
+        going += charge / summary->items * partition->blind_count;
+    return MIN(going, charge);
 }
 
 uint64_t store_excess_bytes(const struct store *store)
 {
-    double mark = marks_of(store)->evict;
-    if (!may_evict(store) || !above(store, mark))
+    double threshold = thresholds_of(store)->evict;
+    if (!may_evict(store) || !above(store, threshold))
         return 0;
-    uint64_t weight = store->weight;
+    uint64_t charge = store->charge;
     for (uint32_t i = 0; i < store->config.partitions; i++)
-        weight -= weight_going(store, &store->partitions[i]);
-    double usage = usage_bytes(store) * (double)weight / (double)(store->weight + 1);
-    double target = mark * (double)store_capacity_bytes(store);
-    /* Choosing costs a pass over the partitions, so it goes a little under the mark. */
-    return usage > target ? (uint64_t)((double)weight * (1 - 0.98 * target / usage)) : 0;
+        charge -= dead_charge(store, &store->partitions[i]);
+    double usage = usage_bytes(store) * (double)charge / (double)(store->charge + 1);
+    double target = threshold * (double)store_capacity_bytes(store);
+    /* Choosing costs a pass over the partitions, so it goes a little under the threshold. */
+    return usage > target ? (uint64_t)((double)charge * (1 - 0.98 * target / usage)) : 0;
 }
 
 static void announce(struct store *store, const char *what)
@@ -125,7 +124,7 @@ static void announce(struct store *store, const char *what)
 /* `spare` is what more rows could take. Each state ends well clear of where it began. */
 static void note_filesystem(struct store *store, uint64_t spare)
 {
-    struct limits *limits = &store->limits;
+    struct store_limits *limits = &store->limits;
     const struct disk_space *space = &store->status.space;
     uint64_t warning = MAX(MIN(space->capacity_bytes / 10, 10240 * MEGABYTE), space->reserve_bytes);
     bool low = spare < warning + (limits->low ? warning / 4 : 0);
@@ -151,14 +150,14 @@ static enum room review_filesystem(struct store *store)
     uint64_t owed = space->journal_bytes + less(store->progress.appended, space->position) +
                     store->dirty_bytes + store->drain.flight_bytes;
     store->limits.journal_bytes = MIN(store->limits.journal_bytes, MAX(spare / 2, MEGABYTE));
-    store->limits.cramped = store->limits.low;
+    store->limits.must_shrink = store->limits.low;
     if (store->limits.full)
         return ROOM_FULL;
     return owed > spare ? ROOM_BACKLOGGED : ROOM_AMPLE;
 }
 
 /* The files as they are, whatever their rows should cost. */
-static bool directory_is_crowded(struct store *store)
+static bool directory_nears_limit(struct store *store)
 {
     const struct disk_space *space = &store->status.space;
     uint64_t limit = store->config.disk_limit_bytes;
@@ -167,29 +166,29 @@ static bool directory_is_crowded(struct store *store)
     uint64_t journal_limit = limit / JOURNAL_SHARE;
     uint64_t files = less(space->total_bytes, space->journal_bytes) + journal_limit;
     store->limits.journal_bytes = MIN(store->limits.journal_bytes, journal_limit);
-    store->limits.cramped |= files > limit / 100 * 90;
+    store->limits.must_shrink |= files > limit / 100 * 90;
     return files + store->dirty_bytes + store->drain.flight_bytes > limit / 100 * 95;
 }
 
 static enum room review_capacity(struct store *store)
 {
-    struct limits *limits = &store->limits;
-    bool crowded = directory_is_crowded(store);
-    limits->awaits_drain |= crowded;
-    if (!crowded && !above(store, marks_of(store)->wait)) {
-        limits->crowded_us = 0;
+    struct store_limits *limits = &store->limits;
+    bool nears_limit = directory_nears_limit(store);
+    limits->awaits_drain |= nears_limit;
+    if (!nears_limit && !above(store, thresholds_of(store)->wait)) {
+        limits->over_limit_since_us = 0;
         return ROOM_AMPLE;
     }
-    if (!limits->crowded_us)
-        limits->crowded_us = store->now.steady_us;
-    if (!may_evict(store) || store->now.steady_us - limits->crowded_us > CROWDED_MAX_US)
+    if (!limits->over_limit_since_us)
+        limits->over_limit_since_us = store->now.steady_us;
+    if (!may_evict(store) || store->now.steady_us - limits->over_limit_since_us > OVER_LIMIT_MAX_US)
         return ROOM_FULL;
-    return above(store, marks_of(store)->refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
+    return above(store, thresholds_of(store)->refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
 }
 
 void limits_review(struct store *store)
 {
-    struct limits *limits = &store->limits;
+    struct store_limits *limits = &store->limits;
     uint64_t item_bytes =
         MAX(less(limits->ram_bytes, ram_overhead_bytes(store)), limits->ram_bytes / 4);
     limits->dirty_bytes = MAX(item_bytes / 2, DIRTY_MIN_BYTES);
@@ -199,8 +198,8 @@ void limits_review(struct store *store)
     limits->awaits_drain = filesystem == ROOM_BACKLOGGED;
     enum room capacity = review_capacity(store);
     limits->room = MAX(filesystem, capacity);
-    limits->pressed = limits->room != ROOM_AMPLE;
-    limits->evicting = above(store, marks_of(store)->evict);
+    limits->short_of_space = limits->room != ROOM_AMPLE;
+    limits->evicting = above(store, thresholds_of(store)->evict);
 }
 
 static enum room buffer_room(uint64_t bytes, uint64_t limit)
@@ -210,7 +209,7 @@ static enum room buffer_room(uint64_t bytes, uint64_t limit)
 
 enum room store_room(const struct store *store)
 {
-    const struct limits *limits = &store->limits;
+    const struct store_limits *limits = &store->limits;
     if (store->config.memory_only)
         return limits->room;
     const struct store_progress *progress = &store->progress;

@@ -5,27 +5,11 @@
  *
  * Replaying them is harmless on a table that already has some of them, since each overwrites.
  */
-#include "store/internal.h"
-
-#define REPLAY_STRIDE 16
-
-enum record_kind {
-    RECORD_PUT = 1,
-    RECORD_DROP,
-    RECORD_STATE,
-    RECORD_FLOORS,
-    RECORD_CLEAR,
-};
-
-struct record {
-    enum record_kind kind;
-    struct store_key key;
-    struct row row; /* a state is its value */
-    struct stamps floors;
-};
+#include "store/records.h"
 
 /* NULL if nothing is to be journaled. */
-static inline struct buffer *begin(struct store *store, enum record_kind kind, uint32_t partition)
+static inline struct buffer *begin(struct store *store, enum journal_record_kind kind,
+                                   uint32_t partition)
 {
     if (!store->disk || store->replaying)
         return NULL;
@@ -47,11 +31,11 @@ static inline void end(struct store *store)
 
 static void attach_blob(struct store *store, struct blob *blob)
 {
-    struct batch *batch = store->batch;
+    struct journal_batch *batch = store->batch;
     if (powerof2(batch->blob_count))
         batch->blobs =
             must_realloc(batch->blobs, MAX(2 * batch->blob_count, 1) * sizeof *batch->blobs);
-    batch->blobs[batch->blob_count++] = (struct batch_blob){batch->bytes.size, blob_retain(blob)};
+    batch->blobs[batch->blob_count++] = (struct journal_blob){batch->bytes.size, blob_retain(blob)};
     batch->size += blob->size;
     store->progress.appended += blob->size;
 }
@@ -92,7 +76,7 @@ void record_state(struct store *store, uint32_t partition, const void *bytes, si
     end(store);
 }
 
-void record_floors(struct store *store, uint32_t partition, struct stamps floors)
+void record_floors(struct store *store, uint32_t partition, struct store_stamps floors)
 {
     struct buffer *out = begin(store, RECORD_FLOORS, partition);
     if (!out)
@@ -122,7 +106,7 @@ static bool sync_is_due(struct store *store)
 
 void records_flush(struct store *store)
 {
-    struct batch *batch = store->batch;
+    struct journal_batch *batch = store->batch;
     bool sync = sync_is_due(store);
     if (sync) {
         store->sync_asked = store->progress.appended;
@@ -136,91 +120,4 @@ void records_flush(struct store *store)
     }
     if (batch || sync)
         store->disk->append(store->disk, batch, sync);
-}
-
-/* Fails the reader unless the key belongs where the record says. */
-static void locate_key(const struct store *store, struct reader *in, struct record *record)
-{
-    struct store_key *key = &record->key;
-    uint32_t partitions = store->config.partitions;
-    key->bytes = record->row.key;
-    key->size = record->row.key_size;
-    in->failed |= !key->size || key->size > KEY_MAX_BYTES || store->config.memory_only;
-    if (in->failed)
-        return;
-    key->hash = key_hash(store->config.hash_seed, key->bytes, key->size);
-    in->failed |=
-        key->partition != partitions && key->partition != hash_partition(key->hash, partitions);
-}
-
-static bool decode(const struct store *store, struct reader *in, struct record *record)
-{
-    record->kind = reader_u8(in);
-    record->key = (struct store_key){.partition = reader_u16(in)};
-    switch (record->kind) {
-    case RECORD_PUT:
-        row_decode(in, &record->row);
-        locate_key(store, in, record);
-        break;
-    case RECORD_DROP:
-        record->row.key_size = reader_u8(in);
-        record->row.key = reader_bytes(in, record->row.key_size);
-        locate_key(store, in, record);
-        break;
-    case RECORD_STATE:
-        record->row.value_size = reader_u16(in);
-        record->row.value = reader_bytes(in, record->row.value_size);
-        in->failed |= record->row.value_size > STORE_STATE_MAX_BYTES;
-        break;
-    case RECORD_FLOORS:
-        record->floors.rows = reader_u64(in);
-        record->floors.tombstones = reader_u64(in);
-        break;
-    case RECORD_CLEAR:
-        break;
-    default:
-        in->failed = true;
-    }
-    return !in->failed && record->key.partition <= store->config.partitions;
-}
-
-static void apply(struct store *store, const struct record *record)
-{
-    uint32_t partition = record->key.partition;
-    switch (record->kind) {
-    case RECORD_PUT:
-        store_put(store, &record->key, &record->row);
-        break;
-    case RECORD_DROP:
-        store_drop(store, &record->key);
-        break;
-    case RECORD_STATE:
-        store_put_state(store, partition, record->row.value, record->row.value_size);
-        break;
-    case RECORD_FLOORS:
-        store_set_floors(store, partition, record->floors.rows, record->floors.tombstones);
-        break;
-    case RECORD_CLEAR:
-        store_clear(store, partition);
-        break;
-    }
-}
-
-bool records_replay(void *store, struct reader batch)
-{
-    while (batch.left) {
-        struct record records[REPLAY_STRIDE];
-        size_t count = 0;
-        for (; count < REPLAY_STRIDE && batch.left; count++) {
-            if (!decode(store, &batch, &records[count]))
-                return false;
-            store_prefetch_bucket(store, records[count].key.partition, records[count].key.hash);
-        }
-        for (size_t i = 0; i < count; i++)
-            store_prefetch_item(store, records[i].key.partition, records[i].key.hash);
-        for (size_t i = 0; i < count; i++)
-            apply(store, &records[i]);
-    }
-    eviction_run(store);
-    return true;
 }

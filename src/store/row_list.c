@@ -35,7 +35,7 @@ struct scanned_row *row_list_add(struct row_list *list, uint64_t hash, const str
         list->capacity = list->capacity * 4 + 1;
         list->rows = must_realloc(list->rows, list->capacity * sizeof *list->rows);
     }
-    list->bytes += row_weight(row, with_value);
+    list->bytes += row_charge(row, with_value);
     struct scanned_row *added = &list->rows[list->count++];
     *added = (struct scanned_row){.row = *row, .hash = hash};
     added->row.key = keep(list, row->key, row->key_size);

@@ -2,9 +2,9 @@
 #ifndef STORE_ROW_LIST_H
 #define STORE_ROW_LIST_H
 
+#include "ram/order.h"
 #include "store/store.h"
 
-#define POSITIONS (UINT64_C(1) << 32)
 /* What a row is taken to cost beyond its key and value, wherever work or space is estimated. */
 #define ROW_OVERHEAD_BYTES 28
 
@@ -18,11 +18,11 @@ enum row_trait {
 struct row_list {
     struct scanned_row *rows;
     size_t count, capacity;
-    uint64_t bytes; /* the row_weight of all */
+    uint64_t bytes; /* the row_charge of all */
     struct row_page *pages;
 };
 
-static inline uint64_t row_weight(const struct row *row, bool with_value)
+static inline uint64_t row_charge(const struct row *row, bool with_value)
 {
     return ROW_OVERHEAD_BYTES + row->key_size + (with_value ? row->value_size : 0);
 }
@@ -32,16 +32,5 @@ struct scanned_row *row_list_add(struct row_list *list, uint64_t hash, const str
                                  bool with_value);
 /* Leaves the list empty and usable. */
 void row_list_free(struct row_list *list);
-
-/* The order of a partition's rows: by position, then by key. */
-static inline int row_order(uint64_t left_hash, const struct row *left, uint64_t right_hash,
-                            const struct row *right)
-{
-    if (hash_position(left_hash) != hash_position(right_hash))
-        return hash_position(left_hash) < hash_position(right_hash) ? -1 : 1;
-    int order = memcmp(left->key, right->key,
-                       left->key_size < right->key_size ? left->key_size : right->key_size);
-    return order ? order : left->key_size - right->key_size;
-}
 
 #endif

@@ -1,7 +1,11 @@
 /* Gets and puts on the RAM table, and the bookkeeping that each change owes. */
+#include "store/rows.h"
+
 #include "base/cache.h"
-#include "store/aligned.h"
-#include "store/internal.h"
+#include "store/ages.h"
+#include "store/crawl_queue.h"
+#include "store/load_table.h"
+#include "store/records.h"
 
 #define TIME_MASK (UINT32_MAX >> ITEM_TIME_SHIFT)
 
@@ -17,7 +21,7 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
     const struct index *index = &store->partitions[partition].index;
     if (!index->count)
         return;
-    struct bucket *bucket = index_home(index, hash);
+    struct index_bucket *bucket = index_home(index, hash);
     unsigned bits = bucket_match(bucket, hash_tag(hash));
     if (!bits && bucket->spilled)
         bits = bucket_match(++bucket, hash_tag(hash));
@@ -32,9 +36,9 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
 
 void store_prefetch_put(const struct store *store, uint32_t partition, uint64_t hash)
 {
-    const struct partition *part = &store->partitions[partition];
+    const struct store_partition *part = &store->partitions[partition];
     cache_prefetch(&part->below);
-    cache_prefetch(&part->summary.leaves[hash_position(hash) >> STORE_LEAF_SHIFT]);
+    cache_prefetch(&part->summary.leaves[hash_leaf(hash)]);
     cache_prefetch(&part->summary.items);
     sketch_prefetch(&store->uses, hash);
 }
@@ -56,7 +60,7 @@ static void note_use(const struct store *store, struct item *item, uint32_t bits
         item_set_use(item, bumped);
 }
 
-static bool may_be_on_disk(const struct partition *partition, uint64_t hash)
+static bool may_be_on_disk(const struct store_partition *partition, uint64_t hash)
 {
     return !partition->resident && filter_may_hold(&partition->filter, hash);
 }
@@ -64,8 +68,8 @@ static bool may_be_on_disk(const struct partition *partition, uint64_t hash)
 enum store_answer store_get(const struct store *store, const struct store_key *key, struct row *row,
                             struct store_use *use)
 {
-    const struct partition *partition = &store->partitions[key->partition];
-    struct slot slot = find_key(store, key);
+    const struct store_partition *partition = &store->partitions[key->partition];
+    struct index_slot slot = find_key(store, key);
     if (!slot.bucket)
         return may_be_on_disk(partition, key->hash) ? STORE_ON_DISK : STORE_ABSENT;
     struct item *item = slot_item(&store->space, slot);
@@ -78,7 +82,7 @@ enum store_answer store_get(const struct store *store, const struct store_key *k
     return STORE_FOUND;
 }
 
-static unsigned uses_of(const struct store *store, uint64_t hash, struct slot slot)
+static unsigned uses_of(const struct store *store, uint64_t hash, struct index_slot slot)
 {
     uint32_t use = slot.bucket ? item_use(slot_item(&store->space, slot)) : 0;
     unsigned reads = use & ITEM_FETCHED ? MAX(use & ITEM_HEAT, HEAT_NEW + 1) - HEAT_NEW : 0;
@@ -92,7 +96,8 @@ unsigned store_uses(const struct store *store, const struct store_key *key)
 
 /* A rewrite spends a use. A new value for a key that is remembered, as after its eviction, is one.
  */
-static void carry_uses(struct store *store, uint64_t hash, struct slot slot, const struct row *row)
+static void carry_uses(struct store *store, uint64_t hash, struct index_slot slot,
+                       const struct row *row)
 {
     unsigned uses = uses_of(store, hash, slot);
     if (uses)
@@ -101,15 +106,15 @@ static void carry_uses(struct store *store, uint64_t hash, struct slot slot, con
         sketch_set(&store->uses, hash, 1);
 }
 
-static inline void count_row(struct store *store, struct partition *partition, uint64_t hash,
+static inline void count_row(struct store *store, struct store_partition *partition, uint64_t hash,
                              const struct row *row, uint64_t sign)
 {
     summary_count(&partition->summary, hash, row, sign);
-    store->weight += sign * row_weight(row, true);
+    store->charge += sign * row_charge(row, true);
 }
 
-static inline void uncount_item(struct store *store, struct partition *partition, uint64_t hash,
-                                const struct item *item)
+static inline void uncount_item(struct store *store, struct store_partition *partition,
+                                uint64_t hash, const struct item *item)
 {
     if (item_use(item) & ITEM_GONE)
         return;
@@ -118,27 +123,29 @@ static inline void uncount_item(struct store *store, struct partition *partition
     count_row(store, partition, hash, &old, REMOVED);
 }
 
-static struct slot insert(struct store *store, const struct store_key *key, const struct row *row,
-                          uint32_t use)
+static struct index_slot insert(struct store *store, const struct store_key *key,
+                                const struct row *row, uint32_t use)
 {
-    if (store->load_count)
-        load_overtake(store, key);
+    struct store_load *load = store->load_count ? load_table_find(store, key) : NULL;
+    if (load)
+        load->overtaken = true;
     if (key->partition == store->config.partitions)
         use |= ITEM_HINT;
-    uint64_t reference = arena_add(&store->space.arena, eviction_queue_for(store, key->hash), row,
-                                   use | store->now_s << ITEM_TIME_SHIFT);
+    enum arena_queue queue = sketch_has(&store->ghosts, key->hash) ? QUEUE_MAIN : QUEUE_PROBATION;
+    uint64_t reference =
+        arena_add(&store->space.arena, queue, row, use | store->now_s << ITEM_TIME_SHIFT);
     store->arrivals++;
     return index_insert(&store->partitions[key->partition].index, &store->space, key->hash,
                         reference);
 }
 
-static inline void overwrite(struct store *store, struct partition *partition, uint64_t hash,
-                             struct slot slot, const struct row *row, uint32_t use)
+static inline void overwrite(struct store *store, struct store_partition *partition, uint64_t hash,
+                             struct index_slot slot, const struct row *row, uint32_t use)
 {
     const struct item *item = slot_item(&store->space, slot);
     uncount_item(store, partition, hash, item);
     if (slot_dirty(slot))
-        store->dirty_bytes -= item_weight(item);
+        store->dirty_bytes -= item_ram_bytes(item);
     uint32_t old = item_use(item);
     /* It keeps its place in the queue, so where leaving RAM is the end, a put counts as a use. */
     uint32_t least = HEAT_NEW + (store->evicts == STORE_EVICTS_ALONE);
@@ -148,11 +155,12 @@ static inline void overwrite(struct store *store, struct partition *partition, u
     store->arrivals++;
 }
 
-static inline void mark_dirty(struct store *store, struct partition *partition, struct slot slot)
+static inline void set_dirty(struct store *store, struct store_partition *partition,
+                             struct index_slot slot)
 {
     store->dirtied += !slot_dirty(slot);
     index_set_dirty(&partition->index, slot, true);
-    store->dirty_bytes += item_weight(slot_item(&store->space, slot));
+    store->dirty_bytes += item_ram_bytes(slot_item(&store->space, slot));
     store->changes++;
 }
 
@@ -160,8 +168,8 @@ static inline void mark_dirty(struct store *store, struct partition *partition, 
 static inline void change(struct store *store, const struct store_key *key, const struct row *row,
                           uint32_t use)
 {
-    struct partition *partition = &store->partitions[key->partition];
-    struct slot slot = find_key(store, key);
+    struct store_partition *partition = &store->partitions[key->partition];
+    struct index_slot slot = find_key(store, key);
     if (store->uses.count && !use)
         carry_uses(store, key->hash, slot, row);
     if (slot.bucket) {
@@ -176,28 +184,28 @@ static inline void change(struct store *store, const struct store_key *key, cons
         slot = insert(store, key, row, use | HEAT_NEW);
     }
     if (!store->config.memory_only)
-        mark_dirty(store, partition, slot);
+        set_dirty(store, partition, slot);
 }
 
 static inline void count_put(struct store *store, uint32_t number, const struct row *row)
 {
-    struct partition *partition = &store->partitions[number];
-    struct ages *ages = &store->ages;
+    struct store_partition *partition = &store->partitions[number];
+    struct store_ages *ages = &store->ages;
     if (partition->below == UINT64_MAX)
         ages_restart(store, number, row->stamp);
     partition->below = MAX(partition->below, row->stamp + 1);
-    ages->put_bytes += row_weight(row, true);
+    ages->put_bytes += row_charge(row, true);
     if (row->marks & ROW_TOMBSTONE) {
         ages->tombstones++;
         ages->tombstone_key_bytes += row->key_size;
     } else if (row->cas == row->stamp) {
-        ages->fresh_bytes += row_weight(row, true);
+        ages->fresh_bytes += row_charge(row, true);
     }
 }
 
 void store_put(struct store *store, const struct store_key *key, const struct row *row)
 {
-    struct partition *partition = &store->partitions[key->partition];
+    struct store_partition *partition = &store->partitions[key->partition];
     struct row kept = *row;
     kept.key = key->bytes;
     kept.key_size = key->size;
@@ -217,7 +225,7 @@ void store_put(struct store *store, const struct store_key *key, const struct ro
     note_recent(partition, &kept);
     if (older) {
         stamps_lower(&partition->oldest, &kept);
-        survey_review(store, partition);
+        crawl_review(store, partition);
     }
 }
 
@@ -226,7 +234,7 @@ static struct row no_row(const struct store_key *key)
     return (struct row){.key = key->bytes, .key_size = key->size};
 }
 
-static void remove_key(struct store *store, const struct store_key *key, struct slot slot)
+static void remove_key(struct store *store, const struct store_key *key, struct index_slot slot)
 {
     struct row none = no_row(key);
     if (store->config.memory_only && slot.bucket)
@@ -237,7 +245,7 @@ static void remove_key(struct store *store, const struct store_key *key, struct 
 
 void store_drop(struct store *store, const struct store_key *key)
 {
-    struct slot slot = find_key(store, key);
+    struct index_slot slot = find_key(store, key);
     if (slot.bucket ? item_use(slot_item(&store->space, slot)) & ITEM_GONE
                     : !may_be_on_disk(&store->partitions[key->partition], key->hash))
         return;
@@ -254,8 +262,8 @@ void rows_adopt(struct store *store, const struct store_key *key, const struct r
 
 void rows_forget(struct store *store, const struct store_key *key, const struct row *row)
 {
-    struct partition *partition = &store->partitions[key->partition];
-    struct slot slot = find_key(store, key);
+    struct store_partition *partition = &store->partitions[key->partition];
+    struct index_slot slot = find_key(store, key);
     sketch_mention(&store->uses, key->hash);
     if (slot.bucket) {
         remove_key(store, key, slot);
@@ -263,10 +271,11 @@ void rows_forget(struct store *store, const struct store_key *key, const struct 
     }
     struct row none = no_row(key);
     count_row(store, partition, key->hash, row, REMOVED);
-    mark_dirty(store, partition, insert(store, key, &none, ITEM_GONE));
+    set_dirty(store, partition, insert(store, key, &none, ITEM_GONE));
 }
 
-void rows_release(struct store *store, struct partition *partition, uint64_t hash, struct slot slot)
+void rows_release(struct store *store, struct store_partition *partition, uint64_t hash,
+                  struct index_slot slot)
 {
     uint64_t reference = slot_reference(slot);
     if (store->config.memory_only)

@@ -2,19 +2,19 @@
  * Scans: the table's rows with RAM's laid over them. The table is read in turn with the drains, so
  * whatever has changed there since is still in RAM when the result is merged.
  */
-#include "store/internal.h"
+#include "store/scan.h"
 
 struct scan_request {
-    struct job job;
+    struct disk_job job;
     struct scan_job arguments;
     struct store_scan scan;
     bool everything; /* rows under the floors too */
     bool read;       /* the job went to the disk */
 };
 
-struct merge {
+struct scan_merge {
     const struct store_scan *scan;
-    struct stamps floors;
+    struct store_stamps floors;
     struct index_walk walk;
     const struct scanned_row *stored, *stored_end;
     struct row_list out;
@@ -30,7 +30,7 @@ static void submit(struct store *store, const struct store_scan *scan, bool ever
         .everything = everything,
         .read = !store->partitions[scan->partition].resident,
     };
-    struct job_queue *queue = request->read ? &store->outbox : &store->finished;
+    struct disk_job_queue *queue = request->read ? &store->outbox : &store->finished;
     STAILQ_INSERT_TAIL(queue, &request->job, link);
 }
 
@@ -45,7 +45,7 @@ void scan_everything(struct store *store, const struct store_scan *scan)
 }
 
 /* Takes the next key's row from whichever side has it. False at the end. */
-static bool merge_next(struct merge *merge, struct scanned_row *next)
+static bool merge_next(struct scan_merge *merge, struct scanned_row *next)
 {
     const struct index_entry *entry = index_walk_peek(&merge->walk);
     int order = merge->stored < merge->stored_end ? 1 : -1;
@@ -69,7 +69,7 @@ static bool merge_next(struct merge *merge, struct scanned_row *next)
 }
 
 /* Returns the position that it got to. Rows that are left out count as work too. */
-static uint64_t merge_rows(struct merge *merge)
+static uint64_t merge_rows(struct scan_merge *merge)
 {
     struct scanned_row next;
     uint64_t bytes = 0;
@@ -78,7 +78,7 @@ static uint64_t merge_rows(struct merge *merge)
         if (bytes && bytes >= merge->scan->max_bytes && hash_position(next.hash) != position)
             return hash_position(next.hash);
         position = hash_position(next.hash);
-        bytes += row_weight(&next.row, merge->scan->values);
+        bytes += row_charge(&next.row, merge->scan->values);
         if (next.traits & TRAIT_GONE || row_below(&next.row, merge->floors))
             continue;
         row_list_add(&merge->out, next.hash, &next.row, merge->scan->values)->traits = next.traits;
@@ -90,10 +90,10 @@ static uint64_t merge_rows(struct merge *merge)
 static void deliver(struct store *store, const struct store_scan *scan, bool everything,
                     const struct row_list *stored, uint64_t until)
 {
-    const struct partition *partition = &store->partitions[scan->partition];
-    struct merge merge = {
+    const struct store_partition *partition = &store->partitions[scan->partition];
+    struct scan_merge merge = {
         .scan = scan,
-        .floors = everything ? (struct stamps){0} : partition->floors,
+        .floors = everything ? (struct store_stamps){0} : partition->floors,
         .walk = {&partition->index, &store->space, scan->from, .until = until},
     };
     if (stored && stored->count) {
@@ -111,7 +111,7 @@ void scan_everything_now(struct store *store, const struct store_scan *scan)
     deliver(store, scan, true, NULL, scan->until);
 }
 
-void scan_finish(struct store *store, struct job *job)
+void scan_finish(struct store *store, struct disk_job *job)
 {
     const struct scan_request *request = CONTAINER_OF(job, struct scan_request, job);
     if (store->partitions[job->partition].resident)

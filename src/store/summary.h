@@ -42,8 +42,8 @@ static inline uint64_t summary_rows(const struct store_summary *summary)
     return summary->items + summary->tombstones;
 }
 
-/* The row_weight of all its rows. */
-static inline uint64_t summary_weight(const struct store_summary *summary)
+/* The row_charge of all its rows. */
+static inline uint64_t summary_charge(const struct store_summary *summary)
 {
     return summary->bytes + summary_rows(summary) * ROW_OVERHEAD_BYTES;
 }

@@ -8,10 +8,10 @@
 #include "base/check.h"
 #include "client/logins.h"
 #include "ctl/archive.h"
+#include "disk/journal_file.h"
 #include "fuzz/fuzz.h"
 #include "options/options.h"
-#include "store/internal.h"
-#include "store/journal_file.h"
+#include "store/replay.h"
 #include "unit/store_rig.h"
 
 static struct path scratch_make(void)
@@ -80,7 +80,7 @@ static void write_journal(const char *directory, struct reader in)
     struct buffer file = {0};
     uint64_t position = 0;
     for (struct reader piece; piece = take_piece(&in), piece.left;) {
-        struct batch batch = {.size = piece.left};
+        struct journal_batch batch = {.size = piece.left};
         buffer_put(&batch.bytes, piece.next, piece.left);
         if (in.left) {
             frame_header(buffer_reserve(&file, FRAME_HEADER_BYTES), &batch, position);
@@ -105,7 +105,7 @@ void fuzz_journal(const uint8_t *bytes, size_t size)
     rig_open_simulated(&rig, config, 1);
     struct storage_error error;
     struct journal_extent extent = {0};
-    struct disk_recovery recovery = {.context = rig.store, .replay = records_replay};
+    struct disk_recovery recovery = {.context = rig.store, .replay = replay_batch};
     if (journal_replay(scratch.text, 0, &recovery, &extent, &error)) {
         rig_rest(&rig);
         uint64_t items = rig_metrics(&rig).curr_items;

@@ -15,8 +15,8 @@ from typing import Iterator, NamedTuple
 
 # Exceptions that are on their way out. One that is no longer needed is a fault.
 UPWARD_USES = {("quorum", "repair")}
-IMPURE_USES = {("quorum", "store"), ("repair", "store")}
-REPEATED_TAGS = {"candidate", "contact", "partition"}
+IMPURE_USES: set[tuple[str, str]] = set()
+REPEATED_TAGS = {"contact"}
 
 RULES = {"pure", "acyclic"}
 # Besides the project's own code, pure folders may call only what computes on memory.

@@ -5,7 +5,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "store/table.h"
+#include "table/table.h"
 
 #define CAPACITY_BYTES (UINT64_C(1) << 40)
 #define RESERVE_BYTES (UINT64_C(256) << 20)
@@ -34,7 +34,7 @@ struct transfer {
 
 struct task {
     STAILQ_ENTRY(task) link;
-    struct job *job;
+    struct disk_job *job;
     uint64_t due_us;
     uint64_t appended; /* when it was submitted */
     bool done;         /* and only waits to be delivered */
@@ -44,7 +44,7 @@ STAILQ_HEAD(task_queue, task);
 
 struct sim_disk {
     struct disk interface;
-    struct engine engine;
+    struct table_engine engine;
     struct table table;
     struct table_header header;
     struct records files[TABLE_FILES], checkpoint[TABLE_FILES];
@@ -56,7 +56,7 @@ struct sim_disk {
     struct histogram syncs;
 
     struct task_queue loads, ordered; /* only the first of `ordered` is under way */
-    struct job_queue finished;
+    struct disk_job_queue finished;
 
     struct sim_disk_delays delays;
     uint64_t random, now_us;
@@ -65,7 +65,7 @@ struct sim_disk {
 
 /* ---- The table ---- */
 
-static struct sim_disk *of_engine(struct engine *engine)
+static struct sim_disk *of_engine(struct table_engine *engine)
 {
     return CONTAINER_OF(engine, struct sim_disk, engine);
 }
@@ -89,7 +89,7 @@ static size_t lower_bound(const struct records *records, const struct buffer *ke
     return low;
 }
 
-static bool seek_record(struct engine *engine, enum table_file file, struct buffer *key,
+static bool seek_record(struct table_engine *engine, enum table_file file, struct buffer *key,
                         struct buffer *value)
 {
     const struct records *records = &of_engine(engine)->files[file];
@@ -102,7 +102,8 @@ static bool seek_record(struct engine *engine, enum table_file file, struct buff
     return true;
 }
 
-static void remove_record(struct engine *engine, enum table_file file, const struct buffer *key)
+static void remove_record(struct table_engine *engine, enum table_file file,
+                          const struct buffer *key)
 {
     struct records *records = &of_engine(engine)->files[file];
     size_t at = lower_bound(records, key);
@@ -115,7 +116,7 @@ static void remove_record(struct engine *engine, enum table_file file, const str
     memmove(record, record + 1, (--records->count - at) * sizeof *record);
 }
 
-static void put_record(struct engine *engine, enum table_file file, const struct buffer *key,
+static void put_record(struct table_engine *engine, enum table_file file, const struct buffer *key,
                        const struct buffer *value)
 {
     remove_record(engine, file, key);
@@ -130,7 +131,7 @@ static void put_record(struct engine *engine, enum table_file file, const struct
     of_engine(engine)->table_bytes += value->size;
 }
 
-static void damaged(struct engine *engine, enum table_file file)
+static void damaged(struct table_engine *engine, enum table_file file)
 {
     (void)engine;
     CHECK(file == TABLE_FILES); /* nothing damages this disk, so it is a bug */
@@ -220,7 +221,7 @@ static bool end_transfer(struct sim_disk *disk, struct transfer *transfer, uint6
 /* The work is done at the start or at the end of its time, whichever the seed says. */
 static void start_task(struct sim_disk *disk, struct task *task)
 {
-    enum job_kind kind = task->job->kind;
+    enum disk_job_kind kind = task->job->kind;
     bool reads = kind == JOB_LOAD || kind == JOB_RELOAD || kind == JOB_SCAN;
     task->due_us = after(disk, reads ? disk->delays.read_us : disk->delays.drain_us);
     if (kind == JOB_CHECKPOINT) {
@@ -241,7 +242,7 @@ static uint64_t task_due_us(const struct sim_disk *disk, const struct task *task
 
 static void end_task(struct sim_disk *disk, struct task *task)
 {
-    struct job *job = task->job;
+    struct disk_job *job = task->job;
     if (job->kind == JOB_CHECKPOINT) {
         disk->header.position = job->checkpoint->position;
         table_write_header(&disk->table, &disk->header);
@@ -320,7 +321,7 @@ static void put_part(void *buffer, const uint8_t *bytes, size_t size)
     buffer_put(buffer, bytes, size);
 }
 
-static void append(struct disk *interface, struct batch *batch, bool sync)
+static void append(struct disk *interface, struct journal_batch *batch, bool sync)
 {
     struct sim_disk *disk = of_interface(interface);
     if (batch) {
@@ -336,10 +337,10 @@ static void append(struct disk *interface, struct batch *batch, bool sync)
     start_transfers(disk);
 }
 
-static void submit(struct disk *interface, struct job_queue *jobs)
+static void submit(struct disk *interface, struct disk_job_queue *jobs)
 {
     struct sim_disk *disk = of_interface(interface);
-    struct job *job;
+    struct disk_job *job;
     STAILQ_FOREACH (job, jobs, link) {
         struct task *task = must_malloc(sizeof *task);
         *task = (struct task){.job = job, .appended = disk->appended};
@@ -351,8 +352,8 @@ static void submit(struct disk *interface, struct job_queue *jobs)
     STAILQ_INIT(jobs);
 }
 
-static void poll(struct disk *interface, struct disk_status *status, struct job_queue *finished,
-                 struct histogram *syncs)
+static void poll(struct disk *interface, struct disk_status *status,
+                 struct disk_job_queue *finished, struct histogram *syncs)
 {
     struct sim_disk *disk = of_interface(interface);
     uint64_t journal_bytes = disk->written - disk->header.position;
@@ -387,7 +388,7 @@ struct sim_disk *sim_disk_new(uint64_t seed)
 {
     struct sim_disk *disk = must_calloc(1, sizeof *disk);
     disk->interface = (struct disk){0, recover, append, submit, poll, notice};
-    disk->engine = (struct engine){seek_record, put_record, remove_record, damaged};
+    disk->engine = (struct table_engine){seek_record, put_record, remove_record, damaged};
     disk->table.engine = &disk->engine;
     disk->write.due_us = disk->sync.due_us = NEVER;
     disk->delays = (struct sim_disk_delays){50, 500, 200, 500};

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "store/journal_file.h"
+#include "disk/journal_file.h"
 #include "unit/store_rig.h"
 
 #define KEYS 200
@@ -65,8 +65,8 @@ static void flip_byte(struct path path, off_t offset)
 /* As after a power cut that came before any sync was recorded. */
 static void forget_syncs(const struct rig *rig)
 {
-    int file = open(last_match(rig, "journal/" JOURNAL_MARK_FILE).text, O_WRONLY);
-    assert_true(journal_mark_write(file, 0));
+    int file = open(last_match(rig, "journal/" SYNC_RECORD_FILE).text, O_WRONLY);
+    assert_true(sync_record_write(file, 0));
     close(file);
 }
 

@@ -10,8 +10,8 @@
 #include <cmocka.h>
 #include <semaphore.h>
 
+#include "disk/real_disk.h"
 #include "sim/disk.h"
-#include "store/real_disk.h"
 
 struct rig {
     struct store_config config;

@@ -1,8 +1,8 @@
 /* What the store promises beyond being right: its limits, its policies and its costs. */
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "base/random.h"
-#include "store/aligned.h"
 #include "store/disk.h"
 #include "unit/store_rig.h"
 

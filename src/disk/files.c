@@ -1,0 +1,91 @@
+#include "disk/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/check.h"
+
+struct path path_join(const char *directory, const char *name)
+{
+    struct path path;
+    CHECK(snprintf(path.text, sizeof path.text, "%s/%s", directory, name) < (int)sizeof path.text);
+    return path;
+}
+
+bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
+{
+    error->lasting = lasting;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool storage_cannot(struct storage_error *error, const char *verb, const char *path)
+{
+    return storage_failed(error, false, "cannot %s %s: %m", verb, path);
+}
+
+bool storage_damaged(struct storage_error *error, const char *data_dir, const char *path,
+                     const char *detail)
+{
+    return storage_failed(
+        error, true,
+        "%s is damaged (%.200s); if other nodes have its data, run `ringctl "
+        "--data-dir %s set-aside` and start it again to refill from them; if this "
+        "is the only copy, keep it, and restore a backup into another directory",
+        path, detail, data_dir);
+}
+
+bool file_exists(const char *directory, const char *name)
+{
+    return access(path_join(directory, name).text, F_OK) == 0;
+}
+
+bool file_read_all(int file, struct buffer *out)
+{
+    const size_t step = 65536;
+    ssize_t size;
+    while ((size = read(file, buffer_reserve(out, step), step)) > 0)
+        out->size += (size_t)size;
+    return size == 0;
+}
+
+bool directory_sync(const char *path)
+{
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return false;
+    bool synced = fsync(directory) == 0;
+    close(directory);
+    return synced;
+}
+
+bool directory_make(const char *path)
+{
+    if (mkdir(path, S_IRWXU) != 0)
+        return errno == EEXIST;
+    return directory_sync(path_join(path, "..").text);
+}
+
+uint64_t directory_bytes(const char *path)
+{
+    uint64_t bytes = 0;
+    DIR *directory = opendir(path);
+    if (!directory)
+        return 0;
+    struct stat status;
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISREG(status.st_mode))
+            bytes += (uint64_t)MAX(status.st_size, status.st_blocks * DEV_BSIZE);
+    closedir(directory);
+    return bytes;
+}

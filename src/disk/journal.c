@@ -1,0 +1,463 @@
+#include "disk/journal.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/check.h"
+#include "base/clock.h"
+#include "disk/journal_file.h"
+
+#define THREADS 2
+/* While syncs follow each other, the sync record is written this often; the last one always writes
+ * it. */
+#define SYNC_RECORD_INTERVAL_US 10000
+#define ZEROES_MIN_BYTES (64u << 10)
+#define ZEROES_MAX_BYTES (512u << 10)
+/* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
+#define QUICK_SYNC_US 1000
+/* A file filled by writes this large on average leaves the page cache once it is synced. */
+#define BULK_WRITE_BYTES (128u << 10)
+
+struct journal_open_file {
+    int descriptor;
+    uint64_t start;
+    bool bulk; /* known once it is retired */
+};
+
+struct journal {
+    struct volume *volume;
+    uint64_t file_bytes;
+    pthread_t threads[THREADS];
+    int sync_record, directory;
+    _Atomic uint64_t written, synced;
+    atomic_bool has_syncs;
+    atomic_bool deferred; /* batches wait for a sync that was expected to be quick */
+
+    pthread_mutex_t lock; /* over all below, and never held during I/O */
+    pthread_cond_t work, progress;
+    struct journal_batch_queue queue;
+    uint64_t appended, sync_wanted;
+    bool writing, syncing, stopping;
+    uint64_t sync_began_us, last_sync_us, recorded_us;
+    struct histogram syncs;
+    struct buffer starts; /* a uint64_t for each file, in order */
+    uint64_t checkpoint;
+    struct journal_open_file current;
+    struct buffer retired; /* an open_file for each that awaits its last sync */
+    uint64_t rolls, rolls_wanted, rolls_synced; /* new files, whose names need a sync too */
+
+    /* These belong to the thread that is `writing`. */
+    uint64_t offset, length, writes; /* of the current file */
+    uint64_t bulk_until;             /* files that start before this may not be cached */
+    struct buffer headers, parts;
+};
+
+static _Noreturn void fail(struct journal *journal, const char *verb, uint64_t start)
+{
+    volume_cannot(journal->volume, verb, journal_file_path(journal->volume->data_dir, start).text);
+}
+
+static void await_space(struct journal *journal, const char *verb, uint64_t start)
+{
+    volume_recover(journal->volume, verb, journal_file_path(journal->volume->data_dir, start).text);
+}
+
+/* Takes the oldest file off the list if the checkpoint has made it needless. */
+static bool take_needless(struct journal *journal, uint64_t *start)
+{
+    uint64_t starts[2];
+    pthread_mutex_lock(&journal->lock);
+    bool needless = journal->starts.size >= sizeof starts;
+    if (needless) {
+        memcpy(starts, journal->starts.bytes, sizeof starts);
+        needless = starts[1] <= journal->checkpoint;
+        *start = starts[0];
+    }
+    if (needless)
+        buffer_consume(&journal->starts, sizeof *start);
+    pthread_mutex_unlock(&journal->lock);
+    return needless;
+}
+
+static struct journal_open_file open_file(struct journal *journal, uint64_t start, int flags)
+{
+    struct path path = journal_file_path(journal->volume->data_dir, start);
+    int descriptor;
+    while ((descriptor =
+                open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC | flags, S_IRUSR | S_IWUSR)) < 0)
+        await_space(journal, "open", start);
+    return (struct journal_open_file){.descriptor = descriptor, .start = start};
+}
+
+/* Overwriting an old file changes none of its metadata, which halves the cost of a sync. */
+static void roll(struct journal *journal, bool reuse)
+{
+    const char *data_dir = journal->volume->data_dir;
+    uint64_t start = journal_written(journal), old = 0;
+    bool bulk = journal->offset > journal->writes * BULK_WRITE_BYTES;
+    if (bulk)
+        journal->bulk_until = start;
+    if (reuse && take_needless(journal, &old))
+        while (rename(journal_file_path(data_dir, old).text,
+                      journal_file_path(data_dir, start).text) != 0)
+            await_space(journal, "rename", old);
+    struct journal_open_file next = open_file(journal, start, 0);
+    journal->length = (uint64_t)lseek(next.descriptor, 0, SEEK_END);
+    /* A page that is not cached would have to be read to be overwritten in part. */
+    bool uncached = journal->length && old < journal->bulk_until;
+    /* Or every file would come to be as large as the largest batch. */
+    bool oversized = journal->length > 2 * journal->file_bytes;
+    if (uncached || oversized) {
+        journal->length = uncached ? 0 : journal->file_bytes;
+        if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
+            fail(journal, "truncate", start);
+    }
+    journal->offset = journal->writes = 0;
+    pthread_mutex_lock(&journal->lock);
+    journal->current.bulk = bulk;
+    buffer_put(&journal->starts, &start, sizeof start);
+    buffer_put(&journal->retired, &journal->current, sizeof journal->current);
+    journal->current = next;
+    journal->rolls++;
+    pthread_mutex_unlock(&journal->lock);
+}
+
+static void add_part(void *parts, const uint8_t *bytes, size_t size)
+{
+    struct iovec part = {(void *)bytes, size};
+    buffer_put(parts, &part, sizeof part);
+}
+
+static void write_parts(struct journal *journal)
+{
+    struct iovec *part = (struct iovec *)(void *)journal->parts.bytes;
+    const struct iovec *end = part + journal->parts.size / sizeof *part;
+    while (part < end) {
+        ssize_t done = pwritev(journal->current.descriptor, part, (int)MIN(end - part, IOV_MAX),
+                               (off_t)journal->offset);
+        if (done < 0) {
+            await_space(journal, "write", journal->current.start);
+            continue;
+        }
+        journal->offset += (uint64_t)done;
+        for (; part < end && (size_t)done >= part->iov_len; part++)
+            done -= (ssize_t)part->iov_len;
+        if (done)
+            *part = (struct iovec){(char *)part->iov_base + done, part->iov_len - (size_t)done};
+    }
+}
+
+/* So that the next small syncs overwrite, as in a reused file. It does not matter if it fails. */
+static void write_zeroes(struct journal *journal, uint64_t bytes)
+{
+    static uint8_t zeroes[ZEROES_MAX_BYTES];
+    if (journal->offset < journal->length || journal->offset >= journal->file_bytes)
+        return;
+    ssize_t done =
+        pwrite(journal->current.descriptor, zeroes,
+               MIN(bytes, journal->file_bytes - journal->offset), (off_t)journal->offset);
+    journal->length = journal->offset + (uint64_t)MAX(done, 0);
+}
+
+static void write_batches(struct journal *journal, const struct journal_batch_queue *batches,
+                          bool sync)
+{
+    if (journal->offset >= journal->file_bytes)
+        roll(journal, true);
+    size_t count = 0;
+    const struct journal_batch *batch;
+    STAILQ_FOREACH (batch, batches, link)
+        count++;
+    uint8_t *header = buffer_reserve(&journal->headers, count * FRAME_HEADER_BYTES);
+    uint64_t position = journal_written(journal);
+    journal->parts.size = 0;
+    STAILQ_FOREACH (batch, batches, link) {
+        frame_header(header, batch, position);
+        add_part(&journal->parts, header, FRAME_HEADER_BYTES);
+        batch_each_part(batch, add_part, &journal->parts);
+        header += FRAME_HEADER_BYTES;
+        position += batch->size;
+    }
+    write_parts(journal);
+    journal->writes++;
+    /* Enough for 16 writes like this one, and only if several syncs would gain. */
+    uint64_t ahead_bytes =
+        MIN(MAX(16 * (position - journal_written(journal)), ZEROES_MIN_BYTES), ZEROES_MAX_BYTES);
+    if (sync && position - atomic_load(&journal->synced) < ahead_bytes / 4)
+        write_zeroes(journal, ahead_bytes);
+    atomic_store(&journal->written, position);
+}
+
+static bool sync_is_due(const struct journal *journal)
+{
+    return !journal->syncing &&
+           (atomic_load(&journal->synced) < MIN(journal->sync_wanted, journal_written(journal)) ||
+            journal->rolls_synced < journal->rolls_wanted);
+}
+
+/* Whether to wake one. Batches that want a sync anyway can wait for a quick one to end. */
+static bool needs_thread(struct journal *journal)
+{
+    if (journal->writing)
+        return false;
+    if (STAILQ_EMPTY(&journal->queue))
+        return sync_is_due(journal);
+    bool defer =
+        journal->syncing && journal->sync_wanted == journal->appended &&
+        MAX(journal->last_sync_us, instant_steady_us() - journal->sync_began_us) < QUICK_SYNC_US;
+    atomic_store(&journal->deferred, defer);
+    return !defer;
+}
+
+/* This and sync_written are entered and left with the lock. */
+static void write_queued(struct journal *journal)
+{
+    struct journal_batch_queue batches = STAILQ_HEAD_INITIALIZER(batches);
+    STAILQ_CONCAT(&batches, &journal->queue);
+    journal->writing = true;
+    atomic_store(&journal->deferred, false);
+    bool sync = journal->sync_wanted == journal->appended;
+    /* Then one turn sees both the write and the sync; a sync that drags is noticed at a tick. */
+    bool quiet = sync && !journal->syncing && journal->last_sync_us < QUICK_SYNC_US;
+    pthread_mutex_unlock(&journal->lock);
+    write_batches(journal, &batches, sync);
+    if (!quiet)
+        volume_wake(journal->volume);
+    batch_free_all(&batches);
+    pthread_mutex_lock(&journal->lock);
+    journal->writing = false;
+    pthread_cond_broadcast(&journal->progress);
+}
+
+/* A sync that failed may have dropped its pages, so it is never tried again. */
+static void sync_file(struct journal *journal, struct journal_open_file file)
+{
+    if (fdatasync(file.descriptor) != 0)
+        fail(journal, "sync", file.start);
+}
+
+static void sync_directory(struct journal *journal)
+{
+    struct path path = path_join(journal->volume->data_dir, JOURNAL_DIRECTORY);
+    if (fsync(journal->directory) != 0)
+        volume_cannot(journal->volume, "sync", path.text);
+}
+
+static void close_retired(struct journal *journal, struct buffer *retired)
+{
+    for (size_t at = 0; at < retired->size; at += sizeof(struct journal_open_file)) {
+        struct journal_open_file file;
+        memcpy(&file, retired->bytes + at, sizeof file);
+        sync_file(journal, file);
+        if (file.bulk)
+            posix_fadvise(file.descriptor, 0, 0, POSIX_FADV_DONTNEED);
+        close(file.descriptor);
+    }
+    buffer_free(retired);
+    sync_directory(journal);
+}
+
+/* If this fails, damage to the last frames would pass for a torn tail; no worse. */
+static void record_sync(struct journal *journal, uint64_t position, uint64_t now_us)
+{
+    pthread_mutex_lock(&journal->lock);
+    bool due =
+        journal->sync_wanted <= position || now_us - journal->recorded_us > SYNC_RECORD_INTERVAL_US;
+    if (due)
+        journal->recorded_us = now_us;
+    pthread_mutex_unlock(&journal->lock);
+    if (due)
+        sync_record_write(journal->sync_record, position);
+}
+
+static void sync_written(struct journal *journal)
+{
+    uint64_t position = journal_written(journal), rolls = journal->rolls;
+    uint64_t began_us = journal->sync_began_us = instant_steady_us();
+    struct journal_open_file current = journal->current;
+    struct buffer retired = journal->retired;
+    journal->retired = (struct buffer){0};
+    journal->syncing = true;
+    if (needs_thread(journal))
+        pthread_cond_signal(&journal->work);
+    pthread_mutex_unlock(&journal->lock);
+    if (retired.size)
+        close_retired(journal, &retired);
+    sync_file(journal, current);
+    uint64_t duration_us = instant_steady_us() - began_us;
+    record_sync(journal, position, began_us);
+    atomic_store(&journal->synced, position);
+    volume_wake(journal->volume);
+    pthread_mutex_lock(&journal->lock);
+    journal->syncing = false;
+    journal->rolls_synced = rolls;
+    journal->last_sync_us = duration_us;
+    histogram_record(&journal->syncs, duration_us, 1);
+    atomic_store(&journal->has_syncs, true);
+    pthread_cond_broadcast(&journal->progress);
+}
+
+static void *work(void *context)
+{
+    struct journal *journal = context;
+    pthread_mutex_lock(&journal->lock);
+    /* After a write comes a sync if one is due, or a steady stream of writes would put it off. */
+    for (bool wrote = false; !journal->stopping;) {
+        bool can_write = !journal->writing && !STAILQ_EMPTY(&journal->queue);
+        bool can_sync = sync_is_due(journal);
+        wrote = can_write && !(wrote && can_sync);
+        if (wrote)
+            write_queued(journal);
+        else if (can_sync)
+            sync_written(journal);
+        else
+            pthread_cond_wait(&journal->work, &journal->lock);
+    }
+    pthread_mutex_unlock(&journal->lock);
+    return NULL;
+}
+
+/* The last file is used again only if it has no frames; whatever it has instead must go. */
+static void open_files(struct journal *journal, uint64_t end)
+{
+    struct buffer *starts = &journal->starts;
+    if (!starts->size || memcmp(starts->bytes + starts->size - sizeof end, &end, sizeof end) != 0)
+        buffer_put(starts, &end, sizeof end);
+    journal->current = open_file(journal, end, O_TRUNC);
+    struct path directory = path_join(journal->volume->data_dir, JOURNAL_DIRECTORY);
+    journal->directory = open(directory.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    journal->sync_record =
+        open(path_join(directory.text, SYNC_RECORD_FILE).text, O_WRONLY | O_CLOEXEC);
+    if (journal->directory < 0 || journal->sync_record < 0)
+        volume_cannot(journal->volume, "open", directory.text);
+    sync_file(journal, journal->current);
+    sync_directory(journal);
+    sync_record_write(journal->sync_record, end);
+}
+
+struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_t checkpoint,
+                             const struct disk_recovery *recovery)
+{
+    struct journal_extent extent = {0};
+    struct storage_error error;
+    if (!journal_replay(volume->data_dir, checkpoint, recovery, &extent, &error))
+        volume_fail(volume, &error);
+    struct journal *journal = must_malloc(sizeof *journal);
+    *journal = (struct journal){
+        .volume = volume,
+        .file_bytes = file_bytes,
+        .written = extent.end,
+        .synced = extent.end,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work = PTHREAD_COND_INITIALIZER,
+        .progress = PTHREAD_COND_INITIALIZER,
+        .queue = STAILQ_HEAD_INITIALIZER(journal->queue),
+        .appended = extent.end,
+        .starts = extent.starts,
+    };
+    open_files(journal, extent.end);
+    for (int i = 0; i < THREADS; i++)
+        journal->threads[i] = volume_start_thread(volume, "journal", work, journal);
+    return journal;
+}
+
+void journal_close(struct journal *journal)
+{
+    if (!journal)
+        return;
+    journal_sync(journal);
+    pthread_mutex_lock(&journal->lock);
+    journal->stopping = true;
+    pthread_cond_broadcast(&journal->work);
+    pthread_mutex_unlock(&journal->lock);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(journal->threads[i], NULL);
+    close(journal->current.descriptor);
+    close(journal->sync_record);
+    close(journal->directory);
+    buffer_free(&journal->starts);
+    buffer_free(&journal->headers);
+    buffer_free(&journal->parts);
+    free(journal);
+}
+
+void journal_append(struct journal *journal, struct journal_batch *batch, bool sync)
+{
+    pthread_mutex_lock(&journal->lock);
+    if (batch) {
+        STAILQ_INSERT_TAIL(&journal->queue, batch, link);
+        journal->appended += batch->size;
+    }
+    if (sync)
+        journal->sync_wanted = journal->appended;
+    bool call = needs_thread(journal);
+    pthread_mutex_unlock(&journal->lock);
+    if (call)
+        pthread_cond_signal(&journal->work);
+}
+
+uint64_t journal_written(const struct journal *journal)
+{
+    return atomic_load(&journal->written);
+}
+
+void journal_poll(struct journal *journal, struct disk_status *status, struct histogram *syncs)
+{
+    status->synced = atomic_load(&journal->synced);
+    status->written = journal_written(journal);
+    if (atomic_load(&journal->deferred))
+        journal_append(journal, NULL, false);
+    if (!atomic_load(&journal->has_syncs))
+        return;
+    pthread_mutex_lock(&journal->lock);
+    histogram_add(syncs, &journal->syncs);
+    journal->syncs = (struct histogram){0};
+    atomic_store(&journal->has_syncs, false);
+    pthread_mutex_unlock(&journal->lock);
+}
+
+void journal_sync(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    uint64_t position = journal->sync_wanted = journal->appended;
+    uint64_t rolls = journal->rolls_wanted = journal->rolls;
+    pthread_cond_signal(&journal->work);
+    while (atomic_load(&journal->synced) < position || journal->rolls_synced < rolls)
+        pthread_cond_wait(&journal->progress, &journal->lock);
+    pthread_mutex_unlock(&journal->lock);
+}
+
+/* So that the file in use can go too. */
+static void roll_between_writes(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    while (journal->writing)
+        pthread_cond_wait(&journal->progress, &journal->lock);
+    journal->writing = true;
+    pthread_mutex_unlock(&journal->lock);
+    if (journal->offset)
+        roll(journal, false);
+    pthread_mutex_lock(&journal->lock);
+    journal->writing = false;
+    pthread_cond_signal(&journal->work);
+    pthread_mutex_unlock(&journal->lock);
+}
+
+void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_trim trim)
+{
+    if (trim == TRIM_ALL)
+        roll_between_writes(journal);
+    /* No file may go before the name of the next is durable. */
+    journal_sync(journal);
+    pthread_mutex_lock(&journal->lock);
+    journal->checkpoint = checkpoint;
+    pthread_mutex_unlock(&journal->lock);
+    for (uint64_t start; trim != TRIM_FOR_REUSE && take_needless(journal, &start);)
+        if (unlink(journal_file_path(journal->volume->data_dir, start).text) != 0)
+            fail(journal, "remove", start);
+}

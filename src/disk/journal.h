@@ -1,0 +1,34 @@
+/*
+ * The journal's files and the two threads that write and sync them. Either thread does either job:
+ * one that has written goes straight on to sync, and the other writes meanwhile.
+ */
+#ifndef DISK_JOURNAL_H
+#define DISK_JOURNAL_H
+
+#include "disk/volume.h"
+
+struct journal;
+
+/* Replays, as journal_replay, and starts the threads. A file takes about `file_bytes`. */
+struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_t checkpoint,
+                             const struct disk_recovery *recovery);
+/* Writes and syncs all first. Accepts NULL. */
+void journal_close(struct journal *journal);
+
+/* As the disk's `append` and `poll`; they do not block. */
+void journal_append(struct journal *journal, struct journal_batch *batch, bool sync);
+void journal_poll(struct journal *journal, struct disk_status *status, struct histogram *syncs);
+uint64_t journal_written(const struct journal *journal);
+
+/* Returns once all that has been appended is synced. */
+void journal_sync(struct journal *journal);
+enum journal_trim {
+    TRIM_FOR_REUSE,
+    TRIM_OLD, /* removes them */
+    TRIM_ALL, /* and first leaves the file in use, so that it can be among them */
+};
+
+/* Frees the files that lie before a checkpoint. One thread only. */
+void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_trim trim);
+
+#endif

@@ -1,0 +1,417 @@
+/*
+ * Threads: the journal's two; one that does the ordered jobs and so makes all changes to the table;
+ * the readers, which do loads; and one that measures the space, however long the others take.
+ */
+#include "disk/real_disk.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/check.h"
+#include "base/clock.h"
+#include "disk/journal.h"
+#include "disk/journal_file.h"
+#include "disk/wt.h"
+
+#define READERS 8
+#define CACHE_SHARE 8 /* of -m, one part in so many */
+#define CACHE_MIN_BYTES (4 * MEGABYTE)
+#define CACHE_MAX_BYTES (64 * MEGABYTE)
+#define LIMIT_MIN_BYTES (16 * MEGABYTE)
+#define JOURNAL_FILE_MAX_BYTES (16 * MEGABYTE)
+/* A drain waits until its rows and this much more would fit. */
+#define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
+/* A drain job that has so many more behind it is not worth a turn of its own. */
+#define DRAINS_IN_HAND 3
+#define REWRITE_MIN_BYTES (32 * MEGABYTE)
+#define MEASURE_BUSY_US (50 * MILLISECOND_US)
+#define MEASURE_IDLE_US (250 * MILLISECOND_US)
+
+struct disk_worker {
+    struct real_disk *disk;
+    struct table table;
+    pthread_t thread;
+};
+
+struct real_disk {
+    struct disk interface;
+    struct store_config config;
+    struct volume volume;
+    struct wt_connection *wt;
+    struct journal *journal; /* NULL until recovery, and then the threads run */
+    struct disk_worker writer, readers[READERS];
+    int reader_count;
+    bool is_new; /* the table has no header yet */
+
+    struct table_header header; /* the writer's */
+    pthread_t watcher;
+    pthread_mutex_t measuring; /* so that measurements are published in order */
+    _Atomic uint64_t table_bytes, reusable_bytes;
+
+    atomic_bool news;     /* in what follows */
+    pthread_mutex_t lock; /* over what follows */
+    pthread_cond_t ordered_work, load_work, closed;
+    struct disk_job_queue ordered, loads, finished;
+    struct disk_space space;
+};
+
+static struct real_disk *of(struct disk *interface)
+{
+    return CONTAINER_OF(interface, struct real_disk, interface);
+}
+
+static void measure(struct real_disk *disk)
+{
+    pthread_mutex_lock(&disk->measuring);
+    struct disk_space space = {.position = journal_written(disk->journal)};
+    volume_measure(&disk->volume, &space);
+    disk->table_bytes = space.table_bytes;
+    uint64_t reusable_bytes = disk->reusable_bytes;
+    space.reusable_bytes = MIN(reusable_bytes, space.table_bytes);
+    pthread_mutex_lock(&disk->lock);
+    disk->space = space;
+    atomic_store(&disk->news, true);
+    pthread_mutex_unlock(&disk->lock);
+    pthread_mutex_unlock(&disk->measuring);
+}
+
+/* False once the disk is closing. */
+static bool pause_watching(struct real_disk *disk, uint64_t duration_us)
+{
+    uint64_t until_us = clock_us(CLOCK_MONOTONIC) + duration_us;
+    struct timespec until = {(time_t)(until_us / SECOND_US), (long)(until_us % SECOND_US * 1000)};
+    pthread_mutex_lock(&disk->lock);
+    if (!atomic_load(&disk->volume.closing))
+        pthread_cond_timedwait(&disk->closed, &disk->lock, &until);
+    pthread_mutex_unlock(&disk->lock);
+    return !atomic_load(&disk->volume.closing);
+}
+
+static void *watch_space(void *context)
+{
+    struct real_disk *disk = context;
+    uint64_t position = 0;
+    for (bool busy = false; pause_watching(disk, busy ? MEASURE_BUSY_US : MEASURE_IDLE_US);) {
+        busy = position != journal_written(disk->journal);
+        position = journal_written(disk->journal);
+        measure(disk);
+    }
+    return NULL;
+}
+
+/* Better here than in WiredTiger, where changed pages that cannot be written hold up reads. */
+static bool await_space(struct real_disk *disk, uint64_t bytes)
+{
+    while (volume_free_bytes(&disk->volume) < bytes)
+        if (!volume_await_space(&disk->volume))
+            return false;
+    return true;
+}
+
+static void checkpoint(struct real_disk *disk)
+{
+    journal_sync(disk->journal);
+    wt_checkpoint(disk->writer.table.engine);
+    disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
+}
+
+/* A rewritten page takes twice its space until a checkpoint, so a long drain has several. */
+static void limit_rewriting(struct real_disk *disk)
+{
+    uint64_t bytes = MAX(disk->table_bytes / 8, REWRITE_MIN_BYTES);
+    uint64_t free_bytes = volume_free_bytes(&disk->volume);
+    bytes = MIN(bytes, free_bytes / 4);
+    if (disk->config.disk_limit_bytes)
+        bytes = MIN(bytes, disk->config.disk_limit_bytes / 16);
+    if (wt_rewritten_bytes(disk->writer.table.engine) > bytes)
+        checkpoint(disk);
+}
+
+/* False if it could not be done before the disk closed. */
+static bool run_ordered(struct real_disk *disk, struct disk_job *job)
+{
+    struct table *table = &disk->writer.table;
+    bool reads = job->kind == JOB_SCAN || job->kind == JOB_RELOAD;
+    if (!reads && !await_space(disk, job->rows.bytes + DRAIN_MARGIN_BYTES))
+        return false;
+    if (job->kind == JOB_CHECKPOINT) {
+        disk->header.position = job->checkpoint->position;
+        table_write_header(table, &disk->header);
+        checkpoint(disk);
+        enum journal_trim least = disk->config.disk_limit_bytes ? TRIM_OLD : TRIM_FOR_REUSE;
+        journal_trim(disk->journal, disk->header.position,
+                     job->checkpoint->release_journal ? TRIM_ALL : least);
+        measure(disk);
+    } else if (job->kind == JOB_COMPACT) {
+        checkpoint(disk);
+        wt_compact(table->engine);
+        disk->reusable_bytes = wt_reusable_bytes(table->engine);
+        measure(disk);
+    } else {
+        table_run(table, job);
+        if (!reads)
+            limit_rewriting(disk);
+    }
+    return true;
+}
+
+/* NULL once the disk is closing. */
+static struct disk_job *take_job(struct real_disk *disk, struct disk_job_queue *queue,
+                                 pthread_cond_t *work)
+{
+    pthread_mutex_lock(&disk->lock);
+    while (STAILQ_EMPTY(queue) && !atomic_load(&disk->volume.closing))
+        pthread_cond_wait(work, &disk->lock);
+    struct disk_job *job = atomic_load(&disk->volume.closing) ? NULL : STAILQ_FIRST(queue);
+    if (job)
+        STAILQ_REMOVE_HEAD(queue, link);
+    bool more = !STAILQ_EMPTY(queue);
+    pthread_mutex_unlock(&disk->lock);
+    if (more)
+        pthread_cond_signal(work);
+    if (job)
+        job->waited_us = instant_steady_us() - job->waited_us;
+    return job;
+}
+
+static bool drains_follow(const struct real_disk *disk)
+{
+    const struct disk_job *job = STAILQ_FIRST(&disk->ordered);
+    for (int i = 0; i < DRAINS_IN_HAND; i++, job = STAILQ_NEXT(job, link))
+        if (!job || job->kind != JOB_DRAIN)
+            return false;
+    return true;
+}
+
+static void finish(struct real_disk *disk, struct disk_job *job)
+{
+    pthread_mutex_lock(&disk->lock);
+    bool can_wait = job->kind == JOB_DRAIN && drains_follow(disk);
+    STAILQ_INSERT_TAIL(&disk->finished, job, link);
+    atomic_store(&disk->news, true);
+    pthread_mutex_unlock(&disk->lock);
+    if (!can_wait)
+        volume_wake(&disk->volume);
+}
+
+static void *write_table(void *context)
+{
+    struct real_disk *disk = context;
+    for (struct disk_job *job; (job = take_job(disk, &disk->ordered, &disk->ordered_work));) {
+        if (run_ordered(disk, job))
+            finish(disk, job);
+        else
+            job_free(job);
+    }
+    return NULL;
+}
+
+static void *read_table(void *context)
+{
+    struct disk_worker *reader = context;
+    struct real_disk *disk = reader->disk;
+    volume_become_reader();
+    for (struct disk_job *job; (job = take_job(disk, &disk->loads, &disk->load_work));) {
+        wt_snapshot_begin(reader->table.engine);
+        table_run(&reader->table, job);
+        wt_snapshot_end(reader->table.engine);
+        finish(disk, job);
+    }
+    return NULL;
+}
+
+static void init_worker(struct real_disk *disk, struct disk_worker *worker)
+{
+    worker->disk = disk;
+    worker->table = (struct table){wt_engine(disk->wt), .partitions = disk->config.partitions};
+}
+
+static uint64_t journal_file_bytes(const struct real_disk *disk)
+{
+    uint64_t bytes = MIN(disk->volume.capacity_bytes / 128, JOURNAL_FILE_MAX_BYTES);
+    return disk->config.disk_limit_bytes ? MIN(bytes, disk->config.disk_limit_bytes / 128) : bytes;
+}
+
+static uint64_t recover(struct disk *interface, const struct store_config *config,
+                        const struct disk_recovery *recovery)
+{
+    struct real_disk *disk = of(interface);
+    CHECK(!disk->journal && config->partitions == disk->config.partitions);
+    uint64_t position = disk->header.position;
+    table_restore(&disk->writer.table, recovery);
+    disk->journal = journal_open(&disk->volume, journal_file_bytes(disk), position, recovery);
+    if (disk->is_new) {
+        table_write_header(&disk->writer.table, &disk->header);
+        checkpoint(disk);
+    }
+    disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
+    measure(disk);
+    disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
+    disk->writer.thread = volume_start_thread(&disk->volume, "table", write_table, disk);
+    for (int i = 0; i < disk->reader_count; i++) {
+        struct disk_worker *reader = &disk->readers[i];
+        init_worker(disk, reader);
+        reader->thread = volume_start_thread(&disk->volume, "reader", read_table, reader);
+    }
+    return position;
+}
+
+static void append(struct disk *interface, struct journal_batch *batch, bool sync)
+{
+    journal_append(of(interface)->journal, batch, sync);
+}
+
+static void submit(struct disk *interface, struct disk_job_queue *jobs)
+{
+    struct real_disk *disk = of(interface);
+    uint64_t now_us = instant_steady_us();
+    bool loads = false, ordered = false;
+    pthread_mutex_lock(&disk->lock);
+    for (struct disk_job *job = STAILQ_FIRST(jobs), *next; job; job = next) {
+        next = STAILQ_NEXT(job, link);
+        job->waited_us = now_us;
+        struct disk_job_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
+        STAILQ_INSERT_TAIL(queue, job, link);
+        *(job->kind == JOB_LOAD ? &loads : &ordered) = true;
+    }
+    pthread_mutex_unlock(&disk->lock);
+    STAILQ_INIT(jobs);
+    if (loads)
+        pthread_cond_signal(&disk->load_work);
+    if (ordered)
+        pthread_cond_signal(&disk->ordered_work);
+}
+
+static void poll(struct disk *interface, struct disk_status *status,
+                 struct disk_job_queue *finished, struct histogram *syncs)
+{
+    struct real_disk *disk = of(interface);
+    if (atomic_load(&disk->volume.woken))
+        atomic_store(&disk->volume.woken, false);
+    journal_poll(disk->journal, status, syncs);
+    status->table_calls = atomic_load(&disk->volume.table_calls);
+    if (!atomic_load(&disk->news))
+        return;
+    pthread_mutex_lock(&disk->lock);
+    atomic_store(&disk->news, false);
+    STAILQ_CONCAT(finished, &disk->finished);
+    status->space = disk->space;
+    pthread_mutex_unlock(&disk->lock);
+}
+
+static void notice(struct disk *interface, const char *line)
+{
+    const struct disk_host *host = &of(interface)->volume.host;
+    host->notice(host->context, line);
+}
+
+static bool check_header(struct real_disk *disk, struct storage_error *error)
+{
+    const struct store_config *config = &disk->config;
+    const char *path = disk->volume.data_dir;
+    struct table_header *header = &disk->header;
+    disk->is_new = !table_read_header(&disk->writer.table, header);
+    if (disk->is_new)
+        *header =
+            (struct table_header){0, config->hash_seed, config->partitions, config->memory_only};
+    if (header->hash_seed != config->hash_seed || header->partitions != config->partitions)
+        return storage_damaged(error, path, path_join(path, TABLE_DIRECTORY).text,
+                               "it is of another ring than this node's record");
+    if (header->memory_only != config->memory_only)
+        return storage_failed(
+            error, true,
+            "the data directory %s was made %s --memory-only; start the node as "
+            "before, or, once other nodes or a backup have its data, run `ringctl "
+            "--data-dir %s set-aside` to begin empty",
+            path, header->memory_only ? "with" : "without", path);
+    return true;
+}
+
+static bool check_limit(const struct store_config *config, struct storage_error *error)
+{
+    return !config->disk_limit_bytes || config->disk_limit_bytes >= LIMIT_MIN_BYTES ||
+           storage_failed(error, true, "--disk-limit must be at least %d megabytes",
+                          (int)(LIMIT_MIN_BYTES / MEGABYTE));
+}
+
+bool real_disk_check(const char *path, const struct store_config *config,
+                     struct storage_error *error)
+{
+    return check_limit(config, error) && data_dir_check(path, error) &&
+           wt_check_version(path, error);
+}
+
+static struct real_disk *new_disk(const struct store_config *config)
+{
+    struct real_disk *disk = must_malloc(sizeof *disk);
+    uint64_t cache_bytes =
+        MIN(MAX(config->memory_bytes / CACHE_SHARE, CACHE_MIN_BYTES), CACHE_MAX_BYTES);
+    *disk = (struct real_disk){
+        .interface = {cache_bytes, recover, append, submit, poll, notice},
+        .config = *config,
+        .reader_count = config->memory_only ? 0 : READERS,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .measuring = PTHREAD_MUTEX_INITIALIZER,
+        .ordered_work = PTHREAD_COND_INITIALIZER,
+        .load_work = PTHREAD_COND_INITIALIZER,
+        .ordered = STAILQ_HEAD_INITIALIZER(disk->ordered),
+        .loads = STAILQ_HEAD_INITIALIZER(disk->loads),
+        .finished = STAILQ_HEAD_INITIALIZER(disk->finished),
+    };
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&disk->closed, &steady);
+    return disk;
+}
+
+struct disk *real_disk_open(const struct data_dir *dir, const struct store_config *config,
+                            const struct disk_host *host, struct storage_error *error)
+{
+    struct real_disk *disk = new_disk(config);
+    const char *path = data_dir_path(dir);
+    if (!check_limit(config, error) || !wt_check_version(path, error) ||
+        !volume_open(&disk->volume, path, config, host, error) || !journal_prepare(path, error)) {
+        free(disk);
+        return NULL;
+    }
+    disk->wt = wt_open(&disk->volume, disk->interface.cache_bytes);
+    init_worker(disk, &disk->writer);
+    if (check_header(disk, error))
+        return &disk->interface;
+    real_disk_close(&disk->interface);
+    return NULL;
+}
+
+static void stop_threads(struct real_disk *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    atomic_store(&disk->volume.closing, true);
+    pthread_cond_broadcast(&disk->ordered_work);
+    pthread_cond_broadcast(&disk->load_work);
+    pthread_cond_broadcast(&disk->closed);
+    pthread_mutex_unlock(&disk->lock);
+    pthread_join(disk->watcher, NULL);
+    pthread_join(disk->writer.thread, NULL);
+    for (int i = 0; i < disk->reader_count; i++) {
+        pthread_join(disk->readers[i].thread, NULL);
+        table_free(&disk->readers[i].table);
+    }
+}
+
+void real_disk_close(struct disk *interface)
+{
+    if (!interface)
+        return;
+    struct real_disk *disk = of(interface);
+    if (disk->journal)
+        stop_threads(disk);
+    /* In this order, because closing the table checkpoints it. */
+    journal_close(disk->journal);
+    wt_close(disk->wt);
+    table_free(&disk->writer.table);
+    job_free_all(&disk->ordered);
+    job_free_all(&disk->loads);
+    job_free_all(&disk->finished);
+    free(disk);
+}

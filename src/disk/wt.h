@@ -1,0 +1,32 @@
+/*
+ * The disk table's records in WiredTiger, unlogged: the journal is the log. Any failure of it ends
+ * the process through the volume, naming the file.
+ */
+#ifndef DISK_WT_H
+#define DISK_WT_H
+
+#include "disk/volume.h"
+#include "table/table.h"
+
+struct wt_connection;
+
+/* False if a newer WiredTiger wrote the table, which this one could take for damage, or harm. */
+bool wt_check_version(const char *data_dir, struct storage_error *error);
+struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes);
+/* Checkpoints, and closes the engines too. */
+void wt_close(struct wt_connection *wt);
+
+/* An engine is for one thread at a time. Only one may write, and the calls below take that one. */
+struct table_engine *wt_engine(struct wt_connection *wt);
+/* Between these two an engine shows the records of one moment. They take any engine. */
+void wt_snapshot_begin(struct table_engine *engine);
+void wt_snapshot_end(struct table_engine *engine);
+
+void wt_checkpoint(struct table_engine *engine);
+/* Works for about a second. It checkpoints too. */
+void wt_compact(struct table_engine *engine);
+uint64_t wt_reusable_bytes(struct table_engine *engine);
+/* About what the changes since the checkpoint take, beside the pages that they replace. */
+uint64_t wt_rewritten_bytes(struct table_engine *engine);
+
+#endif

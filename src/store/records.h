@@ -1,0 +1,23 @@
+/* Writes the journal's records. Owns `batch`, `progress.appended` and the requests for syncs. */
+#ifndef STORE_RECORDS_H
+#define STORE_RECORDS_H
+
+#include "store/state.h"
+
+enum journal_record_kind {
+    RECORD_PUT = 1,
+    RECORD_DROP,
+    RECORD_STATE,
+    RECORD_FLOORS,
+    RECORD_CLEAR,
+};
+
+void record_put(struct store *store, uint32_t partition, const struct row *row);
+void record_drop(struct store *store, const struct store_key *key);
+void record_state(struct store *store, uint32_t partition, const void *bytes, size_t size);
+void record_floors(struct store *store, uint32_t partition, struct store_stamps floors);
+void record_clear(struct store *store, uint32_t partition);
+/* Hands this turn's batch to the disk, with a sync if one is due. */
+void records_flush(struct store *store);
+
+#endif

@@ -1,0 +1,100 @@
+#include "store/replay.h"
+
+#include "store/eviction.h"
+#include "store/records.h"
+
+#define REPLAY_STRIDE 16
+
+struct journal_record {
+    enum journal_record_kind kind;
+    struct store_key key;
+    struct row row; /* a state is its value */
+    struct store_stamps floors;
+};
+
+/* Fails the reader unless the key belongs where the record says. */
+static void locate_key(const struct store *store, struct reader *in, struct journal_record *record)
+{
+    struct store_key *key = &record->key;
+    uint32_t partitions = store->config.partitions;
+    key->bytes = record->row.key;
+    key->size = record->row.key_size;
+    in->failed |= !key->size || key->size > KEY_MAX_BYTES || store->config.memory_only;
+    if (in->failed)
+        return;
+    key->hash = key_hash(store->config.hash_seed, key->bytes, key->size);
+    in->failed |=
+        key->partition != partitions && key->partition != hash_partition(key->hash, partitions);
+}
+
+static bool decode(const struct store *store, struct reader *in, struct journal_record *record)
+{
+    record->kind = reader_u8(in);
+    record->key = (struct store_key){.partition = reader_u16(in)};
+    switch (record->kind) {
+    case RECORD_PUT:
+        row_decode(in, &record->row);
+        locate_key(store, in, record);
+        break;
+    case RECORD_DROP:
+        record->row.key_size = reader_u8(in);
+        record->row.key = reader_bytes(in, record->row.key_size);
+        locate_key(store, in, record);
+        break;
+    case RECORD_STATE:
+        record->row.value_size = reader_u16(in);
+        record->row.value = reader_bytes(in, record->row.value_size);
+        in->failed |= record->row.value_size > STORE_STATE_MAX_BYTES;
+        break;
+    case RECORD_FLOORS:
+        record->floors.rows = reader_u64(in);
+        record->floors.tombstones = reader_u64(in);
+        break;
+    case RECORD_CLEAR:
+        break;
+    default:
+        in->failed = true;
+    }
+    return !in->failed && record->key.partition <= store->config.partitions;
+}
+
+static void apply(struct store *store, const struct journal_record *record)
+{
+    uint32_t partition = record->key.partition;
+    switch (record->kind) {
+    case RECORD_PUT:
+        store_put(store, &record->key, &record->row);
+        break;
+    case RECORD_DROP:
+        store_drop(store, &record->key);
+        break;
+    case RECORD_STATE:
+        store_put_state(store, partition, record->row.value, record->row.value_size);
+        break;
+    case RECORD_FLOORS:
+        store_set_floors(store, partition, record->floors.rows, record->floors.tombstones);
+        break;
+    case RECORD_CLEAR:
+        store_clear(store, partition);
+        break;
+    }
+}
+
+bool replay_batch(void *store, struct reader batch)
+{
+    while (batch.left) {
+        struct journal_record records[REPLAY_STRIDE];
+        size_t count = 0;
+        for (; count < REPLAY_STRIDE && batch.left; count++) {
+            if (!decode(store, &batch, &records[count]))
+                return false;
+            store_prefetch_bucket(store, records[count].key.partition, records[count].key.hash);
+        }
+        for (size_t i = 0; i < count; i++)
+            store_prefetch_item(store, records[i].key.partition, records[i].key.hash);
+        for (size_t i = 0; i < count; i++)
+            apply(store, &records[i]);
+    }
+    eviction_run(store);
+    return true;
+}

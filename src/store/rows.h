@@ -1,0 +1,16 @@
+/* Changes to the RAM table that are not journaled. Owns the indexes, the summaries and
+ * `dirty_bytes`. */
+#ifndef STORE_ROWS_H
+#define STORE_ROWS_H
+
+#include "store/state.h"
+
+/* Brings the table's row of a key that is not in RAM there; NULL if the table has none. */
+void rows_adopt(struct store *store, const struct store_key *key, const struct row *row);
+/* Removes a key whose present row is `row`, in RAM or not. */
+void rows_forget(struct store *store, const struct store_key *key, const struct row *row);
+/* Takes a clean item out of RAM; if `memory_only`, its row out of the store. */
+void rows_release(struct store *store, struct store_partition *partition, uint64_t hash,
+                  struct index_slot slot);
+
+#endif

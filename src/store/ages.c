@@ -258,7 +258,7 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
             store->limits.room != ROOM_AMPLE && first + 2 * HURRY_GENERATIONS < store->ages.count;
         unsigned span = hurry ? HURRY_GENERATIONS : 1;
         const struct age_generation *generation = &store->ages.generations[first + span - 1];
-        const struct store_summary *summary = store_summary(store, ranks[i].partition);
+        const struct store_summary *summary = &store->partitions[ranks[i].partition].summary;
         struct store_eviction eviction = {
             .partition = ranks[i].partition,
             .below = generation->below[ranks[i].partition],

@@ -192,11 +192,12 @@ void limits_review(struct store *store)
     uint64_t item_bytes =
         MAX(less(limits->ram_bytes, ram_overhead_bytes(store)), limits->ram_bytes / 4);
     limits->dirty_bytes = MAX(item_bytes / 2, DIRTY_MIN_BYTES);
-    limits->journal_bytes =
+    uint64_t journal_bytes = limits->journal_bytes =
         MIN(MAX(2 * store->config.memory_bytes, JOURNAL_MIN_BYTES), JOURNAL_MAX_BYTES);
     enum room filesystem = store->config.memory_only ? ROOM_AMPLE : review_filesystem(store);
     limits->awaits_drain = filesystem == ROOM_BACKLOGGED;
     enum room capacity = review_capacity(store);
+    limits->journal_short = limits->journal_bytes < journal_bytes;
     limits->room = MAX(filesystem, capacity);
     limits->short_of_space = limits->room != ROOM_AMPLE;
     limits->evicting = above(store, thresholds_of(store)->evict);
@@ -207,16 +208,45 @@ static enum room buffer_room(uint64_t bytes, uint64_t limit)
     return bytes <= limit ? ROOM_AMPLE : bytes <= limit + limit / 2 ? ROOM_BACKLOGGED : ROOM_NONE;
 }
 
+/* The last large value does not count until `position` has passed it. */
+static uint64_t without_large(const struct store *store, uint64_t bytes, uint64_t position)
+{
+    return store->large_end > position ? less(bytes, store->large_bytes) : bytes;
+}
+
 enum room store_room(const struct store *store)
 {
     const struct store_limits *limits = &store->limits;
     if (store->config.memory_only)
         return limits->room;
-    const struct store_progress *progress = &store->progress;
-    enum room dirty = buffer_room(store->dirty_bytes, limits->dirty_bytes);
-    enum room queue = buffer_room(progress->appended - progress->written, limits->queue_bytes);
-    enum room journal =
-        buffer_room(progress->appended - store->drain.checkpointed, limits->journal_bytes);
+    uint64_t appended = store->progress.appended, written = store->progress.written;
+    uint64_t checkpointed = store->drain.checkpointed, journal_bytes = appended - checkpointed;
+    if (!limits->journal_short)
+        journal_bytes = without_large(store, journal_bytes, checkpointed);
+    enum room dirty =
+        buffer_room(without_large(store, store->dirty_bytes, checkpointed), limits->dirty_bytes);
+    enum room queue =
+        buffer_room(without_large(store, appended - written, written), limits->queue_bytes);
+    enum room journal = buffer_room(journal_bytes, limits->journal_bytes);
     enum room keys = buffer_room(replay_keys(store), REPLAY_KEYS_MAX);
     return MAX(MAX(MAX(limits->room, dirty), MAX(queue, journal)), keys);
+}
+
+static bool leaves_a_quarter(uint64_t bytes, uint64_t limit)
+{
+    return bytes <= limit - limit / 4;
+}
+
+/* That quarter is for small values. However many those are, one large value at a time goes on. */
+bool store_takes_large(const struct store *store)
+{
+    const struct store_limits *limits = &store->limits;
+    uint64_t appended = store->progress.appended, written = store->progress.written;
+    uint64_t checkpointed = store->drain.checkpointed;
+    if (store->config.memory_only || store->large_end <= checkpointed)
+        return true;
+    return (store->large_end <= written ||
+            leaves_a_quarter(appended - written, limits->queue_bytes)) &&
+           leaves_a_quarter(store->dirty_bytes, limits->dirty_bytes) &&
+           leaves_a_quarter(appended - checkpointed, limits->journal_bytes);
 }

@@ -1,6 +1,7 @@
 /* Gets and puts on the RAM table, and the bookkeeping that each change owes. */
 #include "store/rows.h"
 
+#include "base/budget.h"
 #include "base/cache.h"
 #include "store/ages.h"
 #include "store/crawl_queue.h"
@@ -221,6 +222,10 @@ void store_put(struct store *store, const struct store_key *key, const struct ro
     if (made)
         blob_release(made);
     count_put(store, key->partition, &kept);
+    if (kept.value_size > BUDGET_MEDIUM_MAX_BYTES) {
+        store->large_bytes = kept.value_size;
+        store->large_end = store->progress.appended;
+    }
     bool older = row_below(&kept, partition->recent);
     note_recent(partition, &kept);
     if (older) {

@@ -111,6 +111,7 @@ struct store_limits {
     uint64_t dirty_bytes;   /* writers wait above this; a drain starts at half */
     uint64_t journal_bytes; /* likewise, since the checkpoint */
     uint64_t queue_bytes;   /* writers wait above this, appended and not written */
+    bool journal_short;     /* it is space that decides `journal_bytes` */
     double cost;            /* bytes of RAM or disk for each of `charge` */
     enum room room;         /* as far as space decides it */
     bool short_of_space;    /* space is short, so drains should not wait */
@@ -148,6 +149,7 @@ struct store {
     struct disk_status status;
     struct store_progress progress;
     struct journal_batch *batch;
+    uint64_t large_bytes, large_end; /* of the last large value: its size and journal position */
     size_t last_batch_bytes;
     uint64_t sync_asked;  /* the position up to which the disk has been told to sync */
     uint64_t sync_wanted; /* and the one that it should be told */

@@ -186,6 +186,11 @@ bool store_settle(struct store *store);
 
 /* Never ROOM_EVICTING: see store_excess_bytes. ROOM_NONE while the write buffer is far overfull. */
 enum room store_room(const struct store *store);
+/*
+ * Whether to put another value of more than BUDGET_MEDIUM_MAX_BYTES now. The disk's progress alone
+ * makes it true again. Large values that heed it leave store_room as it is, unless space is short.
+ */
+bool store_takes_large(const struct store *store);
 
 /*
  * About the bytes of rows that should go, by raising horizons, for the store to

@@ -226,8 +226,12 @@ static void a_value_larger_than_ram_is_kept(void **state)
     struct rig rig;
     rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
     rig_put(&rig, 1, 10, 5 * MEGABYTE);
+    assert_false(store_takes_large(rig.store));
+    assert_int_equal(store_room(rig.store), ROOM_AMPLE);
+    rig_put(&rig, 2, 12, 5 * MEGABYTE);
     assert_int_equal(store_room(rig.store), ROOM_NONE);
     rig_rest(&rig);
+    assert_true(store_takes_large(rig.store));
     assert_int_equal(store_room(rig.store), ROOM_AMPLE);
     assert_int_equal(answer_for(&rig, 1, NULL), STORE_ON_DISK);
     assert_int_equal(rig_read(&rig, 1), 10);

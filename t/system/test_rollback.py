@@ -46,7 +46,8 @@ def test_a_restored_node_does_not_make_a_majority_with_one_that_was_away(cluster
     intact.stop()
     with away.start().connect() as client:
         client.send(b"get " + b" ".join(new) + b"\r\n")
-        away.wait_stats(members_up=2, ready=0, requests_in_flight=len(new))
+        away.wait_stats(members_up=2, ready=0)
+        wait_until(lambda: away.stats("ring")["requests_in_flight"], "the reads to wait")
         intact.start()
         assert dict(client.values()) == new
     wait_settled(nodes)

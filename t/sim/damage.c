@@ -285,7 +285,7 @@ void damage_permit_losses(struct world *world, char *key, enum key_class class)
     }
 }
 
-/* "A degraded write is lost if all the nodes that hold its hint lose their data". */
+/* "A degraded write is lost if all the nodes that hold its hint lose their data or are removed". */
 bool damage_spares_hints(const struct world *world, enum key_class class)
 {
     const struct damage *damage = world->damage;

@@ -139,6 +139,8 @@ static bool remove_unreachable(struct machine *machine, struct ring *ring)
         damage_note_members(world, count_staying(world) - 1);
         if (damage_can_spare_disk(world))
             damage_note(other, DAMAGE_WIPE);
+        else /* "lost if all the nodes that hold its hint lose their data or are removed" */
+            damage_note_lost_hints(world);
         other->leaving = true;
         other->errand = NULL;
         faults_end_with(switch_off, other, machine->errand_until_us - world->now_us + SECOND_US, 0);

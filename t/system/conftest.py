@@ -7,6 +7,12 @@ from namespaces import Network
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "threaded: also run under ThreadSanitizer")
+    config.addinivalue_line("markers", "overload: too large for CI; `make check-overload` runs it")
+
+
+def pytest_collection_modifyitems(config, items):
+    if "overload" not in config.getoption("markexpr"):
+        items[:] = [item for item in items if not item.get_closest_marker("overload")]
 
 
 def cluster_in(directory):

@@ -20,9 +20,9 @@ static json_t *call_status(struct call *call)
     return report_status(call->session->daemon, call->node);
 }
 
-static json_t *call_shape(struct call *call)
+static json_t *call_ring(struct call *call)
 {
-    return report_shape(call->node);
+    return report_ring(call->node);
 }
 
 static json_t *call_hot_keys(struct call *call)
@@ -112,7 +112,7 @@ static json_t *call_replace(struct call *call)
     const struct ring *ring = node_ring(call->node);
     uint64_t id, old = ring_replaced(ring);
     if (old && ring_find_member(ring, call->target, &id) == RING_ACCEPTED &&
-        (id == old || id == ring_shape(ring)->self))
+        (id == old || id == ring_identity(ring)->self))
         return report_name(ring, old);
     return take_out(call, ring_replace);
 }
@@ -133,7 +133,7 @@ static const struct control_handler {
     bool before_joining;
 } handlers[] = {
     {"status", call_status, true},        {"hot-keys", call_hot_keys, true},
-    {"shape", call_shape, false},         {"losses", call_losses, false},
+    {"shape", call_ring, false},          {"losses", call_losses, false},
     {"saved", call_saved, false},         {"repair", call_repair, false},
     {"hold", call_hold, false},           {"leave", call_leave, false},
     {"remove", call_remove, false},       {"replace", call_replace, false},

@@ -90,7 +90,7 @@ static void start_scan(struct control_job *job, struct node *node)
     struct command scan = {.verb = VERB_SCAN};
     scan.flags = reader_u32(&in);
     scan.delta = reader_u64(&in);
-    if (in.failed || in.left || scan.flags >= ring_shape(node_ring(node))->partitions ||
+    if (in.failed || in.left || scan.flags >= ring_identity(node_ring(node))->partitions ||
         scan.delta >= SCAN_END)
         control_job_refuse(job, MALFORMED);
     else

@@ -39,9 +39,9 @@ void report_encode(struct buffer *out, json_t *report)
 
 static struct member_list list_members(const struct ring *ring, bool former)
 {
-    struct member_list roster;
-    roster.members = ring_members(ring, former, &roster.count);
-    return roster;
+    struct member_list members;
+    members.members = ring_members(ring, former, &members.count);
+    return members;
 }
 
 static int compare_id(const void *id, const void *member)
@@ -51,22 +51,22 @@ static int compare_id(const void *id, const void *member)
     return (left > right) - (left < right);
 }
 
-static const struct ring_member *find_member(const struct member_list *roster, uint64_t id)
+static const struct ring_member *find_member(const struct member_list *members, uint64_t id)
 {
-    return bsearch(&id, roster->members, roster->count, sizeof *roster->members, compare_id);
+    return bsearch(&id, members->members, members->count, sizeof *members->members, compare_id);
 }
 
-static json_t *name_of(const struct member_list *roster, uint64_t id)
+static json_t *name_of(const struct member_list *members, uint64_t id)
 {
-    const struct ring_member *member = find_member(roster, id);
+    const struct ring_member *member = find_member(members, id);
     return json_pack("{so so}", "id", id_text(id), "address", text(member ? member->address : ""));
 }
 
 json_t *report_name(const struct ring *ring, uint64_t id)
 {
-    struct member_list roster = list_members(ring, true);
-    json_t *name = name_of(&roster, id);
-    free(roster.members);
+    struct member_list members = list_members(ring, true);
+    json_t *name = name_of(&members, id);
+    free(members.members);
     return name;
 }
 
@@ -106,11 +106,11 @@ static json_t *member_report(const struct ring_member *member)
 
 /* ---- Status ---- */
 
-json_t *report_shape(const struct node *node)
+json_t *report_ring(const struct node *node)
 {
-    const struct ring_shape *shape = ring_shape(node_ring(node));
-    return json_pack("{so so so}", "id", id_text(shape->ring_id), "partitions",
-                     number(shape->partitions), "replicas", number(shape->replicas));
+    const struct ring_identity *identity = ring_identity(node_ring(node));
+    return json_pack("{so so so}", "id", id_text(identity->ring_id), "partitions",
+                     number(identity->partitions), "replicas", number(identity->replicas));
 }
 
 static json_t *metrics_report(const struct readings *readings)
@@ -125,9 +125,9 @@ static json_t *metrics_report(const struct readings *readings)
 static void refresh_own_report(struct situation *situation)
 {
     const struct readings *now = &situation->readings;
-    for (size_t i = 0; i < situation->roster.count; i++) {
-        struct ring_report *report = &situation->roster.members[i].report;
-        if (!situation->roster.members[i].self)
+    for (size_t i = 0; i < situation->members.count; i++) {
+        struct ring_report *report = &situation->members.members[i].report;
+        if (!situation->members.members[i].self)
             continue;
         report->partitions_owned = (uint32_t)now->node.partitions_owned;
         report->partitions_led = (uint32_t)now->node.partitions_led;
@@ -142,12 +142,12 @@ static void refresh_own_report(struct situation *situation)
 /* Finds a zone that some partitions cannot do without, and counts them. */
 static void find_vital_zone(struct situation *situation, const struct ring *ring)
 {
-    for (uint32_t partition = 0; partition < situation->shape->partitions; partition++) {
+    for (uint32_t partition = 0; partition < situation->identity->partitions; partition++) {
         uint64_t ids[REPLICAS_MAX];
         const char *zones[REPLICAS_MAX];
-        unsigned count = ring_preference(ring, partition, ids, situation->shape->replicas);
+        unsigned count = ring_preference(ring, partition, ids, situation->identity->replicas);
         for (unsigned i = 0; i < count; i++)
-            zones[i] = find_member(&situation->roster, ids[i])->zone;
+            zones[i] = find_member(&situation->members, ids[i])->zone;
         for (unsigned i = 0; i < count; i++) {
             unsigned sharing = 0;
             for (unsigned j = 0; j < count; j++)
@@ -162,10 +162,10 @@ static void find_vital_zone(struct situation *situation, const struct ring *ring
     }
 }
 
-static bool spans_zones(const struct member_list *roster)
+static bool spans_zones(const struct member_list *members)
 {
-    for (size_t i = 1; i < roster->count; i++)
-        if (strcmp(roster->members[i].zone, roster->members[0].zone) != 0)
+    for (size_t i = 1; i < members->count; i++)
+        if (strcmp(members->members[i].zone, members->members[0].zone) != 0)
             return true;
     return false;
 }
@@ -175,29 +175,29 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
     struct situation situation = {.options = daemon->options,
                                   .stopping = daemon->stopping,
                                   .obstacle = ring_obstacle(node_ring(node)),
-                                  .rival = ring_rival(node_ring(node)),
-                                  .roster = list_members(node_ring(node), false)};
+                                  .conflict = ring_conflict(node_ring(node)),
+                                  .members = list_members(node_ring(node), false)};
     readings_take(&situation.readings, daemon);
     refresh_own_report(&situation);
     bool joined = situation.readings.node.joined;
     if (joined)
-        situation.shape = ring_shape(node_ring(node));
-    if (joined && spans_zones(&situation.roster))
+        situation.identity = ring_identity(node_ring(node));
+    if (joined && spans_zones(&situation.members))
         find_vital_zone(&situation, node_ring(node));
 
     json_t *members = json_array();
-    for (size_t i = 0; i < situation.roster.count; i++)
-        json_array_append_new(members, member_report(&situation.roster.members[i]));
+    for (size_t i = 0; i < situation.members.count; i++)
+        json_array_append_new(members, member_report(&situation.members.members[i]));
     uint64_t uptime_s = (instant_now().steady_us - daemon->started.steady_us) / SECOND_US;
 
     json_t *status = report_problems(&situation);
     json_object_update_new(
         status, json_pack("{ss so sb so so so so}", "version", PACKAGE_VERSION, "node",
-                          joined ? id_text(situation.shape->self) : json_null(), "router",
+                          joined ? id_text(situation.identity->self) : json_null(), "router",
                           daemon->options->router, "uptime_s", number(uptime_s), "ring",
-                          joined ? report_shape(node) : json_null(), "members", members, "metrics",
+                          joined ? report_ring(node) : json_null(), "members", members, "metrics",
                           metrics_report(&situation.readings)));
-    free(situation.roster.members);
+    free(situation.members.members);
     return status;
 }
 
@@ -205,18 +205,18 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
 
 json_t *report_map(const struct node *node)
 {
-    struct member_list roster = list_members(node_ring(node), false);
+    struct member_list members = list_members(node_ring(node), false);
     json_t *primaries = json_array();
     json_t *moving = json_array();
-    for (uint32_t i = 0; i < ring_shape(node_ring(node))->partitions; i++) {
+    for (uint32_t i = 0; i < ring_identity(node_ring(node))->partitions; i++) {
         struct node_partition view;
         node_partition(node, i, &view);
-        const struct ring_member *primary = find_member(&roster, view.primary);
-        json_array_append_new(primaries, json_integer(primary ? primary - roster.members : -1));
+        const struct ring_member *primary = find_member(&members, view.primary);
+        json_array_append_new(primaries, json_integer(primary ? primary - members.members : -1));
         if (view.moving)
             json_array_append_new(moving, number(i));
     }
-    free(roster.members);
+    free(members.members);
     return json_pack("{so so}", "primaries", primaries, "moving", moving);
 }
 
@@ -237,23 +237,23 @@ static json_t *version_report(const struct node_replica *replica, int64_t lead_s
 json_t *report_location(const struct node *node, uint32_t partition,
                         const struct node_replica *replicas, unsigned count)
 {
-    struct member_list roster = list_members(node_ring(node), true);
+    struct member_list members = list_members(node_ring(node), true);
     struct node_partition view;
     node_partition(node, partition, &view);
     json_t *reports = json_array();
     for (unsigned i = 0; i < count; i++) {
-        json_t *report = name_of(&roster, replicas[i].id);
+        json_t *report = name_of(&members, replicas[i].id);
         json_object_set_new(report, "primary", json_boolean(replicas[i].id == view.primary));
         json_object_update_new(report,
                                version_report(&replicas[i], ring_time_lead_s(node_ring(node))));
         json_array_append_new(reports, report);
     }
-    free(roster.members);
+    free(members.members);
     return json_pack("{so so}", "partition", number(partition), "replicas", reports);
 }
 
 struct losses {
-    struct member_list roster;
+    struct member_list members;
     bool *blocking; /* for each of the roster */
     uint32_t without_replica, with_minority;
 };
@@ -266,17 +266,17 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
     /* Of a partition that it neither keeps nor has heard of since its start, it knows no more. */
     if (!view.epoch && !view.voter)
         view.owner_count =
-            ring_preference(ring, partition, view.owners, ring_shape(ring)->replicas);
+            ring_preference(ring, partition, view.owners, ring_identity(ring)->replicas);
 
     size_t dead[COUNT_OF(view.owners)];
     unsigned dead_count = 0;
     unsigned alive_count = 0;
     for (unsigned i = 0; i < view.owner_count; i++) {
-        const struct ring_member *owner = find_member(&losses->roster, view.owners[i]);
+        const struct ring_member *owner = find_member(&losses->members, view.owners[i]);
         if (owner && owner->up)
             alive_count++;
         else if (owner && !owner->written_off)
-            dead[dead_count++] = (size_t)(owner - losses->roster.members);
+            dead[dead_count++] = (size_t)(owner - losses->members.members);
     }
     /* A majority that answers is not enough if it is not caught up; then there is no primary. */
     if (dead_count == 0 || (alive_count > dead_count && view.primary))
@@ -288,24 +288,24 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
 
 json_t *report_losses(const struct node *node)
 {
-    struct losses losses = {.roster = list_members(node_ring(node), true)};
-    losses.blocking = must_calloc(losses.roster.count, sizeof *losses.blocking);
-    uint32_t partitions = ring_shape(node_ring(node))->partitions;
+    struct losses losses = {.members = list_members(node_ring(node), true)};
+    losses.blocking = must_calloc(losses.members.count, sizeof *losses.blocking);
+    uint32_t partitions = ring_identity(node_ring(node))->partitions;
     for (uint32_t i = 0; i < partitions; i++)
         weigh_partition(&losses, node, i);
     /* A minority keeps no member that it cannot reach, which might bring two histories together. */
     if (ring_members_up(node_ring(node)) * 2 <= ring_member_count(node_ring(node)))
-        for (size_t i = 0; i < losses.roster.count; i++) {
-            const struct ring_member *member = &losses.roster.members[i];
+        for (size_t i = 0; i < losses.members.count; i++) {
+            const struct ring_member *member = &losses.members.members[i];
             losses.blocking[i] |= !member->up && member->state <= MEMBER_LEAVING;
         }
 
     json_t *nodes = json_array();
-    for (size_t i = 0; i < losses.roster.count; i++)
+    for (size_t i = 0; i < losses.members.count; i++)
         if (losses.blocking[i])
-            json_array_append_new(nodes, name_of(&losses.roster, losses.roster.members[i].id));
+            json_array_append_new(nodes, name_of(&losses.members, losses.members.members[i].id));
     free(losses.blocking);
-    free(losses.roster.members);
+    free(losses.members.members);
     return json_pack("{so so so so}", "nodes", nodes, "partitions", number(partitions),
                      "without_replica", number(losses.without_replica), "with_minority",
                      number(losses.with_minority));

@@ -22,7 +22,7 @@ json_t *report_hot_keys(const struct clients *clients);
 
 /* ---- Once joined ---- */
 
-json_t *report_shape(const struct node *node);
+json_t *report_ring(const struct node *node);
 /* The id and address of a present or former member. */
 json_t *report_name(const struct ring *ring, uint64_t id);
 /* For each partition, its primary as an index into the status's members (or -1); those moving. */

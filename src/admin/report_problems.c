@@ -89,23 +89,23 @@ static void examine_disk(struct problem_list *findings)
 
 static void examine_rival(struct problem_list *findings)
 {
-    const struct ring_rival *rival = findings->situation->rival;
-    if (rival && rival->of_this_ring)
+    const struct ring_conflict *conflict = findings->situation->conflict;
+    if (conflict && conflict->of_this_ring)
         find(findings, SEVERITY_WARNING, "ring-split",
              "Neither side is overwritten. Choose the side to keep, and save what the other has "
              "with ringctl backup. Then stop the other's nodes, run ringctl set-aside on each, and "
              "start them with --join.",
              "Node " RING_ID_FORMAT " (%s) runs, but its side and this one have parted: one has "
              "removed members of the other. They may hold different data.",
-             rival->id, rival->address);
-    else if (rival)
+             conflict->id, conflict->address);
+    else if (conflict)
         find(findings, SEVERITY_WARNING, "other-ring",
              "Clients that use both see different data. If they should be one ring, save one with "
              "ringctl backup, and let its nodes join the other after ringctl set-aside. If not, "
              "correct --join, and remove members whose addresses have passed to the other ring.",
              "Node " RING_ID_FORMAT " (%s) is of another ring, and one of the two keeps dialing "
              "the other.",
-             rival->id, rival->address);
+             conflict->id, conflict->address);
 }
 
 /* ---- Members ---- */
@@ -153,11 +153,11 @@ static void compare_settings(struct problem_list *findings, const struct ring_me
 }
 
 /* This node or, on a router, the first member whose settings are known. */
-static const struct ring_member *model_member(const struct member_list *roster)
+static const struct ring_member *model_member(const struct member_list *members)
 {
     const struct ring_member *model = NULL;
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct ring_member *member = &roster->members[i];
+    for (size_t i = 0; i < members->count; i++) {
+        const struct ring_member *member = &members->members[i];
         if (*member->settings && (!model || member->self))
             model = member;
     }
@@ -191,10 +191,10 @@ static void examine_faults(struct problem_list *findings, const struct ring_memb
 
 static void examine_eviction(struct problem_list *findings)
 {
-    const struct member_list *roster = &findings->situation->roster;
+    const struct member_list *members = &findings->situation->members;
     const struct ring_member *asking = NULL, *declining = NULL;
-    for (size_t i = 0; i < roster->count; i++)
-        *(roster->members[i].evicts ? &asking : &declining) = &roster->members[i];
+    for (size_t i = 0; i < members->count; i++)
+        *(members->members[i].evicts ? &asking : &declining) = &members->members[i];
     if (asking && declining)
         find(findings, SEVERITY_NOTICE, "eviction-differs",
              "Make the nodes alike in --disk-limit, --memory-only and -M. Once all ask for "
@@ -228,19 +228,19 @@ static void examine_member(struct problem_list *findings, const struct ring_memb
 static void examine_members(struct problem_list *findings)
 {
     const struct situation *situation = findings->situation;
-    const struct member_list *roster = &situation->roster;
-    const struct ring_member *model = model_member(roster);
-    for (size_t i = 0; i < roster->count; i++) {
-        examine_member(findings, &roster->members[i]);
-        if (roster->members[i].up)
-            examine_faults(findings, &roster->members[i]);
+    const struct member_list *members = &situation->members;
+    const struct ring_member *model = model_member(members);
+    for (size_t i = 0; i < members->count; i++) {
+        examine_member(findings, &members->members[i]);
+        if (members->members[i].up)
+            examine_faults(findings, &members->members[i]);
         if (model)
-            compare_settings(findings, &roster->members[i], model);
+            compare_settings(findings, &members->members[i], model);
     }
-    if (situation->options->peer_listen && roster->count < situation->shape->replicas)
+    if (situation->options->peer_listen && members->count < situation->identity->replicas)
         find(findings, SEVERITY_NOTICE, "few-members", "Start more nodes with --join.",
-             "The ring has members for only %zu of its %" PRIu32 " replicas.", roster->count,
-             situation->shape->replicas);
+             "The ring has members for only %zu of its %" PRIu32 " replicas.", members->count,
+             situation->identity->replicas);
     if (situation->vital_zone)
         find(findings, SEVERITY_NOTICE, "few-zones",
              "To outlast the loss of a zone, a ring needs three zones and three replicas.",
@@ -251,18 +251,18 @@ static void examine_members(struct problem_list *findings)
 /* Returns the partitions that the member with the most has still to settle. */
 static uint32_t examine_movement(struct problem_list *findings)
 {
-    const struct member_list *roster = &findings->situation->roster;
+    const struct member_list *members = &findings->situation->members;
     const struct node_metrics *node = &findings->situation->readings.node;
     bool all_up = node->members_up == node->members;
-    for (size_t i = 0; i < roster->count; i++)
-        all_up &= !(roster->members[i].report.faults & ~(uint32_t)FAULT_ROLLED_BACK);
+    for (size_t i = 0; i < members->count; i++)
+        all_up &= !(members->members[i].report.faults & ~(uint32_t)FAULT_ROLLED_BACK);
     const char *remedy = all_up ? "This ends by itself; ringctl wait shows the progress."
                                 : "This may have to wait for the nodes that are down or faulty.";
     uint32_t most = 0;
     uint64_t hints = 0;
     bool leaving = false;
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct ring_member *member = &roster->members[i];
+    for (size_t i = 0; i < members->count; i++) {
+        const struct ring_member *member = &members->members[i];
         if (!member->up)
             continue;
         if (member_unsettled_partitions(member) > most)
@@ -297,7 +297,7 @@ json_t *report_problems(const struct situation *situation)
     for (size_t i = 0; i < SEVERITY_COUNT; i++)
         findings.problems[i] = json_array();
     uint32_t to_settle = 0;
-    if (situation->shape) {
+    if (situation->identity) {
         examine_service(&findings);
         examine_disk(&findings);
         examine_rival(&findings);
@@ -313,7 +313,7 @@ json_t *report_problems(const struct situation *situation)
     }
 
     const char *health = health_of(&findings);
-    bool settled = situation->shape && situation->readings.node.ready &&
+    bool settled = situation->identity && situation->readings.node.ready &&
                    json_array_size(findings.problems[SEVERITY_SETTLING]) == 0;
     json_t *problems = json_array();
     for (size_t i = 0; i < SEVERITY_COUNT; i++) {

@@ -13,13 +13,13 @@ struct member_list {
 
 struct situation {
     const struct options *options;
-    const struct ring_shape *shape; /* NULL until joined */
-    struct member_list roster;      /* active and leaving members */
+    const struct ring_identity *identity; /* NULL until joined */
+    struct member_list members;           /* active and leaving members */
     struct readings readings;
     bool stopping;
-    const char *obstacle;           /* see ring_obstacle */
-    const struct ring_rival *rival; /* or NULL */
-    const char *vital_zone;         /* whose loss would cost majorities; NULL if none would */
+    const char *obstacle;                 /* see ring_obstacle */
+    const struct ring_conflict *conflict; /* or NULL */
+    const char *vital_zone;               /* whose loss would cost majorities; NULL if none would */
     uint32_t vital_partitions;
 };
 

@@ -24,7 +24,7 @@ struct report {
     struct instant now;
     uint64_t memory_bytes, evictions;
     struct readings readings;
-    struct ring_shape shape; /* all zeroes until the node has joined */
+    struct ring_identity identity; /* all zeroes until the node has joined */
 };
 
 static void put_text(void *context, const char *name, const char *value)
@@ -66,7 +66,7 @@ static void gather(struct report *report, const struct daemon *daemon)
     report->memory_bytes = daemon->memory_bytes;
     readings_take(&report->readings, daemon);
     if (report->readings.node.joined)
-        report->shape = *ring_shape(node_ring(daemon->turns->node));
+        report->identity = *ring_identity(node_ring(daemon->turns->node));
     report->evictions = report->readings.store.evictions + report->readings.node.evicted_items;
 }
 
@@ -123,9 +123,9 @@ static void put_settings(struct report *report)
     put_yes_no(report, "flush_enabled", !options->flush_disabled);
     put_yes_no(report, "dump_enabled", !options->dump_disabled);
     struct options in_force = *options;
-    if (report->shape.replicas) {
-        in_force.replicas = report->shape.replicas;
-        in_force.partitions = report->shape.partitions;
+    if (report->identity.replicas) {
+        in_force.replicas = report->identity.replicas;
+        in_force.partitions = report->identity.partitions;
     }
     options_visit(&in_force, put_text, report);
 }

@@ -72,13 +72,13 @@ static bool write_liveness(void *context, struct buffer *body)
 static bool votes_where_placed(const struct node *node)
 {
     const struct ring *ring = node_ring(node);
-    const struct ring_shape *shape = ring_shape(ring);
-    for (uint32_t i = 0; i < shape->partitions; i++) {
+    const struct ring_identity *identity = ring_identity(ring);
+    for (uint32_t i = 0; i < identity->partitions; i++) {
         struct node_partition view;
         uint64_t ids[REPLICAS_MAX];
         node_partition(node, i, &view);
-        for (unsigned count = ring_preference(ring, i, ids, shape->replicas); count--;)
-            if (ids[count] == shape->self && !view.voter)
+        for (unsigned count = ring_preference(ring, i, ids, identity->replicas); count--;)
+            if (ids[count] == identity->self && !view.voter)
                 return false;
     }
     return true;
@@ -98,7 +98,7 @@ static const char *obstacle_to_service(struct status_page *page, const struct no
         return "stopping";
     if (!now.joined)
         return "not joined";
-    if (now.partitions_leaderless == ring_shape(node_ring(node))->partitions)
+    if (now.partitions_leaderless == ring_identity(node_ring(node))->partitions)
         return "no partition has a primary";
     return page->was_ready ? NULL : "catching up";
 }

@@ -11,7 +11,7 @@ void key_dump_begin(struct pending_request *pending)
 
 static uint32_t partition_count(struct turns *turns)
 {
-    uint32_t partitions = ring_shape(node_ring(turns_share(turns)))->partitions;
+    uint32_t partitions = ring_identity(node_ring(turns_share(turns)))->partitions;
     turns_unshare(turns);
     return partitions;
 }

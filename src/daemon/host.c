@@ -12,7 +12,7 @@
 #include "disk/prefault.h"
 #include "disk/real_disk.h"
 #include "log/log.h"
-#include "ring/record.h"
+#include "ring/view/record.h"
 
 static void on_log(void *context, enum log_level level, const char *line)
 {
@@ -115,17 +115,17 @@ static void check_fixed(const struct options *options, const char *name, uint64_
                  name, asked, fixed);
 }
 
-static struct store *open_store(void *context, const struct ring_shape *shape)
+static struct store *open_store(void *context, const struct ring_identity *identity)
 {
     struct host *host = context;
     const struct options *options = host->daemon->options;
-    check_fixed(options, "replicas", options->replicas, shape->replicas);
-    check_fixed(options, "partitions", options->partitions, shape->partitions);
+    check_fixed(options, "replicas", options->replicas, identity->replicas);
+    check_fixed(options, "partitions", options->partitions, identity->partitions);
     host->prefaulter = prefaulter_open();
     if (!host->prefaulter)
         log_fatal("cannot start a thread: out of memory or over the limit on processes");
-    struct store_config config = {.partitions = shape->partitions,
-                                  .hash_seed = shape->ring_id,
+    struct store_config config = {.partitions = identity->partitions,
+                                  .hash_seed = identity->ring_id,
                                   .memory_bytes = host->daemon->memory_bytes,
                                   .disk_limit_bytes = options->disk_limit_mb << 20,
                                   .flush_interval_ms = (uint32_t)options->flush_interval_ms,
@@ -154,12 +154,12 @@ static void close_store(struct host *host)
     host->disk = NULL;
 }
 
-static bool on_discard(void *context, const struct ring_shape *shape)
+static bool on_discard(void *context, const struct ring_identity *identity)
 {
     struct host *host = context;
     struct store_metrics metrics;
     struct storage_error error;
-    store_metrics(open_store(host, shape), &metrics);
+    store_metrics(open_store(host, identity), &metrics);
     close_store(host);
     if (!metrics.curr_items && !discard_data(host->dir, &error))
         log_fatal(error.text);
@@ -232,16 +232,16 @@ static bool check_record(const struct options *options, struct storage_error *er
     if (options->router || options->advertise)
         return true;
     struct buffer record = {0};
-    struct ring_shape shape;
-    struct roster roster = {0};
+    struct ring_identity identity;
+    struct ring_view view = {0};
     bool sound = data_dir_peek(options->data_dir, RING_RECORD, &record, error);
     if (sound && record.size &&
-        !record_decode(reader_of(record.bytes, record.size), &shape, &roster) &&
-        roster.active + roster.leaving > 1)
+        !record_decode(reader_of(record.bytes, record.size), &identity, &view) &&
+        view.active + view.leaving > 1)
         sound = storage_failed(error, true,
                                "this node is one of %u members of a ring, and needs --peer-listen",
-                               roster.active + roster.leaving);
-    roster_free(&roster);
+                               view.active + view.leaving);
+    view_free(&view);
     buffer_free(&record);
     return sound;
 }

@@ -1,10 +1,17 @@
-/* Opening, turns, and what the layer above may ask. */
+/* Puts the parts together, runs their timers, and answers the host and the layer above. */
+#include "ring/ring.h"
+
 #include <stdlib.h>
 
 #include "base/check.h"
 #include "base/random.h"
-#include "ring/internal.h"
-#include "ring/record.h"
+#include "ring/dispatch.h"
+#include "ring/link/active.h"
+#include "ring/link/dial.h"
+#include "ring/link/heartbeat.h"
+#include "ring/link/receive.h"
+#include "ring/link/relay.h"
+#include "ring/view/record.h"
 
 #define TIMER_INTERVAL_US (10 * MILLISECOND_US)
 /* Turns come well within this; any more of a gap is time that this node stood still. */
@@ -12,232 +19,314 @@
 
 static bool check_names(struct ring *ring)
 {
-    const struct ring_config *config = ring->config;
+    struct ring_local *local = &ring->local;
+    const struct ring_config *config = local->config;
     const char *names[] = {config->advertise, config->client_address, config->zone};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i] && strlen(names[i]) > RING_NAME_MAX_BYTES)
-            ring_fatal(ring, "an address or zone is longer than %d bytes: %s", RING_NAME_MAX_BYTES,
-                       names[i]);
-    return !ring->stopped;
+            local_fatal(local, "an address or zone is longer than %d bytes: %s",
+                        RING_NAME_MAX_BYTES, names[i]);
+    return !local->stopped;
 }
 
 static bool restore(struct ring *ring)
 {
-    const char *problem = record_decode(ring->config->saved, &ring->shape, &ring->roster);
+    struct ring_local *local = &ring->local;
+    const char *problem = record_decode(local->config->saved, &local->identity, &local->view);
     if (problem)
-        ring_fatal(ring, "the ring record in the data directory %s", problem);
-    else if (!ring->config->advertise && ring_member_count(ring) > 1)
-        ring_fatal(ring, "this node is one of %u members of a ring, and needs --peer-listen",
-                   ring_member_count(ring));
+        local_fatal(local, "the ring record in the data directory %s", problem);
+    else if (!local->config->advertise && local_member_count(local) > 1)
+        local_fatal(local, "this node is one of %u members of a ring, and needs --peer-listen",
+                    local_member_count(local));
     else
-        ring->left_at_start = ring_self(ring)->state == MEMBER_LEFT;
-    ring->restored = true;
-    return !ring->stopped;
+        ring->membership.left_at_start = local_self(local)->state == MEMBER_LEFT;
+    local->restored = true;
+    return !local->stopped;
 }
 
 static void choose_id(struct ring *ring)
 {
-    ring->shape = (struct ring_shape){0};
-    while (!ring->shape.self)
-        ring->shape.self = random_next(&ring->random);
+    struct ring_local *local = &ring->local;
+    local->identity = (struct ring_identity){0};
+    while (!local->identity.self)
+        local->identity.self = random_next(&local->random);
+}
+
+static void connect_parts(struct ring *ring)
+{
+    struct ring_local *local = &ring->local;
+    struct links *links = &ring->links;
+    clock_open(&ring->clock, local);
+    links_init(links, &ring->clock, dispatch_hooks(ring));
+    ring->queue = (struct update_queue){.local = local, .clock = &ring->clock};
+    ring->refusals = (struct refusals){.local = local, .links = links};
+    ring->polls = (struct polls){.local = local, .links = links};
+    ring->handshake =
+        (struct handshake){.local = local, .links = links, .refusals = &ring->refusals};
+    ring->membership = (struct membership){
+        .local = local, .links = links, .queue = &ring->queue, .handshake = &ring->handshake};
+    ring->old_peers = (struct old_peers){.local = local};
+    ring->founding = (struct founding){.local = local,
+                                       .links = links,
+                                       .membership = &ring->membership,
+                                       .old_peers = &ring->old_peers};
+    ring->rejoin = (struct rejoin){.local = local, .links = links, .founding = &ring->founding};
+    ring->gossip = (struct gossip){.local = local,
+                                   .links = links,
+                                   .queue = &ring->queue,
+                                   .refusals = &ring->refusals,
+                                   .founding = &ring->founding};
 }
 
 struct ring *ring_open(const struct ring_config *config, const struct ring_host *host,
                        const struct ring_user *user, struct instant now)
 {
     struct ring *ring = must_calloc(1, sizeof *ring);
-    ring->config = config;
-    ring->host = *host;
-    ring->user = *user;
-    ring->random = config->random_seed;
-    ring->incarnation = random_next(&ring->random);
+    struct ring_local *local = &ring->local;
+    *local = (struct ring_local){.config = config,
+                                 .host = *host,
+                                 .user = *user,
+                                 .now = now,
+                                 .started_us = now.steady_us,
+                                 .awake_us = 1,
+                                 .random = config->random_seed};
+    local->incarnation = random_next(&local->random);
     choose_id(ring);
-    ring->now = now;
-    ring->started_us = now.steady_us;
-    ring->awake_us = 1;
-    clock_open(ring);
-    TAILQ_INIT(&ring->links);
+    connect_parts(ring);
     for (size_t i = 0; i < config->seed_count; i++)
-        dial_add_seed(ring, config->seeds[i]);
+        dial_add_seed(&ring->links, config->seeds[i]);
     bool has_record = config->saved.left && !config->router;
-    if (!check_names(ring) || !(has_record ? restore(ring) : founding_prepare(ring))) {
+    if (!check_names(ring) || !(has_record ? restore(ring) : founding_prepare(&ring->founding))) {
         ring_close(ring);
         return NULL;
     }
-    solitude_begin(ring);
+    old_peers_begin(&ring->old_peers);
     return ring;
-}
-
-static void forget_members(struct ring *ring)
-{
-    for (size_t i = 0; i < ring->roster.member_count; i++) {
-        struct contact *contact = ring->roster.members[i]->contact;
-        if (contact)
-            free(contact->settings);
-        free(contact);
-    }
-    roster_free(&ring->roster);
 }
 
 void ring_start_over(struct ring *ring)
 {
-    CHECK(!ring->chosen_count && !ring->saving.size);
+    struct ring_local *local = &ring->local;
+    CHECK(!ring->links.active_count && !ring->queue.saving.size);
     struct link *link;
-    TAILQ_FOREACH (link, &ring->links, in_ring)
-        link_doom(ring, link, NULL);
-    for (size_t i = 0; i < ring->seed_count; i++)
-        ring->seeds[i].dialer = (struct dialer){0};
-    forget_members(ring);
+    TAILQ_FOREACH (link, &ring->links.all, in_links)
+        link_close(link, NULL);
+    for (size_t i = 0; i < ring->links.seed_count; i++)
+        ring->links.seeds[i].dialer = (struct dialer){0};
+    membership_forget(&ring->membership);
     choose_id(ring);
-    clock_open(ring);
-    ring->unsaved.size = 0;
-    ring->rival_met_us = 0;
-    ring->joined = ring->restored = ring->superseded = ring->changed = false;
+    clock_open(&ring->clock, local);
+    ring->queue.unsaved.size = 0;
+    ring->refusals.conflict_met_us = 0;
+    local->joined = local->restored = ring->rejoin.superseded = local->changed = false;
 }
 
 void ring_close(struct ring *ring)
 {
-    while (!TAILQ_EMPTY(&ring->links))
-        link_free(ring, TAILQ_FIRST(&ring->links));
-    forget_members(ring);
-    for (size_t i = 0; i < ring->seed_count; i++)
-        free(ring->seeds[i].address);
-    free(ring->caller.address);
-    buffer_free(&ring->obstacle);
-    buffer_free(&ring->unsaved);
-    buffer_free(&ring->saving);
-    free(ring->seeds);
-    free(ring->chosen);
+    links_free(&ring->links);
+    membership_forget(&ring->membership);
+    old_peers_free(&ring->old_peers);
+    founding_free(&ring->founding);
+    updates_free(&ring->queue);
     free(ring);
 }
 
-void ring_notify(struct ring *ring)
-{
-    clock_review(ring);
-    if (ring->changed && !ring->stopped) {
-        ring->changed = false;
-        ring->user.changed(ring->user.context);
-    }
-}
+/* ---- From the host ---- */
 
 static void run_timers(struct ring *ring)
 {
-    if (ring->restored && !ring->joined)
-        solitude_resume(ring);
-    if (ring->stopped)
+    const struct ring_local *local = &ring->local;
+    if (local->restored && !local->joined && rejoin_resume(&ring->rejoin))
+        ring_start_over(ring);
+    if (local->stopped)
         return;
     struct link *link;
-    TAILQ_FOREACH (link, &ring->links, in_ring) {
-        heartbeat_tick(ring, link);
+    TAILQ_FOREACH (link, &ring->links.all, in_links) {
+        heartbeat_tick(link);
         if (!link->peer.connected)
-            handshake_review(ring, link);
+            handshake_review(&ring->handshake, link);
     }
-    founding_review(ring);
-    solitude_tick(ring);
-    dial_tick(ring);
-    relay_tick(ring);
-    gossip_review(ring);
-    membership_tick(ring);
-    clock_tick(ring);
+    founding_review(&ring->founding);
+    rejoin_tick(&ring->rejoin);
+    dial_tick(&ring->links);
+    relay_tick(&ring->links);
+    gossip_review(&ring->gossip);
+    membership_tick(&ring->membership);
+    clock_tick(&ring->clock);
 }
 
 void ring_advance(struct ring *ring, struct instant now)
 {
+    struct ring_local *local = &ring->local;
     /* Threads read the clock before they take their turn, so readings may come out of order. */
-    if (now.steady_us >= ring->now.steady_us) {
-        uint64_t gap = now.steady_us - ring->now.steady_us;
-        ring->awake_us += gap < TURN_GAP_MAX_US ? gap : TURN_GAP_MAX_US;
-        ring->now = now;
+    if (now.steady_us >= local->now.steady_us) {
+        uint64_t gap = now.steady_us - local->now.steady_us;
+        local->awake_us += gap < TURN_GAP_MAX_US ? gap : TURN_GAP_MAX_US;
+        local->now = now;
     }
-    if (ring->awake_us < ring->timers_due_us || ring->stopped)
+    if ((local->awake_us < ring->timers_due_us && !ring->membership.applied) || local->stopped)
         return;
-    ring->timers_due_us = ring->awake_us + TIMER_INTERVAL_US;
+    ring->membership.applied = false;
+    ring->timers_due_us = local->awake_us + TIMER_INTERVAL_US;
     run_timers(ring);
-    ring_notify(ring);
+    links_notify(&ring->links);
 }
 
 void ring_flush(struct ring *ring)
 {
-    link_flush_all(ring);
-    if (ring->unsaved.size)
-        membership_save(ring);
+    const struct ring_local *local = &ring->local;
+    links_flush(&ring->links);
+    if (!ring->queue.unsaved.size || ring->queue.saving.size || local->stopped)
+        return;
+    updates_save(&ring->queue);
+    if (local->config->router) {
+        ring_saved(ring);
+        links_flush(&ring->links);
+    }
 }
 
-const struct ring_shape *ring_shape(const struct ring *ring)
+void ring_saved(struct ring *ring)
 {
-    return &ring->shape;
+    struct update_queue *queue = &ring->queue;
+    refusal_review_routers(&ring->refusals, reader_of(queue->saving.bytes, queue->saving.size));
+    updates_saved(queue);
+    if (ring->local.stopped)
+        return;
+    membership_apply(&ring->membership);
+    if (!queue->unsaved.size) {
+        queue->own_change = false;
+        queue->departures = 0;
+    }
+    gossip_review(&ring->gossip);
+    links_notify(&ring->links);
+}
+
+struct link *ring_link_accepted(struct ring *ring, void *handle)
+{
+    struct link *link = link_new(&ring->links);
+    link->handle = handle;
+    link_open(link);
+    return link;
+}
+
+void ring_link_opened(struct ring *ring, struct link *link)
+{
+    CHECK(link->links == &ring->links);
+    link_open(link);
+}
+
+void ring_link_closed(struct ring *ring, struct link *link, const char *reason)
+{
+    CHECK(link->links == &ring->links);
+    link_lost(link, reason);
+}
+
+size_t ring_link_receive(struct ring *ring, struct link *link, const uint8_t *bytes, size_t size)
+{
+    CHECK(link->links == &ring->links);
+    return link_receive(link, bytes, size);
+}
+
+void ring_link_drained(struct ring *ring, struct link *link, uint64_t backlog_bytes)
+{
+    CHECK(link->links == &ring->links);
+    link_drained(link, backlog_bytes);
+}
+
+/* ---- For the layer above ---- */
+
+const struct ring_identity *ring_identity(const struct ring *ring)
+{
+    return &ring->local.identity;
 }
 
 unsigned ring_member_count(const struct ring *ring)
 {
-    return ring->roster.active + ring->roster.leaving;
+    return local_member_count(&ring->local);
 }
 
 unsigned ring_members_up(const struct ring *ring)
 {
-    unsigned up = member_present(ring_self(ring));
-    for (size_t i = 0; i < ring->chosen_count; i++)
-        up += ring->chosen[i]->peer.up && !ring->chosen[i]->hello.router;
+    unsigned up = member_present(local_self(&ring->local));
+    for (size_t i = 0; i < ring->links.active_count; i++)
+        up += ring->links.active[i]->peer.up && !ring->links.active[i]->hello.router;
     return up;
 }
 
 struct peer *ring_peer(const struct ring *ring, uint64_t id)
 {
-    struct link *link = link_chosen(ring, id);
+    struct link *link = links_find(&ring->links, id);
     return link ? &link->peer : NULL;
 }
 
 unsigned ring_preference(const struct ring *ring, uint32_t partition, uint64_t *ids, unsigned max)
 {
-    return ring->joined ? placement_preference(ring->roster.placement, partition, ids, max) : 0;
+    const struct ring_local *local = &ring->local;
+    return local->joined ? placement_preference(local->view.placement, partition, ids, max) : 0;
 }
 
 uint64_t ring_version(const struct ring *ring)
 {
-    return ring->joined ? ring->roster.version : 0;
+    return local_version(&ring->local);
 }
 
 bool ring_written_off(const struct ring *ring, uint64_t id)
 {
-    const struct member *member = roster_find(&ring->roster, id);
+    const struct member *member = view_find(&ring->local.view, id);
     return member && member->written_off;
 }
 
 bool ring_removed(const struct ring *ring, uint64_t id)
 {
-    const struct member *member = roster_find(&ring->roster, id);
+    const struct member *member = view_find(&ring->local.view, id);
     return member && member->state == MEMBER_REMOVED;
+}
+
+bool ring_superseded(const struct ring *ring)
+{
+    return ring->rejoin.superseded && !ring->links.active_count;
 }
 
 bool ring_all_evict(const struct ring *ring)
 {
-    return ring->others_evict && (ring->config->evicts || ring->config->router);
+    const struct ring_local *local = &ring->local;
+    return ring->membership.others_evict && (local->config->evicts || local->config->router);
 }
 
 void ring_report(struct ring *ring, const struct ring_report *report)
 {
-    ring->report = *report;
-    ring->reported = true;
+    struct ring_local *local = &ring->local;
+    local->report = *report;
+    local->reported = true;
     if (report->partitions_owned || report->hints)
-        ring->empty_since_us = 0;
+        ring->membership.empty_since_us = 0;
 }
 
 uint32_t ring_faults(const struct ring *ring, uint64_t id)
 {
-    const struct member *member = roster_find(&ring->roster, id);
-    return member && member->contact ? member->contact->report.faults : 0;
+    const struct member *member = view_find(&ring->local.view, id);
+    return member && member->link ? member->link->report.faults : 0;
 }
 
 uint64_t ring_hint_floor(const struct ring *ring)
 {
-    uint64_t floor = ring->joined ? UINT64_MAX : 0;
-    for (size_t i = 0; floor && i < ring->roster.member_count; i++) {
-        const struct member *member = ring->roster.members[i];
+    const struct ring_local *local = &ring->local;
+    uint64_t floor = local->joined ? UINT64_MAX : 0;
+    for (size_t i = 0; floor && i < local->view.member_count; i++) {
+        const struct member *member = local->view.members[i];
         if (!member_present(member))
             continue;
         const struct ring_report *report =
-            member->id == ring->shape.self ? &ring->report : &member->contact->report;
+            member->id == local->identity.self ? &local->report : &member->link->report;
         floor = report->hint_floor < floor ? report->hint_floor : floor;
     }
     return floor;
+}
+
+void ring_log(const struct ring *ring, enum log_level level, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    local_vlog(&ring->local, level, format, arguments);
+    va_end(arguments);
 }

@@ -10,6 +10,7 @@
 #ifndef RING_RING_TIME_H
 #define RING_RING_TIME_H
 
+#include "ring/api/time.h"
 #include "ring/ring.h"
 
 uint64_t ring_time_us(const struct ring *ring, struct instant now);
@@ -23,13 +24,13 @@ uint64_t ring_birth(const struct ring *ring, struct instant now);
 void ring_birth_seen(struct ring *ring, uint64_t born);
 
 /*
- * A mark carries the clocks over a restart. Keep one with the rows, renewed this often while rows
- * are written, and whenever it is outdated. `boot_id` changes when the steady clock starts anew.
+ * A time record carries the clocks over a restart. Keep one with the rows, and renew it whenever it
+ * is outdated, and every RING_TIME_RECORD_INTERVAL_US while rows are written. `boot_id` changes
+ * when the steady clock starts anew.
  */
-#define RING_TIME_MARK_INTERVAL_US SECOND_US
-void ring_time_mark(struct ring *ring, uint64_t boot_id, struct buffer *out);
-bool ring_time_mark_outdated(const struct ring *ring);
-/* Only from within `joined`. `in` fails if it holds no mark. */
+void ring_time_record(struct ring *ring, uint64_t boot_id, struct buffer *out);
+bool ring_time_record_outdated(const struct ring *ring);
+/* Only from within `joined`. `in` fails if it holds no time record. */
 void ring_time_resume(struct ring *ring, uint64_t boot_id, struct reader *in);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "ring/placement.h"
+#include "ring/placement/placement.h"
 
 #define PARTITIONS 1024
 #define REPLICAS 3

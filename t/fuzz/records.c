@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "model/evaluate.h"
 #include "model/versions.h"
-#include "ring/record.h"
+#include "ring/view/record.h"
 
 static bool rewrite_row(struct reader *in, struct buffer *out)
 {
@@ -93,24 +93,24 @@ void fuzz_records(const uint8_t *bytes, size_t size)
         apply(&command, row.marks & ROW_TOMBSTONE ? NULL : &row);
 }
 
-static bool rewrite_roster(struct reader *in, struct buffer *out)
+static bool rewrite_view(struct reader *in, struct buffer *out)
 {
-    struct ring_shape shape;
-    struct roster roster = {0};
-    bool sound = record_decode(*in, &shape, &roster) == NULL;
+    struct ring_identity identity;
+    struct ring_view view = {0};
+    bool sound = record_decode(*in, &identity, &view) == NULL;
     if (sound)
-        record_encode(out, &shape, &roster, &(struct buffer){0});
-    roster_free(&roster);
+        record_encode(out, &identity, &view, &(struct buffer){0});
+    view_free(&view);
     in->left = 0;
     return sound;
 }
 
-/* An input is the ring's saved record, whose facts are those of gossip, less its checksum. */
+/* An input is the ring's saved record, whose updates are those of gossip, less its checksum. */
 void fuzz_roster(const uint8_t *bytes, size_t size)
 {
     struct buffer record = {0};
     buffer_put(&record, bytes, size);
     buffer_put_u64(&record, XXH3_64bits(bytes, size));
-    check_round_trip(rewrite_roster, reader_of(record.bytes, record.size));
+    check_round_trip(rewrite_view, reader_of(record.bytes, record.size));
     buffer_free(&record);
 }

@@ -15,8 +15,6 @@ from typing import Iterator, NamedTuple
 
 # Exceptions that are on their way out. One that is no longer needed is a fault.
 UPWARD_USES = {("quorum", "repair")}
-IMPURE_USES: set[tuple[str, str]] = set()
-REPEATED_TAGS = {"contact"}
 
 RULES = {"pure", "acyclic"}
 # Besides the project's own code, pure folders may call only what computes on memory.
@@ -109,8 +107,8 @@ def layout_faults(layout: Layout, sources: Sources) -> Iterator[str]:
     impure = {(name, used) for name, used in pairs if name in pure and used not in pure}
     for name, used in sorted(upward ^ UPWARD_USES):
         yield f"row {name}: {used} is not a row above it, or is excused in vain"
-    for name, used in sorted(impure ^ IMPURE_USES):
-        yield f"row {name}: {used} is not pure, or is excused in vain"
+    for name, used in sorted(impure):
+        yield f"row {name}: {used} is not pure"
     for name, folder in layout.items():
         for rule in sorted(folder.rules - RULES):
             yield f"row {name}: there is no rule '{rule}'"
@@ -149,11 +147,9 @@ def tag_faults(sources: Sources) -> Iterator[str]:
     for path, text in sources.items():
         for tag, list_tag in TAG_DEFINITION.findall(text):
             places[tag or list_tag].append(f"src/{path}")
-    repeated = {tag for tag, paths in places.items() if len(paths) > 1}
-    for tag in sorted(repeated - REPEATED_TAGS):
-        yield f"the tag '{tag}' is defined in {' and '.join(places[tag])}"
-    for tag in sorted(REPEATED_TAGS - repeated):
-        yield f"the tag '{tag}' is excused in vain"
+    for tag, paths in places.items():
+        if len(paths) > 1:
+            yield f"the tag '{tag}' is defined in {' and '.join(paths)}"
 
 
 def faults(layout: Layout, sources: Sources, symbols: Symbols) -> Iterator[str]:

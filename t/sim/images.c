@@ -117,7 +117,7 @@ static bool known_to_be_old(const struct machine *victim)
     const unsigned *faults = victim->world->settings.faults;
     enum image_kind kind = victim->image->kind;
     /* An empty store is what the founder began with, and it "takes itself for the whole ring". */
-    bool founder = ring_shape(node_ring(victim->node))->founder == victim->id;
+    bool founder = ring_identity(node_ring(victim->node))->founder == victim->id;
     return (kind == IMAGE_STOPPED || (kind == IMAGE_NO_STORE && !founder)) && !faults[FAULT_join] &&
            !faults[FAULT_diskless_join] && !faults[FAULT_lose_disk];
 }

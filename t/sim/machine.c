@@ -163,18 +163,19 @@ static void judge_downtime(struct world *world, void *subject, uint64_t linked)
         world_schedule(world, FIRST_LINKS_US, judge_downtime, subject, true);
 }
 
-static struct store *open_store(void *context, const struct ring_shape *shape)
+static struct store *open_store(void *context, const struct ring_identity *identity)
 {
     struct machine *machine = context;
-    machine->store_config.partitions = shape->partitions;
-    machine->store_config.hash_seed = shape->ring_id;
-    world_trace(machine->world, TRACE_EVENTS, "%s is " RING_ID_FORMAT, machine->name, shape->self);
-    machine->id = shape->self;
-    machine->world->ring_id = shape->ring_id;
+    machine->store_config.partitions = identity->partitions;
+    machine->store_config.hash_seed = identity->ring_id;
+    world_trace(machine->world, TRACE_EVENTS, "%s is " RING_ID_FORMAT, machine->name,
+                identity->self);
+    machine->id = identity->self;
+    machine->world->ring_id = identity->ring_id;
     machine->store = store_open(&machine->store_config, sim_disk_interface(machine->disk));
     damage_note_replay(machine);
     if (machine->loses_hints)
-        store_clear(machine->store, shape->partitions);
+        store_clear(machine->store, identity->partitions);
     machine->loses_hints = false;
     if (machine->rebooted && machine->clock_stepped)
         judge_downtime(machine->world, machine, false);

@@ -1,14 +1,16 @@
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
 #include "base/random.h"
-#include "ring/placement.h"
-#include "ring/ring.h"
+#include "ring/api/limits.h"
+#include "ring/placement/placement.h"
 
 #define NODES_MAX 301
 #define ZONES_MAX 8

@@ -13,7 +13,7 @@ static int make_healthy(void **state)
 {
     (void)state;
     static const struct options options;
-    static const struct ring_shape shape = {.partitions = 8, .replicas = 3};
+    static const struct ring_identity identity = {.partitions = 8, .replicas = 3};
     for (unsigned i = 0; i < 3; i++)
         members[i] = (struct ring_member){.id = i + 1,
                                           .address = "host:1",
@@ -25,8 +25,8 @@ static int make_healthy(void **state)
                                           .report.partitions_owned = 8};
     situation = (struct situation){
         .options = &options,
-        .shape = &shape,
-        .roster = {members, 3},
+        .identity = &identity,
+        .members = {members, 3},
         .readings.node = {.members = 3, .members_up = 3, .ready = 1, .settled = 1}};
     return 0;
 }

@@ -11,7 +11,7 @@ static void a_closed_link_is_down_at_once_and_soon_back(void **state)
     rig_run(*state, 20000);
     rig_start(&n[2]);
     assert_true(rig_await(*state, 3) < 30);
-    ring_disconnect(n[0].ring, ring_peer(n[0].ring, n[1].id), "a test");
+    rig_disconnect(ring_peer(n[0].ring, n[1].id));
     assert_int_equal(n[0].peers, 2);
     rig_run(*state, 30);
     assert_true(rig_await(*state, 3) < 60);

@@ -17,7 +17,7 @@ static void a_lone_node_can_grow_later(void **state)
     rig_start(n);
     rig_start(rig_add(*state, "n0"));
     rig_await(*state, 2);
-    assert_int_equal(ring_shape(n[1].ring)->founder, id);
+    assert_int_equal(ring_identity(n[1].ring)->founder, id);
     assert_string_equal(rig_member(&n[1], id).address, "n0");
     rig_crash(n, false);
     n->config.advertise = NULL;
@@ -69,7 +69,7 @@ static void expect_waits_for_all_and_never_founds_twice(void **state)
     assert_true(rig_logged(n, "not in a ring yet"));
     rig_start(&n[2]);
     rig_await(*state, 3);
-    uint64_t ring_id = ring_shape(n->ring)->ring_id;
+    uint64_t ring_id = ring_identity(n->ring)->ring_id;
 
     /* The first pod loses its volume and its way to the others, and more pods are added. */
     rig_crash(n, false);
@@ -81,7 +81,7 @@ static void expect_waits_for_all_and_never_founds_twice(void **state)
     assert_false(n[0].joined || n[3].joined || n[4].joined);
     n[0].side = n[3].side = n[4].side = 0;
     rig_await(*state, 5);
-    assert_int_equal(ring_shape(n->ring)->ring_id, ring_id);
+    assert_int_equal(ring_identity(n->ring)->ring_id, ring_id);
 }
 
 /* With 2 of 3, the voter that forgets would found a second ring with the third seed. */
@@ -292,13 +292,13 @@ static void a_removed_node_stops_on_the_word_of_a_majority(void **state)
     rig_start(&n[2]);
     rig_await(*state, 2);
     assert_true(n[2].fatal && rig_logged(&n[2], "was removed from the ring"));
-    assert_null(ring_rival(n->ring));
+    assert_null(ring_conflict(n->ring));
 }
 
 static void a_node_that_others_hear_is_not_taken_out(void **state)
 {
     struct rig_node *n = rig_ring(*state, 3);
-    ring_disconnect(n->ring, ring_peer(n->ring, n[2].id), "a test");
+    rig_disconnect(ring_peer(n->ring, n[2].id));
     ring_flush(n->ring);
     n[2].frozen = true; /* for less time than it takes the third to notice */
     assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[2].id, true)),
@@ -336,7 +336,7 @@ static void a_minority_that_writes_the_rest_off_harms_none_of_them(void **state)
     assert_int_equal(ring_members_up(n[1].ring), 3);
     assert_int_equal(ring_member_count(with_most->ring), 4);
     assert_int_equal(ring_member_count(n->ring), 2);
-    assert_true(ring_rival(n->ring)->of_this_ring && ring_rival(n[1].ring)->of_this_ring);
+    assert_true(ring_conflict(n->ring)->of_this_ring && ring_conflict(n[1].ring)->of_this_ring);
 }
 
 static void a_router_stays_with_members_that_a_minority_wrote_off(void **state)
@@ -349,7 +349,7 @@ static void a_router_stays_with_members_that_a_minority_wrote_off(void **state)
     rig_run(*state, 1500);
     for (int i = 1; i < 3; i++)
         assert_int_equal(RIG_VERDICT(*state, ring_write_off(n->ring, n[i].id)), RING_ACCEPTED);
-    /* The majority's roster gets the higher version. */
+    /* The majority's view gets the higher version. */
     for (int i = 0; i < 2; i++)
         rig_start(rig_add(*state, "n1"));
     rig_run(*state, 500);
@@ -550,7 +550,7 @@ static void a_router_follows_a_ring_that_is_rebuilt(void **state)
     for (int i = 0; i < 3; i++)
         rig_start(&n[i]);
     rig_await(*state, 3);
-    assert_int_equal(ring_shape(router->ring)->ring_id, ring_shape(n->ring)->ring_id);
+    assert_int_equal(ring_identity(router->ring)->ring_id, ring_identity(n->ring)->ring_id);
 }
 
 static void a_clone_stops_and_the_original_does_not(void **state)
@@ -587,17 +587,17 @@ static void a_restart_after_a_power_cut_is_no_clone(void **state)
 
 static void another_ring_is_refused_and_harms_nobody(void **state)
 {
-    struct rig_node *n = rig_ring(*state, 3), *stranger = rig_add(*state, "n1");
-    stranger->config.seed_count = 0;
-    rig_start(stranger);
+    struct rig_node *n = rig_ring(*state, 3), *foreign = rig_add(*state, "n1");
+    foreign->config.seed_count = 0;
+    rig_start(foreign);
     struct rig_node *fellow = rig_start(rig_add(*state, "n3"));
     rig_run(*state, 2000);
     rig_crash(fellow, false);
-    rig_crash(stranger, false);
-    stranger->config.seed_count = 1;
-    rig_start(stranger);
+    rig_crash(foreign, false);
+    foreign->config.seed_count = 1;
+    rig_start(foreign);
     rig_await(*state, 3);
-    assert_true(stranger->fatal && rig_logged(stranger, "to another ring"));
+    assert_true(foreign->fatal && rig_logged(foreign, "to another ring"));
     assert_true(rig_logged(&n[1], "at n3: it belongs to another ring"));
 
     /* The only seed loses its disk and founds a ring of its own, while the others are down. */
@@ -609,7 +609,7 @@ static void another_ring_is_refused_and_harms_nobody(void **state)
     for (int i = 1; i < 3; i++)
         rig_start(&n[i]);
     rig_run(*state, 40000);
-    assert_false(ring_rival(n->ring)->of_this_ring || ring_rival(n[1].ring)->of_this_ring);
+    assert_false(ring_conflict(n->ring)->of_this_ring || ring_conflict(n[1].ring)->of_this_ring);
     assert_true(rig_sees_up(&n[1], &n[2]) && !n->fatal);
     assert_int_equal(ring_member_count(n->ring), 1);
 }

@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "ring/roster.h"
+#include "ring/view/view.h"
 #include "unit/ring_rig.h"
 
 static unsigned large_ring_nodes = 40, seed_count = 60;
@@ -27,23 +27,23 @@ static void do_something(struct rig *rig, bool crashes, bool swaps)
 {
     struct rig_node *node = any_node(rig), *other = any_node(rig);
     struct peer *peer = node->joined ? ring_peer(node->ring, other->id) : NULL;
-    uint64_t choice = random_below(&rig->random, 12);
+    uint64_t selection = random_below(&rig->random, 12);
     if (!node->ring) {
-        node->config.weight_milli = choice ? node->config.weight_milli : 1500;
+        node->config.weight_milli = selection ? node->config.weight_milli : 1500;
         rig_start(node);
-    } else if (choice == 0 && crashes) {
+    } else if (selection == 0 && crashes) {
         rig_crash(node, random_below(&rig->random, 2));
-    } else if (choice == 1) {
+    } else if (selection == 1) {
         node->side = !node->side;
-    } else if (choice == 2) {
+    } else if (selection == 2) {
         node->frozen = !node->frozen;
-    } else if (choice == 3 && swaps && node->disk.size && other->disk.size) {
+    } else if (selection == 3 && swaps && node->disk.size && other->disk.size) {
         /* An empty node would take the place of the member whose address it is given. */
         swap_addresses(node, other);
-    } else if (choice == 4 && peer) {
-        ring_disconnect(node->ring, peer, "a test");
+    } else if (selection == 4 && peer) {
+        rig_disconnect(peer);
     } else if (peer) {
-        rig_send(node, other, random_below(&rig->random, 300), choice % 2);
+        rig_send(node, other, random_below(&rig->random, 300), selection % 2);
     }
 }
 
@@ -53,9 +53,9 @@ static void assert_one_ring(const struct rig *rig, uint64_t *ring_id)
         if (node->fatal)
             rig_fail(rig, "a node stopped");
         if (node->joined && *ring_id)
-            assert_int_equal(ring_shape(node->ring)->ring_id, *ring_id);
+            assert_int_equal(ring_identity(node->ring)->ring_id, *ring_id);
         else if (node->joined)
-            *ring_id = ring_shape(node->ring)->ring_id;
+            *ring_id = ring_identity(node->ring)->ring_id;
     }
 }
 
@@ -124,28 +124,30 @@ static int name_failed_seed(void **state)
     return 0;
 }
 
-static struct buffer random_fact(uint64_t *random)
+static struct buffer random_update(uint64_t *random)
 {
-    struct buffer fact = {0};
-    struct change change = {.order = random_below(random, 30)};
+    struct buffer update = {0};
+    struct view_change change = {.order = random_below(random, 30)};
     change.subject = 1 + random_below(random, 12);
     change.zone = random_below(random, 3);
     change.weight = 1 + (uint32_t)random_below(random, 3);
     change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, 7);
     change.other = change.kind == CHANGE_REPLACE ? change.subject % 12 + 1 : 0;
-    struct card card = {change.weight, change.zone ? "here" : "there", "", "", change.order % 2};
+    struct member_info info = {change.weight, change.zone ? "here" : "there", "", "",
+                               change.order % 2};
     if (change.order % 4)
-        roster_put_change(&fact, &change);
+        view_put_change(&update, &change);
     else
-        roster_put_card(&fact, change.subject, &card);
+        view_put_info(&update, change.subject, &info);
     if (!random_below(random, 8)) {
-        size_t at = random_below(random, fact.size);
-        fact.bytes[at] = (uint8_t)random_next(random);
+        size_t at = random_below(random, update.size);
+        update.bytes[at] = (uint8_t)random_next(random);
     }
-    return fact;
+    return update;
 }
 
-static void assert_same_roster(const struct roster *a, const struct roster *b, uint32_t partitions)
+static void assert_same_view(const struct ring_view *a, const struct ring_view *b,
+                             uint32_t partitions)
 {
     assert_int_equal(a->digest, b->digest);
     assert_int_equal(a->version, b->version);
@@ -158,28 +160,28 @@ static void assert_same_roster(const struct roster *a, const struct roster *b, u
     }
 }
 
-/* Senseless and damaged facts too: one roster replays after each, the other once, backwards. */
-static void any_facts_in_any_order_give_one_roster(void **state)
+/* Senseless and damaged updates too: one view replays after each, the other once, backwards. */
+static void any_updates_in_any_order_give_one_view(void **state)
 {
     (void)state;
-    const struct ring_shape shape = {.partitions = 16, .replicas = 3};
+    const struct ring_identity identity = {.partitions = 16, .replicas = 3};
     for (uint64_t seed = 0; seed < 200; seed++) {
         uint64_t random = seed;
-        struct buffer facts[40];
-        struct roster stepwise = {0}, at_once = {0};
-        for (size_t i = 0; i < COUNT_OF(facts); i++) {
-            facts[i] = random_fact(&random);
-            roster_merge(&stepwise, reader_of(facts[i].bytes, facts[i].size));
-            roster_replay(&stepwise, &shape);
+        struct buffer updates[40];
+        struct ring_view stepwise = {0}, at_once = {0};
+        for (size_t i = 0; i < COUNT_OF(updates); i++) {
+            updates[i] = random_update(&random);
+            view_merge(&stepwise, reader_of(updates[i].bytes, updates[i].size));
+            view_replay(&stepwise, &identity);
         }
-        for (size_t i = COUNT_OF(facts); i--;) {
-            roster_merge(&at_once, reader_of(facts[i].bytes, facts[i].size));
-            buffer_free(&facts[i]);
+        for (size_t i = COUNT_OF(updates); i--;) {
+            view_merge(&at_once, reader_of(updates[i].bytes, updates[i].size));
+            buffer_free(&updates[i]);
         }
-        roster_replay(&at_once, &shape);
-        assert_same_roster(&stepwise, &at_once, shape.partitions);
-        roster_free(&stepwise);
-        roster_free(&at_once);
+        view_replay(&at_once, &identity);
+        assert_same_view(&stepwise, &at_once, identity.partitions);
+        view_free(&stepwise);
+        view_free(&at_once);
     }
 }
 
@@ -266,7 +268,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(rings_converge_after_any_faults, name_failed_seed),
-        cmocka_unit_test(any_facts_in_any_order_give_one_roster),
+        cmocka_unit_test(any_updates_in_any_order_give_one_view),
         RIG_TEST(a_large_ring_converges_cheaply),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

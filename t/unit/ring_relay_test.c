@@ -152,7 +152,7 @@ static void order_holds_while_cuts_and_legs_come_and_go(void **state)
         if (i % 700 == 0)
             a->cut_from = a == b ? NULL : b;
         else if (i % 211 == 0 && peer)
-            ring_disconnect(a->ring, peer, "a test");
+            rig_disconnect(peer);
         rig_send(a, b, i % 100 ? 10 : 200000, false);
         rig_run(rig, 1);
         relayed += relay_of(a, b) != NULL;

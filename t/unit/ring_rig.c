@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
+#include "ring/link/link.h"
 
 #define TICK_US (25 * MILLISECOND_US)
 #define EPOCH_US (1700000000 * SECOND_US)
@@ -89,10 +90,10 @@ static void host_fatal(void *context, const char *line)
     host_log(context, LOG_LEVEL_ERROR, line);
 }
 
-static bool host_discard(void *context, const struct ring_shape *shape)
+static bool host_discard(void *context, const struct ring_identity *identity)
 {
     struct rig_node *node = context;
-    assert_true(!node->joined && shape->ring_id);
+    assert_true(!node->joined && identity->ring_id);
     if (!node->report.items)
         buffer_free(&node->disk);
     return !node->report.items;
@@ -110,10 +111,10 @@ static void user_joined(void *context)
     assert_false(node->joined);
     assert_true(node->disk.size || node->config.router);
     node->joined = true;
-    node->id = ring_shape(node->ring)->self;
-    struct reader mark = reader_of(node->mark.bytes, node->mark.size);
+    node->id = ring_identity(node->ring)->self;
+    struct reader record = reader_of(node->time_record.bytes, node->time_record.size);
     if (node->config.saved.left)
-        ring_time_resume(node->ring, node->boot_id, &mark);
+        ring_time_resume(node->ring, node->boot_id, &record);
 }
 
 static void user_connected(void *context, struct peer *peer)
@@ -185,7 +186,7 @@ void rig_free(struct rig *rig)
         rig_crash(node, false);
         buffer_free(&node->disk);
         buffer_free(&node->predecessor);
-        buffer_free(&node->mark);
+        buffer_free(&node->time_record);
         buffer_free(&node->log);
     }
     free(rig);
@@ -259,8 +260,8 @@ void rig_crash(struct rig_node *node, bool silently)
         }
     }
     if (node->joined) {
-        node->mark.size = 0;
-        ring_time_mark(node->ring, node->boot_id, &node->mark);
+        node->time_record.size = 0;
+        ring_time_record(node->ring, node->boot_id, &node->time_record);
     }
     ring_close(node->ring);
     while (!TAILQ_EMPTY(&node->ends))
@@ -269,6 +270,11 @@ void rig_crash(struct rig_node *node, bool silently)
     node->ring = NULL;
     node->joined = false;
     node->peers = 0;
+}
+
+void rig_disconnect(struct peer *peer)
+{
+    link_close(CONTAINER_OF(peer, struct link, peer), "a test");
 }
 
 /* ---- Turns ---- */
@@ -387,7 +393,7 @@ bool rig_sees_up(const struct rig_node *node, const struct rig_node *other)
 
 static bool same_placement(const struct ring *a, const struct ring *b)
 {
-    for (uint32_t partition = 0; partition < ring_shape(a)->partitions; partition++) {
+    for (uint32_t partition = 0; partition < ring_identity(a)->partitions; partition++) {
         uint64_t ids[2][5] = {{0}};
         ring_preference(a, partition, ids[0], 5);
         ring_preference(b, partition, ids[1], 5);

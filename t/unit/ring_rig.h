@@ -35,7 +35,7 @@ struct rig_node {
     struct ring_config config;
     char address[16];
     struct buffer disk, predecessor;
-    struct buffer mark; /* of ring time, as of its last crash */
+    struct buffer time_record; /* as of its last crash */
     uint64_t boot_id;
     int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
     bool frozen, deaf, disk_stuck;
@@ -74,6 +74,8 @@ struct rig_node *rig_add(struct rig *rig, const char *seeds);
 struct rig_node *rig_start(struct rig_node *node);
 /* Its peers see their links close or, if `silently`, hear nothing more. */
 void rig_crash(struct rig_node *node, bool silently);
+/* Closes the peer's link at the end of its node's next turn. */
+void rig_disconnect(struct peer *peer);
 /* Starts `count` nodes, of which the first is the others' seed, and waits for agreement. */
 struct rig_node *rig_ring(struct rig *rig, unsigned count);
 

@@ -102,7 +102,7 @@ static void a_ring_without_marks_starts_at_the_median(void **state)
     stop_all_for_an_hour(rig);
     n[0].skew_us = -YEAR_US;
     for (int i = 0; i < 3; i++) {
-        n[i].mark.size = 0;
+        n[i].time_record.size = 0;
         rig_start(&n[i]);
     }
     rig_await(rig, 3);

@@ -79,31 +79,22 @@ static json_t *call_leave(struct call *call)
 }
 
 /* While the members are being polled, the answer asks the caller to call again. */
-static json_t *take_out(struct call *call, enum ring_verdict (*change)(struct ring *, uint64_t))
+static json_t *take_out(struct call *call,
+                        enum ring_verdict (*change)(struct ring *, uint64_t id, bool force))
 {
     struct ring *ring = node_ring(call->node);
     uint64_t id;
     if (!accepted(call, ring_find_member(ring, call->target, &id)))
         return NULL;
-    enum ring_verdict verdict = change(ring, id);
+    enum ring_verdict verdict = change(ring, id, call->force);
     if (verdict == RING_POLLING)
         return json_pack("{ss}", "pending", ring_verdict_text(verdict));
     return accepted(call, verdict) ? report_name(ring, id) : NULL;
 }
 
-static enum ring_verdict remove_gently(struct ring *ring, uint64_t id)
-{
-    return ring_remove(ring, id, false);
-}
-
-static enum ring_verdict remove_by_force(struct ring *ring, uint64_t id)
-{
-    return ring_remove(ring, id, true);
-}
-
 static json_t *call_remove(struct call *call)
 {
-    return take_out(call, call->force ? remove_by_force : remove_gently);
+    return take_out(call, ring_remove);
 }
 
 static json_t *call_replace(struct call *call)
@@ -117,14 +108,26 @@ static json_t *call_replace(struct call *call)
     return take_out(call, ring_replace);
 }
 
+static enum ring_verdict may_write_off(struct ring *ring, uint64_t id, bool force)
+{
+    (void)force;
+    return ring_may_write_off(ring, id);
+}
+
+static enum ring_verdict write_off(struct ring *ring, uint64_t id, bool force)
+{
+    (void)force;
+    return ring_write_off(ring, id);
+}
+
 static json_t *call_may_write_off(struct call *call)
 {
-    return take_out(call, ring_may_write_off);
+    return take_out(call, may_write_off);
 }
 
 static json_t *call_write_off(struct call *call)
 {
-    return take_out(call, ring_write_off);
+    return take_out(call, write_off);
 }
 
 static const struct control_handler {

@@ -24,7 +24,7 @@ static const struct subcommand {
     {"hot-keys", "", run_hot_keys, TAKES_JSON, "show the busiest keys of this node's clients"},
     {"leave", "", run_leave, TAKES_FORCE, "hand this node's data over, and stop it for good"},
     {"remove", "NODE", run_remove, TAKES_FORCE, "take a dead node out of the ring"},
-    {"replace", "NODE", run_replace, 0, "put this new node in the place of a dead one"},
+    {"replace", "NODE", run_replace, TAKES_FORCE, "put this new node in the place of a dead one"},
     {"repair", "", run_repair, 0, "have all replicas compared now"},
     {"recover", "", run_recover, TAKES_YES, "go on without a majority that is gone for good"},
     {"set-aside", "", run_set_aside, OFFLINE | TAKES_YES,
@@ -48,7 +48,8 @@ static void print_help(void)
     puts("\nOptions:\n"
          "  --data-dir DIR     the node's data directory (default " DEFAULT_DATA_DIR ")\n"
          "  --json             status, locate, hot-keys: print JSON\n"
-         "  --force            leave, remove: allow fewer members than replicas\n"
+         "  --force            leave, remove: allow fewer members than replicas;\n"
+         "                     remove, replace: go on although another member is down too\n"
          "  --yes              recover, set-aside: do not ask first\n"
          "  -h, --help         print this text\n"
          "  -V, --version      print the version\n\n"

@@ -99,6 +99,18 @@ bool ring_changes_saved(const struct ring *ring)
     return !ring->queue.own_change;
 }
 
+/* The hints of a degraded write are on any W nodes, so two that are down may hold them all. */
+static bool another_is_down(const struct ring *ring, uint64_t id)
+{
+    const struct ring_view *view = &ring->local.view;
+    for (size_t i = 0; i < view->member_count; i++) {
+        const struct member *other = view->members[i];
+        if (other->id != id && member_present(other) && !links_see_up(&ring->links, other->id))
+            return true;
+    }
+    return false;
+}
+
 static enum ring_verdict take_out(struct ring *ring, enum change_kind kind,
                                   const struct member *member, bool force)
 {
@@ -108,8 +120,10 @@ static enum ring_verdict take_out(struct ring *ring, enum change_kind kind,
             return RING_LAST_MEMBER;
         if (local->view.active <= ring->queue.departures + local->identity.replicas && !force)
             return RING_BELOW_REPLICAS;
-        ring->queue.departures++;
     }
+    if (kind == CHANGE_REMOVE && !force && another_is_down(ring, member->id))
+        return RING_ANOTHER_IS_DOWN;
+    ring->queue.departures += member->state == MEMBER_ACTIVE;
     updates_propose(&ring->queue, kind, member->id, 0);
     return RING_ACCEPTED;
 }
@@ -137,7 +151,7 @@ enum ring_verdict ring_remove(struct ring *ring, uint64_t id, bool force)
                : verdict;
 }
 
-enum ring_verdict ring_replace(struct ring *ring, uint64_t id)
+enum ring_verdict ring_replace(struct ring *ring, uint64_t id, bool force)
 {
     const struct ring_local *local = &ring->local;
     enum ring_verdict verdict = poll_judge(&ring->polls, id, POLL_TO_REMOVE);
@@ -145,6 +159,8 @@ enum ring_verdict ring_replace(struct ring *ring, uint64_t id)
         return verdict;
     if (local_self(local)->state != MEMBER_ACTIVE)
         return RING_NOT_MEMBER;
+    if (!force && another_is_down(ring, id))
+        return RING_ANOTHER_IS_DOWN;
     ring->queue.departures++;
     updates_propose(&ring->queue, CHANGE_REPLACE, local->identity.self, id);
     return RING_ACCEPTED;

@@ -55,12 +55,12 @@ enum ring_verdict ring_leave(struct ring *ring, bool force);
 /* The leave is complete and another member has saved that: the process may stop for good. */
 bool ring_has_left(const struct ring *ring);
 /*
- * Takes a dead member out for good, if a majority finds it down and no partition needs it. The
- * other replicas refill its partitions.
+ * Takes a dead member out for good, if a majority finds it down, no partition needs it and,
+ * unless forced, no other member is down. The other replicas refill its partitions.
  */
 enum ring_verdict ring_remove(struct ring *ring, uint64_t id, bool force);
 /* The same. If this node's join was the last change, it gets exactly the dead node's partitions. */
-enum ring_verdict ring_replace(struct ring *ring, uint64_t id);
+enum ring_verdict ring_replace(struct ring *ring, uint64_t id, bool force);
 /* The member whose place this node has taken, or 0. */
 uint64_t ring_replaced(const struct ring *ring);
 /* Whether ring_write_off would be accepted: no member that this node reaches finds that one up. */

@@ -24,7 +24,7 @@ REFUSED, CALL, LOCATE, SCAN, OFFER = range(5)
     (["status", "--data-dir"], "needs a value"),
     (["locate"], "usage"),
     (["status", "extra"], "usage"),
-    (["replace", "--force", "abcd"], "usage"),
+    (["locate", "--force", "abcd"], "usage"),
     (["status"], "--data-dir"),
     (["--data-dir", ".", "status"], "no node is running"),
     (["--data-dir", ".", "set-aside"], "not a node's data directory"),

@@ -282,6 +282,24 @@ static void removal_is_guarded_and_final(void **state)
     assert_int_equal(n[3].peers, 0);
 }
 
+static void taking_out_one_of_two_that_are_down_needs_force(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 7);
+    for (int i = 4; i < 7; i++)
+        rig_crash(&n[i], false);
+    rig_run(*state, 10);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[6].id, false)),
+                     RING_ANOTHER_IS_DOWN);
+    assert_int_equal(RIG_VERDICT(*state, ring_replace(n->ring, n[6].id, false)),
+                     RING_ANOTHER_IS_DOWN);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[6].id, true)), RING_ACCEPTED);
+    rig_await(*state, 6);
+    assert_int_equal(RIG_VERDICT(*state, ring_replace(n->ring, n[5].id, true)), RING_ACCEPTED);
+    rig_await(*state, 5);
+    assert_int_equal(RIG_VERDICT(*state, ring_remove(n->ring, n[4].id, false)), RING_ACCEPTED);
+    rig_await(*state, 4);
+}
+
 static void a_removed_node_stops_on_the_word_of_a_majority(void **state)
 {
     struct rig_node *n = rig_ring(*state, 3);
@@ -391,7 +409,7 @@ static void a_replacement_gets_exactly_the_old_places(void **state)
     rig_await(*state, 7);
     assert_int_equal(ring_find_member(n[2].ring, "n2", &found), RING_ACCEPTED);
     assert_int_equal(found, old);
-    assert_int_equal(RIG_VERDICT(*state, ring_replace(n[2].ring, found)), RING_ACCEPTED);
+    assert_int_equal(RIG_VERDICT(*state, ring_replace(n[2].ring, found, false)), RING_ACCEPTED);
     rig_await(*state, 6);
     take_placement(&n[1], after, n[2].id);
     assert_memory_equal(before, after, sizeof before);
@@ -630,6 +648,7 @@ int main(void)
         RIG_TEST(a_leave_outlasts_the_disk_of_the_first_to_hear_of_it),
         RIG_TEST(concurrent_leaves_keep_one_member),
         RIG_TEST(removal_is_guarded_and_final),
+        RIG_TEST(taking_out_one_of_two_that_are_down_needs_force),
         RIG_TEST(a_removed_node_stops_on_the_word_of_a_majority),
         RIG_TEST(a_node_that_others_hear_is_not_taken_out),
         RIG_TEST(a_minority_that_writes_the_rest_off_harms_none_of_them),

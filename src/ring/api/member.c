@@ -29,6 +29,9 @@ const char *ring_verdict_text(enum ring_verdict verdict)
         [RING_NO_MAJORITY] = ("no majority of the members finds that node gone" RECOVER_ADVICE),
         [RING_NODE_IS_NEEDED] =
             ("some partitions have no caught-up majority without that node" RECOVER_ADVICE),
+        [RING_ANOTHER_IS_DOWN] =
+            ("another member is down too, and writes taken without a majority may be on those "
+             "nodes alone; bring one back, or give --force to lose them"),
     };
     return texts[verdict];
 }

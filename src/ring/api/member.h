@@ -32,6 +32,7 @@ enum ring_verdict {
     RING_NODE_IS_CUT_OFF,
     RING_NO_MAJORITY,
     RING_NODE_IS_NEEDED,
+    RING_ANOTHER_IS_DOWN, /* `force` overrides this one too */
     RING_VERDICT_COUNT,
 };
 

@@ -40,6 +40,7 @@ AS_IF([test "$enable_lto" = yes], [MODE_CFLAGS="$MODE_CFLAGS -flto=auto"])
 AS_IF([test "$enable_werror" = yes], [MODE_CFLAGS="$MODE_CFLAGS -Werror"])
 AC_SUBST([MODE_CFLAGS])
 AC_SUBST([MODE_LDFLAGS])
+AM_CONDITIONAL([LTO], [test "$enable_lto" = yes])
 AM_CONDITIONAL([LIBFUZZER], [test "$enable_sanitizer" = fuzzer])
 
 AC_CONFIG_FILES([Makefile])

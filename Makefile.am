@@ -26,8 +26,7 @@ include src/store/part.am
 include src/table/part.am
 include src/disk/part.am
 include src/ring/part.am
-include src/quorum/part.am
-include src/repair/part.am
+include src/core/part.am
 include src/log/part.am
 include src/textfile/part.am
 include src/loop/part.am

@@ -1,5 +1,5 @@
 AC_INIT([ringcached], [0.1.0])
-AC_CONFIG_SRCDIR([src/quorum/node.h])
+AC_CONFIG_SRCDIR([src/core/node/node.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])

@@ -3,7 +3,9 @@
 #define ADMIN_METRICS_PAGE_H
 
 #include "admin/daemon_state.h"
+#include "core/shared/admission.h"
 #include "ring/members.h"
+#include "store/store.h"
 
 #define PROCESS_METRICS(X)                                       \
     X(log_lines_dropped, METRIC_COUNTER,                         \

@@ -25,6 +25,7 @@
 #include "log/log.h"
 #include "proto/admin.h"
 #include "ring/members.h"
+#include "store/store.h"
 
 /* How long a stop may take in all, and how much of that clients get to take their replies. */
 #define STOP_US (20 * SECOND_US)

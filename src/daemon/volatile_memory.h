@@ -2,7 +2,7 @@
 #ifndef DAEMON_VOLATILE_MEMORY_H
 #define DAEMON_VOLATILE_MEMORY_H
 
-#include "quorum/node.h"
+#include "core/node/node.h"
 
 struct volatile_memory {
     char name[32];

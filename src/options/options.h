@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "quorum/policy.h"
+#include "core/api/policy.h"
 
 #define OPTION_ROWS_MAX 128
 #define PORT_ANY 65536 /* what -1 stands for, until a free port is found */

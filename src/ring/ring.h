@@ -11,12 +11,6 @@
 #include "ring/api/limits.h"
 #include "ring/api/report.h"
 
-/* Former names, until src/quorum has been rid of them. */
-#define ring_shape ring_identity
-#define ring_time_mark ring_time_record
-#define ring_time_mark_outdated ring_time_record_outdated
-#define RING_TIME_MARK_INTERVAL_US RING_TIME_RECORD_INTERVAL_US
-
 struct ring;
 
 /* The config outlives the ring. NULL, after `fatal`, if the saved record cannot be used. */

@@ -9,8 +9,8 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "core/node/node.h"
 #include "loop/loop.h"
-#include "quorum/node.h"
 
 struct turns {
     struct turn_hooks hooks; /* for loop_init */

@@ -9,8 +9,8 @@
  */
 #include "base/check.h"
 #include "base/random.h"
+#include "core/protocol/message.h"
 #include "fuzz/fuzz.h"
-#include "quorum/message.h"
 #include "sim/scenario.h"
 
 #define EDITS_MAX 32

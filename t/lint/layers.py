@@ -13,9 +13,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-# Exceptions that are on their way out. One that is no longer needed is a fault.
-UPWARD_USES = {("quorum", "repair")}
-
 RULES = {"pure", "acyclic"}
 # Besides the project's own code, pure folders may call only what computes on memory.
 PURE_LIBRARY = re.compile(
@@ -105,8 +102,8 @@ def layout_faults(layout: Layout, sources: Sources) -> Iterator[str]:
     pure = {name for name, folder in layout.items() if "pure" in folder.rules}
     upward = {(name, used) for name, used in pairs if used not in order[:order.index(name)]}
     impure = {(name, used) for name, used in pairs if name in pure and used not in pure}
-    for name, used in sorted(upward ^ UPWARD_USES):
-        yield f"row {name}: {used} is not a row above it, or is excused in vain"
+    for name, used in sorted(upward):
+        yield f"row {name}: {used} is not a row above it"
     for name, used in sorted(impure):
         yield f"row {name}: {used} is not pure"
     for name, folder in layout.items():

@@ -2,8 +2,8 @@
 #ifndef SIM_CALL_H
 #define SIM_CALL_H
 
+#include "core/node/node.h"
 #include "history.h"
-#include "quorum/node.h"
 
 /* All zeroes is unused. A call may be used again and again. */
 struct call {

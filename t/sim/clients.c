@@ -283,7 +283,7 @@ void clients_complete(void *context, struct request *request, const struct resul
     struct machine *machine = context;
     struct slot *slot = CONTAINER_OF(request, struct slot, call.request);
     CHECK(slot->stage == SLOT_SUBMITTED && slot->client->machine == machine);
-    conclude(machine->world, slot, result, request->progress.degraded != NULL);
+    conclude(machine->world, slot, result, request->degraded);
 }
 
 /* Offers the machine's arrivals in order; those that `take` takes are arrivals no more. */
@@ -334,7 +334,7 @@ void clients_read_locally(struct machine *machine)
 static bool submit(struct machine *machine, struct slot *slot)
 {
     struct request *request = &slot->call.request;
-    memset(&request->progress, 0xa5, sizeof request->progress);
+    memset(request->private_bytes, 0xa5, sizeof request->private_bytes);
     request->hash = hash_of(machine, &request->command);
     slot->stage = SLOT_SUBMITTED;
     node_submit(machine->node, request);

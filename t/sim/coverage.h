@@ -2,9 +2,9 @@
 #ifndef SIM_COVERAGE_H
 #define SIM_COVERAGE_H
 
+#include "core/node/node.h"
 #include "history.h"
 #include "images.h"
-#include "quorum/node.h"
 #include "settings.h"
 
 /* It is all uint64_t, so that it can be summed as an array. */

@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
+#include "core/replica/partition.h"
 #include "machine.h"
-#include "quorum/core.h"
 
 struct move {
     uint64_t time_us, horizon;
@@ -73,7 +73,7 @@ void evictions_watch(struct machine *machine)
     if (evictions->asked && machine->config.memory_only)
         watch_lone_node(machine);
     for (uint32_t partition = 0; partition < world->settings.partitions; partition++) {
-        uint64_t horizon = machine->node->partitions[partition].accepted.horizon;
+        uint64_t horizon = machine->node->partitions[partition].replica.accepted.horizon;
         if (horizon <= evictions->horizons[partition])
             continue;
         evictions->horizons[partition] = horizon;

@@ -2,6 +2,9 @@
 #ifndef SIM_MACHINE_H
 #define SIM_MACHINE_H
 
+#include <sys/queue.h>
+
+#include "store/store.h"
 #include "world.h"
 
 #define MACHINE_NAME_BYTES 16

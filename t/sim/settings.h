@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "quorum/policy.h"
+#include "core/api/policy.h"
 
 #define TIGHT_MEMORY_KB 128
 #define AMPLE_MEMORY_KB 16384

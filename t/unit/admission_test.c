@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/instant.h"
-#include "repair/admission.h"
+#include "core/shared/admission.h"
 
 #define THRESHOLD_US (50 * MILLISECOND_US)
 

@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "quorum/state.h"
+#include "core/protocol/state_record.h"
 
 #define NODES 16 /* enough for two disjoint sets of REPLICAS_MAX */
 
@@ -27,7 +27,7 @@ static struct placement random_placement(uint64_t *seed)
 }
 
 /* Takes one of the steps that a primary may take. */
-static void random_step(struct state *state, uint64_t *seed)
+static void random_step(struct state_record *state, uint64_t *seed)
 {
     struct placement placement = random_placement(seed);
     if (state->phase == PHASE_JOINT)
@@ -38,9 +38,9 @@ static void random_step(struct state *state, uint64_t *seed)
         state_plan(state, placement.ids, placement.count);
 }
 
-static struct state random_state(uint64_t *seed)
+static struct state_record random_state(uint64_t *seed)
 {
-    struct state state = state_initial(1);
+    struct state_record state = state_initial(1);
     for (uint64_t steps = random_below(seed, 12); steps; steps--)
         random_step(&state, seed);
     state.stamp = random_next(seed) >> 1;
@@ -58,7 +58,7 @@ static struct state random_state(uint64_t *seed)
 }
 
 /* Slots are reused, so states are compared by sets of nodes: a bit for each id. */
-static unsigned nodes_in(const struct state *state, unsigned slots)
+static unsigned nodes_in(const struct state_record *state, unsigned slots)
 {
     unsigned nodes = 0;
     FOR_EACH_BIT (slot, slots)
@@ -66,7 +66,7 @@ static unsigned nodes_in(const struct state *state, unsigned slots)
     return nodes;
 }
 
-static unsigned slots_of(const struct state *state, unsigned nodes)
+static unsigned slots_of(const struct state_record *state, unsigned nodes)
 {
     unsigned slots = 0;
     FOR_EACH_BIT (id, nodes)
@@ -74,7 +74,7 @@ static unsigned slots_of(const struct state *state, unsigned nodes)
     return slots;
 }
 
-static bool have_disjoint_majorities(const struct state *a, const struct state *b)
+static bool have_disjoint_majorities(const struct state_record *a, const struct state_record *b)
 {
     unsigned all = voters_all(state_voters(a));
     unsigned everyone = nodes_in(b, state_listed(b));
@@ -90,7 +90,7 @@ static void a_plan_lists_its_nodes_and_moves_none(void **unused)
     (void)unused;
     for (uint64_t round = 0; round < 5000; round++) {
         uint64_t seed = round;
-        struct state before = random_state(&seed);
+        struct state_record before = random_state(&seed);
         if (before.phase == PHASE_JOINT)
             continue;
         struct placement placement = random_placement(&seed);
@@ -98,7 +98,7 @@ static void a_plan_lists_its_nodes_and_moves_none(void **unused)
         for (unsigned i = 0; i < placement.count; i++)
             wanted |= 1u << placement.ids[i];
 
-        struct state after = before;
+        struct state_record after = before;
         assert_int_equal(state_plan(&after, placement.ids, placement.count),
                          nodes_in(&before, before.future) != wanted);
         assert_int_equal(nodes_in(&after, after.future), wanted);
@@ -116,7 +116,7 @@ static void a_plan_lists_its_nodes_and_moves_none(void **unused)
 static void a_move_can_be_called_off(void **unused)
 {
     (void)unused;
-    struct state state = state_initial(7);
+    struct state_record state = state_initial(7);
     assert_true(state_plan(&state, (uint64_t[]){8, 7, 9}, 3));
     assert_false(state_plan(&state, (uint64_t[]){9, 8, 7}, 3));
     assert_int_equal(voters_all(state_voters(&state)), 1u << state_slot(&state, 7));
@@ -131,7 +131,7 @@ static void the_largest_move_fits_the_slots(void **unused)
     uint64_t ids[3 * REPLICAS_MAX];
     for (unsigned i = 0; i < 3 * REPLICAS_MAX; i++)
         ids[i] = i + 1;
-    struct state state = state_initial(1);
+    struct state_record state = state_initial(1);
     state_plan(&state, ids, REPLICAS_MAX);
     state_conclude(&state, state.future);
     for (size_t first = REPLICAS_MAX; first < COUNT_OF(ids); first += REPLICAS_MAX) {
@@ -145,9 +145,9 @@ static void majorities_of_consecutive_states_intersect(void **unused)
     (void)unused;
     uint64_t seed = 1;
     unsigned unsafe_shortcuts = 0;
-    struct state state = state_initial(1);
+    struct state_record state = state_initial(1);
     for (unsigned step = 0; step < 600; step++) {
-        struct state before = state, shortcut = state;
+        struct state_record before = state, shortcut = state;
         random_step(&state, &seed);
         assert_false(have_disjoint_majorities(&before, &state));
         state_conclude(&shortcut, shortcut.future);
@@ -173,7 +173,7 @@ static void states_read_back_whole_and_never_in_part(void **unused)
     (void)unused;
     for (uint64_t round = 0; round < 300; round++) {
         uint64_t seed = round;
-        struct state state = random_state(&seed), read;
+        struct state_record state = random_state(&seed), read;
         struct buffer out = {0};
         state_encode(&out, &state);
         struct reader in = reader_of(out.bytes, out.size);
@@ -208,7 +208,7 @@ static void states_read_back_whole_and_never_in_part(void **unused)
 static void states_of_version_1_get_configurations_that_agree(void **unused)
 {
     (void)unused;
-    struct state steps[5] = {state_initial(1)};
+    struct state_record steps[5] = {state_initial(1)};
     steps[1] = steps[0];
     state_plan(&steps[1], (uint64_t[]){1, 2, 3}, 3);
     steps[2] = steps[1];
@@ -229,7 +229,7 @@ static void states_of_version_1_get_configurations_that_agree(void **unused)
     assert_true(state_obsolete(&steps[0], &steps[3]));
 }
 
-static bool survives_encoding(struct state state)
+static bool survives_encoding(struct state_record state)
 {
     struct buffer out = {0};
     state_encode(&out, &state);
@@ -242,9 +242,9 @@ static bool survives_encoding(struct state state)
 static void impossible_states_are_refused(void **unused)
 {
     (void)unused;
-    const struct state good = {
+    const struct state_record good = {
         .phase = PHASE_JOINT, .owners = 0x3, .future = 0x6, .ids = {1, 2, 3, 4, 5, 6, 7, 8}};
-    struct state bad[] = {good, good, good, good, good, good, good};
+    struct state_record bad[] = {good, good, good, good, good, good, good};
     bad[0].stamp = UINT64_C(1) << 63;
     bad[1].phase = PHASE_JOINT + 1;
     bad[2].owners = 0;
@@ -262,7 +262,7 @@ static void damaged_bytes_give_a_usable_state_or_none(void **unused)
     (void)unused;
     for (uint64_t round = 0; round < 20000; round++) {
         uint64_t seed = round;
-        struct state state = random_state(&seed);
+        struct state_record state = random_state(&seed);
         struct buffer out = {0};
         state_encode(&out, &state);
         size_t damaged = random_below(&seed, out.size);
@@ -293,14 +293,14 @@ static void a_later_epoch_has_higher_stamps(void **unused)
 static void floors_kill_only_what_is_below_them(void **unused)
 {
     (void)unused;
-    struct state state = {.horizon = 10, .tombstones = 20, .flush_at_s = 30};
+    struct state_record state = {.horizon = 10, .tombstones = 20, .flush_at_s = 30};
     assert_false(state_keeps(&state, &(struct row){.stamp = 9}));
     assert_true(state_keeps(&state, &(struct row){.stamp = 10}));
     assert_false(state_keeps(&state, &(struct row){.stamp = 19, .marks = ROW_TOMBSTONE}));
     assert_true(state_keeps(&state, &(struct row){.stamp = 20, .marks = ROW_TOMBSTONE}));
     assert_false(state_flush_due(&state, 29));
     assert_true(state_flush_due(&state, 30));
-    assert_false(state_flush_due(&(struct state){0}, 30));
+    assert_false(state_flush_due(&(struct state_record){0}, 30));
 }
 
 int main(void)

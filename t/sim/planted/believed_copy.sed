@@ -1,4 +1,4 @@
-# src/quorum/rollback.c
+# src/core/replica/runs.c
 # scenario=14 founder_copy=0
 # A node that has gone back in time is never found out.
-/^static bool has_reached(/,/^}/s/^{/{ return true;/
+/^bool runs_reached(/,/^}/s/^{/{ return true;/

@@ -1,4 +1,4 @@
-# src/quorum/commit.c
+# src/core/primary/quorum.c
 # blackout=1 durability=2
 # Under durability `one`, the reply does not wait for any sync.
-s/pending->durability == DURABILITY_ONE && /false \&\& /
+s/entry->durability == DURABILITY_ONE && /false \&\& /

@@ -1,5 +1,5 @@
-# src/quorum/replica.c
+# src/core/replica/replica.c
 # freeze=1 delay=1 cut_pair=1
 # A replica takes and acknowledges the writes of a primary that it has deposed.
 /^static bool follows(/,/^}/s/^{/{ return true;/
-/^static void reject(/,/^}/s/^{/{ return;/
+/^void replica_reject(/,/^}/s/^{/{ return;/

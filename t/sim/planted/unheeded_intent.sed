@@ -1,4 +1,4 @@
-# src/quorum/intent.c
+# src/core/replica/intents.c
 # delay=1 depth=8 hot_keys=5 partitions=8 observers=1
 # A command does not wait for a write whose intent is on its key.
-/^bool intent_search(/,/^}/s/^{/{ return false;/
+/^bool intents_search(/,/^}/s/^{/{ return false;/

@@ -1,0 +1,23 @@
+/* A client's command on its way through the node. */
+#ifndef CORE_API_REQUEST_H
+#define CORE_API_REQUEST_H
+
+#include <stdalign.h>
+
+#include "model/command.h"
+
+#define NODE_REQUESTS_MAX 65536 /* in flight; more are answered STATUS_OVERLOADED */
+#define REQUEST_PRIVATE_BYTES 184
+
+/* The host owns it, and keeps it, its key and its value in place until `complete`. */
+struct request {
+    struct command command;
+    uint64_t hash; /* node_hash of the key */
+    /* Its writes take effect in the order submitted, and so do all its commands on one key. */
+    uint64_t client;
+    bool degraded; /* set by the node: the answer was made without a primary */
+    /* The coordinator's, and in need of no initial value. It is here to save an allocation. */
+    alignas(uint64_t) unsigned char private_bytes[REQUEST_PRIVATE_BYTES];
+};
+
+#endif

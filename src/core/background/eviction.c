@@ -1,0 +1,320 @@
+#include "core/background/eviction.h"
+
+#include <stdlib.h>
+
+#include "core/background/eviction_ask.h"
+#include "core/background/expiry.h"
+#include "core/background/tombstones.h"
+#include "core/primary/operation.h"
+#include "core/primary/proposal.h"
+#include "core/primary/replication.h"
+#include "core/protocol/repair_messages.h"
+#include "core/shared/continuation.h"
+#include "ring/ring.h"
+
+/* One eviction passes one row, or at most this part of a partition, however many are equally old.
+ */
+#define EVICT_DIVISOR 5
+#define RENEW_BYTES (1u << 20)                 /* by one eviction in one tick */
+#define USED_TIMEOUT_US (400 * MILLISECOND_US) /* of a follower's silence */
+#define SYNC_TIMEOUT_US SECOND_US
+
+struct eviction_row {
+    uint64_t stamp, born, hash;
+    size_t key_offset;
+    uint32_t bytes;
+    uint8_t key_size, uses;
+    bool dead, goes;
+};
+
+struct eviction {
+    struct continuation continuation;
+    struct primary *primary; /* NULL once abandoned */
+    uint64_t tag, deadline_us;
+    uint64_t snapshot, snapshot_offset; /* rows stamped after this may not have been seen */
+    uint64_t below;                     /* as asked; 0 for a purge */
+    uint64_t horizon, born_floor;
+    size_t renewed;   /* candidates dealt with */
+    unsigned awaited; /* slots */
+    uint8_t uses;     /* that it takes to stay */
+    bool scanning;
+    bool expired, rescanned;  /* a purge has made tombstones, and gone on to cover them too */
+    struct buffer candidates; /* of struct eviction_row */
+    struct buffer keys;       /* theirs */
+    struct buffer used;       /* of struct used_item, from the followers */
+};
+
+static void release(void *self)
+{
+    struct eviction *eviction = self;
+    buffer_free(&eviction->candidates);
+    buffer_free(&eviction->keys);
+    buffer_free(&eviction->used);
+}
+
+void eviction_abandon(struct primary *primary)
+{
+    struct eviction *eviction = primary->eviction;
+    if (!eviction)
+        return;
+    primary->eviction = NULL;
+    eviction->primary = NULL;
+    if (!eviction->scanning)
+        continuation_free(&eviction->continuation);
+}
+
+/* The lowest horizon that is safe while a replica has not been compared: see choose. */
+static uint64_t blind_horizon(const struct primary *primary)
+{
+    return stamp_first(primary->epoch);
+}
+
+static void note_candidate(struct eviction *eviction, const struct scanned_row *scanned)
+{
+    const struct primary *primary = eviction->primary;
+    const struct row *row = &scanned->row;
+    struct buffer *keys = &eviction->keys;
+    if (row->stamp >= MAX(eviction->below, blind_horizon(primary)))
+        return;
+    struct eviction_row candidate = {
+        .stamp = row->stamp,
+        .born = row->born,
+        .hash = scanned->hash,
+        .key_offset = keys->size,
+        .bytes = row->key_size + row->value_size,
+        .key_size = row->key_size,
+        .uses = eviction_uses_of(primary->node, primary->partition, scanned, eviction->below),
+        .dead = !row_alive(row) || row_expired(row, primary->node->now_s),
+    };
+    buffer_put(&eviction->candidates, &candidate, sizeof candidate);
+    buffer_put(keys, row->key, row->key_size);
+}
+
+static void note_if_dead(struct eviction *eviction, const struct scanned_row *scanned)
+{
+    if (!row_alive(&scanned->row))
+        eviction->born_floor = MAX(eviction->born_floor, scanned->row.born + 1);
+    else
+        eviction->expired |= expiry_check_row(eviction->primary, scanned);
+}
+
+static void begin_scan(struct eviction *eviction);
+
+static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
+{
+    struct eviction *eviction = context;
+    struct primary *primary = eviction->primary;
+    if (!primary) {
+        continuation_free(&eviction->continuation);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct row *row = &rows[i].row;
+        if (row->stamp <= eviction->snapshot &&
+            state_keeps(&primary->partition->replica.accepted, row))
+            (eviction->below ? note_candidate : note_if_dead)(eviction, &rows[i]);
+    }
+    eviction->deadline_us =
+        primary->node->now.steady_us + (eviction->below ? USED_TIMEOUT_US : SYNC_TIMEOUT_US);
+    if (next != SCAN_END) {
+        context_scan(primary->node, primary->partition->index, next, SCAN_END, false, scanned,
+                     eviction);
+    } else if (eviction->expired && !eviction->rescanned) {
+        eviction->rescanned = true;
+        begin_scan(eviction);
+    } else {
+        eviction->scanning = false;
+        partition_review(primary->node, primary->partition);
+    }
+}
+
+static void begin_scan(struct eviction *eviction)
+{
+    struct primary *primary = eviction->primary;
+    eviction->snapshot = primary->last_stamp;
+    eviction->snapshot_offset = primary->last_offset;
+    eviction->scanning = true;
+    if (!eviction->below)
+        replication_ask_sync(primary);
+    context_scan(primary->node, primary->partition->index, 0, SCAN_END, false, scanned, eviction);
+}
+
+bool eviction_on_evict(struct node *node, const struct delivery *delivery)
+{
+    struct partition *partition = delivery->partition;
+    struct message_evict evict;
+    if (!message_decode_evict(delivery->in, &evict))
+        return false;
+    struct primary *primary = primary_of(partition, partition->route.epoch);
+    if (!primary || primary->eviction || primary->unreconciled ||
+        evict.horizon != partition->replica.accepted.horizon || !eviction_agreed(node))
+        return true;
+
+    struct eviction *eviction = primary->eviction =
+        continuation_new(node, sizeof *eviction, release);
+    eviction->primary = primary;
+    eviction->tag = ++node->serial;
+    eviction->below = MIN(evict.below, primary->last_stamp + 1);
+    eviction->uses = evict.uses;
+    eviction->awaited =
+        evict.below ? primary->remote & primary_up(primary) & partition->replica.accepted.owners
+                    : 0;
+    FOR_EACH_BIT (slot, eviction->awaited)
+        message_send_used_ask(primary->followers[slot].contact->peer, partition->index,
+                              &(struct message_used_ask){eviction->tag, eviction->below});
+    begin_scan(eviction);
+    return true;
+}
+
+bool eviction_on_used(struct node *node, const struct delivery *delivery)
+{
+    struct primary *primary = delivery->partition->primary;
+    struct message_used message;
+    if (!message_decode_used(delivery->in, &message))
+        return false;
+    if (!primary || !primary->eviction || primary->eviction->tag != message.tag)
+        return true;
+    primary->eviction->deadline_us = node->now.steady_us + USED_TIMEOUT_US;
+    while (message.items.left) {
+        struct used_item use = message_decode_used_item(&message.items);
+        buffer_put(&primary->eviction->used, &use, sizeof use);
+    }
+    if (message.last) {
+        primary->eviction->awaited &= ~(1u << primary_slot(primary, delivery->from));
+        partition_review(node, delivery->partition);
+    }
+    return true;
+}
+
+static int by_stamp(const void *left, const void *right)
+{
+    const struct eviction_row *a = left, *b = right;
+    return (a->stamp > b->stamp) - (a->stamp < b->stamp);
+}
+
+static int by_position(const void *left, const void *right)
+{
+    const struct used_item *a = left, *b = right;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+/* A key has the most uses that any owner has counted. The candidates are in order of position. */
+static void merge_uses(struct buffer *used, struct eviction_row *candidates, size_t count)
+{
+    const struct used_item *uses = (const struct used_item *)(void *)used->bytes;
+    size_t use_count = used->size / sizeof *uses;
+    if (use_count)
+        qsort(used->bytes, use_count, sizeof *uses, by_position);
+    for (size_t i = 0, at = 0; i < count; i++) {
+        uint32_t position = hash_position(candidates[i].hash);
+        while (at < use_count && uses[at].position < position)
+            at++;
+        for (size_t same = at; same < use_count && uses[same].position == position; same++)
+            candidates[i].uses = MAX(candidates[i].uses, uses[same].uses);
+    }
+}
+
+static void choose(struct eviction *eviction)
+{
+    struct primary *primary = eviction->primary;
+    struct eviction_row *candidates = (struct eviction_row *)(void *)eviction->candidates.bytes;
+    size_t count = eviction->candidates.size / sizeof *candidates;
+    merge_uses(&eviction->used, candidates, count);
+    if (count)
+        qsort(candidates, count, sizeof *candidates, by_stamp);
+    uint64_t most =
+        store_summary(primary->node->store, primary->partition->index)->bytes / EVICT_DIVISOR;
+    eviction->horizon = eviction->below;
+    for (uint64_t i = 0, passed = 0; i < count && candidates[i].stamp < eviction->horizon; i++) {
+        struct eviction_row *candidate = &candidates[i];
+        passed += candidate->bytes;
+        if (i && passed > most) {
+            eviction->horizon = candidate->stamp;
+            break;
+        }
+        candidate->goes = candidate->dead || candidate->uses < eviction->uses;
+        if (candidate->goes) {
+            primary->node->counters.evicted_items += !candidate->dead;
+            eviction->born_floor = MAX(eviction->born_floor, candidate->born + 1);
+        }
+    }
+    /* A replica that was not compared may hold an orphan built on a row that goes now. */
+    if (state_listed(&primary->partition->replica.accepted) & ~primary->up_to_date)
+        eviction->horizon = MAX(eviction->horizon, blind_horizon(primary));
+}
+
+/* Renews a slice of the rows below the horizon that are to stay. True when none is left. */
+static bool renew(struct eviction *eviction)
+{
+    const struct eviction_row *candidates =
+        (const struct eviction_row *)(void *)eviction->candidates.bytes;
+    size_t count = eviction->candidates.size / sizeof *candidates;
+    for (uint64_t bytes = 0; eviction->renewed < count; eviction->renewed++) {
+        const struct eviction_row *candidate = &candidates[eviction->renewed];
+        if (candidate->stamp >= eviction->horizon)
+            break;
+        if (bytes >= RENEW_BYTES)
+            return false;
+        if (candidate->goes)
+            continue;
+        struct store_key key =
+            context_key(eviction->primary->node, eviction->keys.bytes + candidate->key_offset,
+                        candidate->key_size, candidate->hash);
+        operation_rewrite(eviction->primary, &key, eviction->horizon);
+        bytes += candidate->bytes;
+    }
+    return true;
+}
+
+/* These two are false while they must wait, and else have put their outcome in `state`. */
+static bool raise_horizon(struct eviction *eviction, struct state_record *state)
+{
+    struct primary *primary = eviction->primary;
+    if (!eviction->horizon) {
+        if ((eviction->awaited & primary_up(primary)) &&
+            primary->node->now.steady_us < eviction->deadline_us)
+            return false;
+        choose(eviction);
+    }
+    if (primary->rewrites || primary->node->self.room > ROOM_EVICTING || !renew(eviction) ||
+        primary->rewrites)
+        return false;
+    /* The renewals come before the horizon in the stream, so no replica has the one alone. */
+    *state = primary->partition->replica.accepted;
+    state->horizon = MAX(state->horizon, eviction->horizon);
+    state->born_floor = MAX(state->born_floor, eviction->born_floor);
+    return true;
+}
+
+/*
+ * As tombstones.h collects them, but without waiting for hints: the floor on births shuts out
+ * those that a tombstone would have beaten, and to lose others with them is only to evict those.
+ */
+static bool raise_tombstones(struct eviction *eviction, struct state_record *state)
+{
+    struct primary *primary = eviction->primary;
+    *state = primary->partition->replica.accepted;
+    if (state->phase != PHASE_STABLE ||
+        (state->owners & ~(primary->up_to_date & primary_up(primary))))
+        return true;
+    if (state->owners & ~primary_durably_up_to_date(primary, eviction->snapshot_offset))
+        return primary->node->now.steady_us >= eviction->deadline_us;
+    state->tombstones = MAX(state->tombstones, eviction->snapshot + 1);
+    state->born_floor = MAX(state->born_floor, eviction->born_floor);
+    tombstones_cancel(primary);
+    return true;
+}
+
+void eviction_review(struct primary *primary)
+{
+    struct eviction *eviction = primary->eviction;
+    if (!eviction || eviction->scanning)
+        return;
+    partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
+    struct state_record state;
+    if (!(eviction->below ? raise_horizon : raise_tombstones)(eviction, &state))
+        return;
+    eviction_abandon(primary);
+    replicate_state(primary, state, state.horizon != primary->partition->replica.accepted.horizon,
+                    0, (struct primary_reply){0});
+}

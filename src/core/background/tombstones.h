@@ -1,0 +1,19 @@
+/*
+ * Collects tombstones, by a state record that raises the partition's floor for them.
+ *
+ * A tombstone goes once every owner has it on disk, or an owner that missed the delete would bring
+ * the item back; and once no node has a hint that it must beat, or that hint would.
+ */
+#ifndef CORE_BACKGROUND_TOMBSTONES_H
+#define CORE_BACKGROUND_TOMBSTONES_H
+
+#include "core/primary/primary.h"
+
+void tombstones_begin(struct primary *primary);
+void tombstones_end(struct primary *primary);
+/* Somebody else has raised the floor, and the collection under way could lower it again. */
+void tombstones_cancel(struct primary *primary);
+/* Only while the primary has no state record in flight. */
+void tombstones_review(struct primary *primary);
+
+#endif

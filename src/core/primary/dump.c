@@ -1,0 +1,65 @@
+#include "core/primary/dump.h"
+
+#include "core/primary/replication.h"
+#include "core/shared/continuation.h"
+#include "core/shared/timekeeping.h"
+
+struct dump {
+    struct continuation continuation;
+    struct partition *partition;
+    struct reply_to reply_to;
+    uint32_t epoch;
+    bool values;
+    struct buffer rows;
+};
+
+static void release(void *self)
+{
+    buffer_free(&((struct dump *)self)->rows);
+}
+
+static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
+{
+    struct dump *dump = context;
+    struct node *node = dump->continuation.node;
+    struct buffer *out = &dump->rows;
+    struct primary *primary = primary_of(dump->partition, dump->epoch);
+    for (size_t i = 0; primary && i < count; i++) {
+        struct row row = rows[i].row;
+        if (!row_alive(&row) || row_expired(&row, node->now_s) ||
+            !state_keeps(&dump->partition->replica.accepted, &row))
+            continue;
+        if (!dump->values) {
+            row.stamp = row.value_size;
+            row.value_size = 0;
+        }
+        timekeeping_export(node, row, out);
+    }
+    if (count)
+        context_refund(node, count, out->size);
+    struct result result = {.value = out->bytes, .value_size = (uint32_t)out->size, .number = next};
+    if (primary)
+        replicate_wait(primary, primary_sole_voter(dump->partition),
+                       (struct primary_reply){&dump->reply_to, &result});
+    else
+        proposal_reply(node, &dump->reply_to, OUTCOME_REDIRECTED, NULL);
+    continuation_free(&dump->continuation);
+}
+
+bool dump_start(struct primary *primary, const struct proposal *proposal)
+{
+    struct node *node = primary->node;
+    uint32_t index = primary->partition->index;
+    if (primary->unreconciled ||
+        (store_summary(node->store, index)->items &&
+         !admission_reserve(node->admission, TASK_BACKUP, node->now.steady_us)))
+        return false;
+    struct dump *dump = continuation_new(node, sizeof *dump, release);
+    dump->partition = primary->partition;
+    dump->reply_to = proposal->reply_to;
+    dump->epoch = primary->epoch;
+    dump->values = !(proposal->command.options & OPTION_NO_VALUE);
+    context_scan(node, index, MIN(proposal->command.delta, SCAN_END - 1), SCAN_END, dump->values,
+                 scanned, dump);
+    return true;
+}

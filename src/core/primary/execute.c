@@ -1,0 +1,265 @@
+#include "core/primary/execute.h"
+
+#include "core/primary/dump.h"
+#include "core/primary/flush.h"
+#include "core/primary/grants.h"
+#include "core/primary/replication.h"
+#include "core/replica/hints.h"
+#include "core/replica/intents.h"
+#include "core/replica/route.h"
+#include "model/versions.h"
+#include "ring/ring.h"
+
+/* Lets one state record cover a run of offers, without trusting the clock further. */
+#define CEILING_HEADROOM (60 * SECOND_US / BORN_TICK_US)
+
+enum execute_step execute_refuse(struct primary *primary, const struct proposal *proposal,
+                                 enum status status)
+{
+    const struct result result = {.status = status};
+    if (proposal->reply_to.contact && request_class(&proposal->command) == CLASS_BLIND)
+        replicate_refusal(primary, (struct primary_reply){&proposal->reply_to, &result});
+    proposal_reply(primary->node, &proposal->reply_to, OUTCOME_ANSWERED, &result);
+    return STEP_DONE;
+}
+
+/*
+ * Whether no later primary can have committed anything before the command arrived. A coordinator
+ * that is a voter counts: it sent the command while it had promised no higher epoch.
+ */
+static bool epoch_confirmed(const struct primary *primary, const struct proposal *proposal)
+{
+    const struct partition *partition = primary->partition;
+    if (primary_sole_voter(partition) ||
+        partition->replica.lease_until_us > primary->node->now.steady_us)
+        return true;
+    unsigned coordinator = state_slot(&partition->replica.accepted, proposal->reply_to.contact->id);
+    return partition->replica.accepted.changed <= partition->replica.committed &&
+           voters_agree(state_voters(&partition->replica.accepted),
+                        1u << primary->self | 1u << coordinator);
+}
+
+/* Answers with something that rests on the row with `stamp`, and that wrote nothing. */
+static enum execute_step answer_unwritten(struct primary *primary, const struct proposal *proposal,
+                                          uint64_t stamp, const struct result *result)
+{
+    const struct partition *partition = primary->partition;
+    bool confirmed = epoch_confirmed(primary, proposal);
+    if (confirmed &&
+        MAX(stamp, partition->replica.accepted.changed) <= partition->replica.committed)
+        proposal_reply(primary->node, &proposal->reply_to, OUTCOME_ANSWERED, result);
+    else
+        replicate_wait(primary, confirmed, (struct primary_reply){&proposal->reply_to, result});
+    return STEP_DONE;
+}
+
+/* Whether the row may be written now. If not, `step` says what has become of the proposal. */
+static bool admit(struct primary *primary, const struct proposal *proposal, const struct row *row,
+                  enum execute_step *step)
+{
+    const struct partition *partition = primary->partition;
+    unsigned setting = proposal->policy.write_quorum, owners = partition->replica.accepted.owners;
+    enum room room = primary_room_for(primary, setting);
+    if (setting != QUORUM_MAJORITY && setting != QUORUM_ALL) {
+        unsigned needed = quorum_size(setting, mask_count(owners)), coming = 0;
+        FOR_EACH_BIT (slot, route_up(partition) & partition->route.known.owners)
+            coming +=
+                !partition->route.listed[slot]->stalled && !partition->route.listed[slot]->stopping;
+        if (mask_count(primary_up(primary) & owners) < needed && coming < needed) {
+            *step = execute_refuse(primary, proposal, STATUS_NO_QUORUM);
+            return false;
+        }
+        /* An owner that answers is attached as soon as it has room. */
+        if (mask_count(primary_up(primary) & owners) < needed)
+            room = ROOM_BACKLOGGED;
+    }
+    if (room == ROOM_BACKLOGGED)
+        *step = STEP_LATER;
+    else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
+        *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
+    else
+        return true;
+    return false;
+}
+
+static enum execute_step run_offer(struct primary *primary, const struct proposal *proposal,
+                                   const struct row *current)
+{
+    struct partition *partition = primary->partition;
+    struct reader in = reader_of(proposal->command.value, proposal->command.value_size);
+    struct row offered, row;
+    struct result result = {.status = STATUS_NOT_STORED};
+    /* An import's rows share one birth, and the eviction of some must not shut out the rest. */
+    unsigned grace = !(proposal->command.options & OPTION_HINT);
+    if (!row_decode(&in, &offered) ||
+        (current->stamp ? proposal->command.options & OPTION_COMPARE
+                        : offered.born + grace < partition->replica.accepted.born_floor) ||
+        !hints_supersede(primary->node, current, &offered, &row))
+        return answer_unwritten(primary, proposal, current->stamp, &result);
+    if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))
+        return execute_refuse(primary, proposal, STATUS_TOO_MANY_VERSIONS);
+    enum execute_step step;
+    if (!admit(primary, proposal, &row, &step))
+        return step;
+
+    /*
+     * No later write, by any primary, may be born before this row. Or a second copy of the same
+     * hint, delivered after that write, would overwrite it.
+     */
+    if (row.born > partition->replica.accepted.born_ceiling) {
+        struct state_record state = partition->replica.accepted;
+        state.born_ceiling =
+            MAX(row.born, MIN(primary->node->now_born, row.born + CEILING_HEADROOM));
+        replicate_state(primary, state, false, 0, (struct primary_reply){0});
+    }
+    row.key = proposal->key.bytes;
+    row.key_size = proposal->key.size;
+    row.stamp = primary->last_stamp + 1;
+    if (!(row.marks & ROW_SIBLINGS))
+        row.cas = row.stamp;
+    result.status = STATUS_OK;
+    replicate_row(primary, &proposal->key, &row, proposal->policy, false,
+                  (struct primary_reply){&proposal->reply_to, &result});
+    return STEP_DONE;
+}
+
+/* A degraded or imported write may be on its way, and must find that a delete came after it. */
+static bool miss_needs_tombstone(const struct primary *primary)
+{
+    return ring_member_count(primary->node->ring) > 1 || hints_outstanding(primary->node);
+}
+
+static enum execute_step run_command(struct primary *primary, const struct proposal *proposal,
+                                     enum command_class class, const struct row *current,
+                                     const struct store_use *use)
+{
+    /* Its intent was broken: the client's later writes may have been seen, and this key read since.
+     */
+    if (proposal->intent && !grants_intent_of(primary, proposal))
+        return execute_refuse(primary, proposal, STATUS_NO_QUORUM);
+    struct node *node = primary->node;
+    bool expired = row_alive(current) && row_expired(current, node->now_s);
+    struct result result;
+    struct evaluation evaluation;
+    evaluation.current = row_alive(current) && !expired ? current : NULL;
+    evaluation.stamp = primary->last_stamp + 1;
+    evaluation.actor = 0;
+    evaluation.born = primary_born(primary);
+    evaluation.now_s = node->now_s;
+    evaluation.lead_s = node->lead_s;
+    evaluation.value_max_bytes = node->config->value_max_bytes;
+    evaluation.scratch = &node->scratch;
+    evaluation.result = &result;
+    node->scratch.size = 0;
+    evaluate(&proposal->command, &evaluation);
+    if (evaluation.current) {
+        result.idle_s = use->idle_s;
+        result.fetched = use->fetched;
+    }
+    if (!evaluation.writes && class == CLASS_DELETE && miss_needs_tombstone(primary)) {
+        evaluation.writes = true;
+        evaluation.row = tombstone_of(&proposal->key, evaluation.stamp, evaluation.born);
+    }
+
+    struct primary_reply reply = {&proposal->reply_to, &result};
+    if (evaluation.writes) {
+        enum execute_step step = STEP_DONE;
+        if (admit(primary, proposal, &evaluation.row, &step))
+            replicate_row(primary, &proposal->key, &evaluation.row, proposal->policy,
+                          class == CLASS_BLIND || class == CLASS_DELETE, reply);
+        return step;
+    }
+    grants_drop(primary, proposal);
+    if (expired) {
+        /* Expiry is a write, so that no replica with a slower clock shows the value again. */
+        node->counters.expired_items++;
+        replicate_rewrite(primary, &proposal->key, NULL, current->born, reply);
+    } else {
+        answer_unwritten(primary, proposal, current->stamp, &result);
+    }
+    return STEP_DONE;
+}
+
+static enum execute_step answer_again(struct primary *primary, const struct proposal *proposal,
+                                      struct dedup_answer seen)
+{
+    struct result result = {.status = seen.status};
+    if (seen.status >= STATUS_NO_SPACE ||
+        (proposal->key.size &&
+         !evaluate_again(&proposal->command, seen.stamp, seen.status, &result)))
+        return execute_refuse(primary, proposal, STATUS_IN_DOUBT);
+    grants_drop(primary, proposal);
+    replicate_wait(primary, false, (struct primary_reply){&proposal->reply_to, &result});
+    return STEP_DONE;
+}
+
+static enum execute_step run_keyless(struct primary *primary, const struct proposal *proposal)
+{
+    if (proposal->command.verb == VERB_SCAN)
+        return dump_start(primary, proposal) ? STEP_DONE : STEP_LATER;
+    int32_t delay = proposal->command.exptime;
+    flush_partition(
+        primary, delay > 0 ? expiry_of(delay, primary->node->now_s, primary->node->lead_s) : 0,
+        (struct primary_reply){&proposal->reply_to, &(struct result){.status = STATUS_OK}});
+    return STEP_DONE;
+}
+
+enum execute_step execute(struct primary *primary, const struct proposal *proposal,
+                          struct recovery *recovery)
+{
+    /* The link has ended: nobody awaits the answer, and the contact may be a new incarnation. */
+    if (proposal->reply_to.contact &&
+        proposal->reply_to.contact->session != proposal->reply_to.session)
+        return STEP_DONE;
+    flush_if_due(primary);
+    struct dedup_answer earlier = {0};
+    bool needs_electors = false;
+    if (proposal->reply_to.contact && proposal->first_epoch)
+        earlier = recovery_earlier_attempt(primary, proposal, recovery, &needs_electors);
+    if (earlier.unsure && !needs_electors)
+        return execute_refuse(primary, proposal, STATUS_IN_DOUBT);
+    if (proposal->command.verb == VERB_FLUSH && !earlier.stamp &&
+        intents_precede(primary->partition, &proposal->key, proposal->place))
+        return STEP_LATER;
+    if (!proposal->key.size)
+        return earlier.stamp ? answer_again(primary, proposal, earlier)
+                             : run_keyless(primary, proposal);
+
+    bool rewrite = !proposal->reply_to.contact;
+    if (!rewrite && intents_precede(primary->partition, &proposal->key, proposal->place))
+        return STEP_LATER;
+    enum command_class class = rewrite ? CLASS_CONDITIONAL : request_class(&proposal->command);
+    struct row row = {0};
+    struct store_use use = {.now_s = primary->node->now_s};
+    if (class == CLASS_BLIND && !proposal->first_epoch)
+        return run_command(primary, proposal, class, &row, &use);
+
+    if (replica_get(primary->node, &proposal->key, &row, NULL) == STORE_ON_DISK)
+        return STEP_LOAD;
+    if (needs_electors || (recovery_needed(primary, &row) && !recovery->fetched))
+        return STEP_FETCH;
+    /*
+     * An attempt that no elector saw may live on elsewhere. It must not surface after this one; and
+     * where a read without a majority may show it, this one must not come out differently.
+     */
+    if (proposal->first_epoch && proposal->first_epoch != primary->epoch && !earlier.stamp) {
+        if (class == CLASS_CONDITIONAL &&
+            (primary->node->shows_orphans || proposal->command.siblings))
+            return execute_refuse(primary, proposal, STATUS_IN_DOUBT);
+        if (class != CLASS_BLIND)
+            recovery->rewrite_below = stamp_first(primary->epoch);
+    }
+    recovery_reconcile(primary, proposal, recovery, &row);
+    if (rewrite)
+        return STEP_DONE;
+    if (earlier.stamp)
+        return answer_again(primary, proposal, earlier);
+
+    use.bump = class == CLASS_READ && !(proposal->command.options & OPTION_NO_BUMP);
+    use.bump |= proposal->command.verb == VERB_GET && (proposal->command.options & OPTION_TOUCH);
+    if (replica_get(primary->node, &proposal->key, &row, &use) == STORE_ON_DISK)
+        return STEP_LOAD;
+    if (proposal->command.verb == VERB_OFFER)
+        return run_offer(primary, proposal, &row);
+    return run_command(primary, proposal, class, &row, &use);
+}

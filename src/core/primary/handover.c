@@ -1,0 +1,95 @@
+#include "core/primary/handover.h"
+
+#include "core/primary/lifecycle.h"
+#include "core/primary/owners.h"
+#include "core/primary/replication.h"
+#include "core/protocol/stream_messages.h"
+#include "ring/ring.h"
+
+/* A follower must have been attached this long to be handed the partition. */
+#define HANDOVER_AFTER_US (150 * MILLISECOND_US)
+/* Stamps left in the epoch when the primary has itself elected again. */
+#define STAMP_RESERVE (UINT64_C(1) << 30)
+/* Bounds on the rank of a successor. One that is unfit ranks below all that are not. */
+#define ANY_FIT (REPLICAS_MAX + 1)
+#define ANY (2 * ANY_FIT)
+
+/* The best of the followers in `slots` that could take over, if it ranks above `bound`. */
+static unsigned best_successor(const struct primary *primary, unsigned slots, unsigned bound)
+{
+    unsigned best = NO_SLOT;
+    FOR_EACH_BIT (slot, slots & primary->remote & primary_up(primary)) {
+        const struct contact *contact = primary->followers[slot].contact;
+        unsigned rank = partition_rank(primary->node, primary->partition, contact->id) +
+                        (contact_unfit(contact) ? ANY_FIT : 0);
+        if (rank < bound && !contact->stopping && contact->room != ROOM_NONE) {
+            best = slot;
+            bound = rank;
+        }
+    }
+    return best;
+}
+
+uint64_t handover_successor(const struct primary *primary)
+{
+    unsigned voters = voters_all(state_voters(&primary->partition->replica.accepted));
+    unsigned slot = best_successor(primary, voters & primary->up_to_date, ANY_FIT);
+    if (slot == NO_SLOT)
+        slot = best_successor(primary, voters, ANY);
+    return slot == NO_SLOT ? 0 : primary->followers[slot].contact->id;
+}
+
+static unsigned rightful_primary(const struct primary *primary)
+{
+    const struct node *node = primary->node;
+    const struct state_record *state = &primary->partition->replica.accepted;
+    if (state->phase == PHASE_JOINT && !(state->future & (1u << primary->self)))
+        return best_successor(primary, state->future & primary->up_to_date, ANY);
+    unsigned rank = partition_rank(node, primary->partition, node->identity.self);
+    if (state->phase != PHASE_STABLE || !rank || ring_version(node->ring) < state->ring_version)
+        return NO_SLOT;
+    return best_successor(primary, primary->up_to_date, rank);
+}
+
+void handover_to_rightful(struct primary *primary)
+{
+    unsigned slot = rightful_primary(primary);
+    if (slot == NO_SLOT)
+        return;
+    uint64_t at_us = primary->followers[slot].attached_us + HANDOVER_AFTER_US;
+    if (primary->node->now.steady_us >= at_us)
+        primary_retire(primary, primary->followers[slot].contact->id);
+    else
+        partition_review_at(primary->node, primary->partition, at_us);
+}
+
+bool handover_at_rest(const struct primary *primary)
+{
+    return primary_serving(primary->partition) && !primary->unreconciled &&
+           owners_at_rest(primary) && rightful_primary(primary) == NO_SLOT;
+}
+
+/* An epoch is reconciled with all its electors or not at all. */
+static bool elector_lost(const struct primary *primary)
+{
+    if (!primary->unreconciled)
+        return false;
+    bool replaceable =
+        voters_agree(state_voters(&primary->partition->replica.accepted), primary_working(primary));
+    return primary->elector_slots & ~(replaceable ? primary_working(primary) : primary_up(primary));
+}
+
+void handover_if_needed(struct primary *primary)
+{
+    struct node *node = primary->node;
+    uint64_t successor =
+        node->self.stopping || primary_should_yield(primary) ? handover_successor(primary) : 0;
+    /* Its own sync may never come, so the followers' must commit what it has begun. */
+    if (node->self.stalled && !STAILQ_EMPTY(&primary->entries))
+        replication_ask_followers(primary, BARRIER_ACK | BARRIER_SYNC);
+    if (successor)
+        primary_retire(primary, successor);
+    else if (elector_lost(primary) ||
+             (primary->last_stamp & STAMP_SEQUENCE_MAX) > STAMP_SEQUENCE_MAX - STAMP_RESERVE)
+        primary_retire(primary, node->identity.self);
+}

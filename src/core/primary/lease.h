@@ -1,0 +1,23 @@
+/*
+ * Leases, which let a replica answer reads from its own RAM. They assume only that clocks run at
+ * rates within 9% of each other's. One exchange with each node covers all partitions, in both
+ * roles.
+ *
+ * Followers support their primary: for LEASE_US from its asking, no successor that they elect will
+ * commit. For as long as a majority does, the primary leases the partition to itself and to the
+ * followers that are up to date, and a write under W=all waits for each holder or for its lease to
+ * end. Every duration is counted by the asker from before it asked, and honoured by the giver for
+ * longer.
+ */
+#ifndef CORE_PRIMARY_LEASE_H
+#define CORE_PRIMARY_LEASE_H
+
+#include "core/shared/delivery.h"
+
+void leases_open(struct node *node);
+void leases_close(struct node *node);
+void lease_tick(struct node *node);
+bool lease_on_ask(struct node *node, const struct delivery *delivery);
+bool lease_on_grant(struct node *node, const struct delivery *delivery);
+
+#endif

@@ -1,0 +1,329 @@
+#include "core/primary/operation.h"
+
+#include <stdlib.h>
+
+#include "core/primary/execute.h"
+#include "core/primary/grants.h"
+#include "core/primary/proposal.h"
+#include "core/primary/recovery.h"
+#include "core/replica/intents.h"
+#include "core/shared/continuation.h"
+
+#define OPERATION_WAIT_MAX_US (8 * SECOND_US)
+#define DUMP_WAIT_MAX_US (50 * SECOND_US)
+
+#define OPERATION_BUCKETS 1024
+
+struct primary_operation {
+    struct continuation continuation;
+    TAILQ_ENTRY(primary_operation) link;
+    LIST_ENTRY(primary_operation) in_bucket;
+    struct primary *primary; /* NULL once abandoned */
+    struct primary_operation *next_on_key;
+    struct proposal proposal;
+    struct blob *value; /* that the proposal's command points into */
+    struct recovery recovery;
+    uint64_t tag, started_us;
+    unsigned awaited;
+    bool first_on_key, loading;
+    uint8_t key[];
+};
+
+/* Of all the node's primaries: by hash, and newest first. */
+struct operations {
+    LIST_HEAD(, primary_operation) buckets[OPERATION_BUCKETS];
+};
+
+void operations_open(struct node *node)
+{
+    node->operations = must_calloc(1, sizeof *node->operations);
+}
+
+void operations_close(struct node *node)
+{
+    free(node->operations);
+}
+
+static void release(void *self)
+{
+    struct primary_operation *operation = self;
+    blob_release(operation->value);
+    blob_release(operation->recovery.best);
+}
+
+static void unlist(struct primary_operation *operation)
+{
+    struct primary *primary = operation->primary;
+    TAILQ_REMOVE(&primary->waiting, operation, link);
+    LIST_REMOVE(operation, in_bucket);
+    primary->rewrites -= !operation->proposal.reply_to.contact;
+    operation->primary = NULL;
+    if (operation->next_on_key)
+        operation->next_on_key->first_on_key = true;
+    if (!operation->loading)
+        continuation_free(&operation->continuation);
+}
+
+static void resume(struct primary_operation *operation);
+
+static void loaded(void *context)
+{
+    struct primary_operation *operation = context;
+    operation->loading = false;
+    if (operation->primary)
+        resume(operation);
+    else
+        continuation_free(&operation->continuation);
+}
+
+static void ask_electors(struct primary_operation *operation)
+{
+    struct primary *primary = operation->primary;
+    /* The tag names the bucket, in which the answers find the operation. */
+    operation->tag =
+        ++primary->node->serial << TAG_SLOT_BITS | operation->proposal.key.hash % OPERATION_BUCKETS;
+    operation->awaited = primary->elector_count;
+    recovery_ask(primary, &operation->proposal, &operation->recovery, operation->tag);
+}
+
+static void wait_for(struct primary_operation *operation, enum execute_step step)
+{
+    struct primary *primary = operation->primary;
+    if (step == STEP_LOAD) {
+        operation->loading = true;
+        store_load(primary->node->store, &operation->proposal.key, loaded, operation);
+    } else if (step == STEP_FETCH && recovery_electors_answer(primary)) {
+        ask_electors(operation);
+    }
+    partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
+}
+
+static void resume(struct primary_operation *operation)
+{
+    while (operation) {
+        enum execute_step step =
+            execute(operation->primary, &operation->proposal, &operation->recovery);
+        if (step != STEP_DONE) {
+            wait_for(operation, step);
+            return;
+        }
+        struct primary_operation *next = operation->next_on_key;
+        unlist(operation);
+        operation = next;
+    }
+}
+
+static struct primary_operation *enlist(struct primary *primary, const struct proposal *proposal,
+                                        const struct recovery *recovery)
+{
+    struct primary_operation *operation =
+        continuation_new(primary->node, sizeof *operation + proposal->key.size, release);
+    struct command *command = &operation->proposal.command;
+    operation->primary = primary;
+    operation->proposal = *proposal;
+    operation->recovery = *recovery;
+    operation->started_us = primary->node->now.steady_us;
+    if (proposal->key.size)
+        memcpy(operation->key, proposal->key.bytes, proposal->key.size);
+    command->key = operation->proposal.key.bytes = operation->key;
+    if (command->value_size) {
+        command->blob = command->blob ? blob_retain(command->blob)
+                                      : blob_copy(command->value, command->value_size);
+        command->value = command->blob->bytes;
+        operation->value = command->blob;
+        if (command->value_size < BLOB_MIN_BYTES)
+            command->blob = NULL;
+    }
+    primary->rewrites += !proposal->reply_to.contact;
+    TAILQ_INSERT_TAIL(&primary->waiting, operation, link);
+    LIST_INSERT_HEAD(&primary->node->operations->buckets[proposal->key.hash % OPERATION_BUCKETS],
+                     operation, in_bucket);
+    return operation;
+}
+
+/* A rewrite does not queue behind commands: they may be waiting for the eviction that it is for. */
+static bool keeps_order(const struct proposal *proposal)
+{
+    return proposal->reply_to.contact && proposal->key.size;
+}
+
+static struct primary_operation *first_on_key(const struct primary *primary, uint64_t hash)
+{
+    if (TAILQ_EMPTY(&primary->waiting))
+        return NULL;
+    struct primary_operation *operation;
+    LIST_FOREACH (operation, &primary->node->operations->buckets[hash % OPERATION_BUCKETS],
+                  in_bucket)
+        if (operation->proposal.key.hash == hash && operation->first_on_key &&
+            keeps_order(&operation->proposal))
+            break;
+    return operation;
+}
+
+/* The last of the commands waiting on its key that it has no right to pass. */
+static struct primary_operation *predecessor(const struct primary *primary,
+                                             const struct proposal *proposal)
+{
+    struct primary_operation *found;
+    LIST_FOREACH (found,
+                  &primary->node->operations->buckets[proposal->key.hash % OPERATION_BUCKETS],
+                  in_bucket)
+        if (found->proposal.key.hash == proposal->key.hash && keeps_order(&found->proposal) &&
+            found->proposal.place <= proposal->place)
+            break;
+    while (found && found->next_on_key && found->next_on_key->proposal.place <= proposal->place)
+        found = found->next_on_key;
+    return found;
+}
+
+/* Executes it, unless it must queue behind others on its key. True if it has run. */
+static bool start(struct primary *primary, const struct proposal *proposal, uint64_t rewrite_below)
+{
+    struct recovery recovery = {.rewrite_below = rewrite_below};
+    bool queues = !TAILQ_EMPTY(&primary->waiting) && keeps_order(proposal);
+    struct primary_operation *earlier = queues ? predecessor(primary, proposal) : NULL;
+    if (earlier) {
+        struct primary_operation *operation = enlist(primary, proposal, &recovery);
+        operation->next_on_key = earlier->next_on_key;
+        earlier->next_on_key = operation;
+        return false;
+    }
+    /* Those with a later place have done nothing yet but wait for this one's intent. */
+    struct primary_operation *later = queues ? first_on_key(primary, proposal->key.hash) : NULL;
+    enum execute_step step = execute(primary, proposal, &recovery);
+    if (step == STEP_DONE) {
+        resume(later);
+        return true;
+    }
+    struct primary_operation *operation = enlist(primary, proposal, &recovery);
+    operation->first_on_key = true;
+    operation->next_on_key = later;
+    if (later)
+        later->first_on_key = false;
+    wait_for(operation, step);
+    return false;
+}
+
+bool operation_submit(struct node *node, struct contact *from, const struct store_key *key,
+                      const struct message_forward *forward)
+{
+    struct proposal proposal = {
+        .command = forward->command,
+        .key = *key,
+        .reply_to = {from, forward->tag, from->session, forward->attempt},
+        .policy = {.write_quorum = forward->write_quorum, .durability = forward->durability},
+        .first_epoch = forward->first_epoch,
+        .since = forward->since,
+        .client = forward->client,
+        .intent = forward->intent,
+    };
+    struct primary *primary = primary_of(&node->partitions[key->partition], forward->epoch);
+    node->foreground_requests += forward->command.verb < VERB_OFFER;
+    if (!primary) {
+        proposal_reply(node, &proposal.reply_to, OUTCOME_REDIRECTED, NULL);
+        return false;
+    }
+    proposal.place = grants_place(primary, &proposal);
+    return start(primary, &proposal, 0);
+}
+
+bool operation_on_forward(struct node *node, const struct delivery *delivery)
+{
+    struct message_forward forward;
+    if (!message_decode_forward(delivery->in, &forward))
+        return false;
+    struct store_key key = delivery->key;
+    if (!key.size)
+        key.partition = forward.command.flags;
+    if (key.partition >= node->identity.partitions)
+        return false;
+    operation_submit(node, delivery->from, &key, &forward);
+    return true;
+}
+
+bool operation_on_release(struct node *node, const struct delivery *delivery)
+{
+    (void)node;
+    struct partition *partition = delivery->partition;
+    struct message_release message;
+    if (!message_decode_release(delivery->in, &message))
+        return false;
+    struct intent *intent =
+        intents_find_attempt(partition, message.origin, message.tag, message.attempt);
+    if (intent && partition->primary) {
+        struct primary_operation *waiting = first_on_key(partition->primary, intent->hash);
+        grants_release(partition->primary, intent);
+        if (waiting && !waiting->loading && !waiting->awaited)
+            resume(waiting);
+    } else if (intent && partition->replica.source == delivery->from) {
+        intents_erase(partition, intent);
+    }
+    return true;
+}
+
+void operation_rewrite(struct primary *primary, const struct store_key *key, uint64_t rewrite_below)
+{
+    start(primary, &(struct proposal){.key = *key}, rewrite_below);
+}
+
+static bool overdue(const struct primary_operation *operation)
+{
+    const struct proposal *proposal = &operation->proposal;
+    uint64_t waited_us = operation->primary->node->now.steady_us - operation->started_us;
+    return proposal->reply_to.contact &&
+           waited_us >
+               (proposal->command.verb == VERB_SCAN ? DUMP_WAIT_MAX_US : OPERATION_WAIT_MAX_US);
+}
+
+void operation_review(struct primary *primary)
+{
+    bool electors_lost = !recovery_electors_answer(primary);
+    struct primary_operation *operation = TAILQ_FIRST(&primary->waiting);
+    while (operation) {
+        struct primary_operation *next = TAILQ_NEXT(operation, link);
+        bool busy = operation->loading || operation->awaited;
+        enum execute_step step = STEP_LATER;
+        if (operation->first_on_key && overdue(operation))
+            step = execute_refuse(primary, &operation->proposal, STATUS_OVERLOADED);
+        else if (operation->first_on_key && !busy)
+            step = execute(primary, &operation->proposal, &operation->recovery);
+        if ((step == STEP_FETCH || (step != STEP_DONE && operation->awaited)) && electors_lost &&
+            !primary->unreconciled)
+            step = execute_refuse(primary, &operation->proposal, STATUS_IN_DOUBT);
+        if (step == STEP_DONE)
+            unlist(operation);
+        else
+            wait_for(operation, step);
+        operation = next;
+    }
+}
+
+void operation_abandon(struct primary *primary, bool tell)
+{
+    for (struct primary_operation *operation = TAILQ_FIRST(&primary->waiting), *next; operation;
+         operation = next) {
+        next = TAILQ_NEXT(operation, link);
+        if (tell)
+            proposal_reply(primary->node, &operation->proposal.reply_to, OUTCOME_REDIRECTED, NULL);
+        operation->next_on_key = NULL; /* it may have gone already */
+        unlist(operation);
+    }
+}
+
+struct partition *operation_take_fetched(struct node *node, const struct message_fetch_reply *reply)
+{
+    struct primary_operation *operation;
+    LIST_FOREACH (operation, &node->operations->buckets[reply->tag % OPERATION_BUCKETS], in_bucket)
+        if (operation->awaited && operation->tag == reply->tag)
+            break;
+    if (!operation)
+        return NULL;
+    if (stamp_epoch(MAX(reply->row.stamp, reply->seen.stamp)) > operation->primary->epoch)
+        return operation->primary->partition;
+    recovery_note(&operation->recovery, reply);
+    if (--operation->awaited == 0) {
+        operation->recovery.fetched = true;
+        resume(operation);
+    }
+    return NULL;
+}

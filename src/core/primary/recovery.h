@@ -1,0 +1,40 @@
+/*
+ * What a new primary must learn about a key before it runs a command: the latest row among its
+ * electors, which is phase 1 of Paxos, and whether an earlier attempt of the command has written.
+ * It writes only by replicate_rewrite.
+ */
+#ifndef CORE_PRIMARY_RECOVERY_H
+#define CORE_PRIMARY_RECOVERY_H
+
+#include "core/primary/primary.h"
+#include "core/primary/proposal.h"
+
+/* What the electors have said so far. */
+struct recovery {
+    uint64_t rewrite_below;   /* a row with a lower stamp is written again, whatever they say */
+    bool fetched;             /* all have answered */
+    uint64_t lowest, highest; /* of their stamps */
+    struct blob *best;        /* the encoded row with the highest */
+    struct dedup_answer seen;
+};
+
+/* Whether the electors may have a later row than this one of the primary's own. */
+static inline bool recovery_needed(const struct primary *primary, const struct row *row)
+{
+    return primary->unreconciled && stamp_epoch(row->stamp) != primary->epoch;
+}
+
+/* Whether an earlier attempt wrote. Sets `needs_electors` if only they can say that it did not. */
+struct dedup_answer recovery_earlier_attempt(const struct primary *primary,
+                                             const struct proposal *proposal,
+                                             const struct recovery *recovery, bool *needs_electors);
+bool recovery_electors_answer(const struct primary *primary);
+/* Sends each elector a FETCH with that tag. */
+void recovery_ask(const struct primary *primary, const struct proposal *proposal,
+                  struct recovery *recovery, uint64_t tag);
+void recovery_note(struct recovery *recovery, const struct message_fetch_reply *reply);
+/* Writes the electors' best row again if they differ, or if it is below `rewrite_below`. */
+void recovery_reconcile(struct primary *primary, const struct proposal *proposal,
+                        const struct recovery *recovery, const struct row *own);
+
+#endif

@@ -1,0 +1,114 @@
+#include "core/protocol/state_record.h"
+
+#include "base/check.h"
+
+struct state_record state_initial(uint64_t founder)
+{
+    return (struct state_record){.owners = 1, .future = 1, .ids = {founder}};
+}
+
+unsigned state_slot(const struct state_record *state, uint64_t id)
+{
+    FOR_EACH_BIT (slot, state_listed(state))
+        if (state->ids[slot] == id)
+            return slot;
+    return NO_SLOT;
+}
+
+bool state_plan(struct state_record *state, const uint64_t *ids, unsigned count)
+{
+    CHECK(state->phase != PHASE_JOINT && count > 0 && count <= REPLICAS_MAX);
+    unsigned kept = 0;
+    for (unsigned i = 0; i < count; i++)
+        kept |= (1u << state_slot(state, ids[i])) & state_listed(state);
+    if (kept == state->future && mask_count(kept) == count)
+        return false;
+
+    state->future = (uint16_t)kept;
+    for (unsigned i = 0; i < count; i++) {
+        if (state_slot(state, ids[i]) == NO_SLOT) {
+            unsigned slot = (unsigned)__builtin_ctz(~state_listed(state));
+            state->ids[slot] = ids[i];
+            state->future |= 1u << slot;
+        }
+    }
+    state->phase = state->future == state->owners ? PHASE_STABLE : PHASE_LEARNING;
+    return true;
+}
+
+void state_conclude(struct state_record *state, unsigned owners)
+{
+    state->owners = state->future = (uint16_t)owners;
+    state->phase = PHASE_STABLE;
+}
+
+void state_encode(struct buffer *out, const struct state_record *state)
+{
+    buffer_put_u64(out, state->stamp);
+    buffer_put_u64(out, state->changed);
+    buffer_put_u64(out, state->horizon);
+    buffer_put_u64(out, state->tombstones);
+    buffer_put_u64(out, state->born_floor);
+    buffer_put_u64(out, state->born_ceiling);
+    buffer_put_u64(out, state->ring_version);
+    buffer_put_u32(out, state->flush_at_s);
+    buffer_put_u8(out, state->phase);
+    buffer_put_u16(out, state->owners);
+    buffer_put_u16(out, state->future);
+    FOR_EACH_BIT (slot, state_listed(state))
+        buffer_put_u64(out, state->ids[slot]);
+    buffer_put_u64(out, state->configuration);
+    buffer_put_u64(out, state->shared_born);
+    buffer_put_u8(out, state->syncs);
+}
+
+static bool valid_set(unsigned set)
+{
+    return set && set < 1u << STATE_SLOTS && mask_count(set) <= REPLICAS_MAX;
+}
+
+static bool decode_version_1(struct reader *in, struct state_record *state)
+{
+    *state = (struct state_record){0};
+    state->stamp = reader_u64(in);
+    state->changed = reader_u64(in);
+    state->horizon = reader_u64(in);
+    state->tombstones = reader_u64(in);
+    state->born_floor = reader_u64(in);
+    state->born_ceiling = reader_u64(in);
+    state->ring_version = reader_u64(in);
+    state->flush_at_s = reader_u32(in);
+    state->phase = reader_u8(in);
+    state->owners = reader_u16(in);
+    state->future = reader_u16(in);
+    in->failed |= state->stamp > INT64_MAX || state->phase > PHASE_JOINT ||
+                  !valid_set(state->owners) || !valid_set(state->future);
+    if (in->failed)
+        return false;
+    FOR_EACH_BIT (slot, state_listed(state)) {
+        state->ids[slot] = reader_u64(in);
+        in->failed |= state_slot(state, state->ids[slot]) != slot;
+    }
+    return !in->failed;
+}
+
+bool state_decode(struct reader *in, struct state_record *state)
+{
+    decode_version_1(in, state);
+    state->configuration = reader_u64(in);
+    state->shared_born = reader_u64(in);
+    state->syncs = reader_u8(in);
+    in->failed |= state->configuration > INT64_MAX;
+    return !in->failed;
+}
+
+bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone,
+                            struct state_record *state)
+{
+    if (!decode_version_1(in, state))
+        return false;
+    /* All of a ring's must come within one of each other: a partition can return to the founder. */
+    bool founders = state->owners == 1u << state_slot(state, founder);
+    state->configuration = !founders ? 2 : !lone;
+    return true;
+}

@@ -1,0 +1,153 @@
+/*
+ * A partition's state record: who owns it, and which stamps are dead. It is replicated like a row,
+ * under a stamp of its own, and is the first thing that a new primary writes.
+ *
+ * Owners change in three steps, each of them a record:
+ *
+ *   STABLE -> LEARNING (the future owners get every write and a copy of the rest, but no vote)
+ *          -> JOINT    (everything needs a majority of the owners and one of the future owners)
+ *          -> STABLE   (the future owners are the owners)
+ */
+#ifndef CORE_PROTOCOL_STATE_RECORD_H
+#define CORE_PROTOCOL_STATE_RECORD_H
+
+#include "model/row.h"
+#include "ring/api/limits.h"
+
+/* A stamp is epoch:27 | sequence:36, so a later primary's stamps are all above an earlier one's. */
+#define STAMP_SEQUENCE_BITS 36
+#define STAMP_SEQUENCE_MAX ((UINT64_C(1) << STAMP_SEQUENCE_BITS) - 1)
+#define EPOCH_MAX ((UINT32_C(1) << 27) - 1)
+
+static inline uint32_t stamp_epoch(uint64_t stamp)
+{
+    return (uint32_t)(stamp >> STAMP_SEQUENCE_BITS);
+}
+
+static inline uint64_t stamp_first(uint32_t epoch)
+{
+    return (uint64_t)epoch << STAMP_SEQUENCE_BITS;
+}
+
+/* The stamp of an epoch's first record. Partitions start apart, so that tokens seldom coincide. */
+static inline uint64_t stamp_opening(uint32_t epoch, uint32_t partition)
+{
+    return stamp_first(epoch) | (uint64_t)partition << 20;
+}
+
+/* A node keeps its slot for as long as it is listed. Sets of nodes are masks of slots. */
+#define STATE_SLOTS (2 * REPLICAS_MAX)
+#define NO_SLOT STATE_SLOTS /* its bit is in no mask */
+
+#define FOR_EACH_BIT(slot, mask)                                                       \
+    for (unsigned slot##_rest = (mask), slot; /* NOLINT(bugprone-macro-parentheses) */ \
+         slot##_rest && ((slot) = (unsigned)__builtin_ctz(slot##_rest), true);         \
+         slot##_rest &= slot##_rest - 1)
+
+static inline unsigned mask_count(unsigned mask)
+{
+    unsigned count = 0;
+    for (; mask; mask &= mask - 1)
+        count++;
+    return count;
+}
+
+enum state_phase {
+    PHASE_STABLE,
+    PHASE_LEARNING,
+    PHASE_JOINT,
+};
+
+/* The two sets of which a majority is needed. They are the same except in PHASE_JOINT. */
+struct voters {
+    uint16_t first, second;
+};
+
+struct state_record {
+    /* The stamp of the last record that changed what a read may answer, or began an epoch. */
+    uint64_t changed;
+    uint64_t horizon;    /* rows stamped below this are dead */
+    uint64_t tombstones; /* tombstones stamped below this are forgotten */
+    uint32_t flush_at_s; /* a delayed flush_all; 0 is none */
+    uint16_t owners, future;
+    uint8_t phase;
+    bool syncs;            /* an owner is away, so no write counts before its sync */
+    uint64_t born_ceiling; /* no offer born after this has been applied */
+    uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
+    uint64_t stamp;
+    uint64_t ring_version; /* of the placement that `future` follows */
+    /*
+     * Counts the changes of voters. One is committed before the next is made, so no state that
+     * descends from this one is more than one behind it. It is 0 while the founder is alone.
+     */
+    uint64_t configuration;
+    uint64_t shared_born; /* when the founder ceased to be alone */
+    uint64_t ids[STATE_SLOTS];
+};
+
+/* What every partition is before its first record. */
+struct state_record state_initial(uint64_t founder);
+unsigned state_slot(const struct state_record *state, uint64_t id);
+/* Starts, redirects or calls off a move towards `ids`. False if that is the plan already. */
+bool state_plan(struct state_record *state, const uint64_t *ids, unsigned count);
+/* Leaves only `owners` listed, and no move. */
+void state_conclude(struct state_record *state, unsigned owners);
+void state_encode(struct buffer *out, const struct state_record *state);
+bool state_decode(struct reader *in, struct state_record *state);
+/* A state as release 0.1 stored it. `lone` if the ring has one member. */
+bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone,
+                            struct state_record *state);
+
+static inline unsigned state_listed(const struct state_record *state)
+{
+    return state->owners | state->future;
+}
+
+static inline struct voters state_voters(const struct state_record *state)
+{
+    return (struct voters){state->owners,
+                           state->phase == PHASE_JOINT ? state->future : state->owners};
+}
+
+static inline unsigned voters_all(struct voters voters)
+{
+    return voters.first | voters.second;
+}
+
+static inline bool mask_majority(unsigned set, unsigned mask)
+{
+    return !(set & ~mask) || mask_count(set & mask) * 2 > mask_count(set);
+}
+
+static inline bool voters_agree(struct voters voters, unsigned mask)
+{
+    return mask_majority(voters.first, mask) &&
+           (voters.second == voters.first || mask_majority(voters.second, mask));
+}
+
+/* Whether `state` comes of a history that `other` has left behind, whatever their stamps. */
+static inline bool state_obsolete(const struct state_record *state,
+                                  const struct state_record *other)
+{
+    return state->configuration + 1 < other->configuration;
+}
+
+static inline bool state_supersedes(const struct state_record *state,
+                                    const struct state_record *other)
+{
+    return state_obsolete(other, state) ||
+           (state->stamp > other->stamp && !state_obsolete(state, other));
+}
+
+static inline bool state_keeps(const struct state_record *state, const struct row *row)
+{
+    return row->stamp >= state->horizon &&
+           (!(row->marks & ROW_TOMBSTONE) || row->stamp >= state->tombstones);
+}
+
+static inline bool state_flush_due(const struct state_record *state, uint32_t now_s)
+{
+    return state->flush_at_s && state->flush_at_s <= now_s;
+}
+
+#endif

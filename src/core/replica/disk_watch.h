@@ -1,0 +1,16 @@
+/*
+ * Tells when this node's disk has stalled: one write or sync of the journal, or a run of slow ones,
+ * has taken a second, or clients wait for a table that does not move. The node then hands its
+ * partitions over and the others stop counting on it, if they can do without it. It probes its disk
+ * until that has been quick for a while. It writes its own counts, and the node's status.
+ */
+#ifndef CORE_REPLICA_DISK_WATCH_H
+#define CORE_REPLICA_DISK_WATCH_H
+
+#include "core/shared/context.h"
+
+void disk_watch_open(struct node *node);
+void disk_watch_close(struct node *node);
+void disk_watch_tick(struct node *node);
+
+#endif

@@ -1,0 +1,96 @@
+#include "core/replica/status.h"
+
+#include "base/random.h"
+#include "core/protocol/control_messages.h"
+#include "core/replica/partition.h"
+#include "ring/ring.h"
+
+static void note_policy(struct node *node, const struct policy_rule *rule)
+{
+    bool leased = policy_reads_by_lease(rule->policy);
+    node->wants_leases |= leased;
+    node->self.leased_keys =
+        key_hash(node->self.leased_keys + leased, rule->prefix, rule->prefix_size);
+    node->shows_orphans |= rule->policy.degrade == DEGRADE_ALL ||
+                           (rule->policy.read_quorum != QUORUM_MAJORITY && !leased);
+}
+
+void status_open(struct node *node)
+{
+    node->self.incarnation = random_next(&node->random) | 1;
+    node->self.memory_only = node->config->memory_only;
+    note_policy(node, &(struct policy_rule){.policy = node->config->policy});
+    for (size_t i = 0; i < node->config->rule_count; i++)
+        note_policy(node, &node->config->rules[i]);
+}
+
+void status_send(const struct node *node, struct contact *to)
+{
+    const struct contact *self = &node->self;
+    message_send_status(to->peer, &(struct message_status){.incarnation = self->incarnation,
+                                                           .leased_keys = self->leased_keys,
+                                                           .room = self->room,
+                                                           .stopping = self->stopping,
+                                                           .stalled = self->stalled,
+                                                           .memory_only = self->memory_only,
+                                                           .shows_orphans = node->shows_orphans});
+}
+
+static enum room room_now(const struct node *node)
+{
+    if (!node->store || node->draining)
+        return ROOM_NONE;
+    enum room room = store_room(node->store);
+    if (room == ROOM_AMPLE)
+        return ROOM_AMPLE;
+    /* Under a limit the buffers are so small that the writes in flight can overfill them. */
+    if (store_excess_bytes(node->store) ||
+        (room == ROOM_NONE && !node->self.stalled && ring_all_evict(node->ring)))
+        return ROOM_EVICTING;
+    return room;
+}
+
+void status_update(struct node *node, bool force)
+{
+    enum room room = room_now(node);
+    if (room == node->self.room && !force)
+        return;
+    if (room < node->self.room || room == ROOM_FULL || force)
+        partitions_review_all(node);
+    node->self.room = room;
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        status_send(node, contact);
+}
+
+void status_set_stalled(struct node *node, bool stalled)
+{
+    node->self.stalled = stalled;
+    status_update(node, true);
+}
+
+void status_set_stopping(struct node *node)
+{
+    node->self.stopping = true;
+    if (node->partitions)
+        status_update(node, true);
+}
+
+bool status_on_status(struct node *node, const struct delivery *delivery)
+{
+    struct contact *from = delivery->from;
+    struct message_status status;
+    if (!message_decode_status(delivery->in, &status))
+        return false;
+    if (status.room < from->room || (status.room == ROOM_FULL) != (from->room == ROOM_FULL) ||
+        status.stopping != from->stopping || status.stalled != from->stalled)
+        partitions_review_all(node);
+    from->incarnation = status.incarnation;
+    from->leased_keys = status.leased_keys;
+    from->room = status.room;
+    from->stopping = status.stopping;
+    from->stalled = status.stalled;
+    from->memory_only = status.memory_only;
+    node->shows_orphans |= status.shows_orphans;
+    return true;
+}

@@ -1,0 +1,29 @@
+/* A message on its way to its handler. A handler `x_on_y` returns false only if it is malformed. */
+#ifndef CORE_SHARED_DELIVERY_H
+#define CORE_SHARED_DELIVERY_H
+
+#include "core/protocol/message.h"
+#include "core/shared/context.h"
+
+struct delivery {
+    struct contact *from;
+    struct reader *in;           /* for the message's decoder */
+    struct reader whole;         /* the body, unread */
+    struct store_key key;        /* of a keyed message */
+    struct partition *partition; /* of a message that starts with a key or a partition */
+    uint8_t type;
+};
+
+static inline struct message_key message_key_of(const struct store_key *key)
+{
+    return (struct message_key){key->bytes, key->size};
+}
+
+/*
+ * Delivers the message again once `key` is in RAM, unless its link has ended by then. Meanwhile it
+ * is counted in `count`, unless that is NULL.
+ */
+void delivery_defer(struct node *node, const struct delivery *delivery, const struct store_key *key,
+                    uint32_t *count);
+
+#endif

@@ -231,7 +231,8 @@ static bool timed_out(struct node *node, struct request *request)
     uint64_t now_us = node->now.steady_us;
     if (now_us - MAX(progress->started_us, progress->progressed_us) <= timeout_us)
         return false;
-    if (request_chained(request))
+    /* A stopping node renews nothing, so that it is done one timeout after the signal. */
+    if (request_chained(request) && !node->self.stopping)
         progress->progressed_us = pipelining_progressed_us(node, request->client);
     return now_us - progress->progressed_us > timeout_us || !progress->progressed_us;
 }

@@ -12,7 +12,8 @@
 #include "core/shared/continuation.h"
 #include "ring/ring.h"
 
-/* One eviction passes one row, or at most this part of a partition, however many are equally old.
+/*
+ * One eviction passes one row, or at most this part of a partition, however many are equally old.
  */
 #define EVICT_DIVISOR 5
 #define RENEW_BYTES (1u << 20)                 /* by one eviction in one tick */

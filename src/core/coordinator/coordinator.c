@@ -148,8 +148,10 @@ static bool doubt(struct node *node, struct request *request)
     progress->stage = STAGE_WAITING;
     if (must_not_repeat(request) && !progress->first_epoch)
         progress->first_epoch = progress->epoch;
-    /* An attempt that wrote nothing leaves no trace, and a retry would come after the requests
-     * behind it. */
+    /*
+     * An attempt that wrote nothing leaves no trace, and a retry would come after the requests
+     * behind it.
+     */
     if (progress->followed && progress->class != CLASS_BLIND) {
         request_fail(node, request, STATUS_NO_QUORUM);
         return false;

@@ -19,7 +19,8 @@ void coordinator_submit(struct node *node, struct request *request, request_done
 void coordinator_take_result(struct node *node, const struct message_result *message);
 bool coordinator_on_result(struct node *node, const struct delivery *delivery);
 bool coordinator_on_read_reply(struct node *node, const struct delivery *delivery);
-/* The key of the read with that tag, if this node's own row will be looked up when it is answered.
+/*
+ * The key of the read with that tag, if this node's own row will be looked up when it is answered.
  */
 bool coordinator_rereads(const struct node *node, uint64_t tag, struct store_key *key);
 /* Links or the time have changed: every request is looked at before this turn ends. */

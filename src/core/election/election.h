@@ -28,7 +28,8 @@ void election_note_primary(struct node *node, const struct partition *partition)
 void election_review(struct node *node, struct partition *partition);
 /* The last primary has named `candidate` to follow it. */
 void election_expect(struct node *node, struct partition *partition, struct contact *candidate);
-/* Ends the partition's primary, if it has one, and expects the successor that it was retiring for.
+/*
+ * Ends the partition's primary, if it has one, and expects the successor that it was retiring for.
  */
 void election_hand_over(struct node *node, struct partition *partition);
 bool election_on_campaign(struct node *node, const struct delivery *delivery);

@@ -37,8 +37,10 @@ static unsigned removed_half(const struct node *node, const struct state_record 
     return mask_count(removed) * 2 == mask_count(set) ? removed : 0;
 }
 
-/* A majority that has lost nothing elects; so do all that are not written off; so does half of a
- * set whose other half is removed. */
+/*
+ * A majority that has lost nothing elects; so do all that are not written off; so does half of a
+ * set whose other half is removed.
+ */
 static bool set_elects(const struct node *node, const struct state_record *state, unsigned set,
                        unsigned granted, unsigned filled)
 {
@@ -96,7 +98,8 @@ bool election_unopposed(const struct node *node, const struct partition *partiti
 static bool enough_members_answer(const struct node *node, const struct partition *partition)
 {
     unsigned members = ring_member_count(node->ring), up = ring_members_up(node->ring);
-    /* Its data is known to be old, and any single member may be the partition's only other owner.
+    /*
+     * Its data is known to be old, and any single member may be the partition's only other owner.
      */
     if (replica_rolled_back(partition))
         return up == members;

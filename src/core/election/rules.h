@@ -10,8 +10,10 @@
 unsigned election_written_off(const struct node *node, const struct state_record *state);
 /* The voters that still count. An empty set agrees to anything. */
 struct voters election_remaining_voters(const struct node *node, const struct state_record *state);
-/* Whether the slots in `granted`, of which `filled` have lost nothing, hold every acknowledged
- * write. */
+/*
+ * Whether the slots in `granted`, of which `filled` have lost nothing, hold every acknowledged
+ * write.
+ */
 bool election_elects(const struct node *node, const struct state_record *state, unsigned granted,
                      unsigned filled);
 /* How many live voters should stand before this node. */
@@ -22,10 +24,11 @@ unsigned election_betters(struct node *node, const struct partition *partition,
  * writes in flight in doubt. It lets the others go first, if they can do without it.
  */
 bool election_abstains(const struct node *node, const struct partition *partition);
-/* This node has not led the partition since its start, and by its own data needs nobody's vote. */
+/* Whether this node has not led the partition since its start, and by its own data needs nobody's
+ * vote. */
 bool election_unopposed(const struct node *node, const struct partition *partition,
                         const struct state_record *state);
-/* Everybody answers and nobody leads: those who know that they are voters may all be gone. */
+/* Whether to ask all members: nobody leads, and all who know that they vote may be gone. */
 bool election_may_probe(const struct node *node, const struct partition *partition);
 bool election_may_stand(struct node *node, const struct partition *partition,
                         const struct state_record *state);

@@ -1,4 +1,5 @@
-/* Hands each peer message to its handler, prefetching the keys of a batch first. It keeps no state.
+/*
+ * Hands each peer message to its handler, prefetching the keys of a batch first. It keeps no state.
  */
 #ifndef CORE_NODE_DISPATCH_H
 #define CORE_NODE_DISPATCH_H

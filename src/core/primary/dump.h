@@ -1,5 +1,7 @@
-/* VERB_SCAN at the primary: one piece of a partition's live rows, for dumps and backups. It only
- * reads. */
+/*
+ * VERB_SCAN at the primary: one piece of a partition's live rows, for dumps and backups. It only
+ * reads.
+ */
 #ifndef CORE_PRIMARY_DUMP_H
 #define CORE_PRIMARY_DUMP_H
 

@@ -133,7 +133,8 @@ static enum execute_step run_command(struct primary *primary, const struct propo
                                      enum command_class class, const struct row *current,
                                      const struct store_use *use)
 {
-    /* Its intent was broken: the client's later writes may have been seen, and this key read since.
+    /*
+     * Its intent was broken: the client's later writes may have been seen, and this key read since.
      */
     if (proposal->intent && !grants_intent_of(primary, proposal))
         return execute_refuse(primary, proposal, STATUS_NO_QUORUM);

@@ -18,8 +18,10 @@ void grants_close(struct node *node);
 /* Some intent may have reached its majority. */
 void grants_reconsider(struct node *node);
 bool grants_busy(const struct node *node);
-/* Takes an intent from a coordinator. Gives its verdict later, unless it returns false for a denial
- * at once. */
+/*
+ * Takes an intent from a coordinator. Gives its verdict later, unless it returns false for a denial
+ * at once.
+ */
 bool grants_ask(struct node *node, struct contact *from, uint32_t epoch, struct intent intent);
 bool grants_on_ask(struct node *node, const struct delivery *delivery);
 bool grants_on_received(struct node *node, const struct delivery *delivery);
@@ -32,8 +34,10 @@ struct intent *grants_intent_of(const struct primary *primary, const struct prop
  * command or a later one, it is the first such intent's, so that the client never waits for itself.
  */
 uint64_t grants_place(const struct primary *primary, const struct proposal *proposal);
-/* Removes an intent. Until a follower hears of it, that merely leaves the key's reads to the
- * primary. */
+/*
+ * Removes an intent. Until a follower hears of it, that merely leaves the key's reads to the
+ * primary.
+ */
 void grants_release(struct primary *primary, struct intent *intent);
 /* Removes the proposal's intent, which led to no write. */
 void grants_drop(struct primary *primary, const struct proposal *proposal);

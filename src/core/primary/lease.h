@@ -6,7 +6,7 @@
  * Followers support their primary: for LEASE_US from its asking, no successor that they elect will
  * commit. For as long as a majority does, the primary leases the partition to itself and to the
  * followers that are up to date, and a write under W=all waits for each holder or for its lease to
- * end. Every duration is counted by the asker from before it asked, and honoured by the giver for
+ * end. Every duration is counted by its holder from before it asked, and honoured by its giver for
  * longer.
  */
 #ifndef CORE_PRIMARY_LEASE_H

@@ -11,8 +11,10 @@
 
 void operations_open(struct node *node);
 void operations_close(struct node *node);
-/* Takes a command from a coordinator, on any node. True if it has run, and waits for its commit at
- * most. */
+/*
+ * Takes a command from a coordinator, on any node. True if it has run, and waits for its commit at
+ * most.
+ */
 bool operation_submit(struct node *node, struct contact *from, const struct store_key *key,
                       const struct message_forward *forward);
 bool operation_on_forward(struct node *node, const struct delivery *delivery);
@@ -25,8 +27,10 @@ void operation_rewrite(struct primary *primary, const struct store_key *key,
 void operation_review(struct primary *primary);
 /* Drops every waiting operation; with `tell`, its coordinator is redirected. */
 void operation_abandon(struct primary *primary, bool tell);
-/* Takes an elector's answer. Returns the partition if that shows its primary to be deposed, or
- * NULL. */
+/*
+ * Takes an elector's answer. Returns the partition if that shows its primary to be deposed, or
+ * NULL.
+ */
 struct partition *operation_take_fetched(struct node *node,
                                          const struct message_fetch_reply *reply);
 

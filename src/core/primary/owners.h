@@ -12,11 +12,14 @@
 void owners_propose(struct primary *primary, const struct state_record *state, bool changes_reads);
 /* Takes the next step towards the ring's placement. False if none is due. */
 bool owners_move(struct primary *primary);
-/* Proposes a record if an owner has gone away or come back, or has room again. False if none has.
+/*
+ * Proposes a record if an owner has gone away or come back, or has room again. False if none has.
  */
 bool owners_refresh(struct primary *primary);
-/* Whether the owners are those that the ring wants, and all that can be are attached and up to
- * date. */
+/*
+ * Whether the owners are those that the ring wants, and all that can be are attached and up to
+ * date.
+ */
 bool owners_at_rest(const struct primary *primary);
 
 #endif

@@ -177,8 +177,10 @@ unsigned primary_durably_up_to_date(const struct primary *primary, uint64_t offs
 unsigned primary_working(const struct primary *primary);
 /* Whether this node is unfit to lead, and a majority is fit without it. */
 bool primary_should_yield(const struct primary *primary);
-/* ROOM_AMPLE, ROOM_FULL or ROOM_BACKLOGGED, for enough owners to make a majority and
- * `write_quorum`. */
+/*
+ * ROOM_AMPLE, ROOM_FULL or ROOM_BACKLOGGED, for enough owners to make a majority and
+ * `write_quorum`.
+ */
 enum room primary_room_for(const struct primary *primary, unsigned write_quorum);
 /* The followers that are full, if a row can do without them. */
 unsigned primary_spared(const struct primary *primary, unsigned write_quorum);

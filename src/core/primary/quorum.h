@@ -17,7 +17,7 @@ unsigned quorum_received(const struct primary *primary, uint64_t offset);
 bool quorum_covered(const struct primary *primary, unsigned slots);
 /* False if the oldest entry needs a follower that is gone. */
 bool quorum_possible(const struct primary *primary);
-/* An owner that has been attached in this epoch has given up its lease. */
+/* Whether a lease of an earlier epoch may still be used. An attached owner has given its up. */
 bool quorum_old_leases_may_last(const struct primary *primary);
 
 #endif

@@ -46,11 +46,13 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
 /* Writes a row that no client asked for, under a fresh stamp. NULL writes a tombstone. */
 void replicate_rewrite(struct primary *primary, const struct store_key *key, const struct row *row,
                        uint64_t tombstone_born, struct primary_reply reply);
-/* Stamps and writes the state, and attaches the slots in `attach` with it. */
+/* Stamps and writes the state, and attaches the slots in `attach_slots` with it. */
 void replicate_state(struct primary *primary, struct state_record state, bool changes_reads,
                      unsigned attach_slots, struct primary_reply reply);
-/* Streams the request id of a refused set, so that no later primary runs it after the client's
- * next. */
+/*
+ * Streams the request id of a refused set, so that no later primary runs it after the client's
+ * next.
+ */
 void replicate_refusal(struct primary *primary, struct primary_reply reply);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void replicate_wait(struct primary *primary, bool confirmed, struct primary_reply reply);

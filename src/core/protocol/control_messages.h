@@ -1,5 +1,4 @@
-/* The messages about nodes and about who leads: status, routes, elections, leases. See message.h.
- */
+/* The messages of status, routes, elections and leases. See message.h. */
 #ifndef CORE_PROTOCOL_CONTROL_MESSAGES_H
 #define CORE_PROTOCOL_CONTROL_MESSAGES_H
 
@@ -16,7 +15,8 @@ struct message_status {
 
 #define RUN_MAX (UINT64_MAX >> 1)
 
-/* run:8 synced:8. A POSITION is the sender's own, and REMEMBERED the last that the receiver gave.
+/*
+ * run:8 synced:8. A POSITION is the sender's own, and REMEMBERED the last that the receiver gave.
  */
 struct message_position {
     uint64_t run, synced;
@@ -45,7 +45,7 @@ struct message_vote {
 
 /* asked_us:8 wants_leases:1 */
 struct message_lease_ask {
-    uint64_t asked_us; /* by the asker's clock */
+    uint64_t asked_us; /* by the sender's clock */
     bool wants_leases; /* besides support for the partitions that it leads */
 };
 

@@ -55,7 +55,7 @@ struct message_copies {
 
 /* p horizon:8 below:8 uses:1 */
 struct message_evict {
-    uint64_t horizon; /* that the asker knows; an ask from before the last eviction is dropped */
+    uint64_t horizon; /* that the sender knows; an ask from before the last eviction is dropped */
     uint64_t below;   /* rows under this stamp may go; 0 for a purge of the dead */
     uint8_t uses;     /* that it takes to stay */
 };

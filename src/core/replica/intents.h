@@ -41,13 +41,14 @@ void intents_add(struct node *node, struct partition *partition, const struct in
 /* NULL unless it has the intent of that very attempt. */
 struct intent *intents_find_attempt(const struct partition *partition, uint64_t origin,
                                     uint64_t tag, uint8_t attempt);
-/* The request id's write has come. */
+/* Removes the intent of a request whose write has come. */
 void intents_fulfil(struct partition *partition, const struct request_id *id);
 /* Replaces the partition's intents with an encoded list; an empty reader is an empty list. */
 void intents_replace(struct node *node, struct partition *partition, struct reader list);
 /* A place after that of every intent and command so far. */
 uint64_t intents_next_place(struct partition *partition);
-/* Whether one on `key`, or on any if that is empty, has an earlier place. Those become `awaited`.
+/*
+ * Whether one on `key`, or on any if that is empty, has an earlier place. Those become `awaited`.
  */
 bool intents_precede(struct partition *partition, const struct store_key *key, uint64_t place);
 bool intents_on_intent(struct node *node, const struct delivery *delivery);

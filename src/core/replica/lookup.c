@@ -15,8 +15,10 @@ bool lookup_may_answer(const struct node *node, const struct store_key *key, uin
         return false;
     if (changed == READ_ANY_STATE)
         return replica_up_to_date(partition);
-    /* It may have missed an intent. Once all that it may have missed has committed, that cannot
-     * matter. */
+    /*
+     * It may have missed an intent. Once all that it may have missed has committed, that cannot
+     * matter.
+     */
     return state->changed == changed &&
            MAX(changed, partition->replica.missed_below) <= partition->replica.committed &&
            !intents_on(partition, key->hash);

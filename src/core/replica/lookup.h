@@ -7,7 +7,8 @@
 
 /* Whether this replica's row may count in a quorum read under the state record `changed`. */
 bool lookup_may_answer(const struct node *node, const struct store_key *key, uint64_t changed);
-/* Read repair: a replica that is catching up, and is shown a later stamp, asks for that key first.
+/*
+ * Read repair: a replica that is catching up, and is shown a later stamp, asks for that key first.
  */
 void lookup_repair(struct node *node, const struct partition *partition,
                    const struct store_key *key);

@@ -38,7 +38,8 @@ bool node_record_load(struct node *node, bool *lost_unsynced);
 bool node_record_may_support(struct node *node);
 /* A draining node takes no row, so once this is synced it has lost nothing. */
 void node_record_save_last(struct node *node);
-/* Renews the stored time if that is due, in one write with the turn's rows. Idle, it writes none.
+/*
+ * Renews the stored time if that is due, in one write with the turn's rows. Idle, it writes none.
  */
 void node_record_keep_time(struct node *node);
 

@@ -51,7 +51,8 @@ bool positions_greeted(struct node *node, struct contact *from,
 
 void positions_announce(struct node *node, struct contact *to)
 {
-    /* What the contact remembers may prove a rollback. Nothing replaces it until the run is stored.
+    /*
+     * What the contact remembers may prove a rollback. Nothing replaces it until the run is stored.
      */
     uint64_t position = MIN(store_progress(node->store)->synced, node->record->relied);
     bool replicates = to->to.barrier || to->from.acked_written || to->from.unwritten.count;

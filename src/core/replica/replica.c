@@ -5,13 +5,6 @@
 #include "core/replica/node_record.h"
 #include "ring/ring.h"
 
-/*
- * Stored for a partition:  version:1 promised:4 standing:1 state
- * Stored for the node:     version:1 boot_id:8 loose:1 vouches:1 running:1 time_mark runs
- * Version 1 has a shorter state, and ends the node's record after `vouches`.
- */
-#define STORED_VERSION 2
-
 /* Stored:  version:1 promised:4 standing:1 state. Version 1 has a shorter state. */
 enum replica_standing {
     STANDING_BEHIND,

@@ -22,7 +22,8 @@ void route_know(struct node *node, struct partition *partition, const struct sta
 void route_lose(struct node *node, struct partition *partition);
 /* Keeps `leaderless_since_us`. */
 void route_review(const struct node *node, struct partition *partition);
-/* The epochs and stamps that it has heard of are of another history, and say nothing of this one.
+/*
+ * The epochs and stamps that it has heard of are of another history, and say nothing of this one.
  */
 void route_forget_history(struct partition *partition);
 /* The same, and forgets the primary too. */

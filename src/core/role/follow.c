@@ -43,7 +43,8 @@ bool follow_on_state(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-/* Applies a committed state's floors, or gives the partition up if the state leaves this node out.
+/*
+ * Applies a committed state's floors, or gives the partition up if the state leaves this node out.
  */
 static void conform(struct node *node, struct partition *partition,
                     const struct state_record *state)

@@ -162,8 +162,10 @@ static void judge_reads(struct admission *admission, double p99_us, double secon
 {
     double used = admission->used_in_sample;
     bool quiet = used <= ADMISSION_SLICES_MIN * seconds + 2;
-    /* Work at the floor may be the cause. But so may the foreground itself, so this counts a
-     * little. */
+    /*
+     * Work at the floor may be the cause. But so may the foreground itself, so this counts a
+     * little.
+     */
     bool suspect = admission->refused_in_sample && p99_us > admission->quiet_us;
     if (quiet)
         learn_quiet(admission, p99_us, suspect ? 1.0 / 48 : 1.0 / 8);

@@ -71,8 +71,10 @@ static inline bool contact_unfit(const struct contact *contact)
     return contact->stalled || contact->room == ROOM_FULL;
 }
 
-/* Whether a node can follow a stream. Writers wait for a voter that is short of space, or are
- * refused; a future owner drops out instead. */
+/*
+ * Whether a node can follow a stream. Writers wait for a voter that is short of space, or are
+ * refused; a future owner drops out instead.
+ */
 static inline bool room_follows(enum room room, bool voter)
 {
     return room != ROOM_NONE && (voter || (room != ROOM_FULL && room != ROOM_EVICTING));

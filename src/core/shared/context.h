@@ -24,7 +24,8 @@ struct node {
     struct store *store; /* NULL on a router */
     struct admission *admission;
     struct ring_identity identity;
-    /* The one call upwards that all parts share: handles messages as if `from` had just sent them.
+    /*
+     * The one call upwards that all parts share: handles messages as if `from` had just sent them.
      */
     bool (*dispatch)(struct node *node, struct contact *from, struct message *messages,
                      size_t count);

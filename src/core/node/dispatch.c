@@ -173,13 +173,14 @@ static bool dispatch_batch(struct node *node, struct contact *from, struct messa
         deliveries[i].whole = messages[i].body;
         deliveries[i].type = messages[i].type;
         deliveries[i].key.size = 0;
+        deliveries[i].partition = NULL;
         if (!prepare(node, &deliveries[i]))
             return false;
     }
     for (size_t i = 0; i < count; i++) {
         if (deliveries[i].key.size) {
             primaries_prefetch(node, deliveries[i].key.hash);
-        } else if (deliveries[i].type >= MESSAGE_INTENT_ASK &&
+        } else if (deliveries[i].partition && deliveries[i].type >= MESSAGE_INTENT_ASK &&
                    deliveries[i].type <= MESSAGE_VERDICT) {
             intents_prefetch(deliveries[i].partition);
             primary_prefetch(deliveries[i].partition->primary);

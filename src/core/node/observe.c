@@ -98,18 +98,26 @@ static bool set_survives(unsigned set, unsigned up, unsigned removed)
            (mask_count(set & removed) * 2 == mask_count(set) && !(set & ~removed & ~up));
 }
 
+/* For a node that has never heard who owns the partition, and so goes by the placement. */
+static bool placement_needs(const struct node *node, const struct partition *partition, uint64_t id)
+{
+    /* It is an owner without a copy, and no other would say so. */
+    if (partition_rank(node, partition, node->identity.self) < REPLICAS_MAX &&
+        partition_rank(node, partition, id) < REPLICAS_MAX)
+        return true;
+    /* Any owner that answers will speak for the partition. */
+    uint64_t ids[REPLICAS_MAX];
+    unsigned count = ring_preference(node->ring, partition->index, ids, node->identity.replicas);
+    while (count && !answers(node, ids[count - 1]))
+        count--;
+    return !count;
+}
+
 bool observe_needs(const struct node *node, const struct partition *partition, uint64_t id)
 {
     const struct state_record *state = partition_latest_state(partition);
-    if (!state->stamp) {
-        /* It has never heard who owns this one. Any owner that answers will speak for it. */
-        uint64_t ids[REPLICAS_MAX];
-        unsigned count =
-            ring_preference(node->ring, partition->index, ids, node->identity.replicas);
-        while (count && !answers(node, ids[count - 1]))
-            count--;
-        return !count;
-    }
+    if (!state->stamp)
+        return placement_needs(node, partition, id);
     struct voters voters = state_voters(state);
     unsigned up = 0, removed = voters_all(voters) & 1u << state_slot(state, id);
     if (!removed)
@@ -118,6 +126,7 @@ bool observe_needs(const struct node *node, const struct partition *partition, u
         up |= (unsigned)answers(node, state->ids[slot]) << slot;
         removed |= (unsigned)ring_removed(node->ring, state->ids[slot]) << slot;
     }
-    return (partition->replica.voter && !replica_filled(partition)) ||
-           !set_survives(voters.first, up, removed) || !set_survives(voters.second, up, removed);
+    bool votes = voters_all(voters) & 1u << state_slot(state, node->identity.self);
+    return (votes && !replica_filled(partition)) || !set_survives(voters.first, up, removed) ||
+           !set_survives(voters.second, up, removed);
 }

@@ -140,6 +140,30 @@ const char *health_tombstones(struct world *world)
     return NULL;
 }
 
+static void trace_partition(const struct machine *machine, uint32_t partition)
+{
+    const struct world *world = machine->world;
+    struct node_partition view;
+    node_partition(machine->node, partition, &view);
+    if (!world_traces(world, TRACE_EVENTS))
+        return;
+    printf("%s knows partition %u at epoch %u%s%s%s, on", machine->name, partition, view.epoch,
+           view.primary ? "" : ", leaderless", view.moving ? ", moving" : "",
+           view.voter ? ", as a voter" : "");
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (lists(view.owners, view.owner_count, world->machines[i]->id))
+            printf(" %s", world->machines[i]->name);
+    putchar('\n');
+}
+
+void health_trace(const struct world *world)
+{
+    for (uint32_t partition = 0; partition < world->settings.partitions; partition++)
+        for (unsigned i = 0; i < world->machine_count; i++)
+            if (world->machines[i]->node && node_joined(world->machines[i]->node))
+                trace_partition(world->machines[i], partition);
+}
+
 uint64_t health_owners(const struct world *world, uint32_t partition)
 {
     uint64_t ids[REPLICAS_MAX];

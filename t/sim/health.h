@@ -14,5 +14,7 @@ const char *health_tombstones(struct world *world);
 uint64_t health_owners(const struct world *world, uint32_t partition);
 /* Whether its node has joined, and hears every member. */
 bool health_linked(const struct machine *machine);
+/* Traces what each node knows of each partition, to explain a ring that does not heal. */
+void health_trace(const struct world *world);
 
 #endif

@@ -73,8 +73,10 @@ static void heal_and_judge(struct world *world)
     world_await(world, health_diverged, "the replicas agree");
     if (world->settings.tombstones)
         world_await(world, health_tombstones, "the tombstones are collected");
-    if (world->failed)
+    if (world->failed) {
+        health_trace(world);
         return;
+    }
     world->expectation = (struct expectation){.all_succeed = true};
     clients_finish(world);
     if (!world->failed && !history_check(&world->history, stdout))

@@ -78,7 +78,7 @@ static bool dial_member(struct links *links, const struct member *member)
     struct member_link *state = member->link;
     uint64_t backoff_max_us = dial_backoff_max_us(links);
     struct link *attempt = state->dialer.link;
-    if (attempt && !attempt->greeted && local->awake_us - attempt->heard_us >= backoff_max_us) {
+    if (attempt && local->awake_us - attempt->heard_us >= backoff_max_us) {
         link_release_dialer(attempt);
         state->dialer.due_us = local->awake_us;
     }

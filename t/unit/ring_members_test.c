@@ -194,9 +194,12 @@ static void a_leave_waits_for_partitions_and_hints(void **state)
     n[3].report = (struct ring_report){.hints = 1};
     rig_run(*state, 3000);
     assert_true(rig_agrees(*state, 4));
+    n[3].report = (struct ring_report){.leaderless = true};
+    rig_run(*state, 3000);
+    assert_true(rig_agrees(*state, 4));
 
     /* It crashes with the end of its leave saved, and nobody told. */
-    n[3].report.hints = 0;
+    n[3].report.leaderless = false;
     n[3].side = 1;
     rig_run(*state, 2000);
     assert_false(ring_has_left(n[3].ring));

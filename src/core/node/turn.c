@@ -56,6 +56,7 @@ static void report(struct node *node)
             .partitions_owned = (uint32_t)metrics.partitions_owned,
             .partitions_led = (uint32_t)metrics.partitions_led,
             .partitions_unsettled = MAX(metrics.partitions_behind, metrics.partitions_moving),
+            .leaderless = metrics.partitions_leaderless,
             .items = stored.curr_items,
             .bytes = stored.bytes,
             .faults =

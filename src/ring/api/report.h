@@ -2,6 +2,7 @@
 #ifndef RING_API_REPORT_H
 #define RING_API_REPORT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* What is wrong with a member that answers. With any of these, the others cannot rely on it. */
@@ -19,6 +20,7 @@ struct ring_report {
     uint64_t items, bytes;
     uint64_t hints;  /* that it still has to deliver */
     uint32_t faults; /* of enum member_fault */
+    bool leaderless; /* it knows no primary for some partition; not sent */
 };
 
 #endif

@@ -104,10 +104,15 @@ void membership_apply(struct membership *membership)
     dial_tick(links);
 }
 
+/*
+ * A partition without a primary may still need the leaver's vote: the state that dropped it may be
+ * one that it alone has stored.
+ */
 static void finish_leave(struct membership *membership)
 {
     const struct ring_local *local = membership->local;
-    if (!local->reported || local->report.partitions_owned || local->report.hints)
+    if (!local->reported || local->report.partitions_owned || local->report.hints ||
+        local->report.leaderless)
         return;
     if (!membership->empty_since_us)
         membership->empty_since_us = local->awake_us;

@@ -27,23 +27,23 @@ static void do_something(struct rig *rig, bool crashes, bool swaps)
 {
     struct rig_node *node = any_node(rig), *other = any_node(rig);
     struct peer *peer = node->joined ? ring_peer(node->ring, other->id) : NULL;
-    uint64_t selection = random_below(&rig->random, 12);
+    uint64_t choice = random_below(&rig->random, 12);
     if (!node->ring) {
-        node->config.weight_milli = selection ? node->config.weight_milli : 1500;
+        node->config.weight_milli = choice ? node->config.weight_milli : 1500;
         rig_start(node);
-    } else if (selection == 0 && crashes) {
+    } else if (choice == 0 && crashes) {
         rig_crash(node, random_below(&rig->random, 2));
-    } else if (selection == 1) {
+    } else if (choice == 1) {
         node->side = !node->side;
-    } else if (selection == 2) {
+    } else if (choice == 2) {
         node->frozen = !node->frozen;
-    } else if (selection == 3 && swaps && node->disk.size && other->disk.size) {
+    } else if (choice == 3 && swaps && node->disk.size && other->disk.size) {
         /* An empty node would take the place of the member whose address it is given. */
         swap_addresses(node, other);
-    } else if (selection == 4 && peer) {
+    } else if (choice == 4 && peer) {
         rig_disconnect(peer);
     } else if (peer) {
-        rig_send(node, other, random_below(&rig->random, 300), selection % 2);
+        rig_send(node, other, random_below(&rig->random, 300), choice % 2);
     }
 }
 

@@ -25,8 +25,8 @@
 #define CALLER_BYTES_MAX (32u << 20)
 #define READ_BYTES (256u << 10)
 
-struct caller {
-    LIST_ENTRY(caller) in_control;
+struct control_caller {
+    LIST_ENTRY(control_caller) in_control;
     LIST_HEAD(, control_job) jobs;
     struct control *control;
     struct bufferevent *socket; /* NULL once it has hung up */
@@ -36,7 +36,7 @@ struct caller {
 };
 
 struct control {
-    LIST_HEAD(, caller) callers;
+    LIST_HEAD(, control_caller) callers;
     struct daemon *daemon;
     struct evconnlistener *listener;
     int directory;
@@ -44,9 +44,9 @@ struct control {
     uint32_t serial;
 };
 
-static void serve(struct caller *caller);
+static void serve(struct control_caller *caller);
 
-static void send_frame(struct caller *caller, enum control_type type, uint16_t tag,
+static void send_frame(struct control_caller *caller, enum control_type type, uint16_t tag,
                        const void *body, size_t size)
 {
     struct buffer header = {0};
@@ -69,7 +69,7 @@ static void job_free(struct control_job *job)
     free(job);
 }
 
-static void caller_free(struct caller *caller)
+static void caller_free(struct control_caller *caller)
 {
     for (struct control_job *job = LIST_FIRST(&caller->jobs), *next; job; job = next) {
         next = LIST_NEXT(job, in_caller);
@@ -82,7 +82,7 @@ static void caller_free(struct caller *caller)
     free(caller);
 }
 
-static void hang_up(struct caller *caller)
+static void hang_up(struct control_caller *caller)
 {
     if (caller->socket)
         bufferevent_free(caller->socket);
@@ -97,7 +97,7 @@ static void on_job_ended(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct control_job *job = context;
-    struct caller *caller = job->caller;
+    struct control_caller *caller = job->caller;
     if (caller->socket)
         send_frame(caller, job->type, job->tag, job->reply.bytes, job->reply.size);
     job_free(job);
@@ -107,7 +107,8 @@ static void on_job_ended(evutil_socket_t unused, short what, void *context)
         hang_up(caller);
 }
 
-static void start_job(struct caller *caller, struct control_header header, struct evbuffer *input)
+static void start_job(struct control_caller *caller, struct control_header header,
+                      struct evbuffer *input)
 {
     struct control_job *job = must_calloc(1, sizeof *job);
     job->caller = caller;
@@ -126,20 +127,20 @@ static void start_job(struct caller *caller, struct control_header header, struc
     control_job_start(job);
 }
 
-static void refuse_caller(struct caller *caller, const char *reason)
+static void refuse_caller(struct control_caller *caller, const char *reason)
 {
     send_frame(caller, CONTROL_REFUSED, 0, reason, strlen(reason));
     caller->refused = true;
 }
 
-static bool has_room(const struct caller *caller)
+static bool has_room(const struct control_caller *caller)
 {
     size_t unsent = evbuffer_get_length(bufferevent_get_output(caller->socket));
     return !caller->refused && caller->job_count < CALLER_JOBS_MAX &&
            caller->job_bytes + unsent < CALLER_BYTES_MAX;
 }
 
-static void serve(struct caller *caller)
+static void serve(struct control_caller *caller)
 {
     struct evbuffer *input = bufferevent_get_input(caller->socket);
     uint8_t bytes[CONTROL_HEADER_BYTES];
@@ -170,7 +171,7 @@ static void on_readable(struct bufferevent *socket, void *context)
 static void on_all_sent(struct bufferevent *socket, void *context)
 {
     (void)socket;
-    struct caller *caller = context;
+    struct control_caller *caller = context;
     if (caller->refused)
         hang_up(caller);
     else
@@ -188,7 +189,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t descrip
 {
     (void)listener, (void)address, (void)size;
     struct control *control = context;
-    struct caller *caller = must_calloc(1, sizeof *caller);
+    struct control_caller *caller = must_calloc(1, sizeof *caller);
     caller->control = control;
     caller->session.daemon = control->daemon;
     caller->session.client = ++control->serial;
@@ -226,7 +227,7 @@ struct control *control_open(struct daemon *daemon)
 }
 
 /* The loop has ended, so this writes by itself, as much as the socket takes. */
-static void announce_left(struct caller *caller)
+static void announce_left(struct control_caller *caller)
 {
     send_frame(caller, CONTROL_LEFT, 0, NULL, 0);
     struct evbuffer *output = bufferevent_get_output(caller->socket);
@@ -238,7 +239,8 @@ void control_close(struct control *control)
 {
     if (!control)
         return;
-    for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
+    for (struct control_caller *caller = LIST_FIRST(&control->callers), *next; caller;
+         caller = next) {
         next = LIST_NEXT(caller, in_control);
         if (caller->socket && control->daemon->left)
             announce_left(caller);

@@ -7,7 +7,7 @@
 
 #define CALL_MAX_BYTES 4096
 
-struct call {
+struct control_request {
     struct control_session *session;
     struct node *node;
     const char *target; /* the node that it names */
@@ -15,38 +15,38 @@ struct call {
     const char *refusal; /* set by a call that returns NULL */
 };
 
-static json_t *call_status(struct call *call)
+static json_t *call_status(struct control_request *call)
 {
     return report_status(call->session->daemon, call->node);
 }
 
-static json_t *call_ring(struct call *call)
+static json_t *call_ring(struct control_request *call)
 {
     return report_ring(call->node);
 }
 
-static json_t *call_hot_keys(struct call *call)
+static json_t *call_hot_keys(struct control_request *call)
 {
     return report_hot_keys(call->session->daemon->clients);
 }
 
-static json_t *call_losses(struct call *call)
+static json_t *call_losses(struct control_request *call)
 {
     return report_losses(call->node);
 }
 
-static json_t *call_saved(struct call *call)
+static json_t *call_saved(struct control_request *call)
 {
     return json_pack("{sb}", "saved", ring_changes_saved(node_ring(call->node)));
 }
 
-static json_t *call_repair(struct call *call)
+static json_t *call_repair(struct control_request *call)
 {
     node_repair(call->node);
     return json_object();
 }
 
-static json_t *call_hold(struct call *call)
+static json_t *call_hold(struct control_request *call)
 {
     if (call->session->holds_tombstones) {
         call->refusal = "this connection holds tombstones already";
@@ -66,20 +66,20 @@ static json_t *call_hold(struct call *call)
                      (json_int_t)value_max_bytes);
 }
 
-static bool accepted(struct call *call, enum ring_verdict verdict)
+static bool accepted(struct control_request *call, enum ring_verdict verdict)
 {
     if (verdict != RING_ACCEPTED)
         call->refusal = ring_verdict_text(verdict);
     return verdict == RING_ACCEPTED;
 }
 
-static json_t *call_leave(struct call *call)
+static json_t *call_leave(struct control_request *call)
 {
     return accepted(call, ring_leave(node_ring(call->node), call->force)) ? json_object() : NULL;
 }
 
 /* While the members are being polled, the answer asks the caller to call again. */
-static json_t *take_out(struct call *call,
+static json_t *take_out(struct control_request *call,
                         enum ring_verdict (*change)(struct ring *, uint64_t id, bool force))
 {
     struct ring *ring = node_ring(call->node);
@@ -92,12 +92,12 @@ static json_t *take_out(struct call *call,
     return accepted(call, verdict) ? report_name(ring, id) : NULL;
 }
 
-static json_t *call_remove(struct call *call)
+static json_t *call_remove(struct control_request *call)
 {
     return take_out(call, ring_remove);
 }
 
-static json_t *call_replace(struct call *call)
+static json_t *call_replace(struct control_request *call)
 {
     /* At the old node's address, this one has done it by itself. */
     const struct ring *ring = node_ring(call->node);
@@ -120,19 +120,19 @@ static enum ring_verdict write_off(struct ring *ring, uint64_t id, bool force)
     return ring_write_off(ring, id);
 }
 
-static json_t *call_may_write_off(struct call *call)
+static json_t *call_may_write_off(struct control_request *call)
 {
     return take_out(call, may_write_off);
 }
 
-static json_t *call_write_off(struct call *call)
+static json_t *call_write_off(struct control_request *call)
 {
     return take_out(call, write_off);
 }
 
 static const struct control_handler {
     const char *name;
-    json_t *(*run)(struct call *call);
+    json_t *(*run)(struct control_request *call);
     bool before_joining;
 } handlers[] = {
     {"status", call_status, true},        {"hot-keys", call_hot_keys, true},
@@ -143,7 +143,7 @@ static const struct control_handler {
     {"write-off", call_write_off, false}, {"may-write-off", call_may_write_off, false},
 };
 
-static json_t *dispatch(struct call *call, const char *name)
+static json_t *dispatch(struct control_request *call, const char *name)
 {
     for (const struct control_handler *each = handlers; each < handlers + COUNT_OF(handlers);
          each++) {
@@ -158,10 +158,10 @@ static json_t *dispatch(struct call *call, const char *name)
 
 void control_call(struct control_job *job, struct node *node)
 {
-    struct call call = {.session = job->session,
-                        .node = node,
-                        .target = "",
-                        .refusal = "this node does not know that request"};
+    struct control_request call = {.session = job->session,
+                                   .node = node,
+                                   .target = "",
+                                   .refusal = "this node does not know that request"};
     json_t *request = NULL;
     if (job->request.size <= CALL_MAX_BYTES)
         request = json_loadb((const char *)job->request.bytes, job->request.size, 0, NULL);

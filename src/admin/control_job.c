@@ -47,7 +47,7 @@ static void start_locate(struct control_job *job, struct node *node)
 struct control_batch {
     struct control_job *job;
     size_t pending;
-    struct batch_entry {
+    struct control_batch_entry {
         struct submission submission;
         struct control_batch *batch;
     } entries[];
@@ -65,7 +65,7 @@ static struct control_batch *batch_new(struct control_job *job, size_t room)
 static struct request *batch_add(struct control_batch *batch, struct command command,
                                  void (*complete)(struct submission *, const struct result *))
 {
-    struct batch_entry *entry = &batch->entries[batch->pending++];
+    struct control_batch_entry *entry = &batch->entries[batch->pending++];
     entry->batch = batch;
     entry->submission.complete = complete;
     entry->submission.request.command = command;
@@ -76,7 +76,8 @@ static struct request *batch_add(struct control_batch *batch, struct command com
 
 static void on_scanned(struct submission *submission, const struct result *result)
 {
-    struct control_job *job = CONTAINER_OF(submission, struct batch_entry, submission)->batch->job;
+    struct control_job *job =
+        CONTAINER_OF(submission, struct control_batch_entry, submission)->batch->job;
     buffer_put_u8(&job->reply, result->status);
     buffer_put_u64(&job->reply, result->number);
     if (result->status == STATUS_OK)
@@ -99,7 +100,8 @@ static void start_scan(struct control_job *job, struct node *node)
 
 static void on_offered(struct submission *submission, const struct result *result)
 {
-    struct batch_entry *entry = CONTAINER_OF(submission, struct batch_entry, submission);
+    struct control_batch_entry *entry =
+        CONTAINER_OF(submission, struct control_batch_entry, submission);
     struct control_batch *batch = entry->batch;
     batch->job->reply.bytes[entry - batch->entries] = result->status;
     if (--batch->pending == 0)

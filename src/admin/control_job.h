@@ -21,7 +21,7 @@ struct control_job {
 
     /* The connection's. */
     LIST_ENTRY(control_job) in_caller;
-    struct caller *caller;
+    struct control_caller *caller;
     uint16_t tag;
 };
 

@@ -17,7 +17,7 @@ struct discovery_name {
     struct address given, numeric;
 };
 
-struct names {
+struct discovery_names {
     struct discovery *discovery;
     struct discovery_name *items;
     size_t count;
@@ -31,17 +31,17 @@ struct discovery {
     atomic_bool asked;
 
     pthread_mutex_t mutex;
-    struct names known;
+    struct discovery_names known;
     struct buffer listed; /* the nodes of the last reply */
     uint64_t listed_version;
 };
 
 /* The members that new clients should use. */
-static struct names names_of(const struct ring *ring)
+static struct discovery_names names_of(const struct ring *ring)
 {
     size_t count;
     struct ring_member *members = ring_members(ring, false, &count);
-    struct names names = {.items = must_calloc(count, sizeof *names.items)};
+    struct discovery_names names = {.items = must_calloc(count, sizeof *names.items)};
     for (size_t i = 0; i < count; i++) {
         struct discovery_name *name = &names.items[names.count];
         if (members[i].state == MEMBER_ACTIVE &&
@@ -54,7 +54,7 @@ static struct names names_of(const struct ring *ring)
     return names;
 }
 
-static const char *numeric_host(const struct names *known, const char *host)
+static const char *numeric_host(const struct discovery_names *known, const char *host)
 {
     for (size_t i = 0; i < known->count; i++)
         if (strcmp(known->items[i].given.host, host) == 0)
@@ -80,18 +80,18 @@ static void resolve_name(struct discovery_name *name)
 
 static void resolve(void *context)
 {
-    struct names *names = context;
+    struct discovery_names *names = context;
     for (size_t i = 0; i < names->count; i++)
         resolve_name(&names->items[i]);
 }
 
 static void resolved(void *context)
 {
-    struct names *names = context;
+    struct discovery_names *names = context;
     struct discovery *discovery = names->discovery;
     discovery->resolver = NULL;
     pthread_mutex_lock(&discovery->mutex);
-    struct names old = discovery->known;
+    struct discovery_names old = discovery->known;
     discovery->known = *names;
     pthread_mutex_unlock(&discovery->mutex);
     *names = old;
@@ -99,7 +99,7 @@ static void resolved(void *context)
 
 static void names_free(void *context)
 {
-    struct names *names = context;
+    struct discovery_names *names = context;
     free(names->items);
     free(names);
 }
@@ -113,7 +113,7 @@ void discovery_tick(struct discovery *discovery, const struct ring *ring)
     discovery->version = ring_version(ring);
     discovery->resolved_us = now_us;
     discovery->asked = false;
-    struct names *names = must_malloc(sizeof *names);
+    struct discovery_names *names = must_malloc(sizeof *names);
     *names = names_of(ring);
     names->discovery = discovery;
     /* A name that fails to resolve keeps its last address. Only this thread changes `known`. */
@@ -142,7 +142,7 @@ void discovery_reply(struct discovery *discovery, struct proto_writer *writer,
                      const struct proto_context *context)
 {
     const struct ring *ring = node_ring(turns_share(discovery->turns));
-    struct names names = names_of(ring);
+    struct discovery_names names = names_of(ring);
     uint64_t version =
         names.count ? ring_version(ring) + ring_time_us(ring, instant_now()) / SECOND_US : 0;
     turns_unshare(discovery->turns);

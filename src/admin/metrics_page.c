@@ -13,7 +13,7 @@
 #define BUCKETS_PER_DOUBLING 8
 
 #define ROW(group, part, name, kind, help) \
-    {#name, help, group, kind, offsetof(struct readings, part.name)},
+    {#name, help, group, kind, offsetof(struct metric_readings, part.name)},
 #define NODE_ROW(...) ROW("Replication", node, __VA_ARGS__)
 #define RING_ROW(...) ROW("Members and links", ring, __VA_ARGS__)
 #define STORE_ROW(...) ROW("Storage", store, __VA_ARGS__)
@@ -26,7 +26,7 @@ const struct metric metrics[] = {NODE_METRICS(NODE_ROW) RING_METRICS(RING_ROW)
                                          CLIENT_METRICS(CLIENT_ROW) PROCESS_METRICS(PROCESS_ROW)};
 const size_t metric_count = COUNT_OF(metrics);
 
-static const struct latency {
+static const struct metrics_latency {
     const char *name, *help;
     size_t offset;
 } latencies[] = {
@@ -42,11 +42,11 @@ static const struct latency {
      offsetof(struct latency_readings, store.sync)},
 };
 
-void readings_take(struct readings *readings, const struct daemon *daemon)
+void readings_take(struct metric_readings *readings, const struct daemon *daemon)
 {
     const struct node *node = daemon->turns->node;
-    *readings = (struct readings){.process = {.log_lines_dropped = log_queue_dropped(),
-                                              .peer_key_updates = stream_key_updates()}};
+    *readings = (struct metric_readings){.process = {.log_lines_dropped = log_queue_dropped(),
+                                                     .peer_key_updates = stream_key_updates()}};
     node_metrics(node, &readings->node);
     ring_metrics(node_ring(node), &readings->ring);
     admission_metrics(node_admission(node), &readings->admission);
@@ -63,24 +63,24 @@ void latency_readings_take(struct latency_readings *readings, const struct daemo
         readings->store = *store_latencies(daemon->store);
 }
 
-uint64_t metric_value(const struct metric *metric, const struct readings *readings)
+uint64_t metric_value(const struct metric *metric, const struct metric_readings *readings)
 {
     return *(const uint64_t *)(const void *)((const char *)readings + metric->offset);
 }
 
 /* A metric as Prometheus wants it: in seconds, and ending in _total if it is a counter. */
-struct exposed {
+struct prometheus_metric {
     char name[96];
     const char *type;
     bool from_us;
 };
 
-static struct exposed expose(const struct metric *metric)
+static struct prometheus_metric expose(const struct metric *metric)
 {
     bool counter = metric->kind == METRIC_COUNTER;
     const char *suffix = strrchr(metric->name, '_');
-    struct exposed exposed = {.type = counter ? "counter" : "gauge",
-                              .from_us = suffix && strcmp(suffix, "_us") == 0};
+    struct prometheus_metric exposed = {.type = counter ? "counter" : "gauge",
+                                        .from_us = suffix && strcmp(suffix, "_us") == 0};
     size_t stem = exposed.from_us ? (size_t)(suffix - metric->name) : strlen(metric->name);
     snprintf(exposed.name, sizeof exposed.name, PREFIX "%.*s%s%s", (int)stem, metric->name,
              exposed.from_us ? "_seconds" : "", counter ? "_total" : "");
@@ -110,13 +110,13 @@ static void write_histogram(struct buffer *out, const char *name, const struct h
                   name, histogram->count, name, seconds(histogram->sum_us), name, histogram->count);
 }
 
-void metrics_write_page(struct buffer *out, const struct readings *readings,
+void metrics_write_page(struct buffer *out, const struct metric_readings *readings,
                         const struct latency_readings *latency_readings)
 {
     write_heading(out, PREFIX "build_info", "Always 1; the label is the version", "gauge");
     buffer_printf(out, PREFIX "build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
     for (size_t i = 0; i < metric_count; i++) {
-        struct exposed exposed = expose(&metrics[i]);
+        struct prometheus_metric exposed = expose(&metrics[i]);
         uint64_t value = metric_value(&metrics[i], readings);
         write_heading(out, exposed.name, metrics[i].help, exposed.type);
         if (exposed.from_us)
@@ -147,7 +147,7 @@ void metrics_write_manual(struct buffer *out)
             buffer_printf(out, "\n## %s\n\n| Name | Type | Meaning |\n|---|---|---|\n",
                           metrics[i].group);
         group = metrics[i].group;
-        struct exposed exposed = expose(&metrics[i]);
+        struct prometheus_metric exposed = expose(&metrics[i]);
         buffer_printf(out, "| `%s` | %s | %s |\n", exposed.name, exposed.type, metrics[i].help);
     }
     buffer_printf(out, "\n## Latency\n\nHistograms, at `/metrics` only, with a bucket for each "

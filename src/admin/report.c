@@ -113,7 +113,7 @@ json_t *report_ring(const struct node *node)
                      number(identity->partitions), "replicas", number(identity->replicas));
 }
 
-static json_t *metrics_report(const struct readings *readings)
+static json_t *metrics_report(const struct metric_readings *readings)
 {
     json_t *report = json_object();
     for (size_t i = 0; i < metric_count; i++)
@@ -122,9 +122,9 @@ static json_t *metrics_report(const struct readings *readings)
 }
 
 /* What a node tells its peers about itself is up to a second old. */
-static void refresh_own_report(struct situation *situation)
+static void refresh_own_report(struct report_situation *situation)
 {
-    const struct readings *now = &situation->readings;
+    const struct metric_readings *now = &situation->readings;
     for (size_t i = 0; i < situation->members.count; i++) {
         struct ring_report *report = &situation->members.members[i].report;
         if (!situation->members.members[i].self)
@@ -140,7 +140,7 @@ static void refresh_own_report(struct situation *situation)
 }
 
 /* Finds a zone that some partitions cannot do without, and counts them. */
-static void find_vital_zone(struct situation *situation, const struct ring *ring)
+static void find_vital_zone(struct report_situation *situation, const struct ring *ring)
 {
     for (uint32_t partition = 0; partition < situation->identity->partitions; partition++) {
         uint64_t ids[REPLICAS_MAX];
@@ -172,11 +172,11 @@ static bool spans_zones(const struct member_list *members)
 
 json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
-    struct situation situation = {.options = daemon->options,
-                                  .stopping = daemon->stopping,
-                                  .obstacle = ring_obstacle(node_ring(node)),
-                                  .conflict = ring_conflict(node_ring(node)),
-                                  .members = list_members(node_ring(node), false)};
+    struct report_situation situation = {.options = daemon->options,
+                                         .stopping = daemon->stopping,
+                                         .obstacle = ring_obstacle(node_ring(node)),
+                                         .conflict = ring_conflict(node_ring(node)),
+                                         .members = list_members(node_ring(node), false)};
     readings_take(&situation.readings, daemon);
     refresh_own_report(&situation);
     bool joined = situation.readings.node.joined;
@@ -252,13 +252,14 @@ json_t *report_location(const struct node *node, uint32_t partition,
     return json_pack("{so so}", "partition", number(partition), "replicas", reports);
 }
 
-struct losses {
+struct report_losses {
     struct member_list members;
-    bool *blocking; /* for each of the roster */
+    bool *blocking; /* for each member */
     uint32_t without_replica, with_minority;
 };
 
-static void weigh_partition(struct losses *losses, const struct node *node, uint32_t partition)
+static void weigh_partition(struct report_losses *losses, const struct node *node,
+                            uint32_t partition)
 {
     const struct ring *ring = node_ring(node);
     struct node_partition view;
@@ -288,12 +289,12 @@ static void weigh_partition(struct losses *losses, const struct node *node, uint
 
 json_t *report_losses(const struct node *node)
 {
-    struct losses losses = {.members = list_members(node_ring(node), true)};
+    struct report_losses losses = {.members = list_members(node_ring(node), true)};
     losses.blocking = must_calloc(losses.members.count, sizeof *losses.blocking);
     uint32_t partitions = ring_identity(node_ring(node))->partitions;
     for (uint32_t i = 0; i < partitions; i++)
         weigh_partition(&losses, node, i);
-    /* A minority keeps no member that it cannot reach, which might bring two histories together. */
+    /* A minority writes off all that it cannot reach: one kept could join two histories. */
     if (ring_members_up(node_ring(node)) * 2 <= ring_member_count(node_ring(node)))
         for (size_t i = 0; i < losses.members.count; i++) {
             const struct ring_member *member = &losses.members.members[i];

@@ -9,33 +9,33 @@
 #define KEYS_SHOWN 20
 
 /* Keys point into the workers' samples, which stay put during a turn. */
-struct sample {
+struct hot_key {
     const uint8_t *key;
     size_t size;
     uint64_t count;
 };
 
-struct sampling {
+struct hot_key_samples {
     struct buffer samples;
     uint64_t now_us, span_us;
 };
 
 static void collect(void *context, const uint8_t *key, size_t size, uint64_t steady_us)
 {
-    struct sampling *sampling = context;
+    struct hot_key_samples *sampling = context;
     uint64_t age_us = sampling->now_us > steady_us ? sampling->now_us - steady_us : 0;
     if (age_us > WINDOW_US)
         return;
     if (age_us > sampling->span_us)
         sampling->span_us = age_us;
-    struct sample sample = {.key = key, .size = size, .count = 1};
+    struct hot_key sample = {.key = key, .size = size, .count = 1};
     buffer_put(&sampling->samples, &sample, sizeof sample);
 }
 
 static int by_key(const void *left_sample, const void *right_sample)
 {
-    const struct sample *left = left_sample;
-    const struct sample *right = right_sample;
+    const struct hot_key *left = left_sample;
+    const struct hot_key *right = right_sample;
     if (left->size != right->size)
         return left->size < right->size ? -1 : 1;
     return memcmp(left->key, right->key, left->size);
@@ -43,15 +43,15 @@ static int by_key(const void *left_sample, const void *right_sample)
 
 static int by_falling_count(const void *left_sample, const void *right_sample)
 {
-    const struct sample *left = left_sample;
-    const struct sample *right = right_sample;
+    const struct hot_key *left = left_sample;
+    const struct hot_key *right = right_sample;
     if (left->count != right->count)
         return left->count > right->count ? -1 : 1;
     return by_key(left, right);
 }
 
 /* Leaves one sample for each key, the most frequent first, and returns how many. */
-static size_t rank(struct sample *samples, size_t count)
+static size_t rank(struct hot_key *samples, size_t count)
 {
     qsort(samples, count, sizeof *samples, by_key);
     size_t distinct = 0;
@@ -67,11 +67,11 @@ static size_t rank(struct sample *samples, size_t count)
 
 json_t *report_hot_keys(const struct clients *clients)
 {
-    struct sampling sampling = {.now_us = instant_now().steady_us, .span_us = 1};
-    buffer_reserve(&sampling.samples, sizeof(struct sample));
+    struct hot_key_samples sampling = {.now_us = instant_now().steady_us, .span_us = 1};
+    buffer_reserve(&sampling.samples, sizeof(struct hot_key));
     clients_sampled_keys(clients, collect, &sampling);
-    struct sample *samples = (struct sample *)(void *)sampling.samples.bytes;
-    size_t count = sampling.samples.size / sizeof *samples;
+    struct hot_key *samples = BUFFER_ITEMS(&sampling.samples, struct hot_key);
+    size_t count = BUFFER_COUNT(&sampling.samples, struct hot_key);
     size_t distinct = rank(samples, count);
 
     json_t *keys = json_array();

@@ -9,7 +9,7 @@
 
 #define DISK_SPACE_REMEDY "Free or add disk space, or add a node."
 
-enum severity {
+enum problem_severity {
     SEVERITY_ERROR,    /* requests fail */
     SEVERITY_WARNING,  /* needs the operator */
     SEVERITY_SETTLING, /* passes by itself */
@@ -18,13 +18,13 @@ enum severity {
 };
 
 struct problem_list {
-    const struct situation *situation;
+    const struct report_situation *situation;
     json_t *problems[SEVERITY_COUNT];
 };
 
 static void __attribute__((format(printf, 5, 6)))
-find(struct problem_list *findings, enum severity severity, const char *code, const char *remedy,
-     const char *format, ...)
+find(struct problem_list *findings, enum problem_severity severity, const char *code,
+     const char *remedy, const char *format, ...)
 {
     static const char *const names[SEVERITY_COUNT] = {"error", "warning", "settling", "notice"};
     char *what;
@@ -52,7 +52,7 @@ uint32_t member_unsettled_partitions(const struct ring_member *member)
 
 static void examine_service(struct problem_list *findings)
 {
-    const struct readings *readings = &findings->situation->readings;
+    const struct metric_readings *readings = &findings->situation->readings;
     const struct node_metrics *node = &readings->node;
     if (node->partitions_leaderless && node->members_up < node->members)
         find(findings, SEVERITY_ERROR, "no-majority",
@@ -227,7 +227,7 @@ static void examine_member(struct problem_list *findings, const struct ring_memb
 
 static void examine_members(struct problem_list *findings)
 {
-    const struct situation *situation = findings->situation;
+    const struct report_situation *situation = findings->situation;
     const struct member_list *members = &situation->members;
     const struct ring_member *model = model_member(members);
     for (size_t i = 0; i < members->count; i++) {
@@ -276,7 +276,7 @@ static uint32_t examine_movement(struct problem_list *findings)
     else if (most || leaving || (!node->settled && !findings->situation->options->router))
         find(findings, SEVERITY_SETTLING, "moving", remedy,
              "Partitions are moving or catching up: %" PRIu32 " on the node with the most.", most);
-    /* While a member is down, writes owed to it are no news and cannot be waited out. */
+    /* Writes owed to a member that is down are expected, and waiting will not deliver them. */
     if (hints && all_up)
         find(findings, SEVERITY_SETTLING, "hints", remedy,
              "%" PRIu64 " writes have still to reach an owner.", hints);
@@ -291,7 +291,7 @@ static const char *health_of(const struct problem_list *findings)
     return json_array_size(findings->problems[SEVERITY_SETTLING]) ? "settling" : "healthy";
 }
 
-json_t *report_problems(const struct situation *situation)
+json_t *report_problems(const struct report_situation *situation)
 {
     struct problem_list findings = {.situation = situation};
     for (size_t i = 0; i < SEVERITY_COUNT; i++)

@@ -11,11 +11,11 @@ struct member_list {
     size_t count;
 };
 
-struct situation {
+struct report_situation {
     const struct options *options;
     const struct ring_identity *identity; /* NULL until joined */
     struct member_list members;           /* active and leaving members */
-    struct readings readings;
+    struct metric_readings readings;
     bool stopping;
     const char *obstacle;                 /* see ring_obstacle */
     const struct ring_conflict *conflict; /* or NULL */
@@ -27,6 +27,6 @@ struct situation {
 uint32_t member_unsettled_partitions(const struct ring_member *member);
 
 /* {"health", "settled", "partitions_to_settle", "problems"}, the worst problems first. */
-json_t *report_problems(const struct situation *situation);
+json_t *report_problems(const struct report_situation *situation);
 
 #endif

@@ -15,7 +15,7 @@
 #define SLAB_PAGE_BYTES (1u << 20)
 
 /* One moment's figures, and where they go. */
-struct report {
+struct stats_snapshot {
     const struct stats *stats;
     const struct options *options;
     struct proto_writer *writer;
@@ -23,44 +23,44 @@ struct report {
     char prefix[32]; /* of every name */
     struct instant now;
     uint64_t memory_bytes, evictions;
-    struct readings readings;
+    struct metric_readings readings;
     struct ring_identity identity; /* all zeroes until the node has joined */
 };
 
 static void put_text(void *context, const char *name, const char *value)
 {
-    const struct report *report = context;
+    const struct stats_snapshot *report = context;
     char full[128];
     snprintf(full, sizeof full, "%s%s", report->prefix, name);
     admin_reply_stat(report->writer, report->context, full, value);
 }
 
-static void put(struct report *report, const char *name, uint64_t value)
+static void put(struct stats_snapshot *report, const char *name, uint64_t value)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, value);
     put_text(report, name, text);
 }
 
-static void put_yes_no(struct report *report, const char *name, bool value)
+static void put_yes_no(struct stats_snapshot *report, const char *name, bool value)
 {
     put_text(report, name, value ? "yes" : "no");
 }
 
-static void put_duration(struct report *report, const char *name, struct timeval value)
+static void put_duration(struct stats_snapshot *report, const char *name, struct timeval value)
 {
     char text[48];
     snprintf(text, sizeof text, "%ld.%06ld", (long)value.tv_sec, (long)value.tv_usec);
     put_text(report, name, text);
 }
 
-static uint64_t seconds_since(const struct report *report, uint64_t steady_us)
+static uint64_t seconds_since(const struct stats_snapshot *report, uint64_t steady_us)
 {
     return (report->now.steady_us - MIN(steady_us, report->now.steady_us)) / SECOND_US;
 }
 
 /* With the lock. */
-static void gather(struct report *report, const struct daemon *daemon)
+static void gather(struct stats_snapshot *report, const struct daemon *daemon)
 {
     report->now = instant_now();
     report->memory_bytes = daemon->memory_bytes;
@@ -77,7 +77,7 @@ static void gather(struct report *report, const struct daemon *daemon)
 #define PUT_PROCESS(name, kind, help) put(report, #name, report->readings.process.name);
 #define PUT_ADMISSION(name, kind, help) put(report, #name, report->readings.admission.name);
 
-static void put_general(struct report *report)
+static void put_general(struct stats_snapshot *report)
 {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
@@ -108,7 +108,7 @@ static void put_general(struct report *report)
             seconds_since(report, client_tls_loaded_us(report->stats->tls)));
 }
 
-static void put_settings(struct report *report)
+static void put_settings(struct stats_snapshot *report)
 {
     static const char *const protocols[] = {
         [PROTO_AUTO] = "auto-negotiate", [PROTO_TEXT] = "ascii", [PROTO_BINARY] = "binary"};
@@ -131,7 +131,7 @@ static void put_settings(struct report *report)
 }
 
 /* Tools expect slab classes. All items are shown as one, whose chunk is the average item. */
-static void put_slabs(struct report *report)
+static void put_slabs(struct stats_snapshot *report)
 {
     const struct client_metrics *clients = &report->readings.clients;
     uint64_t items = report->readings.store.curr_items, bytes = report->readings.store.bytes;
@@ -159,7 +159,7 @@ static void put_slabs(struct report *report)
     put(report, "total_malloced", bytes);
 }
 
-static void put_items(struct report *report)
+static void put_items(struct stats_snapshot *report)
 {
     if (!report->readings.store.curr_items)
         return;
@@ -174,12 +174,12 @@ static void put_items(struct report *report)
     put(report, "evicted_time", 0);
 }
 
-static void put_sizes(struct report *report)
+static void put_sizes(struct stats_snapshot *report)
 {
     put_text(report, "sizes_status", "disabled");
 }
 
-static void put_address(struct report *report, const char *name, const char *address)
+static void put_address(struct stats_snapshot *report, const char *name, const char *address)
 {
     const char *scheme = *address == '[' ? "tcp6" : "tcp";
     if (report->options->unix_socket) {
@@ -193,7 +193,7 @@ static void put_address(struct report *report, const char *name, const char *add
 
 static void put_connection(void *context, const struct connection_view *view)
 {
-    struct report *report = context;
+    struct stats_snapshot *report = context;
     snprintf(report->prefix, sizeof report->prefix, "%d:", view->descriptor);
     put_address(report, "addr", view->remote);
     put_address(report, "listen_addr", view->local);
@@ -201,12 +201,12 @@ static void put_connection(void *context, const struct connection_view *view)
     put(report, "secs_since_last_cmd", seconds_since(report, view->active_us));
 }
 
-static void put_conns(struct report *report)
+static void put_conns(struct stats_snapshot *report)
 {
     clients_visit(report->stats->daemon->clients, put_connection, report);
 }
 
-static void put_ring(struct report *report)
+static void put_ring(struct stats_snapshot *report)
 {
     NODE_METRICS(PUT_NODE)
     RING_METRICS(PUT_RING)
@@ -214,23 +214,23 @@ static void put_ring(struct report *report)
     PROCESS_METRICS(PUT_PROCESS)
 }
 
-static void put_admission(struct report *report)
+static void put_admission(struct stats_snapshot *report)
 {
     ADMISSION_METRICS(PUT_ADMISSION)
 }
 
-static const struct group {
+static const struct stats_group {
     const char *name;
-    void (*put)(struct report *report);
+    void (*put)(struct stats_snapshot *report);
 } groups[] = {
     {"", put_general},    {"settings", put_settings},   {"slabs", put_slabs},
     {"items", put_items}, {"sizes", put_sizes},         {"conns", put_conns},
     {"ring", put_ring},   {"admission", put_admission},
 };
 
-static const struct group *group_named(struct proto_span name)
+static const struct stats_group *group_named(struct proto_span name)
 {
-    for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++)
+    for (const struct stats_group *group = groups; group < groups + COUNT_OF(groups); group++)
         if (strlen(group->name) == name.size &&
             (!name.size || memcmp(group->name, name.bytes, name.size) == 0))
             return group;
@@ -240,12 +240,12 @@ static const struct group *group_named(struct proto_span name)
 void stats_reply(const struct stats *stats, struct proto_span name, struct proto_writer *writer,
                  const struct proto_context *context)
 {
-    const struct group *group = group_named(name);
+    const struct stats_group *group = group_named(name);
     if (!group) {
         admin_reply_no_group(writer, context);
         return;
     }
-    struct report report = {
+    struct stats_snapshot report = {
         .stats = stats, .options = stats->daemon->options, .writer = writer, .context = context};
     turns_share(stats->daemon->turns);
     gather(&report, stats->daemon);
@@ -260,7 +260,7 @@ void stats_reply(const struct stats *stats, struct proto_span name, struct proto
 
 void stats_reset(struct stats *stats)
 {
-    struct report report = {0};
+    struct stats_snapshot report = {0};
     turns_begin(stats->daemon->turns);
     gather(&report, stats->daemon);
     stats->clients_at_reset = report.readings.clients;

@@ -50,7 +50,7 @@ static bool write_status(void *context, struct buffer *body)
 static bool write_metrics(void *context, struct buffer *body)
 {
     struct daemon *daemon = ((struct status_page *)context)->daemon;
-    struct readings readings;
+    struct metric_readings readings;
     struct latency_readings latencies;
     turns_begin(daemon->turns);
     readings_take(&readings, daemon);
@@ -68,7 +68,7 @@ static bool write_liveness(void *context, struct buffer *body)
     return true;
 }
 
-/* A new owner has the rows a moment before it has a vote, and until then replaces nobody. */
+/* A new owner has the rows a moment before it has a vote, and is not ready until then. */
 static bool votes_where_placed(const struct node *node)
 {
     const struct ring *ring = node_ring(node);

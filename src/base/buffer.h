@@ -14,6 +14,10 @@ struct buffer {
 };
 
 void buffer_grow(struct buffer *buffer, size_t more);
+/* For a buffer that holds an array of `type`. Its bytes come from malloc, so they are aligned. */
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->bytes)
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+
 /* Leaves the buffer empty and usable. */
 void buffer_free(struct buffer *buffer);
 /* Removes the first `size` bytes. */

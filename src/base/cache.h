@@ -1,3 +1,4 @@
+/* The processor's cache: its line size, and prefetching. */
 #ifndef BASE_CACHE_H
 #define BASE_CACHE_H
 

@@ -1,3 +1,4 @@
+/* Time as a value, for code that may not read a clock. */
 #ifndef BASE_INSTANT_H
 #define BASE_INSTANT_H
 

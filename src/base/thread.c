@@ -9,7 +9,7 @@
 #define PROMPT_SLICE_NS 300000
 
 /* The kernel's sched_attr, whose own header clashes with the C library's. */
-struct schedule {
+struct thread_schedule {
     uint32_t size, policy;
     uint64_t flags;
     int32_t nice;
@@ -29,7 +29,7 @@ bool thread_start_behind(pthread_t *thread, const char *name, void *(*run)(void 
 
 void thread_wake_promptly(void)
 {
-    struct schedule schedule;
+    struct thread_schedule schedule;
     /* A policy or a priority that the operator chose stays, and is passed on to new threads. */
     if (syscall(SYS_sched_getattr, 0, &schedule, sizeof schedule, 0) != 0 ||
         schedule.policy != SCHED_NORMAL || schedule.nice < 0)

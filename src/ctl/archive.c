@@ -19,7 +19,7 @@
 #define MANIFEST_MAX_BYTES (16 << 20)
 #define READ_BYTES (256u << 10)
 
-struct part {
+struct archive_part {
     FILE *file; /* while it is being written */
     XXH64_state_t hasher;
     uint64_t bytes, rows, checksum;
@@ -29,7 +29,7 @@ struct archive {
     const char *path;
     int directory;
     struct archive_label label;
-    struct part *parts;
+    struct archive_part *parts;
     struct buffer packed, run, encoded_label;
     LZ4F_dctx *decompressor;
     char name[32]; /* of the file at hand, for errors */
@@ -164,7 +164,8 @@ static FILE *create_file(const struct archive *archive)
     return descriptor < 0 ? NULL : fdopen(descriptor, "w");
 }
 
-static bool write_frame(struct archive *archive, struct part *part, const void *bytes, size_t size)
+static bool write_frame(struct archive *archive, struct archive_part *part, const void *bytes,
+                        size_t size)
 {
     const LZ4F_preferences_t preferences = {
         .frameInfo = {.blockSizeID = LZ4F_max256KB,
@@ -181,7 +182,7 @@ static bool write_frame(struct archive *archive, struct part *part, const void *
 
 static bool start_part(struct archive *archive, uint32_t partition)
 {
-    struct part *part = &archive->parts[partition];
+    struct archive_part *part = &archive->parts[partition];
     part->file = create_file(archive);
     if (!part->file)
         return refuse_errno(archive);
@@ -190,7 +191,7 @@ static bool start_part(struct archive *archive, uint32_t partition)
     return write_frame(archive, part, label->bytes, label->size);
 }
 
-static bool end_part(struct archive *archive, struct part *part)
+static bool end_part(struct archive *archive, struct archive_part *part)
 {
     FILE *file = part->file;
     part->file = NULL;
@@ -201,7 +202,7 @@ static bool end_part(struct archive *archive, struct part *part)
 bool archive_append(struct archive *archive, uint32_t partition, struct reader rows, bool last)
 {
     CHECK(partition < archive->label.partitions);
-    struct part *part = &archive->parts[partition];
+    struct archive_part *part = &archive->parts[partition];
     select_partition(archive, partition);
     if (rows.left > ARCHIVE_RUN_MAX_BYTES || !visit_rows(rows, &part->rows, NULL, NULL))
         return refuse(archive, "the rows to be written are malformed");
@@ -221,7 +222,7 @@ static json_t *encode_manifest(const struct archive *archive)
 {
     json_t *files = json_array();
     for (uint32_t i = 0; i < archive->label.partitions; i++) {
-        const struct part *part = &archive->parts[i];
+        const struct archive_part *part = &archive->parts[i];
         CHECK(part->bytes && !part->file);
         json_array_append_new(files, json_pack("{sI sI so}", "bytes", (json_int_t)part->bytes,
                                                "rows", (json_int_t)part->rows, "xxh64",
@@ -257,7 +258,7 @@ static bool decode_hex(const char *text, uint64_t *value)
     return strlen(text) == 16 && strspn(text, "0123456789abcdef") == 16;
 }
 
-static bool decode_part(json_t *file, struct part *part)
+static bool decode_part(json_t *file, struct archive_part *part)
 {
     json_int_t bytes;
     json_int_t rows;
@@ -337,7 +338,7 @@ bool archive_open(struct archive *archive)
     return decoded;
 }
 
-struct reading {
+struct archive_reading {
     void (*visit)(void *context, const struct row *row);
     void *context;
     uint32_t partition;
@@ -345,7 +346,7 @@ struct reading {
     bool labelled, mid_frame;
 };
 
-static bool take_frame(struct archive *archive, struct reading *reading)
+static bool take_frame(struct archive *archive, struct archive_reading *reading)
 {
     struct reader run = reader_of(archive->run.bytes, archive->run.size);
     archive->run.size = 0;
@@ -359,7 +360,7 @@ static bool take_frame(struct archive *archive, struct reading *reading)
 }
 
 /* A frame's checksum follows its content, so no output is pending once all input is taken. */
-static bool unpack(struct archive *archive, struct reading *reading, struct reader packed)
+static bool unpack(struct archive *archive, struct archive_reading *reading, struct reader packed)
 {
     while (packed.left) {
         size_t made = READ_BYTES;
@@ -377,9 +378,9 @@ static bool unpack(struct archive *archive, struct reading *reading, struct read
     return true;
 }
 
-static bool read_part(struct archive *archive, int descriptor, struct reading *reading)
+static bool read_part(struct archive *archive, int descriptor, struct archive_reading *reading)
 {
-    struct part *part = &archive->parts[reading->partition];
+    struct archive_part *part = &archive->parts[reading->partition];
     uint8_t *packed = buffer_reserve(&archive->packed, READ_BYTES);
     XXH64_reset(&part->hasher, 0);
     for (ssize_t size; (size = read(descriptor, packed, READ_BYTES));) {
@@ -404,7 +405,7 @@ bool archive_read(struct archive *archive, uint32_t partition,
     int descriptor = open_file(archive, &size);
     if (descriptor < 0)
         return false;
-    struct reading reading = {.visit = visit, .context = context, .partition = partition};
+    struct archive_reading reading = {.visit = visit, .context = context, .partition = partition};
     bool intact = size == archive->parts[partition].bytes
                       ? read_part(archive, descriptor, &reading)
                       : refuse(archive, "damaged: its size is not what the manifest says");

@@ -9,7 +9,7 @@
 
 #define SCANS_IN_FLIGHT 8
 
-struct scan {
+struct backup_scan {
     uint32_t partition;
     uint64_t position;
     double failing_since_s;
@@ -18,7 +18,7 @@ struct scan {
 struct backup {
     struct channel *session;
     struct archive *archive;
-    struct scan scans[SCANS_IN_FLIGHT];
+    struct backup_scan scans[SCANS_IN_FLIGHT];
     uint32_t next_partition;
     struct progress progress;
 };
@@ -36,14 +36,14 @@ static void start_partition(struct backup *backup, uint16_t tag)
 {
     if (backup->next_partition == archive_label(backup->archive)->partitions)
         return;
-    backup->scans[tag] = (struct scan){.partition = backup->next_partition++};
+    backup->scans[tag] = (struct backup_scan){.partition = backup->next_partition++};
     send_scan(backup, tag);
 }
 
 static void receive_scan(struct backup *backup)
 {
     struct session_reply reply = session_receive(backup->session, CONTROL_SCAN, SCANS_IN_FLIGHT);
-    struct scan *scan = &backup->scans[reply.tag];
+    struct backup_scan *scan = &backup->scans[reply.tag];
     enum status status = reader_u8(&reply.body);
     uint64_t next = reader_u64(&reply.body);
     if (status != STATUS_OK) {
@@ -60,7 +60,7 @@ static void receive_scan(struct backup *backup)
         backup->progress.done++;
         start_partition(backup, reply.tag);
     } else {
-        *scan = (struct scan){.partition = scan->partition, .position = next};
+        *scan = (struct backup_scan){.partition = scan->partition, .position = next};
         send_scan(backup, reply.tag);
     }
 }

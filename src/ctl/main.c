@@ -1,3 +1,4 @@
+/* ringctl: its options, and the table of its commands. */
 #include <getopt.h>
 #include <stdio.h>
 

@@ -12,14 +12,14 @@
 
 /* ---- Watching partitions move ---- */
 
-struct watch {
+struct move_watch {
     struct progress progress;
     uint64_t left, first_bytes;
     double advanced_s;
     bool begun;
 };
 
-static void watch_update(struct watch *watch, const json_t *status, uint64_t left)
+static void watch_update(struct move_watch *watch, const json_t *status, uint64_t left)
 {
     uint64_t bytes =
         status_metric(status, "transfer_bytes") + status_metric(status, "repair_bytes");
@@ -48,7 +48,7 @@ static void watch_update(struct watch *watch, const json_t *status, uint64_t lef
 
 enum ctl_outcome run_wait(const struct invocation *invocation)
 {
-    struct watch watch = {.progress = progress_start("Settling", "partitions", 0)};
+    struct move_watch watch = {.progress = progress_start("Settling", "partitions", 0)};
     for (bool settled = false; !settled;) {
         json_t *status = session_call(invocation->session, "status", NULL);
         settled = field_flag(status, "settled");
@@ -96,7 +96,7 @@ enum ctl_outcome run_leave(const struct invocation *invocation)
 {
     struct channel *session = invocation->session;
     json_decref(session_call(session, "leave", json_pack("{sb}", "force", invocation->force)));
-    struct watch watch = {.progress = progress_start("Leaving", "partitions", 0)};
+    struct move_watch watch = {.progress = progress_start("Leaving", "partitions", 0)};
     for (;; pause_ms(POLL_MS)) {
         session_send_call(session, "status", NULL);
         if (!channel_await(session, CONTROL_HEADER_BYTES))

@@ -9,7 +9,7 @@
 
 #define ROWS_BETWEEN_REDRAWS 64
 
-struct pass {
+struct restore_pass {
     struct offers *offers; /* NULL while only checking */
     struct progress progress;
     uint32_t largest_value;
@@ -17,7 +17,7 @@ struct pass {
 
 static void take_row(void *context, const struct row *row)
 {
-    struct pass *pass = context;
+    struct restore_pass *pass = context;
     if (offer_value_size(row) > pass->largest_value)
         pass->largest_value = offer_value_size(row);
     if (pass->offers)
@@ -27,7 +27,7 @@ static void take_row(void *context, const struct row *row)
         progress_show(&pass->progress);
 }
 
-static bool read_all(struct archive *archive, struct pass *pass, const char *title)
+static bool read_all(struct archive *archive, struct restore_pass *pass, const char *title)
 {
     pass->progress = progress_start(title, "items", archive_totals(archive).rows);
     for (uint32_t i = 0; i < archive_label(archive)->partitions; i++)
@@ -37,7 +37,7 @@ static bool read_all(struct archive *archive, struct pass *pass, const char *tit
     return true;
 }
 
-static bool check(struct archive *archive, struct pass *pass)
+static bool check(struct archive *archive, struct restore_pass *pass)
 {
     return archive_open(archive) && read_all(archive, pass, "Checking");
 }
@@ -50,7 +50,7 @@ static struct words taken_at(const struct archive *archive)
 enum ctl_outcome run_verify(const struct invocation *invocation)
 {
     struct archive *archive = archive_new(invocation->argument);
-    struct pass pass = {0};
+    struct restore_pass pass = {0};
     if (!check(archive, &pass))
         fail("%s", archive_error(archive));
     printf("Intact: %" PRIu64 " items of ring %016" PRIx64 ", taken at %s\n", pass.progress.done,
@@ -67,7 +67,7 @@ enum ctl_outcome run_restore(const struct invocation *invocation)
     offers_open(&offers, invocation->session, false);
 
     struct archive *archive = archive_new(invocation->argument);
-    struct pass pass = {0};
+    struct restore_pass pass = {0};
     if (!check(archive, &pass))
         fail("%s; nothing was restored", archive_error(archive));
     if (pass.largest_value > offers.value_max_bytes)

@@ -17,20 +17,20 @@
 #include "disk/data_dir.h"
 #include "disk/files.h"
 
-struct move {
+struct set_aside_move {
     const char *path;
     int directory, format, aside;
     char name[64];
     char format_text[64];
 };
 
-static void require(bool done, const struct move *move)
+static void require(bool done, const struct set_aside_move *move)
 {
     if (!done)
         fail("cannot set the data in %s aside: %s", move->path, strerror(errno));
 }
 
-static void lock(struct move *move)
+static void lock(struct set_aside_move *move)
 {
     move->directory = open(move->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     require(move->directory >= 0, move);
@@ -48,13 +48,13 @@ static void lock(struct move *move)
         fail("%s is of format %u, which this ringctl does not know", move->path, version);
 }
 
-static bool has(const struct move *move, const char *name)
+static bool has(const struct set_aside_move *move, const char *name)
 {
     return faccessat(move->directory, name, F_OK, 0) == 0;
 }
 
 /* It gets its own FORMAT and record, so that it is a whole data directory. */
-static void make_aside(struct move *move)
+static void make_aside(struct set_aside_move *move)
 {
     for (unsigned number = 1;; number++) {
         snprintf(move->name, sizeof move->name, "set-aside-%u", number);
@@ -71,7 +71,7 @@ static void make_aside(struct move *move)
             move);
 }
 
-static void move_if_present(const struct move *move, const char *name, int directory,
+static void move_if_present(const struct set_aside_move *move, const char *name, int directory,
                             const char *new_name)
 {
     require(renameat(move->directory, name, directory, new_name) == 0 || errno == ENOENT, move);
@@ -79,7 +79,7 @@ static void move_if_present(const struct move *move, const char *name, int direc
 }
 
 /* Writes FORMAT anew. False if there is no sound record of the node that was here. */
-static bool reopen(const struct move *move)
+static bool reopen(const struct set_aside_move *move)
 {
     struct storage_error error;
     struct data_dir *dir = data_dir_open(move->path, &error);
@@ -96,7 +96,7 @@ static bool reopen(const struct move *move)
 
 enum ctl_outcome run_set_aside(const struct invocation *invocation)
 {
-    struct move move = {.path = invocation->data_dir};
+    struct set_aside_move move = {.path = invocation->data_dir};
     lock(&move);
     if (!has(&move, RING_RECORD) && !has(&move, JOURNAL_DIRECTORY) &&
         !has(&move, TABLE_DIRECTORY)) {

@@ -30,7 +30,7 @@
 /* How long a stop may take in all, and how much of that clients get to take their replies. */
 #define STOP_US (20 * SECOND_US)
 #define STOP_CLIENTS_US (3 * SECOND_US)
-/* A lone node that is not ready by then needs its operator, and clients had better hear so. */
+/* A lone node that is not ready by then needs its operator, and clients should get its error. */
 #define UNREADY_TICKS_MAX (5000 / NODE_TICK_MS)
 
 struct server {
@@ -47,7 +47,7 @@ struct server {
     struct control *control;
     struct status_page *status_page;
     struct event *tick, *signals;
-    struct deferred look_around, start_serving;
+    struct deferred supervise, start_serving;
     uint64_t stopping_since_us;
     unsigned unready_ticks;
     bool serving, node_stopping;
@@ -191,9 +191,9 @@ static bool may_serve(struct server *server)
     return metrics.ready || metrics.members > 1 || ++server->unready_ticks > UNREADY_TICKS_MAX;
 }
 
-static void look_around(struct deferred *deferred)
+static void supervise(struct deferred *deferred)
 {
-    struct server *server = CONTAINER_OF(deferred, struct server, look_around);
+    struct server *server = CONTAINER_OF(deferred, struct server, supervise);
     const struct ring *ring = node_ring(server->turns.node);
     clients_tick(server->daemon.clients);
     if (server->daemon.stopping) {
@@ -213,7 +213,7 @@ static void on_tick(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
     struct server *server = context;
-    loop_in_turn(&server->loop, &server->look_around);
+    loop_in_turn(&server->loop, &server->supervise);
     server->loop.wants_turn = true;
 }
 
@@ -259,7 +259,7 @@ static bool open_operator_interfaces(struct server *server)
 static void run_loop(struct server *server)
 {
     struct loop *loop = &server->loop;
-    server->look_around.run = look_around;
+    server->supervise.run = supervise;
     server->start_serving.run = start_serving;
     server->discovery = discovery_open(loop, &server->turns);
     server->tick = loop_every(loop, NODE_TICK_MS, on_tick, server);
@@ -268,7 +268,7 @@ static void run_loop(struct server *server)
     CHECK(server->signals && event_add(server->signals, NULL) == 0);
     loop_run(loop);
     clients_halt(server->daemon.clients);
-    deferred_cancel(&server->look_around);
+    deferred_cancel(&server->supervise);
     deferred_cancel(&server->start_serving);
     event_free(server->signals);
     event_free(server->tick);

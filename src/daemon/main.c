@@ -1,3 +1,4 @@
+/* ringcached: prints what the options ask for, or else runs the node. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -40,11 +40,11 @@ struct option_row {
     const struct option_word *words; /* ends with a NULL word */
     const char *stat;                /* memcached's name in `stats settings`, if it is another */
     bool extended;                   /* given under -o */
-    bool loose;    /* memcached reads it by atoi: what follows the number is ignored */
-    bool capped;   /* memcached takes more than `max`, which then applies */
-    bool optional; /* templates leave its value empty, to no effect */
-    bool shared;   /* should be alike on all nodes */
-    bool action;   /* not a setting */
+    bool atoi_syntax; /* memcached reads it by atoi: what follows the number is ignored */
+    bool capped;      /* memcached takes more than `max`, which then applies */
+    bool optional;    /* templates leave its value empty, to no effect */
+    bool shared;      /* should be alike on all nodes */
+    bool action;      /* not a setting */
 };
 
 extern const struct option_row option_rows[];

@@ -16,7 +16,7 @@
 #define STRAY_WORD 1
 #define LINE_WORDS_MAX 64
 
-struct parser {
+struct option_parser {
     struct options *options;
     const char *where; /* starts each message: "FILE:LINE: ", or nothing */
     bool in_file;
@@ -28,7 +28,7 @@ struct option_use {
     const char *value;
 };
 
-static bool apply(struct parser *parser, const struct option_row *row, const char *name,
+static bool apply(struct option_parser *parser, const struct option_row *row, const char *name,
                   const char *value);
 
 static void *field_of(struct options *options, const struct option_row *row)
@@ -84,7 +84,7 @@ static void end_source(struct options *options)
 
 /* ---- One option ---- */
 
-static bool apply_extended(struct parser *parser, char *item)
+static bool apply_extended(struct option_parser *parser, char *item)
 {
     char *value = item;
     const char *name = text_trim(strsep(&value, "="));
@@ -96,7 +96,8 @@ static bool apply_extended(struct parser *parser, char *item)
     return apply(parser, row, name, value ? text_trim(value) : "");
 }
 
-static bool apply_items(struct parser *parser, const struct option_row *row, const char *value)
+static bool apply_items(struct option_parser *parser, const struct option_row *row,
+                        const char *value)
 {
     char *copy = must_strdup(value), *rest = copy;
     bool ok = true;
@@ -112,11 +113,11 @@ static bool apply_items(struct parser *parser, const struct option_row *row, con
 }
 
 /* A number that memcached would take, though it is not one of the row's values. */
-static bool apply_loosely(struct parser *parser, const struct option_row *row, const char *shown,
-                          const char *value)
+static bool apply_loosely(struct option_parser *parser, const struct option_row *row,
+                          const char *shown, const char *value)
 {
     double number = 0;
-    const char *rest = row->loose ? option_scan_number(row, value, &number) : NULL;
+    const char *rest = row->atoi_syntax ? option_scan_number(row, value, &number) : NULL;
     if (!(rest || row->optional) || number < (double)row->min ||
         (number > (double)row->max && !row->capped))
         return false;
@@ -131,13 +132,13 @@ static bool apply_loosely(struct parser *parser, const struct option_row *row, c
     return true;
 }
 
-static bool apply_number(struct parser *parser, const struct option_row *row, const char *shown,
-                         const char *value)
+static bool apply_number(struct option_parser *parser, const struct option_row *row,
+                         const char *shown, const char *value)
 {
     uint64_t *field = field_of(parser->options, row);
     if (option_parse_number(row, value, field)) {
         uint64_t bare = strtoull(value, NULL, 10);
-        if (row->loose && row->kind == KIND_MEGABYTES && *field != bare)
+        if (row->atoi_syntax && row->kind == KIND_MEGABYTES && *field != bare)
             options_notice(parser->options,
                            "%s%s %s is %" PRIu64 " megabytes; memcached would take it as %" PRIu64,
                            parser->where, shown, value, *field, bare);
@@ -153,7 +154,7 @@ static bool apply_number(struct parser *parser, const struct option_row *row, co
     return false;
 }
 
-static bool apply(struct parser *parser, const struct option_row *row, const char *name,
+static bool apply(struct option_parser *parser, const struct option_row *row, const char *name,
                   const char *value)
 {
     void *field = field_of(parser->options, row);
@@ -162,7 +163,7 @@ static bool apply(struct parser *parser, const struct option_row *row, const cha
         snprintf(shown, sizeof shown, "-%c (--%s)", row->letter, name);
     else
         snprintf(shown, sizeof shown, "%s%s", row->extended ? "-o " : "--", name);
-    /* Or `--join "$A,$B"` with neither set would found a ring. */
+    /* Otherwise `--join "$A,$B"` with neither set would found a ring. */
     if (row->argument && !value[row->kind == KIND_LIST ? strspn(value, ",; \t") : 0])
         return row->optional || log_failure("%s%s needs a value", parser->where, shown);
     parser->options->given[row - option_rows] = true;
@@ -228,7 +229,7 @@ static void describe_to_getopt(struct buffer *letters, struct option *names)
     }
 }
 
-static bool complain(const struct parser *parser, int found, const char *word)
+static bool complain(const struct option_parser *parser, int found, const char *word)
 {
     const struct option_row *row = row_of_value(optopt);
     if (row)
@@ -240,7 +241,8 @@ static bool complain(const struct parser *parser, int found, const char *word)
 }
 
 /* Appends a struct option_use for each option and stray word. words[0] is a program's name. */
-static bool find_uses(const struct parser *parser, int count, char **words, struct buffer *uses)
+static bool find_uses(const struct option_parser *parser, int count, char **words,
+                      struct buffer *uses)
 {
     struct buffer letters = {0};
     struct option *names = must_calloc(option_row_count + 1, sizeof *names);
@@ -266,16 +268,16 @@ static bool find_uses(const struct parser *parser, int count, char **words, stru
 
 static const struct option_use *use_at(const struct buffer *uses, size_t index)
 {
-    if (index >= uses->size / sizeof(struct option_use))
+    if (index >= BUFFER_COUNT(uses, struct option_use))
         return NULL;
-    return (const struct option_use *)(const void *)uses->bytes + index;
+    return BUFFER_ITEMS(uses, const struct option_use) + index;
 }
 
 /*
  * memcached skips stray words, and units rely on it, with ">> FILE" in $OPTIONS. After an option of
  * ringcached's own, or at the start of a file's line, one is a slip that would change the meaning.
  */
-static bool apply_uses(struct parser *parser, const struct buffer *uses)
+static bool apply_uses(struct option_parser *parser, const struct buffer *uses)
 {
     const struct option_use *use;
     bool skips = !parser->in_file;
@@ -316,7 +318,7 @@ static bool cut_word(char **rest, char **word)
 static bool apply_line(void *context, const struct text_line *line)
 {
     static char logfile[] = "--logfile";
-    struct parser parser = {.options = context, .where = line->where, .in_file = true};
+    struct option_parser parser = {.options = context, .where = line->where, .in_file = true};
     char *words[LINE_WORDS_MAX + 1] = {line->text};
     int count = 1;
     for (char *rest = line->text; *rest && *rest != '#'; count++) {
@@ -338,7 +340,7 @@ static bool apply_line(void *context, const struct text_line *line)
 bool options_parse(struct options *options, int argc, char **argv)
 {
     *options = (struct options){0};
-    struct parser parser = {.options = options, .where = ""};
+    struct option_parser parser = {.options = options, .where = ""};
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++)
         if (row->initial)
             CHECK(apply(&parser, row, row->name, row->initial));

@@ -9,7 +9,7 @@
 #define BODY_MAX_BYTES (1U << 30)
 #define DO_NOT_CREATE UINT32_MAX
 
-struct packet {
+struct binary_packet {
     uint8_t *extras;
     uint8_t *key;
     uint8_t *value;
@@ -19,7 +19,7 @@ struct packet {
     size_t value_size;
 };
 
-enum shape {
+enum binary_shape {
     NEEDS_KEY = 1 << 0,
     MAY_HAVE_KEY = 1 << 1,
     MAY_HAVE_VALUE = 1 << 2,
@@ -27,8 +27,8 @@ enum shape {
     BEFORE_LOGIN = 1 << 4,
 };
 
-struct opcode {
-    bool (*parse)(struct parse *parse, const struct packet *packet);
+struct binary_opcode {
+    bool (*parse)(struct parse *parse, const struct binary_packet *packet);
     uint8_t form;
     uint8_t verb;
     uint8_t extras_size;
@@ -48,7 +48,7 @@ static int32_t load_exptime(const uint8_t *bytes)
     return exptime < INT32_MAX ? (int32_t)exptime : INT32_MAX;
 }
 
-static bool get(struct parse *parse, const struct packet *packet)
+static bool get(struct parse *parse, const struct binary_packet *packet)
 {
     struct proto_request *request = parse->request;
     if (packet->extras_size) {
@@ -59,13 +59,13 @@ static bool get(struct parse *parse, const struct packet *packet)
     return parse_emit(parse, PROTO_COMMAND, packet->value);
 }
 
-static void guard(struct command *command, const struct packet *packet)
+static void guard(struct command *command, const struct binary_packet *packet)
 {
     command->compare_cas = packet->cas;
     command->options |= packet->cas ? OPTION_COMPARE : 0;
 }
 
-static bool store(struct parse *parse, const struct packet *packet)
+static bool store(struct parse *parse, const struct binary_packet *packet)
 {
     struct proto_request *request = parse->request;
     guard(&request->command, packet);
@@ -80,13 +80,13 @@ static bool store(struct parse *parse, const struct packet *packet)
     return parse_value(parse, packet->value, packet->value_size, NULL);
 }
 
-static bool discard(struct parse *parse, const struct packet *packet)
+static bool discard(struct parse *parse, const struct binary_packet *packet)
 {
     guard(&parse->request->command, packet);
     return parse_emit(parse, PROTO_COMMAND, packet->value);
 }
 
-static bool count(struct parse *parse, const struct packet *packet)
+static bool count(struct parse *parse, const struct binary_packet *packet)
 {
     struct command *command = &parse->request->command;
     guard(command, packet);
@@ -99,34 +99,34 @@ static bool count(struct parse *parse, const struct packet *packet)
     return parse_emit(parse, PROTO_COMMAND, packet->value);
 }
 
-static bool flush(struct parse *parse, const struct packet *packet)
+static bool flush(struct parse *parse, const struct binary_packet *packet)
 {
     return parse_flush(parse, packet->extras_size ? load_exptime(packet->extras) : 0,
                        packet->value);
 }
 
-static bool noop(struct parse *parse, const struct packet *packet)
+static bool noop(struct parse *parse, const struct binary_packet *packet)
 {
     return parse_fixed(parse, MESSAGE_OK, packet->value);
 }
 
-static bool version(struct parse *parse, const struct packet *packet)
+static bool version(struct parse *parse, const struct binary_packet *packet)
 {
     return parse_fixed(parse, MESSAGE_VERSION, packet->value);
 }
 
-static bool quit(struct parse *parse, const struct packet *packet)
+static bool quit(struct parse *parse, const struct binary_packet *packet)
 {
     (void)packet;
     return parse_close(parse, MESSAGE_OK);
 }
 
-static bool key_is(const struct packet *packet, const char *text)
+static bool key_is(const struct binary_packet *packet, const char *text)
 {
     return packet->key_size == strlen(text) && !memcmp(packet->key, text, packet->key_size);
 }
 
-static bool stats(struct parse *parse, const struct packet *packet)
+static bool stats(struct parse *parse, const struct binary_packet *packet)
 {
     parse->request->admin =
         (struct proto_admin){.verb = key_is(packet, "reset") ? ADMIN_RESET : ADMIN_STATS,
@@ -134,19 +134,19 @@ static bool stats(struct parse *parse, const struct packet *packet)
     return parse_emit(parse, PROTO_ADMIN, packet->value);
 }
 
-static bool mechanisms(struct parse *parse, const struct packet *packet)
+static bool mechanisms(struct parse *parse, const struct binary_packet *packet)
 {
     return parse_fixed(parse, MESSAGE_MECHANISMS, packet->value);
 }
 
 /* PLAIN has one step, so any further one fails. */
-static bool fail_login(struct parse *parse, const struct packet *packet)
+static bool fail_login(struct parse *parse, const struct binary_packet *packet)
 {
     return parse_refuse(parse, MESSAGE_LOGIN_FAILED, packet->value, packet->value_size);
 }
 
 /* SASL PLAIN: an identity to act as, which is ignored, NUL, the user, NUL, the password. */
-static bool login(struct parse *parse, const struct packet *packet)
+static bool login(struct parse *parse, const struct binary_packet *packet)
 {
     parse->parser->authenticated = false;
     if (!key_is(packet, "PLAIN") || packet->value_size > BLOB_MIN_BYTES)
@@ -165,7 +165,7 @@ static bool login(struct parse *parse, const struct packet *packet)
     return parse_emit(parse, PROTO_ADMIN, end);
 }
 
-/* An opcode and its quiet twin. */
+/* An opcode and its quiet variant. */
 #define PAIR(loud, quiet, parse, form, verb, extras_size, shape, traits)              \
     [loud] = {parse, form, verb, extras_size, shape, traits}, [quiet] = {             \
                                                                   parse, form,        \
@@ -174,7 +174,7 @@ static bool login(struct parse *parse, const struct packet *packet)
 
 #define ITEM (NEEDS_KEY | MAY_HAVE_VALUE)
 
-static const struct opcode opcodes[] = {
+static const struct binary_opcode opcodes[] = {
     PAIR(0x00, 0x09, get, FORM_GET, VERB_GET, 0, NEEDS_KEY, 0),
     PAIR(0x0c, 0x0d, get, FORM_GET, VERB_GET, 0, NEEDS_KEY, TRAIT_KEY),
     PAIR(0x1d, 0x1e, get, FORM_GET_AND_TOUCH, VERB_GET, 4, NEEDS_KEY, 0),
@@ -198,7 +198,7 @@ static const struct opcode opcodes[] = {
     [0x22] = {fail_login, FORM_LOGIN, 0, 0, ITEM | BEFORE_LOGIN, 0},
 };
 
-static bool fits(const struct opcode *opcode, const struct packet *packet)
+static bool fits(const struct binary_opcode *opcode, const struct binary_packet *packet)
 {
     bool extras = packet->extras_size == opcode->extras_size ||
                   (!packet->extras_size && opcode->shape & MAY_LACK_EXTRAS);
@@ -209,12 +209,13 @@ static bool fits(const struct opcode *opcode, const struct packet *packet)
 
 bool binary_parse(struct parse *parse)
 {
-    static const struct opcode unknown = {0};
+    static const struct binary_opcode unknown = {0};
     uint8_t *header = parse->next;
     size_t available = (size_t)(parse->end - header);
     if (available < BINARY_HEADER_BYTES)
         return false;
-    const struct opcode *opcode = header[1] < COUNT_OF(opcodes) ? &opcodes[header[1]] : &unknown;
+    const struct binary_opcode *opcode =
+        header[1] < COUNT_OF(opcodes) ? &opcodes[header[1]] : &unknown;
     struct proto_request *request = parse_begin(parse, opcode->form, TRAIT_BINARY | opcode->traits);
     request->context.opcode = header[1];
     request->context.echo = binary_u32(header + 12);
@@ -223,9 +224,9 @@ bool binary_parse(struct parse *parse)
         return parse_close(parse, MESSAGE_OK);
     }
 
-    struct packet packet = {.key_size = binary_u32(header) & 0xffff,
-                            .extras_size = header[4],
-                            .cas = load_u64(header + 16)};
+    struct binary_packet packet = {.key_size = binary_u32(header) & 0xffff,
+                                   .extras_size = header[4],
+                                   .cas = load_u64(header + 16)};
     size_t body_size = binary_u32(header + 8);
     size_t lead_size = packet.extras_size + packet.key_size;
     if (lead_size > body_size)

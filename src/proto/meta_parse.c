@@ -6,7 +6,7 @@
 #define FLAG(letter) (UINT64_C(1) << ((letter) - 'A'))
 
 /* A line's flags, beyond the tokens that go straight into the request. */
-struct flags {
+struct meta_flags {
     uint64_t seen;
     unsigned order; /* the options that say which flag came first */
     unsigned echo_shift;
@@ -16,7 +16,7 @@ struct flags {
     uint8_t decoded[KEY_MAX_BYTES];
 };
 
-static void echo(struct proto_context *context, struct flags *flags, enum echo echo)
+static void echo(struct proto_context *context, struct meta_flags *flags, enum echo echo)
 {
     context->echo |= (uint32_t)echo << flags->echo_shift;
     flags->echo_shift += ECHO_BITS;
@@ -28,8 +28,8 @@ static enum proto_message unless(bool valid, enum proto_message message)
 }
 
 /* The flags that carry a token. */
-static enum proto_message read_token(struct command *command, struct flags *flags, uint8_t letter,
-                                     struct word token)
+static enum proto_message read_token(struct command *command, struct meta_flags *flags,
+                                     uint8_t letter, struct word token)
 {
     switch (letter) {
     case 'T':
@@ -60,7 +60,7 @@ static enum proto_message read_token(struct command *command, struct flags *flag
     }
 }
 
-static enum proto_message read_flag(struct proto_request *request, struct flags *flags,
+static enum proto_message read_flag(struct proto_request *request, struct meta_flags *flags,
                                     struct word word)
 {
     static const uint8_t echoes[UINT8_MAX + 1] = {
@@ -92,7 +92,7 @@ static enum proto_message read_flag(struct proto_request *request, struct flags 
 
 /* `words` is how many the line had before its flags. */
 static enum proto_message read_flags(struct proto_request *request, struct line *line,
-                                     struct flags *flags, unsigned words)
+                                     struct meta_flags *flags, unsigned words)
 {
     if (flags->key.size > KEY_MAX_BYTES)
         return MESSAGE_BAD_FORMAT;
@@ -113,7 +113,7 @@ static enum proto_message read_flags(struct proto_request *request, struct line 
 }
 
 /* Overwrites an encoded key, so only for a line that will not be parsed again. */
-static void take_key(struct command *command, const struct flags *flags)
+static void take_key(struct command *command, const struct meta_flags *flags)
 {
     command->key = flags->key.bytes;
     command->key_size = (uint8_t)flags->key.size;
@@ -123,19 +123,19 @@ static void take_key(struct command *command, const struct flags *flags)
     }
 }
 
-static unsigned option(const struct flags *flags, uint8_t letter, enum command_option option)
+static unsigned option(const struct meta_flags *flags, uint8_t letter, enum command_option option)
 {
     return flags->seen & FLAG(letter) ? option : 0;
 }
 
 /* What mg and ma have in common. */
-static unsigned expiry_options(const struct flags *flags)
+static unsigned expiry_options(const struct meta_flags *flags)
 {
     return flags->order | option(flags, 'T', OPTION_TOUCH) | option(flags, 'N', OPTION_CREATE) |
            option(flags, 'E', OPTION_NEW_CAS);
 }
 
-static enum proto_message make_get(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_get(struct proto_request *request, const struct meta_flags *flags)
 {
     struct command *command = &request->command;
     request->context.form = flags->seen & FLAG('T') ? FORM_GET_AND_TOUCH : FORM_GET;
@@ -153,7 +153,7 @@ static enum proto_message make_debug(struct proto_request *request)
     return MESSAGE_NONE;
 }
 
-static enum proto_message make_delete(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_delete(struct proto_request *request, const struct meta_flags *flags)
 {
     request->context.form = FORM_DELETE;
     request->command.verb = VERB_DELETE;
@@ -164,7 +164,7 @@ static enum proto_message make_delete(struct proto_request *request, const struc
     return MESSAGE_NONE;
 }
 
-static enum proto_message make_count(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_count(struct proto_request *request, const struct meta_flags *flags)
 {
     struct command *command = &request->command;
     bool down = flags->mode == 'D' || flags->mode == '-';
@@ -178,7 +178,7 @@ static enum proto_message make_count(struct proto_request *request, const struct
     return MESSAGE_NONE;
 }
 
-static enum proto_message make_store(struct proto_request *request, const struct flags *flags)
+static enum proto_message make_store(struct proto_request *request, const struct meta_flags *flags)
 {
     struct command *command = &request->command;
     unsigned options = option(flags, 'E', OPTION_NEW_CAS);
@@ -207,7 +207,7 @@ static enum proto_message make_store(struct proto_request *request, const struct
     return MESSAGE_NONE;
 }
 
-static bool store(struct parse *parse, struct line *line, struct flags *flags)
+static bool store(struct parse *parse, struct line *line, struct meta_flags *flags)
 {
     struct proto_request *request = parse->request;
     uint64_t size;
@@ -226,7 +226,7 @@ static bool store(struct parse *parse, struct line *line, struct flags *flags)
 }
 
 static enum proto_message make(struct proto_request *request, uint8_t letter, struct line *line,
-                               struct flags *flags)
+                               struct meta_flags *flags)
 {
     enum proto_message problem = read_flags(request, line, flags, 2);
     if (problem)
@@ -249,8 +249,8 @@ bool meta_parse(struct parse *parse, uint8_t letter, struct line *line)
     if (letter != 'g' && letter != 's' && letter != 'd' && letter != 'a' && letter != 'e')
         return parse_fixed(parse, letter == 'n' ? MESSAGE_META_NOOP : MESSAGE_UNKNOWN, line->after);
 
-    struct flags flags;
-    memset(&flags, 0, offsetof(struct flags, decoded));
+    struct meta_flags flags;
+    memset(&flags, 0, offsetof(struct meta_flags, decoded));
     flags.key = line_word(line);
     if (letter == 's')
         return store(parse, line, &flags);

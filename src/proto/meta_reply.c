@@ -1,3 +1,4 @@
+/* Meta replies: a status, the flags that were asked for, and perhaps a value. */
 #include <inttypes.h>
 
 #include "proto/admin.h"

@@ -1,3 +1,4 @@
+/* Replies to the classic text commands. */
 #include "model/versions.h"
 #include "proto/base64.h"
 #include "proto/reply.h"

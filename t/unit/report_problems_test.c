@@ -7,7 +7,7 @@
 #include "admin/report_problems.h"
 
 static struct ring_member members[3];
-static struct situation situation;
+static struct report_situation situation;
 
 static int make_healthy(void **state)
 {
@@ -23,7 +23,7 @@ static int make_healthy(void **state)
                                           .clock_known = true,
                                           .share = 8,
                                           .report.partitions_owned = 8};
-    situation = (struct situation){
+    situation = (struct report_situation){
         .options = &options,
         .identity = &identity,
         .members = {members, 3},

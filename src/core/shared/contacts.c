@@ -45,6 +45,7 @@ struct contact *contacts_connect(struct node *node, struct peer *peer)
     struct contact *contact = contacts_find(node, peer->id);
     peer->user = contact;
     contact->peer = peer;
+    contact->up_us = node->now.steady_us;
     LIST_REMOVE(contact, link);
     LIST_INSERT_HEAD(&node->contacts, contact, link);
     return contact;

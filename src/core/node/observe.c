@@ -126,7 +126,10 @@ bool observe_needs(const struct node *node, const struct partition *partition, u
         up |= (unsigned)answers(node, state->ids[slot]) << slot;
         removed |= (unsigned)ring_removed(node->ring, state->ids[slot]) << slot;
     }
-    bool votes = voters_all(voters) & 1u << state_slot(state, node->identity.self);
+    /* Until it hears a primary, a future owner may have been made a voter without knowing. */
+    unsigned counted =
+        contact_up(partition->route.primary) ? voters_all(voters) : state_listed(state);
+    bool votes = counted & 1u << state_slot(state, node->identity.self);
     return (votes && !replica_filled(partition)) || !set_survives(voters.first, up, removed) ||
            !set_survives(voters.second, up, removed);
 }

@@ -364,8 +364,8 @@ static uint64_t listed_stamp(const struct comparison *comparison, const struct l
 static void merge(struct comparison *comparison, const struct scanned_row *rows, size_t count,
                   uint64_t next, struct buffer *copies)
 {
-    struct listed_row *listed = (struct listed_row *)(void *)comparison->listed_rows.bytes;
-    size_t listed_count = comparison->listed_rows.size / sizeof *listed;
+    struct listed_row *listed = BUFFER_ITEMS(&comparison->listed_rows, struct listed_row);
+    size_t listed_count = BUFFER_COUNT(&comparison->listed_rows, struct listed_row);
     size_t first = comparison->listed;
     for (size_t i = 0; i < count; i++) {
         struct store_key key = scanned_key(&rows[i], comparison->primary->partition->index);

@@ -202,8 +202,8 @@ static int by_position(const void *left, const void *right)
 /* A key has the most uses that any owner has counted. The candidates are in order of position. */
 static void merge_uses(struct buffer *used, struct eviction_row *candidates, size_t count)
 {
-    const struct used_item *uses = (const struct used_item *)(void *)used->bytes;
-    size_t use_count = used->size / sizeof *uses;
+    const struct used_item *uses = BUFFER_ITEMS(used, struct used_item);
+    size_t use_count = BUFFER_COUNT(used, struct used_item);
     if (use_count)
         qsort(used->bytes, use_count, sizeof *uses, by_position);
     for (size_t i = 0, at = 0; i < count; i++) {
@@ -218,8 +218,8 @@ static void merge_uses(struct buffer *used, struct eviction_row *candidates, siz
 static void choose(struct eviction *eviction)
 {
     struct primary *primary = eviction->primary;
-    struct eviction_row *candidates = (struct eviction_row *)(void *)eviction->candidates.bytes;
-    size_t count = eviction->candidates.size / sizeof *candidates;
+    struct eviction_row *candidates = BUFFER_ITEMS(&eviction->candidates, struct eviction_row);
+    size_t count = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
     merge_uses(&eviction->used, candidates, count);
     if (count)
         qsort(candidates, count, sizeof *candidates, by_stamp);
@@ -248,8 +248,8 @@ static void choose(struct eviction *eviction)
 static bool renew(struct eviction *eviction)
 {
     const struct eviction_row *candidates =
-        (const struct eviction_row *)(void *)eviction->candidates.bytes;
-    size_t count = eviction->candidates.size / sizeof *candidates;
+        BUFFER_ITEMS(&eviction->candidates, struct eviction_row);
+    size_t count = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
     for (uint64_t bytes = 0; eviction->renewed < count; eviction->renewed++) {
         const struct eviction_row *candidate = &candidates[eviction->renewed];
         if (candidate->stamp >= eviction->horizon)

@@ -124,8 +124,8 @@ bool grants_on_received(struct node *node, const struct delivery *delivery)
 
 void grants_run(struct node *node)
 {
-    struct grant *grants = (struct grant *)(void *)node->grants->waiting.bytes;
-    size_t count = node->grants->waiting.size / sizeof *grants, kept = 0;
+    struct grant *grants = BUFFER_ITEMS(&node->grants->waiting, struct grant);
+    size_t count = BUFFER_COUNT(&node->grants->waiting, struct grant), kept = 0;
     node->grants->due = false;
     for (size_t i = 0; i < count; i++)
         partition_prefetch(&node->partitions[grants[i].partition]);

@@ -197,11 +197,12 @@ void node_rig_close(struct node_rig *rig)
     }
 }
 
-static void begin_turn(struct rig_host *host)
+struct node *node_rig_begin(struct rig_host *host)
 {
     struct instant now = now_of(host->rig);
     sim_disk_advance(host->disk, now.steady_us);
     node_begin(host->node, now);
+    return host->node;
 }
 
 void node_rig_step(struct node_rig *rig)
@@ -210,7 +211,7 @@ void node_rig_step(struct node_rig *rig)
     for (struct rig_host *host = rig->hosts; host < rig->hosts + rig->count; host++) {
         if (!host->node)
             continue;
-        begin_turn(host);
+        node_rig_begin(host);
         if (host->saving) {
             host->saving = false;
             ring_saved(node_ring(host->node));
@@ -287,7 +288,7 @@ struct command *node_rig_prepare(struct rig_call *call, enum verb verb, unsigned
 
 void node_rig_submit(struct rig_host *host, struct rig_call *calls, size_t count)
 {
-    begin_turn(host);
+    node_rig_begin(host);
     for (size_t i = 0; i < count; i++)
         node_submit(host->node, &calls[i].request);
     node_end(host->node);
@@ -307,7 +308,7 @@ bool node_rig_inject(struct rig_host *host, const struct rig_host *from, struct 
     struct buffer frames = message_take_all(outbox);
     struct node *node = host->node;
     bool valid = true;
-    begin_turn(host);
+    node_rig_begin(host);
     for (struct reader in = reader_of(frames.bytes, frames.size); valid && in.left;) {
         struct message message = message_next(&in);
         valid = node->dispatch(node, contacts_find(node, from->node->identity.self), &message, 1);

@@ -56,6 +56,8 @@ void node_rig_start(struct rig_host *host);
 void node_rig_start_all(struct node_rig *rig);
 void node_rig_kill(struct rig_host *host);
 
+/* Begins a turn of one node, for the caller to end. */
+struct node *node_rig_begin(struct rig_host *host);
 /* One turn of every node, a millisecond after the last. */
 void node_rig_step(struct node_rig *rig);
 void node_rig_run(struct node_rig *rig, uint64_t span_us);

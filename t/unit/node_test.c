@@ -254,6 +254,40 @@ static void a_replica_takes_rows_only_from_its_source_and_in_its_epoch(void **un
     node_rig_close(&rig);
 }
 
+static void an_elector_that_shows_a_later_epoch_deposes_the_primary(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 3);
+    node_rig_start_all(&rig);
+    struct rig_host *old = node_rig_primary(&rig), *host = NULL;
+    node_rig_kill(old);
+    while (!host) {
+        assert_true(rig.now_us < 60 * SECOND_US);
+        node_rig_step(&rig);
+        for (struct rig_host *each = rig.hosts; each < rig.hosts + rig.count; each++)
+            host = each->node && primary_serving(each->node->partitions) ? each : host;
+    }
+    struct partition *partition = host->node->partitions;
+    assert_true(partition->primary->unreconciled);
+
+    /* A command on a key that is not yet reconciled fetches it, under a tag with its bucket. */
+    struct rig_call call;
+    node_rig_prepare(&call, VERB_ADD, 1);
+    node_rig_submit(host, &call, 1);
+    struct message_fetch_reply reply = {
+        .tag = host->node->serial << TAG_SLOT_BITS | call.request.hash % 1024,
+        .seen.stamp = stamp_first(partition->primary->epoch + 1),
+    };
+    struct peer outbox = {0};
+    message_send_fetch_reply(&outbox, &reply);
+    assert_true(node_rig_inject(host, node_rig_other(host), &outbox));
+    assert_null(partition->primary);
+    NODE_RIG_AWAIT(&rig, call.answered)
+    assert_int_equal(call.result.status, STATUS_OK);
+    node_rig_close(&rig);
+}
+
 /* ---- Stored records ---- */
 
 static void a_promise_outlives_the_process(void **unused)
@@ -373,6 +407,7 @@ int main(void)
         cmocka_unit_test(every_handler_refuses_a_message_that_is_cut_short),
         cmocka_unit_test(a_message_that_contradicts_what_the_node_knows_is_refused),
         cmocka_unit_test(a_replica_takes_rows_only_from_its_source_and_in_its_epoch),
+        cmocka_unit_test(an_elector_that_shows_a_later_epoch_deposes_the_primary),
         cmocka_unit_test(a_promise_outlives_the_process),
         cmocka_unit_test(a_stored_record_that_cannot_be_read_stops_the_node),
         cmocka_unit_test(an_illegal_move_aborts),

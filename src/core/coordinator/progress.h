@@ -71,7 +71,7 @@ struct request_progress {
     TAILQ_ENTRY(request_progress) in_queue;
     uint8_t intent, intent_attempt;
     bool queued, held, passed;
-} __attribute__((may_alias));
+};
 
 _Static_assert(sizeof(struct request_progress) <= REQUEST_PRIVATE_BYTES, "raise that bound");
 

@@ -7,6 +7,7 @@
 /* The other members' answers about a node that is to be taken out. */
 struct member_poll {
     uint64_t number, until_us;
+    uint64_t voters; /* the sum of their ids */
     unsigned awaited;
     unsigned sound; /* answers that count towards a majority */
     bool seen_up, needed;

@@ -16,10 +16,20 @@ static bool is_sound(uint32_t faults)
     return !(faults & ~(uint32_t)FAULT_DISK_FULL);
 }
 
+static uint64_t sum_of_voters(const struct polls *polls)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < polls->links->active_count; i++)
+        if (is_voter(polls, polls->links->active[i]))
+            sum += polls->links->active[i]->peer.id;
+    return sum;
+}
+
 static void start_poll(struct polls *polls, struct member_poll *poll, uint64_t subject)
 {
     *poll = (struct member_poll){.number = ++polls->last_number,
-                                 .until_us = polls->local->awake_us + POLL_LIFE_US};
+                                 .until_us = polls->local->awake_us + POLL_LIFE_US,
+                                 .voters = sum_of_voters(polls)};
     for (size_t i = 0; i < polls->links->active_count; i++) {
         struct link *link = polls->links->active[i];
         if (!is_voter(polls, link))
@@ -89,7 +99,8 @@ enum ring_verdict poll_judge(struct polls *polls, uint64_t id, enum poll_purpose
     if (links_see_up(polls->links, id))
         return RING_NODE_IS_UP;
     struct member_poll *poll = &member->observed->poll;
-    if (local->awake_us >= poll->until_us)
+    /* A member that has come up since may have come up empty, and only it would say so. */
+    if (local->awake_us >= poll->until_us || poll->voters != sum_of_voters(polls))
         start_poll(polls, poll, id);
     if (poll->awaited)
         return RING_POLLING;

@@ -7,7 +7,10 @@
 #include <stdlib.h>
 
 #include "core/replica/partition.h"
+#include "health.h"
 #include "machine.h"
+
+#define GOSSIP_US SECOND_US
 
 struct move {
     uint64_t time_us, horizon;
@@ -17,6 +20,10 @@ struct move {
 
 struct evictions {
     struct move *last;
+    struct wish {
+        bool evicts; /* as the other members may still believe */
+        uint64_t unheard_us;
+    } wishes[WORLD_MACHINES_MAX];
     bool asked;          /* by all members at once, at some time */
     uint64_t horizons[]; /* the highest that any node has accepted, for each partition */
 };
@@ -37,12 +44,23 @@ void evictions_free(struct world *world)
     free(world->evictions);
 }
 
+/* "A member that is out of reach counts as it last asked." */
+static void watch_wish(const struct machine *machine)
+{
+    struct wish *wish = &machine->world->evictions->wishes[machine->index];
+    uint64_t now_us = machine->world->now_us;
+    wish->evicts |= machine->config.ring.evicts;
+    if (wish->evicts && (machine->config.ring.evicts || !health_linked(machine)))
+        wish->unheard_us = now_us;
+    wish->evicts &= now_us - wish->unheard_us < GOSSIP_US;
+}
+
 static bool all_ask(const struct world *world)
 {
     for (unsigned i = 0; i < world->machine_count; i++) {
         const struct machine *machine = world->machines[i];
         if (machine_is_member(machine) && machine->id && !machine->leaving &&
-            !machine->config.ring.evicts)
+            !machine->config.ring.evicts && !world->evictions->wishes[i].evicts)
             return false;
     }
     return true;
@@ -69,6 +87,7 @@ void evictions_watch(struct machine *machine)
     struct evictions *evictions = world->evictions;
     if (!evictions || !machine->store)
         return;
+    watch_wish(machine);
     evictions->asked = evictions->asked || all_ask(world);
     if (evictions->asked && machine->config.memory_only)
         watch_lone_node(machine);

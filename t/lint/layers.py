@@ -26,6 +26,15 @@ WRITABLE_SECTION = re.compile(r"\.t?(bss|data)(?!\.rel\.ro)|\*COM\*")
 TAG_DEFINITION = re.compile(
     r"\b(?:struct|union|enum) (\w+) \{|\b(?:S?LIST|S?TAILQ)_HEAD\((\w+),"
 )
+# The parts of the core read each other's structs. What only one folder of it may write:
+ASSIGNED = r"[\w.\[\]]+(?:\+\+|--| [-+|&]?= )"
+CORE_WRITERS = {
+    "core/protocol": re.compile(r"\bpeer_(?:begin|end)|peer->out\b"),
+    "core/replica": re.compile(r"\b(?:replica|route|record)(?:\.|->)" + ASSIGNED),
+    "core/primary": re.compile(
+        r"\bprimar(?:y|ies)->(?!anti_entropy|expiry|collection|eviction)" + ASSIGNED
+    ),
+}
 UNDEFINED = "*UND*"
 
 
@@ -149,11 +158,20 @@ def tag_faults(sources: Sources) -> Iterator[str]:
             yield f"the tag '{tag}' is defined in {' and '.join(paths)}"
 
 
+def writer_faults(sources: Sources) -> Iterator[str]:
+    for path, text in sources.items():
+        for owner, pattern in CORE_WRITERS.items():
+            if path.parts[0] == "core" and folder_of(path) != owner:
+                for write in pattern.findall(text):
+                    yield f"src/{path} has '{write.strip()}', which only {owner} may do"
+
+
 def faults(layout: Layout, sources: Sources, symbols: Symbols) -> Iterator[str]:
     uses = list(find_uses(sources, symbols))
     yield from layout_faults(layout, sources)
     yield from use_faults(layout, uses)
     yield from tag_faults(sources)
+    yield from writer_faults(sources)
     for name, folder in layout.items():
         if "acyclic" in folder.rules:
             yield from circle_faults(name, uses)

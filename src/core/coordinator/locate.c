@@ -90,13 +90,13 @@ void locate_take_fetched(struct node *node, const struct contact *from,
         if (locate->tag == reply->tag)
             break;
     for (unsigned i = 0; locate && i < locate->count; i++) {
-        struct node_replica *replica = &locate->replicas[i];
-        if (replica->id != from->id || replica->answered)
+        struct node_replica *owner = &locate->replicas[i];
+        if (owner->id != from->id || owner->answered)
             continue;
-        replica->answered = true;
-        replica->present = reply->row.stamp != 0;
-        replica->row = reply->row;
-        replica->row.key = replica->row.value = NULL;
+        owner->answered = true;
+        owner->present = reply->row.stamp != 0;
+        owner->row = reply->row;
+        owner->row.key = owner->row.value = NULL;
         if (--locate->awaited == 0)
             finish(locate);
         return;

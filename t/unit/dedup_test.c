@@ -81,20 +81,20 @@ static void a_dedup_never_lies(void **state)
     (void)state;
     for (uint64_t round = 0; round < 20; round++) {
         struct node node = {0};
-        struct request_id tickets[200];
-        uint64_t stamps[COUNT_OF(tickets)], seed = round;
-        for (size_t i = 0; i < COUNT_OF(tickets); i++) {
+        struct request_id ids[200];
+        uint64_t stamps[COUNT_OF(ids)], seed = round;
+        for (size_t i = 0; i < COUNT_OF(ids); i++) {
             uint64_t origin = 1 + random_below(&seed, 3);
-            tickets[i] = id_at(origin, i + 1, (uint32_t)random_below(&seed, 40));
+            ids[i] = id_at(origin, i + 1, (uint32_t)random_below(&seed, 40));
             stamps[i] = random_below(&seed, 3) ? 1000 + i : 0;
             if (stamps[i]) {
-                record(&node, tickets[i], stamps[i]);
-                assert_answer(&node, tickets[i], stamps[i], false);
+                record(&node, ids[i], stamps[i]);
+                assert_answer(&node, ids[i], stamps[i], false);
             }
             node.now.steady_us += random_below(&seed, 50) ? SECOND_US : LONG_SILENCE_US;
             dedup_tidy(&node);
             for (size_t j = 0; j <= i; j++) {
-                struct dedup_answer answer = dedup_lookup(&node, &tickets[j]);
+                struct dedup_answer answer = dedup_lookup(&node, &ids[j]);
                 assert_int_equal(answer.stamp, answer.unsure ? 0 : stamps[j]);
             }
         }

@@ -46,20 +46,20 @@ void faults_end(struct world *world, void *subject, uint64_t detail)
 bool fault_break_link(struct machine *victim, uint64_t span_us)
 {
     (void)span_us;
-    network_break(victim);
+    network_break(&victim->host);
     return true;
 }
 
 static void end_delay(struct world *world, void *subject, uint64_t lag_us)
 {
-    ((struct machine *)subject)->lag_us -= lag_us;
+    ((struct machine *)subject)->host.lag_us -= lag_us;
     world->faults_active--;
 }
 
 bool fault_delay(struct machine *victim, uint64_t span_us)
 {
     uint64_t lag_us = world_span(victim->world, 500 * MILLISECOND_US);
-    victim->lag_us += lag_us;
+    victim->host.lag_us += lag_us;
     faults_end_with(end_delay, victim, span_us, lag_us);
     return true;
 }
@@ -71,7 +71,8 @@ bool fault_cut_one_way(struct machine *victim, uint64_t span_us)
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *other = world->machines[i];
         if (other != victim && !world_one_in(world, 4))
-            network_cut(inbound ? other : victim, inbound ? victim : other, span_us);
+            network_cut(&(inbound ? other : victim)->host, &(inbound ? victim : other)->host,
+                        span_us);
     }
     return true;
 }
@@ -80,8 +81,8 @@ static bool separate(struct machine *one, struct machine *other, uint64_t span_u
 {
     if (one == other)
         return false;
-    network_cut(one, other, span_us);
-    network_cut(other, one, span_us);
+    network_cut(&one->host, &other->host, span_us);
+    network_cut(&other->host, &one->host, span_us);
     return true;
 }
 

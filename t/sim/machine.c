@@ -23,6 +23,11 @@
 #define HURRIED_TURN_US 20
 #define HURRIED_TURNS_MAX 100000
 
+static void on_network(struct network_host *host)
+{
+    machine_wake(CONTAINER_OF(host, struct machine, host));
+}
+
 struct machine *machine_new(struct world *world, bool router)
 {
     const struct settings *settings = &world->settings;
@@ -40,7 +45,7 @@ struct machine *machine_new(struct world *world, bool router)
     machine->wall_offset_us = (int64_t)world_between(world, 0, 2 * skew_us) - skew_us;
     machine->drift_ppm =
         (int64_t)world_between(world, 0, 2 * settings->drift_ppm) - settings->drift_ppm;
-    STAILQ_INIT(&machine->ready_sockets);
+    network_host_init(&machine->host, world, machine->name, index, on_network);
     machine->policies = &settings->policies[settings->mixed && world_one_in(world, 2)];
     machine->memory_kb = settings->memory_kb;
     machine->disk_limit_kb = settings->disk_limit_kb;
@@ -247,20 +252,26 @@ static void configure(struct machine *machine)
     machine->seedless = false;
 }
 
+static void *dial(void *context, struct link *link, const char *address)
+{
+    struct machine *machine = context;
+    return network_dial(&machine->host, &machine_at(machine->world, address)->host, link);
+}
+
 void machine_start(struct machine *machine)
 {
     struct world *world = machine->world;
     if (machine->node || machine->retired)
         return;
     world_trace(world, TRACE_EVENTS, "%s starts", machine->name);
-    if (!machine->powered) {
-        machine->powered = true;
+    if (!machine->host.powered) {
+        machine->host.powered = true;
         machine->boot_id = random_next(&world->random);
         machine->boot_us = world->now_us;
     }
     const struct node_host host = {
         .ring = {.context = machine,
-                 .dial = network_dial,
+                 .dial = dial,
                  .send = network_send,
                  .hang_up = network_hang_up,
                  .save = save,
@@ -272,6 +283,7 @@ void machine_start(struct machine *machine)
     };
     configure(machine);
     machine->node = node_open(&machine->config, &host, machine_now(machine));
+    machine->host.listening = machine->node != NULL;
     machine->wake_us = UINT64_MAX;
     machine->most_members = 0;
     machine->evicted_alone = 0;
@@ -301,7 +313,7 @@ static void end_process(struct machine *machine)
         finish_saving(machine);
     machine->saved_us = 0;
     machine->stopping = machine->stop_begun = false;
-    network_abandon(machine);
+    network_abandon(&machine->host);
     clients_abandon(machine);
 }
 
@@ -321,10 +333,10 @@ void machine_kill(struct machine *machine)
 
 void machine_cut_power(struct machine *machine)
 {
-    if (!machine->powered)
+    if (!machine->host.powered)
         return;
     world_trace(machine->world, TRACE_EVENTS, "%s loses power", machine->name);
-    machine->powered = false;
+    machine->host.powered = false;
     machine->rebooted = true;
     if (machine->node)
         end_process(machine);
@@ -383,7 +395,7 @@ static bool run_turn(struct machine *machine, struct instant now)
         finish_saving(machine);
         ring_saved(ring);
     }
-    network_deliver(machine);
+    network_deliver(&machine->host, ring);
     clients_submit(machine);
     if (machine->errand && machine->errand(machine, ring))
         machine->errand = NULL;

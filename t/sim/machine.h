@@ -4,8 +4,8 @@
 
 #include <sys/queue.h>
 
+#include "network.h"
 #include "store/store.h"
-#include "world.h"
 
 #define MACHINE_NAME_BYTES 16
 #define MACHINE_SEEDS_MAX 8
@@ -15,6 +15,7 @@ struct machine {
     unsigned index;
     char name[MACHINE_NAME_BYTES], address[MACHINE_NAME_BYTES], zone[MACHINE_NAME_BYTES];
     bool router;
+    struct network_host host;
 
     /* Outlives the process. */
     struct sim_disk *disk;
@@ -24,9 +25,8 @@ struct machine {
     uint64_t boot_id, boot_us;
     struct volatile_record volatile_record;
     int64_t drift_ppm, wall_offset_us;
-    uint64_t id;      /* of its node; 0 until that has joined */
-    uint64_t lost_id; /* of a node whose disk is lost, and which its operator removes */
-    bool powered;
+    uint64_t id;                  /* of its node; 0 until that has joined */
+    uint64_t lost_id;             /* of a node whose disk is lost, and which its operator removes */
     bool rebooted, clock_stepped; /* ever */
     bool shunned;                 /* by clients */
     bool retired;                 /* it has left, or was removed */
@@ -57,12 +57,6 @@ struct machine {
     /* An operator's wish, tried in every turn until it returns true. */
     bool (*errand)(struct machine *machine, struct ring *ring);
     uint64_t errand_until_us; /* for one that is given up */
-
-    /* The network's. */
-    LIST_HEAD(, socket) sockets;
-    STAILQ_HEAD(, socket) ready_sockets;
-    uint8_t cuts_from[WORLD_MACHINES_MAX];
-    uint64_t lag_us;
 };
 
 /* Adds a machine with an empty disk to the world, without starting it. */

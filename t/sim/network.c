@@ -1,9 +1,10 @@
 #include "network.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
-#include "machine.h"
 
 #define DIAL_TIMEOUT_US (2 * SECOND_US)
 #define RETRANSMIT_MAX_US (200 * MILLISECOND_US)
@@ -11,18 +12,21 @@
 
 /* One end of a connection, with the bytes that travel towards it. */
 struct socket {
-    struct machine *machine;
+    struct network_host *host;
     struct socket *other;
     struct link *link;
     struct buffer inbound; /* from `consumed` to `sent` */
     uint64_t consumed, arrived, sent;
+    uint64_t queued; /* how far the stream has come to a narrow link */
+    bool queued_close, trickling;
     uint64_t last_packet_us;
     bool dialled, reached, opened;
     bool closing, closed; /* the end of the stream: sent, arrived */
     bool gone;            /* its process has no more use for it */
+    bool vanished;        /* nor does anything answer in its place */
     bool stalled, backlogged, ready;
     STAILQ_ENTRY(socket) in_ready;
-    LIST_ENTRY(socket) in_machine;
+    LIST_ENTRY(socket) in_host;
 };
 
 struct connection {
@@ -31,6 +35,7 @@ struct connection {
 };
 
 struct network {
+    struct network_host *hosts[WORLD_MACHINES_MAX];
     struct connection *connections; /* events point into them, so they last as long as the run */
 };
 
@@ -50,32 +55,39 @@ void network_free(struct network *network)
     free(network);
 }
 
+void network_host_init(struct network_host *host, struct world *world, const char *name,
+                       unsigned index, void (*wake)(struct network_host *host))
+{
+    *host = (struct network_host){.world = world, .name = name, .index = index, .wake = wake};
+    world->network->hosts[index] = host;
+    STAILQ_INIT(&host->ready_sockets);
+}
+
 static void notify(struct socket *socket)
 {
     if (!socket->ready)
-        STAILQ_INSERT_TAIL(&socket->machine->ready_sockets, socket, in_ready);
+        STAILQ_INSERT_TAIL(&socket->host->ready_sockets, socket, in_ready);
     socket->ready = true;
-    machine_wake(socket->machine);
+    socket->host->wake(socket->host);
 }
 
 static void enlist(struct socket *socket)
 {
-    LIST_INSERT_HEAD(&socket->machine->sockets, socket, in_machine);
+    LIST_INSERT_HEAD(&socket->host->sockets, socket, in_host);
 }
 
 static void release(struct socket *socket)
 {
     socket->gone = true;
-    LIST_REMOVE(socket, in_machine);
+    LIST_REMOVE(socket, in_host);
 }
 
 static world_action arrive;
 
 static void send_packet(struct socket *to, uint64_t packet, uint64_t delay_us)
 {
-    struct world *world = to->machine->world;
-    uint64_t latency_us =
-        world->settings.latency_us + to->machine->lag_us + to->other->machine->lag_us;
+    struct world *world = to->host->world;
+    uint64_t latency_us = world->settings.latency_us + to->host->lag_us + to->other->host->lag_us;
     uint64_t due_us = world->now_us + delay_us + world_between(world, latency_us / 4, latency_us);
     if (due_us > to->last_packet_us)
         to->last_packet_us = due_us;
@@ -95,24 +107,42 @@ static void close_towards(struct socket *to)
 
 static void lose_tail(struct socket *to)
 {
-    uint64_t lost = world_between(to->machine->world, 0, to->sent - to->arrived);
+    uint64_t lost = world_between(to->host->world, 0, to->sent - to->arrived);
     to->sent -= lost;
     if (!to->gone)
         to->inbound.size -= lost;
 }
 
+/* Takes in all that has come or, behind a narrow link, a millisecond's worth at a time. */
+static void take_queued(struct world *world, void *subject, uint64_t detail)
+{
+    (void)detail;
+    struct socket *socket = subject;
+    if (socket->gone)
+        return;
+    uint64_t rate = socket->host->bytes_per_ms, end = MIN(socket->queued, socket->sent);
+    socket->trickling = rate && end > socket->arrived + rate;
+    socket->arrived = socket->trickling ? socket->arrived + rate : end;
+    if (socket->trickling)
+        world_schedule(world, MILLISECOND_US, take_queued, socket, 0);
+    else
+        socket->closed |= socket->queued_close;
+    notify(socket);
+    if (socket->other->backlogged && !socket->other->gone)
+        notify(socket->other);
+}
+
 static void arrive(struct world *world, void *subject, uint64_t packet)
 {
-    (void)world;
     struct socket *socket = subject;
-    struct machine *machine = socket->machine;
-    if (machine->cuts_from[socket->other->machine->index] || !machine->powered) {
+    struct network_host *host = socket->host;
+    if (host->cuts_from[socket->other->host->index] || !host->powered || socket->vanished) {
         socket->stalled = true;
         return;
     }
     if (!socket->reached && !socket->dialled) {
-        socket->gone = !machine->node;
-        if (machine->node)
+        socket->gone = !host->listening;
+        if (host->listening)
             enlist(socket);
     }
     socket->reached = true;
@@ -121,12 +151,10 @@ static void arrive(struct world *world, void *subject, uint64_t packet)
             close_towards(socket->other);
         return;
     }
-    uint64_t position = packet & ~PACKET_CLOSES;
-    socket->arrived = position < socket->sent ? position : socket->sent;
-    socket->closed |= (packet & PACKET_CLOSES) != 0;
-    notify(socket);
-    if (socket->other->backlogged && !socket->other->gone)
-        notify(socket->other);
+    socket->queued = packet & ~PACKET_CLOSES;
+    socket->queued_close |= (packet & PACKET_CLOSES) != 0;
+    if (!socket->trickling)
+        take_queued(world, socket, 0);
 }
 
 static void give_up_dialling(struct world *world, void *subject, uint64_t detail)
@@ -139,17 +167,16 @@ static void give_up_dialling(struct world *world, void *subject, uint64_t detail
     }
 }
 
-void *network_dial(void *context, struct link *link, const char *address)
+void *network_dial(struct network_host *from, struct network_host *to, struct link *link)
 {
-    struct machine *machine = context;
-    struct world *world = machine->world;
+    struct world *world = from->world;
     struct connection *connection = must_calloc(1, sizeof *connection);
     struct socket *near = &connection->ends[0];
     struct socket *far = &connection->ends[1];
     connection->next = world->network->connections;
     world->network->connections = connection;
-    *near = (struct socket){.machine = machine, .other = far, .link = link, .dialled = true};
-    *far = (struct socket){.machine = machine_at(world, address), .other = near};
+    *near = (struct socket){.host = from, .other = far, .link = link, .dialled = true};
+    *far = (struct socket){.host = to, .other = near};
     enlist(near);
     transmit(far, 0);
     world_schedule(world, DIAL_TIMEOUT_US, give_up_dialling, near, 0);
@@ -159,7 +186,7 @@ void *network_dial(void *context, struct link *link, const char *address)
 static uint64_t backlog_bytes(struct socket *from)
 {
     uint64_t travelling = from->other->sent - from->other->arrived;
-    uint64_t window = from->machine->world->settings.window_bytes;
+    uint64_t window = from->host->world->settings.window_bytes;
     from->backlogged = travelling > window;
     return from->backlogged ? travelling - window : 0;
 }
@@ -167,9 +194,9 @@ static uint64_t backlog_bytes(struct socket *from)
 static void trace_frames(const struct socket *to, const char *event, const uint8_t *bytes,
                          size_t size)
 {
-    if (!size || !world_traces(to->machine->world, TRACE_FRAMES))
+    if (!size || !world_traces(to->host->world, TRACE_FRAMES))
         return;
-    printf("%s > %s %s", to->other->machine->name, to->machine->name, event);
+    printf("%s > %s %s", to->other->host->name, to->host->name, event);
     for (struct reader in = reader_of(bytes, size); in.left;) {
         uint32_t body_size = reader_u32(&in);
         printf(" %u(%u)", reader_u8(&in), body_size);
@@ -180,8 +207,9 @@ static void trace_frames(const struct socket *to, const char *event, const uint8
 
 uint64_t network_send(void *context, void *handle, struct buffer *out)
 {
-    struct world *world = ((struct machine *)context)->world;
+    (void)context;
     struct socket *from = handle;
+    struct world *world = from->host->world;
     struct socket *to = from->other;
     CHECK(!from->gone);
     if (world->tamper)
@@ -244,61 +272,87 @@ static void deliver(struct socket *socket, struct ring *ring)
     }
 }
 
-void network_deliver(struct machine *machine)
+void network_deliver(struct network_host *host, struct ring *ring)
 {
-    for (struct socket *socket; (socket = STAILQ_FIRST(&machine->ready_sockets));) {
-        STAILQ_REMOVE_HEAD(&machine->ready_sockets, in_ready);
+    for (struct socket *socket; (socket = STAILQ_FIRST(&host->ready_sockets));) {
+        STAILQ_REMOVE_HEAD(&host->ready_sockets, in_ready);
         socket->ready = false;
         if (!socket->gone)
-            deliver(socket, node_ring(machine->node));
+            deliver(socket, ring);
     }
 }
 
-void network_abandon(struct machine *machine)
+void network_abandon(struct network_host *host)
 {
-    STAILQ_INIT(&machine->ready_sockets);
-    for (struct socket *socket; (socket = LIST_FIRST(&machine->sockets));) {
+    host->listening = false;
+    STAILQ_INIT(&host->ready_sockets);
+    for (struct socket *socket; (socket = LIST_FIRST(&host->sockets));) {
         release(socket);
         lose_tail(socket->other);
-        if (machine->powered)
+        if (host->powered && !socket->vanished)
             close_towards(socket->other);
     }
 }
 
-static void mend(struct world *world, void *subject, uint64_t from)
+void network_vanish(struct network_host *host)
 {
-    struct machine *to = subject;
-    world->faults_active--;
-    if (--to->cuts_from[from])
-        return;
-    world_trace(world, TRACE_EVENTS, "%s > %s mended", world->machines[from]->name, to->name);
     struct socket *socket;
-    LIST_FOREACH (socket, &to->sockets, in_machine) {
-        if (socket->stalled && socket->other->machine->index == from) {
+    LIST_FOREACH (socket, &host->sockets, in_host)
+        socket->vanished = true;
+    network_abandon(host);
+}
+
+unsigned network_connections(const struct network_host *host)
+{
+    unsigned count = 0;
+    const struct socket *socket;
+    LIST_FOREACH (socket, &host->sockets, in_host)
+        count += socket->other->reached && !socket->other->gone;
+    return count;
+}
+
+void network_block(struct network_host *from, struct network_host *to)
+{
+    world_trace(to->world, TRACE_EVENTS, "%s > %s cut", from->name, to->name);
+    to->cuts_from[from->index]++;
+}
+
+void network_unblock(struct network_host *from, struct network_host *to, uint64_t resend_max_us)
+{
+    struct world *world = to->world;
+    if (--to->cuts_from[from->index])
+        return;
+    world_trace(world, TRACE_EVENTS, "%s > %s mended", from->name, to->name);
+    struct socket *socket;
+    LIST_FOREACH (socket, &to->sockets, in_host) {
+        if (socket->stalled && socket->other->host == from) {
             socket->stalled = false;
-            transmit(socket, world_span(world, RETRANSMIT_MAX_US));
+            transmit(socket, world_span(world, resend_max_us));
         }
     }
 }
 
-void network_cut(struct machine *from, struct machine *to, uint64_t span_us)
+static void end_cut(struct world *world, void *subject, uint64_t from)
 {
-    struct world *world = to->world;
-    world_trace(world, TRACE_EVENTS, "%s > %s cut", from->name, to->name);
-    to->cuts_from[from->index]++;
-    world->faults_active++;
-    world_schedule(world, span_us, mend, to, from->index);
+    world->faults_active--;
+    network_unblock(world->network->hosts[from], subject, RETRANSMIT_MAX_US);
 }
 
-void network_break(struct machine *machine)
+void network_cut(struct network_host *from, struct network_host *to, uint64_t span_us)
 {
-    struct world *world = machine->world;
+    network_block(from, to);
+    to->world->faults_active++;
+    world_schedule(to->world, span_us, end_cut, to, from->index);
+}
+
+void network_break(struct network_host *host)
+{
+    struct world *world = host->world;
     struct socket *socket;
-    LIST_FOREACH (socket, &machine->sockets, in_machine) {
+    LIST_FOREACH (socket, &host->sockets, in_host) {
         if (world_one_in(world, 2))
             continue;
-        world_trace(world, TRACE_EVENTS, "%s - %s broken", machine->name,
-                    socket->other->machine->name);
+        world_trace(world, TRACE_EVENTS, "%s - %s broken", host->name, socket->other->host->name);
         lose_tail(socket);
         lose_tail(socket->other);
         close_towards(socket);

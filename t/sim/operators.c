@@ -131,8 +131,9 @@ static bool remove_unreachable(struct machine *machine, struct ring *ring)
         return true;
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *other = world->machines[i];
-        if (!machine->cuts_from[i] || !machine_is_member(other) || !other->id || other->leaving ||
-            other->lost_id || ring_remove(ring, other->id, false) != RING_ACCEPTED)
+        if (!machine->host.cuts_from[i] || !machine_is_member(other) || !other->id ||
+            other->leaving || other->lost_id ||
+            ring_remove(ring, other->id, false) != RING_ACCEPTED)
             continue;
         world_trace(world, TRACE_EVENTS, "%s removes %s", machine->name, other->name);
         world->coverage->removals++;

@@ -179,7 +179,7 @@ static void lost_refusal(struct world *world)
     if (!primary)
         return;
     struct machine *coordinator = another(primary);
-    network_cut(primary, coordinator, SECOND_US);
+    network_cut(&primary->host, &coordinator->host, SECOND_US);
     clients_set_and_delete_through(coordinator);
     world_run(world, 200 * MILLISECOND_US);
     faults_strike(primary, FAULT_kill, SECOND_US);
@@ -220,7 +220,7 @@ static void old_disk(struct world *world)
     }
     await_load(world);
     images_restore(victim);
-    world_run(world, (victim->powered ? 0 : BOOT_US) + world_span(world, SECOND_US));
+    world_run(world, (victim->host.powered ? 0 : BOOT_US) + world_span(world, SECOND_US));
     for (unsigned i = 0; witness && i < world->settings.nodes; i++)
         if (world->machines[i]->node)
             faults_strike(world->machines[i], FAULT_kill, SECOND_US + world_span(world, OUTAGE_US));

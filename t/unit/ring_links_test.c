@@ -66,7 +66,7 @@ static void one_way_traffic_is_down_on_both_sides(void **state)
 static void a_long_frame_counts_as_life(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
-    n[1].bytes_per_step = 1000;
+    n[1].host.bytes_per_ms = 1000;
     rig_send(&n[0], &n[1], 7000000, false);
     rig_run(*state, 7100);
     assert_int_equal(n[1].frames, 1);
@@ -87,8 +87,8 @@ static void a_heartbeat_flushes_lazy_frames(void **state)
 static void a_peer_that_takes_nothing_is_dropped(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
-    n[1].frozen = true;
-    for (size_t sent = 0; sent < RING_BACKLOG_MAX_BYTES; sent += 1 << 22) {
+    n[1].deaf = true;
+    for (size_t sent = 0; sent <= RING_BACKLOG_MAX_BYTES; sent += 1 << 22) {
         assert_int_equal(n[0].peers, 1);
         rig_send(&n[0], &n[1], 1 << 22, false);
         rig_run(*state, 1);

@@ -10,7 +10,7 @@ static unsigned large_ring_nodes = 40, seed_count = 60;
 
 static struct rig_node *any_node(struct rig *rig)
 {
-    return &rig->nodes[random_below(&rig->random, rig->count)];
+    return &rig->nodes[random_below(&rig->world.random, rig->count)];
 }
 
 static void swap_addresses(struct rig_node *a, struct rig_node *b)
@@ -27,12 +27,12 @@ static void do_something(struct rig *rig, bool crashes, bool swaps)
 {
     struct rig_node *node = any_node(rig), *other = any_node(rig);
     struct peer *peer = node->joined ? ring_peer(node->ring, other->id) : NULL;
-    uint64_t choice = random_below(&rig->random, 12);
+    uint64_t choice = random_below(&rig->world.random, 12);
     if (!node->ring) {
         node->config.weight_milli = choice ? node->config.weight_milli : 1500;
         rig_start(node);
     } else if (choice == 0 && crashes) {
-        rig_crash(node, random_below(&rig->random, 2));
+        rig_crash(node, random_below(&rig->world.random, 2));
     } else if (choice == 1) {
         node->side = !node->side;
     } else if (choice == 2) {
@@ -43,7 +43,7 @@ static void do_something(struct rig *rig, bool crashes, bool swaps)
     } else if (choice == 4 && peer) {
         rig_disconnect(peer);
     } else if (peer) {
-        rig_send(node, other, random_below(&rig->random, 300), choice % 2);
+        rig_send(node, other, random_below(&rig->world.random, 300), choice % 2);
     }
 }
 
@@ -64,12 +64,8 @@ static void assert_one_link_for_each_pair(struct rig *rig)
     rig_run(rig, 7000);
     assert_true(rig_agrees(rig, rig->count));
     for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
-        unsigned ends = 0;
-        struct end *end;
-        TAILQ_FOREACH (end, &node->ends, in_node)
-            ends += end->other != NULL;
         assert_int_equal(node->peers, rig->count - 1);
-        assert_int_equal(ends, rig->count - 1);
+        assert_int_equal(network_connections(&node->host), rig->count - 1);
     }
 }
 
@@ -77,14 +73,15 @@ static void assert_one_link_for_each_pair(struct rig *rig)
 static void run_seed(uint64_t seed)
 {
     struct rig *rig = rig_new(seed);
-    unsigned seeds = seed % 2 ? 3 : 5, count = seeds + (unsigned)random_below(&rig->random, 4);
+    unsigned seeds = seed % 2 ? 3 : 5,
+             count = seeds + (unsigned)random_below(&rig->world.random, 4);
     unsigned expect = seed % 4 ? seeds : 4;
-    rig->jitter_us = random_below(&rig->random, 40000);
+    rig->jitter_us = random_below(&rig->world.random, 40000);
     for (unsigned i = 0; i < count; i++) {
         struct rig_node *node = rig_add(rig, seeds == 3 ? "n0 n1 n2" : "n0 n1 n2 n3 n4");
         node->config.expect = expect;
         node->config.zone = i % 3 ? "a" : "b";
-        node->bytes_per_step = random_below(&rig->random, 4) ? 0 : 37;
+        node->host.bytes_per_ms = random_below(&rig->world.random, 4) ? 0 : 37;
     }
     uint64_t ring_id = 0;
     for (int i = 0; i < 150; i++) {
@@ -93,7 +90,7 @@ static void run_seed(uint64_t seed)
         for (unsigned k = 0; k < seeds; k++)
             joined += rig->nodes[k].disk.size != 0;
         do_something(rig, expect == seeds || joined >= expect, joined == seeds);
-        rig_run(rig, random_below(&rig->random, i % 20 ? 60 : 1500));
+        rig_run(rig, random_below(&rig->world.random, i % 20 ? 60 : 1500));
         assert_one_ring(rig, &ring_id);
     }
     for (struct rig_node *node = rig->nodes; node < rig->nodes + count; node++) {

@@ -128,7 +128,7 @@ static void a_long_frame_waits_at_its_sender(void **state)
     rig_run(*state, 100);
     unsigned frames = n[1].frames;
     uint64_t broken = rig_metrics(&n[0]).links_broken;
-    n[1].bytes_per_step = 20000;
+    n[1].host.bytes_per_ms = 20000;
     rig_send(&n[0], &n[1], 40 << 20, false);
     for (unsigned i = 0; i < 2500; i++) {
         rig_run(*state, 1);
@@ -146,8 +146,8 @@ static void order_holds_while_cuts_and_legs_come_and_go(void **state)
     rig->jitter_us = 8000;
     uint64_t relayed = 0;
     for (unsigned i = 0; i < 100000; i++) {
-        struct rig_node *a = &n[random_below(&rig->random, 5)];
-        struct rig_node *b = &n[random_below(&rig->random, 5)];
+        struct rig_node *a = &n[random_below(&rig->world.random, 5)];
+        struct rig_node *b = &n[random_below(&rig->world.random, 5)];
         struct peer *peer = ring_peer(a->ring, b->id);
         if (i % 700 == 0)
             a->cut_from = a == b ? NULL : b;

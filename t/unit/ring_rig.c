@@ -6,6 +6,8 @@
 #include "base/random.h"
 #include "ring/link/link.h"
 
+#define LATENCY_US 500
+#define WINDOW_BYTES 4096
 #define TICK_US (25 * MILLISECOND_US)
 #define EPOCH_US (1700000000 * SECOND_US)
 
@@ -13,59 +15,22 @@
 
 static uint64_t delayed(struct rig *rig)
 {
-    return rig->now_us + 1 + random_below(&rig->random, rig->jitter_us + 1);
+    return rig->world.now_us + 1 + random_below(&rig->world.random, rig->jitter_us + 1);
 }
 
-static struct end *end_new(struct rig_node *node)
+static void host_wake(struct network_host *host)
 {
-    struct end *end = must_calloc(1, sizeof *end);
-    end->node = node;
-    end->ready_us = delayed(node->rig);
-    node->pending = true;
-    TAILQ_INSERT_TAIL(&node->ends, end, in_node);
-    return end;
-}
-
-static void end_free(struct end *end, bool silently)
-{
-    if (end->other) {
-        end->other->other = NULL;
-        end->other->orphaned = silently;
-        end->other->node->pending = true;
-    }
-    TAILQ_REMOVE(&end->node->ends, end, in_node);
-    buffer_free(&end->inbox);
-    free(end);
+    CONTAINER_OF(host, struct rig_node, host)->pending = true;
 }
 
 static void *host_dial(void *context, struct link *link, const char *address)
 {
-    struct end *end = end_new(context);
-    end->link = link;
-    end->dialing = true;
-    snprintf(end->address, sizeof end->address, "%s", address);
-    return end;
-}
-
-static uint64_t host_send(void *context, void *handle, struct buffer *out)
-{
-    struct rig_node *node = context;
-    struct end *end = handle, *other = end->other;
-    assert_true(end->opened);
-    if (other) {
-        if (other->inbox.size == other->offered)
-            other->ready_us = delayed(node->rig);
-        buffer_put(&other->inbox, out->bytes, out->size);
-        other->node->pending = true;
-    }
-    out->size = 0;
-    return other ? other->inbox.size - other->offered : 0;
-}
-
-static void host_hang_up(void *context, void *handle)
-{
-    (void)context;
-    end_free(handle, false);
+    struct rig_node *from = context;
+    struct rig *rig = from->rig;
+    for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++)
+        if (node->host.listening && strcmp(node->address, address) == 0)
+            return network_dial(&from->host, &node->host, link);
+    return network_dial(&from->host, &rig->nobody, link);
 }
 
 static void host_save(void *context, const uint8_t *bytes, size_t size)
@@ -175,8 +140,13 @@ void rig_send(struct rig_node *node, const struct rig_node *to, size_t padding, 
 struct rig *rig_new(uint64_t seed)
 {
     struct rig *rig = must_calloc(1, sizeof *rig);
-    rig->random = random_mix(seed);
-    rig->now_us = SECOND_US;
+    rig->world.random = random_mix(seed);
+    rig->world.now_us = SECOND_US;
+    rig->world.coverage = &rig->coverage;
+    rig->world.settings.window_bytes = WINDOW_BYTES;
+    rig->world.network = network_new();
+    network_host_init(&rig->nobody, &rig->world, "nobody", RIG_NODES_MAX, NULL);
+    rig->nobody.powered = true;
     return rig;
 }
 
@@ -189,6 +159,8 @@ void rig_free(struct rig *rig)
         buffer_free(&node->time_record);
         buffer_free(&node->log);
     }
+    network_free(rig->world.network);
+    free(rig->world.events);
     free(rig);
 }
 
@@ -208,7 +180,8 @@ struct rig_node *rig_add(struct rig *rig, const char *seeds)
 {
     struct rig_node *node = &rig->nodes[rig->count];
     node->rig = rig;
-    TAILQ_INIT(&node->ends);
+    network_host_init(&node->host, &rig->world, node->address, rig->count, host_wake);
+    node->host.powered = true;
     snprintf(node->address, sizeof node->address, "n%u", rig->count++);
     node->config = (struct ring_config){.advertise = node->address,
                                         .seeds = node->seeds,
@@ -226,7 +199,7 @@ struct rig_node *rig_add(struct rig *rig, const char *seeds)
 
 struct instant rig_now(const struct rig_node *node)
 {
-    uint64_t now_us = node->rig->now_us, index = (uint64_t)(node - node->rig->nodes);
+    uint64_t now_us = node->rig->world.now_us, index = (uint64_t)(node - node->rig->nodes);
     uint64_t drift_us = (uint64_t)((int64_t)now_us * node->drift_percent / 100);
     return (struct instant){now_us + drift_us + index * 1000 * SECOND_US,
                             EPOCH_US + now_us + (uint64_t)node->skew_us};
@@ -234,17 +207,18 @@ struct instant rig_now(const struct rig_node *node)
 
 struct rig_node *rig_start(struct rig_node *node)
 {
-    struct ring_host host = {node,      host_dial, host_send,  host_hang_up,
-                             host_save, host_log,  host_fatal, host_discard};
+    struct ring_host host = {node,      host_dial, network_send, network_hang_up,
+                             host_save, host_log,  host_fatal,   host_discard};
     struct ring_user user = {node,         user_joined,  user_connected, user_disconnected,
                              user_changed, user_receive, user_needs};
     assert_null(node->ring);
-    node->config.random_seed = random_next(&node->rig->random);
+    node->config.random_seed = random_next(&node->rig->world.random);
     node->config.saved = reader_of(node->disk.bytes, node->disk.size);
     node->config.predecessor = reader_of(node->predecessor.bytes, node->predecessor.size);
     node->fatal = node->frozen = false;
     node->tick_us = 0;
     node->ring = ring_open(&node->config, &host, &user, rig_now(node));
+    node->host.listening = node->ring && node->config.advertise;
     return node;
 }
 
@@ -264,8 +238,7 @@ void rig_crash(struct rig_node *node, bool silently)
         ring_time_record(node->ring, node->boot_id, &node->time_record);
     }
     ring_close(node->ring);
-    while (!TAILQ_EMPTY(&node->ends))
-        end_free(TAILQ_FIRST(&node->ends), silently);
+    (silently ? network_vanish : network_abandon)(&node->host);
     buffer_free(&node->saving);
     node->ring = NULL;
     node->joined = false;
@@ -279,69 +252,21 @@ void rig_disconnect(struct peer *peer)
 
 /* ---- Turns ---- */
 
-static void close_end(struct end *end, const char *reason)
-{
-    struct ring *ring = end->node->ring;
-    struct link *link = end->link;
-    end_free(end, false);
-    if (link)
-        ring_link_closed(ring, link, reason);
-}
-
 static bool apart(const struct rig_node *a, const struct rig_node *b)
 {
     return a->side != b->side || a->cut_from == b || b->cut_from == a;
 }
 
-static void connect_end(struct end *end)
+static void apply_cuts(struct rig *rig)
 {
-    struct rig *rig = end->node->rig;
-    for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++) {
-        if (!node->ring || !node->config.advertise || strcmp(node->address, end->address) != 0)
-            continue;
-        if (apart(node, end->node))
-            return;
-        end->other = end_new(node);
-        end->other->other = end;
-        end->dialing = false;
-        end->opened = true;
-        ring_link_opened(end->node->ring, end->link);
-        return;
-    }
-    close_end(end, "connection refused");
-}
-
-static void offer_bytes(struct end *end)
-{
-    struct rig_node *node = end->node;
-    size_t size = end->inbox.size;
-    if (node->bytes_per_step && size > end->offered + node->bytes_per_step)
-        size = end->offered + node->bytes_per_step;
-    size_t used = ring_link_receive(node->ring, end->link, end->inbox.bytes, size);
-    buffer_consume(&end->inbox, used);
-    end->offered = size - used;
-    if (end->other && end->other->link)
-        ring_link_drained(end->other->node->ring, end->other->link, end->inbox.size - end->offered);
-}
-
-static void serve_end(struct end *end)
-{
-    struct rig_node *node = end->node;
-    if (end->opened && end->inbox.size == end->offered && (end->other || end->orphaned))
-        return;
-    node->pending = true;
-    if (node->deaf || node->rig->now_us < end->ready_us ||
-        (end->other && apart(end->other->node, node)))
-        return;
-    if (end->dialing) {
-        connect_end(end);
-    } else if (!end->opened) {
-        end->opened = true;
-        end->link = ring_link_accepted(node->ring, end);
-    } else if (end->inbox.size > end->offered) {
-        offer_bytes(end);
-    } else {
-        close_end(end, "closed by the peer");
+    for (struct rig_node *to = rig->nodes; to < rig->nodes + rig->count; to++) {
+        for (struct rig_node *from = rig->nodes; from < rig->nodes + rig->count; from++) {
+            bool cut = to->deaf || apart(from, to), was_cut = to->host.cuts_from[from->host.index];
+            if (cut && !was_cut)
+                network_block(&from->host, &to->host);
+            else if (was_cut && !cut)
+                network_unblock(&from->host, &to->host, 0);
+        }
     }
 }
 
@@ -349,19 +274,16 @@ static void take_turn(struct rig_node *node)
 {
     struct rig *rig = node->rig;
     node->pending = false;
-    node->tick_us = rig->now_us + TICK_US;
+    node->tick_us = rig->world.now_us + TICK_US;
     ring_advance(node->ring, rig_now(node));
-    if (node->saving.size && !node->disk_stuck && rig->now_us >= node->saved_at_us) {
+    if (node->saving.size && !node->disk_stuck && rig->world.now_us >= node->saved_at_us) {
         buffer_free(&node->disk);
         node->disk = node->saving;
         node->saving = (struct buffer){0};
         ring_saved(node->ring);
     }
     node->pending |= node->saving.size != 0;
-    for (struct end *end = TAILQ_FIRST(&node->ends), *next; end; end = next) {
-        next = TAILQ_NEXT(end, in_node);
-        serve_end(end);
-    }
+    network_deliver(&node->host, node->ring);
     if (ring_superseded(node->ring)) {
         ring_start_over(node->ring);
         node->joined = false;
@@ -375,10 +297,13 @@ static void take_turn(struct rig_node *node)
 
 void rig_run(struct rig *rig, uint64_t milliseconds)
 {
+    rig->world.settings.latency_us = (unsigned)(LATENCY_US + rig->jitter_us);
+    apply_cuts(rig);
     while (milliseconds--) {
-        rig->now_us += MILLISECOND_US;
+        world_run(&rig->world, MILLISECOND_US);
         for (struct rig_node *node = rig->nodes; node < rig->nodes + rig->count; node++)
-            if (node->ring && !node->frozen && (node->pending || rig->now_us >= node->tick_us))
+            if (node->ring && !node->frozen &&
+                (node->pending || rig->world.now_us >= node->tick_us))
                 take_turn(node);
     }
 }

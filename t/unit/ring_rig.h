@@ -1,4 +1,7 @@
-/* Rings in one process on a made-up network and clock, with a layer above that checks its calls. */
+/*
+ * Rings without nodes on the simulator's clock and network, under a layer that checks their calls.
+ * A test steps them a millisecond at a time, and sets their faults itself.
+ */
 #ifndef UNIT_RING_RIG_H
 #define UNIT_RING_RIG_H
 
@@ -7,28 +10,15 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #include <cmocka.h>
 
 #include "ring/members.h"
 #include "ring/ring_time.h"
+#include "sim/network.h"
 
-#define RIG_NODES_MAX 320
+#define RIG_NODES_MAX (WORLD_MACHINES_MAX - 1)
 #define RIG_SEEDS_MAX 8
-
-/* One side of a connection. */
-struct end {
-    TAILQ_ENTRY(end) in_node;
-    struct rig_node *node;
-    struct link *link; /* NULL until accepted */
-    struct end *other; /* NULL once that is gone */
-    struct buffer inbox;
-    size_t offered;
-    uint64_t ready_us;
-    bool dialing, opened, orphaned; /* orphaned: the other side vanished without a word */
-    char address[16];
-};
 
 /* A test may set what stands above `ring`. */
 struct rig_node {
@@ -38,18 +28,18 @@ struct rig_node {
     struct buffer time_record; /* as of its last crash */
     uint64_t boot_id;
     int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
-    bool frozen, deaf, disk_stuck;
+    bool frozen, disk_stuck;
+    bool deaf;                       /* nothing reaches it */
     uint64_t needs;                  /* the node that its partitions cannot do without */
     unsigned side;                   /* nodes on different sides cannot reach each other */
     const struct rig_node *cut_from; /* nor can these two */
-    size_t bytes_per_step;           /* that it takes from each link; 0 is all */
+    struct network_host host;
     struct ring_report report;
 
     struct ring *ring; /* NULL while it does not run */
     struct rig *rig;
     const char *seeds[RIG_SEEDS_MAX];
     char seed_names[RIG_SEEDS_MAX][16];
-    TAILQ_HEAD(, end) ends;
     struct buffer saving, log;
     uint64_t saved_at_us, tick_us, id;
     bool joined, fatal, pending;
@@ -57,8 +47,10 @@ struct rig_node {
 };
 
 struct rig {
-    uint64_t random, now_us;
-    uint64_t jitter_us; /* the most that a message or a save is delayed */
+    struct world world;
+    struct coverage coverage;
+    struct network_host nobody; /* refuses the dials of addresses that no node has */
+    uint64_t jitter_us;         /* the most that a message or a save is delayed */
     unsigned count;
     struct rig_node nodes[RIG_NODES_MAX];
 };

@@ -49,7 +49,7 @@ static void stop_all_for_an_hour(struct rig *rig)
 {
     for (unsigned i = 0; i < rig->count; i++)
         rig_crash(&rig->nodes[i], false);
-    rig->now_us += HOUR_MS * MILLISECOND_US;
+    rig->world.now_us += HOUR_MS * MILLISECOND_US;
 }
 
 static void unix_time_is_the_median(void **state)

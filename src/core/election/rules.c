@@ -90,8 +90,13 @@ bool election_abstains(const struct node *node, const struct partition *partitio
 bool election_unopposed(const struct node *node, const struct partition *partition,
                         const struct state_record *state)
 {
-    return !partition->route.epoch && ring_member_count(node->ring) > 1 &&
-           voters_all(state_voters(state)) == 1u << state_slot(state, node->identity.self);
+    if (partition->route.epoch || ring_member_count(node->ring) == 1)
+        return false;
+    struct voters voters = state_voters(state);
+    unsigned removed =
+        removed_half(node, state, voters.first) | removed_half(node, state, voters.second);
+    removed &= ~election_written_off(node, state);
+    return (voters_all(voters) & ~removed) == 1u << state_slot(state, node->identity.self);
 }
 
 /* Whether enough members answer to tell an unopposed node, should its data be an old copy. */

@@ -7,6 +7,7 @@
 
 #define JOINS_MAX 4
 #define POLL_US (5 * MILLISECOND_US)
+#define RELINK_US (2 * SECOND_US)
 #define POLLS_MAX 1000
 
 static unsigned count_staying(const struct world *world)
@@ -45,6 +46,9 @@ static bool write_off_lost_nodes(struct machine *machine, struct ring *ring)
 /* A node that lost its disk waits outside the ring until this is done. */
 void operators_recover(struct world *world)
 {
+    /* Not before the links are back: on a node that is cut off, it gives up what the rest have. */
+    if (damage_broke_majority(world))
+        world_run(world, RELINK_US);
     for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {
         struct machine *machine = world->machines[i];
         if (machine_is_member(machine) && machine->id && !machine->leaving)

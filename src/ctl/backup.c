@@ -67,13 +67,13 @@ static void receive_scan(struct backup *backup)
 
 static struct archive_label label_now(struct channel *session)
 {
-    json_t *shape = session_call(session, "shape", NULL);
+    json_t *ring = session_call(session, "shape", NULL);
     struct archive_label label = {
-        .ring_id = strtoull(field_text(shape, "id"), NULL, 16),
+        .ring_id = strtoull(field_text(ring, "id"), NULL, 16),
         .started_us = clock_us(CLOCK_REALTIME),
-        .partitions = (uint32_t)field_number(shape, "partitions"),
+        .partitions = (uint32_t)field_number(ring, "partitions"),
     };
-    json_decref(shape);
+    json_decref(ring);
     return label;
 }
 

@@ -19,7 +19,7 @@ struct binary_packet {
     size_t value_size;
 };
 
-enum binary_shape {
+enum binary_rule {
     NEEDS_KEY = 1 << 0,
     MAY_HAVE_KEY = 1 << 1,
     MAY_HAVE_VALUE = 1 << 2,
@@ -32,7 +32,7 @@ struct binary_opcode {
     uint8_t form;
     uint8_t verb;
     uint8_t extras_size;
-    uint8_t shape;
+    uint8_t rules;
     uint8_t traits;
 };
 
@@ -166,11 +166,11 @@ static bool login(struct parse *parse, const struct binary_packet *packet)
 }
 
 /* An opcode and its quiet variant. */
-#define PAIR(loud, quiet, parse, form, verb, extras_size, shape, traits)              \
-    [loud] = {parse, form, verb, extras_size, shape, traits}, [quiet] = {             \
+#define PAIR(loud, quiet, parse, form, verb, extras_size, rules, traits)              \
+    [loud] = {parse, form, verb, extras_size, rules, traits}, [quiet] = {             \
                                                                   parse, form,        \
                                                                   verb,  extras_size, \
-                                                                  shape, (traits) | TRAIT_QUIET}
+                                                                  rules, (traits) | TRAIT_QUIET}
 
 #define ITEM (NEEDS_KEY | MAY_HAVE_VALUE)
 
@@ -201,10 +201,10 @@ static const struct binary_opcode opcodes[] = {
 static bool fits(const struct binary_opcode *opcode, const struct binary_packet *packet)
 {
     bool extras = packet->extras_size == opcode->extras_size ||
-                  (!packet->extras_size && opcode->shape & MAY_LACK_EXTRAS);
-    bool key = packet->key_size ? opcode->shape & (NEEDS_KEY | MAY_HAVE_KEY)
-                                : !(opcode->shape & NEEDS_KEY);
-    return extras && key && (!packet->value_size || opcode->shape & MAY_HAVE_VALUE);
+                  (!packet->extras_size && opcode->rules & MAY_LACK_EXTRAS);
+    bool key = packet->key_size ? opcode->rules & (NEEDS_KEY | MAY_HAVE_KEY)
+                                : !(opcode->rules & NEEDS_KEY);
+    return extras && key && (!packet->value_size || opcode->rules & MAY_HAVE_VALUE);
 }
 
 bool binary_parse(struct parse *parse)
@@ -231,7 +231,7 @@ bool binary_parse(struct parse *parse)
     size_t lead_size = packet.extras_size + packet.key_size;
     if (lead_size > body_size)
         return parse_close(parse, MESSAGE_UNKNOWN);
-    if (!parse->parser->authenticated && !(opcode->shape & BEFORE_LOGIN))
+    if (!parse->parser->authenticated && !(opcode->rules & BEFORE_LOGIN))
         return parse_close(parse, MESSAGE_LOGIN_FIRST);
     if (body_size > BODY_MAX_BYTES || packet.key_size > KEY_MAX_BYTES)
         return parse_close(parse, MESSAGE_BAD_FORMAT);

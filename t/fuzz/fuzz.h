@@ -14,7 +14,7 @@
     X(meta)             \
     X(binary)           \
     X(records)          \
-    X(roster)           \
+    X(view)             \
     X(peers)            \
     X(journal)          \
     X(backup)           \

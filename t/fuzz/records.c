@@ -106,7 +106,7 @@ static bool rewrite_view(struct reader *in, struct buffer *out)
 }
 
 /* An input is the ring's saved record, whose updates are those of gossip, less its checksum. */
-void fuzz_roster(const uint8_t *bytes, size_t size)
+void fuzz_view(const uint8_t *bytes, size_t size)
 {
     struct buffer record = {0};
     buffer_put(&record, bytes, size);

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -13,8 +14,10 @@
 #include "base/buffer.h"
 #include "base/check.h"
 #include "base/histogram.h"
+#include "base/instant.h"
 #include "base/random.h"
 #include "base/reader.h"
+#include "base/repeat_filter.h"
 
 static void integers_are_little_endian_and_read_back(void **state)
 {
@@ -177,6 +180,22 @@ static void the_random_stream_is_splitmix64(void **state)
     assert_int_equal(random_next(&seed), 0x6e789e6aa1b965f4);
 }
 
+static void a_repeated_line_waits_a_minute_and_a_full_filter_admits_none(void **state)
+{
+    (void)state;
+    struct repeat_filter filter = {0};
+    for (unsigned i = 0; i < REPEAT_FILTER_LINES; i++) {
+        char line[16];
+        snprintf(line, sizeof line, "line %u", i);
+        assert_true(repeat_filter_admits(&filter, line, i));
+        assert_false(repeat_filter_admits(&filter, line, i));
+    }
+    assert_false(repeat_filter_admits(&filter, "another", 59 * SECOND_US));
+    assert_false(repeat_filter_admits(&filter, "line 1", 60 * SECOND_US));
+    assert_true(repeat_filter_admits(&filter, "line 0", 60 * SECOND_US));
+    assert_true(repeat_filter_admits(&filter, "another", 61 * SECOND_US));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +209,7 @@ int main(void)
         cmocka_unit_test(buckets_tile_all_durations_within_an_eighth),
         cmocka_unit_test(quantiles_follow_additions_and_subtractions),
         cmocka_unit_test(the_random_stream_is_splitmix64),
+        cmocka_unit_test(a_repeated_line_waits_a_minute_and_a_full_filter_admits_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -75,7 +75,7 @@ static void only_a_silent_origin_is_forgotten(void **state)
     dedup_close(&node);
 }
 
-/* A wrong denial would apply a write twice, and a wrong sighting would lose one. */
+/* A wrong denial would apply a write twice, and a wrong match would lose one. */
 static void a_dedup_never_lies(void **state)
 {
     (void)state;

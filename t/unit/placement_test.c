@@ -61,7 +61,7 @@ static void check_spread(const struct table *table, const unsigned *sizes, const
             fail_msg("zone %u is passed over", zone);
 }
 
-static void survey(struct table *table)
+static void count_owners(struct table *table)
 {
     unsigned width = table->nodes < table->replicas ? table->nodes : table->replicas;
     unsigned sizes[ZONES_MAX] = {0};
@@ -98,16 +98,16 @@ static void step(struct table *table, unsigned id, unsigned zone, unsigned weigh
         placement_set(table->placement, id, zone, weight);
     else
         placement_remove(table->placement, id);
-    survey(table);
+    count_owners(table);
 }
 
 static void assert_weighted_shares(const struct table *table)
 {
-    int64_t total = 0, seats = (int64_t)table->partitions * table->replicas;
+    int64_t total = 0, slots = (int64_t)table->partitions * table->replicas;
     for (unsigned id = 0; id < NODES_MAX; id++)
         total += table->weights[id];
     for (unsigned id = 0; id < NODES_MAX; id++)
-        if (llabs(table->owned[id] * total - seats * table->weights[id]) >= total)
+        if (llabs(table->owned[id] * total - slots * table->weights[id]) >= total)
             fail_msg("node %u of %u owns %u", id, table->nodes, table->owned[id]);
 }
 

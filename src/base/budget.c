@@ -6,10 +6,9 @@
 
 /* doc/options.md states these. With the process itself, they must fit in 64 MB. */
 static const size_t limits[BUDGET_SHARES] = {
-    [BUDGET_BUFFERS] = 8u << 20,
-    [BUDGET_MEDIUM] = 4u << 20,
-    [BUDGET_LARGE] = 11u << 20,
-    [BUDGET_WORK] = 8u << 20,
+    [BUDGET_BUFFERS] = 8u << 20, [BUDGET_MEDIUM] = 4u << 20,    [BUDGET_LARGE] = 11u << 20,
+    [BUDGET_WORK] = 8u << 20,    [BUDGET_FORWARDED] = 4u << 20, [BUDGET_REPLICATED] = 4u << 20,
+    [BUDGET_SERVED] = 4u << 20,  [BUDGET_COPIED] = 1u << 20,    [BUDGET_LINKS] = 4u << 20,
 };
 
 void budget_init(struct budget *budget, size_t value_max_bytes)
@@ -97,6 +96,14 @@ void budget_give(struct budget *budget, enum budget_share share, size_t bytes)
     pthread_mutex_lock(&budget->mutex);
     give(budget, share, bytes);
     grant(budget);
+    pthread_mutex_unlock(&budget->mutex);
+}
+
+void budget_set(struct budget *budget, enum budget_share share, size_t bytes)
+{
+    pthread_mutex_lock(&budget->mutex);
+    give(budget, share, budget->shares[share].used);
+    take(budget, share, bytes);
     pthread_mutex_unlock(&budget->mutex);
 }
 

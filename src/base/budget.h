@@ -26,7 +26,15 @@ enum budget_share {
     BUDGET_MEDIUM,  /* values of up to BUDGET_MEDIUM_MAX_BYTES, which move at a client's pace */
     BUDGET_LARGE,   /* larger ones */
     BUDGET_WORK,    /* what the node itself moves for a request, which no client can hold up */
+
+    /* Those below are kept by flow control between nodes, which reports them with budget_set. */
+    BUDGET_FORWARDED,  /* large values that come to this node as their primary */
+    BUDGET_REPLICATED, /* those that come to it as a replica */
+    BUDGET_SERVED,     /* those that it sends to readers on other nodes */
+    BUDGET_COPIED,     /* those that it sends to heal a replica */
+    BUDGET_LINKS,      /* unsent bytes on peer links */
     BUDGET_SHARES,
+    BUDGET_FIRST_OF_PEERS = BUDGET_FORWARDED,
 };
 
 #define BUDGET_MEDIUM_MAX_BYTES (128u << 10)
@@ -70,6 +78,8 @@ bool budget_try(struct budget *budget, enum budget_share share, size_t bytes);
 /* Takes them in any case: for bytes that exist already. */
 void budget_force(struct budget *budget, enum budget_share share, size_t bytes);
 void budget_give(struct budget *budget, enum budget_share share, size_t bytes);
+/* For a share that has one user, and no claims. */
+void budget_set(struct budget *budget, enum budget_share share, size_t bytes);
 
 /* Queues the claim. Once `granted` is set, which may be at once, its bytes are the owner's. */
 void budget_wait(struct budget *budget, struct budget_claim *claim);

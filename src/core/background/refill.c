@@ -124,7 +124,7 @@ static bool take_copies(struct node *node, struct contact *from, struct reader i
         if (!message_decode_copy(&in, &row))
             return false;
         copies[count++] =
-            (struct message){reader_of(start.next, start.left - in.left), MESSAGE_COPY};
+            (struct message){reader_of(start.next, start.left - in.left), MESSAGE_COPY, NULL};
         if (count == COUNT_OF(copies) || !in.left) {
             if (!node->dispatch(node, from, copies, count))
                 return false;

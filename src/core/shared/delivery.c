@@ -16,7 +16,7 @@ static void deliver_again(void *context)
 {
     struct deferred_delivery *deferred = context;
     struct node *node = deferred->continuation.node;
-    struct message message = {reader_of(deferred->body, deferred->size), deferred->type};
+    struct message message = {reader_of(deferred->body, deferred->size), deferred->type, NULL};
     if (deferred->count)
         --*deferred->count;
     if (deferred->from->session == deferred->session)

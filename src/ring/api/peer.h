@@ -29,12 +29,14 @@ struct peer {
     uint32_t round_trip_us;
     uint64_t backlog_bytes; /* handed to the host and not yet sent */
     struct buffer out;
+    struct transfers *transfers; /* see ring/transfer/transfer.h */
     void *user;
 };
 
 struct message {
     struct reader body;
     uint8_t type;
+    struct transfer *transfer; /* of the large value that it leaves out; usually NULL */
 };
 
 /* Starts a frame in `peer->out`. Write the body there, then end it with what this returned. */

@@ -6,6 +6,7 @@
 #include "ring/link/dial.h"
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
+#include "ring/transfer/transfer.h"
 
 static void link_free(struct link *link)
 {
@@ -13,6 +14,7 @@ static void link_free(struct link *link)
     TAILQ_REMOVE(&links->all, link, in_links);
     if (link->circuit)
         relay_free(link->circuit);
+    transfers_free(link->peer.transfers);
     buffer_free(&link->peer.out);
     free(link->address);
     free(link->settings);
@@ -111,6 +113,7 @@ static void send_all(struct link *link)
     struct peer *peer = &link->peer;
     link->busy |= peer->urgent;
     link->must_flush = peer->urgent = false;
+    transfers_order(peer);
     if (!peer->out.size)
         return;
     link->sent_bytes += peer->out.size;

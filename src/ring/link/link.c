@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
+#include "ring/transfer/transfer.h"
 
 void links_init(struct links *links, struct ring_clock *clock, struct link_hooks hooks)
 {
@@ -59,6 +60,7 @@ void links_notify(struct links *links)
 struct link *link_new(struct links *links)
 {
     struct link *link = must_calloc(1, sizeof *link);
+    link->peer.transfers = transfers_new();
     link->links = links;
     link->heard_us = links->local->awake_us;
     link->started_us = INT64_MAX;

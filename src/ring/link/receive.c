@@ -1,5 +1,7 @@
 #include "ring/link/receive.h"
 
+#include "ring/transfer/transfer.h"
+
 #define RECEIVE_BATCH 64
 #define HELLO_MAX_BYTES (64u << 10)
 
@@ -9,8 +11,11 @@ static bool deliver(struct link *link, struct message *messages, size_t count)
     const struct ring_local *local = link->links->local;
     if (messages->type < RING_FIRST_USER_MESSAGE)
         return links->hooks.receive(links->hooks.context, link, messages);
-    return link->peer.connected &&
-           local->user.receive(local->user.context, &link->peer, messages, count);
+    messages->transfer = transfers_take_attached(link->peer.transfers);
+    bool valid = link->peer.connected &&
+                 local->user.receive(local->user.context, &link->peer, messages, count);
+    transfer_release(messages->transfer);
+    return valid;
 }
 
 /* Takes whole frames: one of the ring's own, or a run of the layer above's. */
@@ -24,7 +29,7 @@ static size_t take_frames(struct reader *in, struct message *messages)
         const uint8_t *body = reader_bytes(&rest, size);
         if (rest.failed || size > RING_FRAME_MAX_BYTES || (count && type < RING_FIRST_USER_MESSAGE))
             break;
-        messages[count++] = (struct message){reader_of(body, size), type};
+        messages[count++] = (struct message){.body = reader_of(body, size), .type = type};
         *in = rest;
         if (type < RING_FIRST_USER_MESSAGE)
             break;

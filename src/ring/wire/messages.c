@@ -223,6 +223,28 @@ bool relay_decode(struct reader *in, struct relay_message *message)
     return !in->failed && message->step <= RELAY_CLOSE && in->left <= RELAY_CHUNK_BYTES;
 }
 
+/* ---- Transfers of large values ---- */
+
+void transfer_message_encode(struct peer *peer, const struct transfer_message *message)
+{
+    size_t start = peer_begin(peer, FRAME_TRANSFER);
+    buffer_put_u8(&peer->out, message->step);
+    buffer_put_u32(&peer->out, message->id);
+    buffer_put_u32(&peer->out, message->size);
+    if (message->step == TRANSFER_CHUNK)
+        buffer_put(&peer->out, message->chunk, message->size);
+    peer_end(peer, start);
+}
+
+bool transfer_message_decode(struct reader *in, struct transfer_message *message)
+{
+    message->step = reader_u8(in);
+    message->id = reader_u32(in);
+    message->size = reader_u32(in);
+    message->chunk = message->step == TRANSFER_CHUNK ? reader_bytes(in, message->size) : NULL;
+    return !in->failed && message->step <= TRANSFER_DECLINE;
+}
+
 /* ---- Taking a node out ---- */
 
 void poll_request_encode(struct peer *peer, struct poll_request request)

@@ -30,6 +30,7 @@ enum frame_type {
     FRAME_POLL_REPLY,
     FRAME_REPLACE,
     FRAME_REPLACE_REPLY,
+    FRAME_TRANSFER,
 };
 
 /* ---- Handshake ---- */
@@ -121,6 +122,34 @@ struct relay_message {
 
 void relay_encode(struct peer *peer, enum frame_type type, const struct relay_message *message);
 bool relay_decode(struct reader *in, struct relay_message *message);
+
+/* ---- Transfers of large values ---- */
+
+enum transfer_step {
+    /* These keep their place among the messages of the layer above. */
+    TRANSFER_OFFER,
+    TRANSFER_OFFER_AHEAD,
+    TRANSFER_ATTACH,
+    TRANSFER_CANCEL,
+    /* These may pass them. */
+    TRANSFER_PUSH,
+    TRANSFER_CHUNK,
+    /* So may these, which the value's receiver sends. */
+    TRANSFER_ACCEPT,
+    TRANSFER_CONFIRM,
+    TRANSFER_DECLINE,
+};
+
+struct transfer_message {
+    enum transfer_step step;
+    uint32_t id; /* each side numbers the values that it sends */
+    uint32_t
+        size; /* of the value or the chunk; of TRANSFER_ACCEPT, what the receiver has already */
+    const uint8_t *chunk;
+};
+
+void transfer_message_encode(struct peer *peer, const struct transfer_message *message);
+bool transfer_message_decode(struct reader *in, struct transfer_message *message);
 
 /* ---- Taking a node out ---- */
 

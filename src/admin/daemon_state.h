@@ -10,6 +10,7 @@ struct daemon {
     const struct options *options;
     struct event_base *base; /* the main thread's; it serves clients too, so never block it */
     struct event *stop;      /* see daemon_stop */
+    struct budget *budget;
     struct turns *turns;
     struct clients *clients;
     struct store *store;   /* under the lock; NULL until joined, and always on a router */

@@ -19,6 +19,7 @@
 #define UNTRIED_READS_MAX 128
 
 static void on_complete(struct submission *submission, const struct result *result);
+static bool takes_value(struct submission *submission, const struct result *result);
 
 static bool stores(const struct command *command)
 {
@@ -53,6 +54,7 @@ void pipeline_append(struct connection *connection, const struct proto_request *
         pending = must_malloc(sizeof *pending);
     }
     pending->submission.complete = on_complete;
+    pending->submission.takes_value = takes_value;
     pending->submission.request.client = connection->client;
     pending->connection = connection;
     pending->next = NULL;
@@ -144,6 +146,11 @@ static bool keeps_value(struct pending_request *pending, const struct result *re
                    atomic_compare_exchange_strong(&pending->retention, &open, RETENTION_DROPPED);
     charge_result(pending, dropped ? 0 : result->value_size, true);
     return !dropped;
+}
+
+static bool takes_value(struct submission *submission, const struct result *result)
+{
+    return keeps_value(CONTAINER_OF(submission, struct pending_request, submission), result);
 }
 
 /* On the completing thread. */
@@ -238,7 +245,7 @@ static void on_complete(struct submission *submission, const struct result *resu
             continue;
         worker_wake_later(worker);
     } else if (pending == connection->head && !pending->exclusive &&
-               !output_full(&connection->output) &&
+               pending->retention != RETENTION_DROPPED && !output_full(&connection->output) &&
                charge_result(pending, result->value_size, false)) {
         note_returned(pending, result);
         write_reply(connection, pending, result);

@@ -287,6 +287,7 @@ static bool serve(struct server *server)
     daemon->stop = loop_event(&server->loop, on_stop, server);
     daemon->base = server->loop.base;
     daemon->turns = &server->turns;
+    daemon->budget = &server->budget;
     daemon->started = instant_now();
     daemon->memory_bytes = daemon->options->memory_mb << 20;
 

@@ -217,6 +217,8 @@ static void configure(struct host *host, const struct options *options)
         .policy = options->policy,
         .rules = options->rules,
         .rule_count = options->rule_count,
+        .budget = host->daemon->budget,
+        .large_value_bytes = BUDGET_MEDIUM_MAX_BYTES,
         .value_max_bytes = (uint32_t)options->item_max_bytes - 1,
         .admission_p99_ms = (uint32_t)options->admission_p99_ms,
         .hint_limit_bytes = options->hint_limit_mb << 20,
@@ -279,6 +281,7 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
                                            .discard = on_discard},
                                   .context = host,
                                   .open_store = open_store,
+                                  .takes_value = turns_takes_value,
                                   .complete = turns_complete};
     daemon->turns->node = node_open(&host->config, &callbacks, daemon->started);
     loop->wants_turn = true;

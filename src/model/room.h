@@ -5,8 +5,8 @@
 /* From best to worst. Peers exchange these numbers. */
 enum room {
     ROOM_AMPLE,
-    ROOM_FULL,       /* no space: only tombstones and state records */
-    ROOM_EVICTING,   /* writers must wait for an eviction, which the node goes on serving */
+    ROOM_FULL,     /* no space: only tombstones and state records */
+    ROOM_EVICTING, /* all writers must wait, for an eviction or an overfull buffer; it takes rows */
     ROOM_BACKLOGGED, /* the write buffer is full: writers should wait for the disk */
     ROOM_NONE,       /* it takes no row from anyone */
 };

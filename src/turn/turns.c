@@ -54,6 +54,13 @@ void turns_unshare(struct turns *turns)
     pthread_rwlock_unlock(&turns->lock);
 }
 
+bool turns_takes_value(void *context, struct request *request, const struct result *result)
+{
+    (void)context;
+    struct submission *submission = CONTAINER_OF(request, struct submission, request);
+    return !submission->takes_value || submission->takes_value(submission, result);
+}
+
 void turns_complete(void *context, struct request *request, const struct result *result)
 {
     (void)context;

@@ -28,6 +28,8 @@ struct turns {
 struct submission {
     struct request request;
     void (*complete)(struct submission *submission, const struct result *result);
+    /* Likewise of node_host.takes_value. NULL takes every value. */
+    bool (*takes_value)(struct submission *submission, const struct result *result);
 };
 
 /* Client connections number their requests from here up; lower numbers are the daemon's own. */
@@ -45,7 +47,8 @@ void turns_end(struct turns *turns);
 const struct node *turns_share(struct turns *turns);
 void turns_unshare(struct turns *turns);
 
-/* The node_host.complete of a node whose requests are submissions. */
+/* For the node_host of a node whose requests are submissions. */
+bool turns_takes_value(void *context, struct request *request, const struct result *result);
 void turns_complete(void *context, struct request *request, const struct result *result);
 
 #endif

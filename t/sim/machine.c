@@ -47,6 +47,7 @@ struct machine *machine_new(struct world *world, bool router)
         (int64_t)world_between(world, 0, 2 * settings->drift_ppm) - settings->drift_ppm;
     network_host_init(&machine->host, world, machine->name, index, on_network);
     machine->policies = &settings->policies[settings->mixed && world_one_in(world, 2)];
+    machine->host.bytes_per_ms = settings->link_kb_s;
     machine->memory_kb = settings->memory_kb;
     machine->disk_limit_kb = settings->disk_limit_kb;
     machine->memory_only = settings->memory_only;
@@ -236,6 +237,8 @@ static void configure(struct machine *machine)
         .policy = machine->running_policies.policy,
         .rules = machine->running_policies.rules,
         .rule_count = settings->prefixed || settings->carts ? KEY_CLASS_COUNT - 1 : 0,
+        .budget = &machine->budget,
+        .large_value_bytes = BLOB_MIN_BYTES,
         .value_max_bytes = VALUE_LIMIT_BYTES,
         .admission_p99_ms = ADMISSION_P99_MS,
         .hint_limit_bytes = HINT_LIMIT_BYTES,
@@ -281,6 +284,9 @@ void machine_start(struct machine *machine)
         .open_store = open_store,
         .complete = clients_complete,
     };
+    budget_init(&machine->budget, VALUE_LIMIT_BYTES);
+    for (int share = BUDGET_FIRST_OF_PEERS; share < BUDGET_SHARES; share++)
+        machine->budget.shares[share].limit = world->settings.share_bytes;
     configure(machine);
     machine->node = node_open(&machine->config, &host, machine_now(machine));
     machine->host.listening = machine->node != NULL;
@@ -306,6 +312,7 @@ static void end_process(struct machine *machine)
     count_work(machine);
     node_close(machine->node);
     machine->node = NULL;
+    budget_destroy(&machine->budget);
     if (machine->store)
         store_close(machine->store);
     machine->store = NULL;

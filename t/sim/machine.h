@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "base/budget.h"
 #include "network.h"
 #include "store/store.h"
 
@@ -41,6 +42,7 @@ struct machine {
     /* The process. */
     struct node *node; /* NULL while it is down */
     struct store *store;
+    struct budget budget;
     struct node_config config;
     struct policies running_policies;
     struct store_config store_config;

@@ -157,6 +157,9 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
     SET(sync_us, 100, 1000, 5000, 20000);
     SET(latency_us, 50, 200, 1000, 5000);
     SET(window_bytes, 512, 65536, 65536);
+    /* The other scenarios time their commands. */
+    SET_IN_CHAOS(link_kb_s, 0, 0, 0, 500, 5000);
+    SET_IN_CHAOS(share_bytes, 4u << 20, 1, 65536, 4u << 20);
     if (settings->scenario == SCENARIO_large_ring)
         SET(batch_us, 20000);
     else
@@ -172,7 +175,7 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
     SET(observers, 0, 1);
     SET(hot_keys, 1, 2, 3, 5);
     if (settings->cold_keys)
-        SET(padding_bytes, 8000);
+        SET_IN_CHAOS(padding_bytes, 8000, 8000, 8000, 8000, 2 * BLOB_MIN_BYTES);
     else
         SET(padding_bytes, 0, 0, 0, 0, 300, 300, 300, 2 * BLOB_MIN_BYTES);
     SET(operations, 150, 300, 450);

@@ -92,7 +92,9 @@ struct settings {
     unsigned prefixed, carts;
     unsigned memory_only, memory_kb, disk_limit_kb, flush_interval_ms, sync_us;
     unsigned latency_us, window_bytes;
-    unsigned batch_us; /* input waits this long for a turn, as on a busy machine */
+    unsigned link_kb_s;   /* what each link carries; 0 is no limit */
+    unsigned share_bytes; /* of each of the budget's shares for peers */
+    unsigned batch_us;    /* input waits this long for a turn, as on a busy machine */
     unsigned skew_ms, drift_ppm;
     unsigned clients, depth, hot_keys, cold_keys, padding_bytes, operations, duration_ms;
     unsigned expiry, flushes;

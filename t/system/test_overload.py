@@ -1,4 +1,9 @@
-"""Clients that ask for more than a node has room for. They wait; nothing fails or piles up."""
+"""Clients that ask for more than a node has room for. They wait; nothing fails or piles up.
+
+Each load meets a lone node, a ring of three, and that ring through a router. `make check-overload`
+runs the cases marked `overload`: at full size and at ten times the clients, under a memory cap.
+"""
+import multiprocessing
 import random
 import resource
 import selectors
@@ -10,18 +15,106 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from harness import PATIENCE_S, SANITIZED, skip_if_sanitized, storage_command, wait_until
+from faulty_disk import Faults
+from harness import (PATIENCE_S, SANITIZED, skip_if_sanitized, storage_command, wait_settled,
+                     wait_until)
 
 MB = 1 << 20
+CONNECTION_BYTES = 16 << 10
 VALUE = random.Random(1).randbytes(800_000)
+TROUBLES = ("elections_won", "links_broken", "quorum_errors", "doubt_errors", "overload_errors")
+SHAPES = ("lone", "ring", "router")
+
+
+class Bystander:
+    """Times small requests, in a process of its own so that the test's threads do not delay it."""
+
+    def __init__(self, node):
+        self.pipe, pipe = multiprocessing.Pipe()
+        self.process = multiprocessing.Process(target=self.run, args=(node, pipe), daemon=True)
+        self.process.start()
+        pipe.close()
+        self.pipe.recv()
+
+    @staticmethod
+    def run(node, pipe):
+        gets, sets = [], []
+        with node.connect() as client:
+            while not gets or not pipe.poll(0.02):
+                key, started = f"small{len(gets) % 16}", time.monotonic()
+                assert client.set(key, started) == b"STORED"
+                stored = time.monotonic()
+                assert client.get(key) in (str(started).encode(), None)  # one load flushes
+                sets.append(stored - started)
+                gets.append(time.monotonic() - stored)
+                if len(gets) == 1:
+                    pipe.send("ready")
+        pipe.send((sorted(gets), sorted(sets)))
+
+    def finish(self):
+        """Fails if a request did."""
+        self.pipe.send("stop")
+        times = self.pipe.recv()
+        self.process.join()
+        return ", ".join(
+            f"{name} {each[len(each) // 2] * 1e3:.0f}/{each[len(each) * 99 // 100] * 1e3:.0f}"
+            f"/{each[-1] * 1e3:.0f}" for name, each in zip(("get", "set"), times))
 
 
 class Setting:
-    """A fresh lone node. Peer links have no flow control, so a ring is not held to these bounds."""
+    """Fresh nodes, and the bounds that they are held to.
 
-    def __init__(self, cluster, memory_mb=64, item_mb=1):
-        self.entry = cluster.lone("-m", memory_mb, "-I", f"{item_mb}m", "-c", 2000)
-        self.promised_bytes = (memory_mb + 64 + (2 * item_mb if item_mb > 1 else 0)) * MB
+    `times` multiplies the clients of a load. At 0, loads are cut down to what CI can afford.
+    """
+
+    def __init__(self, cluster, shape, times, capsys):
+        self.cluster, self.shape, self.times, self.capsys = cluster, shape, times, capsys
+        self.bystander = None
+
+    def size(self, count):
+        if self.times:
+            return count
+        return max(1, count // (1 if self.shape == "lone" else 5) // (5 if SANITIZED else 1))
+
+    def clients(self, count):
+        return self.size(count) * max(1, self.times)
+
+    def start(self, clients, memory_mb=64, item_mb=1):
+        self.promised_bytes = ((memory_mb + 64 + (2 * item_mb if item_mb > 1 else 0)) * MB +
+                               clients * CONNECTION_BYTES)
+        self.args = ["-m", memory_mb, "-I", f"{item_mb}m", "-c", clients + 100]
+        if self.shape == "lone":
+            self.members = [self.launch(self.cluster.new_node(*self.args))]
+        else:
+            self.members = []
+            for _ in range(3):
+                self.members.append(
+                    self.launch(self.cluster.new_member(*self.args, seeds=self.members[:1])))
+            wait_settled(self.members)
+        self.entry = self.add_router() if self.shape == "router" else self.members[0]
+        self.entry.wait_stats(ready=1)
+        self.troubles = self.count_troubles()
+        self.bystander = Bystander(self.entry)
+        self.started = time.monotonic()
+        return self.entry
+
+    def launch(self, node):
+        if self.times and not SANITIZED:
+            # The kernel refuses more private memory. It counts what is mapped, touched or not.
+            node.wrapper = ["prlimit", f"--data={self.promised_bytes}", f"--stack={MB // 4}"]
+            node.env["MALLOC_CONF"] = "retain:false"
+        return node.start()
+
+    def add_router(self):
+        router = self.launch(self.cluster.new_node(
+            "--router", "--secret-file", self.cluster.secret_file, "--join",
+            self.members[0].peer_address, *self.args))
+        router.wait_stats(ready=1, members_up=len(self.members))
+        return router
+
+    def count_troubles(self):
+        stats = [node.stats("ring") for node in self.cluster.nodes]
+        return {name: sum(each[name] for each in stats) for name in TROUBLES}
 
     def load(self, count):
         keys = [b"large%d" % i for i in range(count)]
@@ -31,9 +124,18 @@ class Setting:
 
     def check(self):
         """Once the clients have left."""
-        self.entry.wait_stats("", budget_used_bytes=0, budget_waiters=0)
+        seconds, latencies = time.monotonic() - self.started, self.bystander.finish()
+        for node in self.cluster.nodes:
+            node.wait_stats("", budget_used_bytes=0, budget_waiters=0)
+            node.wait_stats(requests_in_flight=0, settled=1)
+        peaks = [node.resident_bytes(peak=True) for node in self.cluster.nodes]
+        if self.times:
+            with self.capsys.disabled():
+                print(f"\n    {seconds:.1f} s; peak MB {[peak // MB for peak in peaks]} of "
+                      f"{self.promised_bytes // MB}; bystander p50/p99/max ms: {latencies}")
+        assert self.count_troubles() == self.troubles
         skip_if_sanitized()
-        assert self.entry.resident_bytes(peak=True) <= self.promised_bytes
+        assert max(peaks) <= self.promised_bytes
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +144,21 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-@pytest.fixture
-def setting(cluster):
-    return Setting(cluster)
+@pytest.fixture(params=[
+    pytest.param((shape, times), id=f"{shape}-x{times}" if times else shape,
+                 marks=[pytest.mark.overload] if times else [])
+    for times in (0, 1, 10) for shape in SHAPES])
+def setting(request, cluster, capsys):
+    setting = Setting(cluster, *request.param, capsys)
+    yield setting
+    if setting.bystander:
+        setting.bystander.process.kill()
 
 
-def scaled(count):
-    """Sanitizers are slow, and measure no memory."""
-    return count // 5 if SANITIZED else count
+def only(*shapes):
+    """For a test that needs no other shapes, nor the larger sizes."""
+    return pytest.mark.parametrize(
+        "setting", [(shape, 0) for shape in shapes], ids=shapes, indirect=True)
 
 
 @contextmanager
@@ -89,71 +198,145 @@ def assert_others_are_served(node):
 
 
 def test_clients_that_do_not_read(setting):
+    count = max(100, setting.clients(100))
+    node = setting.start(count)
     keys = setting.load(25)
-    with crowd(setting.entry, 100) as clients:
+    with crowd(node, count) as clients:
         for client in clients:
             client.send(b"get %s\r\n" % b" ".join(keys))
-        assert_others_are_served(setting.entry)
+        assert_others_are_served(node)
     setting.check()
 
 
 def test_uploads_that_stop_short(setting):
-    with crowd(setting.entry, scaled(900)) as clients:
+    count = max(60, setting.clients(900))
+    node = setting.start(count)
+    with crowd(node, count) as clients:
         offer(clients, storage_command("short", bytes(1_000_000))[:-1000])
-        assert_others_are_served(setting.entry)
-        assert setting.entry.stats()["budget_kicks"]
+        assert_others_are_served(node)
+        assert node.stats()["budget_kicks"]
     setting.check()
 
 
-def test_many_clients_write_very_large_values(cluster):
-    setting = Setting(cluster, item_mb=5)
+def test_many_clients_write_very_large_values(setting):
+    count = setting.clients(150)
     commands = [storage_command(i, VALUE * 5) for i in range(10)]
 
     def write(i, client):
         client.send(commands[i % len(commands)])
         assert client.line() == b"STORED"
-    together(setting.entry, scaled(150), write)
+    together(setting.start(count, item_mb=5), count, write)
     setting.check()
 
 
 def test_many_clients_pipeline_large_sets(setting):
+    count = setting.clients(64)
+
     def write(i, client):
         client.set_many({f"{i}:{j}": VALUE[:500_000] for j in range(4)})
-    together(setting.entry, scaled(64), write)
+    together(setting.start(count), count, write)
+    setting.check()
+
+
+def test_clients_set_and_get_huge_values(setting):
+    count, value = 3 * max(1, setting.times), VALUE * (125 if setting.times else 12)
+
+    def write_and_read(i, client):
+        for part in (b"set huge%d 0 0 %d\r\n" % (i, len(value)), value, b"\r\n"):
+            client.send(part)
+        assert client.line() == b"STORED"
+        client.send(b"get huge%d\r\n" % i)
+        assert client.line() == b"VALUE huge%d 0 %d" % (i, len(value))
+        assert all(client.read(len(VALUE)) == VALUE for _ in range(len(value) // len(VALUE)))
+        assert client.read(7) == b"\r\nEND\r\n"
+    together(setting.start(count, item_mb=128 if setting.times else 12), count, write_and_read)
     setting.check()
 
 
 def test_one_get_of_many_large_values(setting):
-    keys = setting.load(scaled(45)) * 6
-    with setting.entry.connect() as client:
+    count = setting.clients(1)
+    node = setting.start(count)
+    keys = setting.load(540) if setting.times else setting.load(setting.size(45)) * 6
+
+    def read(_, client):
         client.send(b"get %s\r\n" % b" ".join(keys))
         for key in keys:
             assert client.line() == b"VALUE %s 0 %d" % (key, len(VALUE))
             assert client.read(len(VALUE) + 2)[:-2] == VALUE
         assert client.line() == b"END"
+    together(node, count, read)
     setting.check()
 
 
 def test_pipelined_appends_to_a_large_value(setting):
-    (key,), count = setting.load(1), scaled(300)
-    with setting.entry.connect() as client:
-        client.send(storage_command(key, "0123456789", verb="append") * count)
-        assert [client.line() for _ in range(count)] == [b"STORED"] * count
-        assert client.get(key) == VALUE + b"0123456789" * count
+    count, appends = setting.clients(1), setting.size(1000 if setting.times else 300)
+    node = setting.start(count)
+    keys = setting.load(count)
+
+    def append(i, client):
+        client.send(storage_command(keys[i], "0123456789", verb="append") * appends)
+        assert [client.line() for _ in range(appends)] == [b"STORED"] * appends
+        assert client.get(keys[i]) == VALUE + b"0123456789" * appends
+    together(node, count, append)
     setting.check()
 
 
 def test_pipelined_touches_of_large_values(setting):
-    keys = setting.load(scaled(25)) * 6
-    with setting.entry.connect() as client:
+    count = setting.clients(1)
+    node = setting.start(count)
+    keys = setting.load(250) if setting.times else setting.load(setting.size(25)) * 6
+
+    def touch(_, client):
         client.send(b"".join(b"touch %s %d\r\n" % (key, 1000 + i) for i, key in enumerate(keys)))
         assert [client.line() for _ in keys] == [b"TOUCHED"] * len(keys)
+    together(node, count, touch)
     setting.check()
 
 
-def test_many_clients_that_do_not_read_small_values(cluster):
-    setting = Setting(cluster)
-    with setting.entry.connect() as other, crowd(setting.entry, scaled(500)) as clients:
+def test_many_clients_flush_at_once(setting):
+    count = max(200, setting.clients(200))
+    with crowd(setting.start(count), count) as clients:
+        for client in clients:
+            client.send("flush_all\r\n")
+        assert [client.line() for client in clients] == [b"OK"] * count
+    setting.check()
+
+
+@only("router")
+def test_many_routers_write_and_read_at_once(setting):
+    sizes = (100, 100_000, 800_000)
+    setting.start(12)
+    routers = [setting.entry, *(setting.add_router() for _ in range(3))]
+
+    def converse(i):
+        items = {f"{i}:{j}": VALUE[:sizes[j % len(sizes)]] for j in range(9)}
+        with routers[i % len(routers)].connect() as client:
+            client.set_many(items)
+            assert list(client.get_many(items).values()) == list(items.values())
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(converse, range(12)))
+    setting.check()
+
+
+@only("router")
+def test_connections_that_turn_from_small_values_to_large(setting):
+    node = setting.start(4)
+    keys = setting.load(12)
+
+    def read(_, client):
+        assert client.get("absent") is None
+        client.send(b"get %s\r\n" % b" ".join(keys * 2))
+        wait_until(lambda: node.stats()["repeated_reads"], "a value to be declined")
+        assert client.values() == [(key, VALUE) for key in keys * 2]
+    together(node, 4, read)
+    setting.check()
+
+
+@only("lone", "router")
+def test_many_clients_that_do_not_read_small_values(setting):
+    count = setting.clients(500)
+    node = setting.start(count)
+    with node.connect() as other, crowd(node, count) as clients:
         assert other.set("k", VALUE[:16000]) == b"STORED"
         for client in clients:
             client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -194,8 +377,40 @@ def test_an_upload_that_fails_gives_its_room_back(node):
         assert client.stats()["budget_used_bytes"] == 0
 
 
+def test_a_frozen_follower_holds_no_large_write_up(ring):
+    items = {b"large%d" % i: VALUE[i:] for i in range(30)}
+    ring[2].freeze()
+    with ring[0].connect() as client:
+        client.set_many(items)
+        ring[2].thaw()
+        wait_settled(ring)
+        ring[1].kill()
+        assert client.get_many(items) == items
+
+
+@pytest.mark.overload
+def test_a_disk_that_cannot_keep_up_fails_only_requests_that_time_out(cluster):
+    node = cluster.new_node("-m", 32)
+    disk = Faults(node)
+    node.start().wait_stats(ready=1)
+    disk.begin("hold-write", ".wt")
+    with node.connect() as client:
+        for key in range(100_000):
+            sent = time.monotonic()
+            if (reply := client.set(key, VALUE[:10_000])) != b"STORED":
+                break
+        assert b"overloaded" in reply and time.monotonic() - sent >= 8
+        disk.heal()
+        assert client.set("after", "all") == b"STORED"
+    skip_if_sanitized()
+    assert node.resident_bytes(peak=True) <= (32 + 64) * MB
+
+
 @pytest.mark.threaded
+@only("lone", "router")
 def test_commands_of_every_size_keep_their_order_while_they_queue(setting):
+    setting.start(42)
+
     def converse(seed, client):
         rng, items, asked, expected = random.Random(seed), {}, [], []
         for _ in range(15):
@@ -221,7 +436,7 @@ def test_commands_of_every_size_keep_their_order_while_they_queue(setting):
         wait_until(lambda: setting.entry.stats()["budget_waiters"], "a queue")
         for holder in holders:
             holder.close()
-    queue = threading.Barrier(30, wait_for_queue)
+    queue = threading.Barrier(30 if setting.shape == "lone" else 10, wait_for_queue)
     with crowd(setting.entry, 12) as holders:
         for holder in holders:
             holder.send("set held 0 0 1000000\r\n")
@@ -229,13 +444,17 @@ def test_commands_of_every_size_keep_their_order_while_they_queue(setting):
     setting.check()
 
 
-def test_memory_returns_to_the_system_after_a_burst(cluster):
+@pytest.mark.parametrize("members, value_bytes", [(1, 100_000), (3, 500_000)])
+def test_memory_returns_to_the_system_after_a_burst(cluster, members, value_bytes):
     skip_if_sanitized()
-    node = cluster.lone("--memory-only", "-m", 256)
-    resident = node.resident_bytes()
-    with node.connect() as client:
-        client.set_many(dict.fromkeys(range(1000), VALUE[:100_000]))
-        assert node.resident_bytes() > resident + 90 * MB
-        for key in range(999):
+    nodes, count = cluster.ring(members, "--memory-only", "-m", 256), 60_000_000 // value_bytes
+    before = [node.resident_bytes() for node in nodes]
+
+    def growths():
+        return [node.resident_bytes() - size for node, size in zip(nodes, before)]
+    with nodes[0].connect() as client:
+        client.set_many(dict.fromkeys(range(count), VALUE[:value_bytes]))
+        assert growths()[0] > 50 * MB
+        for key in range(count - 1):
             assert client.ask(f"delete {key}") == b"DELETED"
-    wait_until(lambda: node.resident_bytes() < resident + 16 * MB, "memory to return")
+    wait_until(lambda: max(growths()) < 16 * MB, "memory to return")

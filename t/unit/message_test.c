@@ -59,6 +59,7 @@ static void send_request_samples(struct peer *to)
                 .since = 2,
                 .epoch = 3,
                 .first_epoch = 4,
+                .waited = 6,
                 .client = 5,
                 .attempt = 6,
                 .intent = 7,
@@ -67,8 +68,8 @@ static void send_request_samples(struct peer *to)
     message_send_result(
         to, &(struct message_result){TAG, 2, OUTCOME_ANSWERED, &(struct result){.cas = 3}});
     message_send_fetch(to, &(struct message_fetch){KEY, TAG, FETCH_DEGRADED, true, {ID, 2}});
-    message_send_fetch_reply(to, &(struct message_fetch_reply){
-                                     TAG, FETCH_LOCATE, true, {2, STATUS_EXISTS, true}, ROW, {0}});
+    message_send_fetch_reply(
+        to, &(struct message_fetch_reply){TAG, FETCH_LOCATE, true, {2, STATUS_EXISTS, true}, ROW});
     message_send_hint(to, &(struct message_hint){ROW, TAG, 2});
     message_send_hint_reply(to, &(struct message_hint_reply){TAG, STATUS_NO_SPACE});
     message_send_intent_ask(to, &(struct message_intent_ask){INTENT, 2});
@@ -85,6 +86,8 @@ static void send_stream_samples(struct peer *to)
                        &intent, 1);
     message_send_refused(to, PARTITION, STAMP, &id);
     message_send_skipped(to, PARTITION, &id);
+    message_send_value_ahead(to, TAG);
+    message_send_local_value(to);
     message_send_committed(to, PARTITION, STAMP);
     message_send_intent(to, &intent);
     message_send_barrier(to, &(struct message_barrier){2, BARRIER_ACK});
@@ -96,7 +99,8 @@ static void send_stream_samples(struct peer *to)
 static void send_control_samples(struct peer *to)
 {
     const struct state_record state = sample_state();
-    message_send_status(to, &(struct message_status){1, 2, ROOM_FULL, true, false, true, false});
+    message_send_status(
+        to, &(struct message_status){1, 2, 3, ROOM_FULL, true, true, false, true, false});
     message_send_position(to, MESSAGE_POSITION, &(struct message_position){1, 2});
     message_send_position(to, MESSAGE_REMEMBERED, &(struct message_position){3, 4});
     message_send_route(to, PARTITION, STAMP, &state);
@@ -181,6 +185,9 @@ ECHO(refused, uint64_t stamp; struct request_id id,
      message_decode_refused(in, &stamp, &id), message_send_refused(to, p, stamp, &id))
 ECHO(skipped, struct request_id id,
      message_decode_skipped(in, &id), message_send_skipped(to, p, &id))
+ECHO(value_ahead, uint64_t tag,
+     message_decode_value_ahead(in, &tag), message_send_value_ahead(to, tag))
+ECHO(local_value, (void)in, true, message_send_local_value(to))
 ECHO(committed, uint64_t stamp,
      message_decode_committed(in, &stamp), message_send_committed(to, p, stamp))
 ECHO(intent, struct intent intent,
@@ -275,6 +282,8 @@ static const struct codec {
     [MESSAGE_RESULT] = {echo_result, false},
     [MESSAGE_FETCH_REPLY] = {echo_fetch_reply, false},
     [MESSAGE_HINT_REPLY] = {echo_hint_reply, false},
+    [MESSAGE_VALUE_AHEAD] = {echo_value_ahead, false},
+    [MESSAGE_LOCAL_VALUE] = {echo_local_value, false},
     [MESSAGE_INTENT_ASK] = {echo_intent_ask, false},
     [MESSAGE_INTENT] = {echo_intent, false},
     [MESSAGE_VERDICT] = {echo_verdict, true},
@@ -390,7 +399,7 @@ static void a_value_out_of_range_is_refused(void **state)
         const char *what;
     } damages[] = {
         {MESSAGE_READ_REPLY, 9, 0x35, "a stamp that is not its row's"},
-        {MESSAGE_FORWARD, -13, 4, "durability"},
+        {MESSAGE_FORWARD, -14, 4, "durability"},
         {MESSAGE_RESULT, 9, 3, "outcome"},
         {MESSAGE_FETCH, 12, 3, "purpose"},
         {MESSAGE_FETCH_REPLY, 8, 3, "purpose"},

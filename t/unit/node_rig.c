@@ -130,11 +130,14 @@ void node_rig_open(struct node_rig *rig, unsigned count)
                      .weight_milli = 1000,
                      .settings = ""},
             .policy.durability = DURABILITY_ONE,
+            .budget = &host->budget,
+            .large_value_bytes = BUDGET_MEDIUM_MAX_BYTES,
             .value_max_bytes = 1 << 20,
             .hint_limit_bytes = 1 << 20,
             .boot_id = i + 1,
             .volatile_record = &host->volatile_record,
         };
+        budget_init(&host->budget, host->config.value_max_bytes);
         host->store_config =
             (struct store_config){.memory_bytes = 64 << 20, .flush_interval_ms = 100};
     }

@@ -11,6 +11,7 @@
 
 #include <cmocka.h>
 
+#include "base/budget.h"
 #include "core/node/node.h"
 #include "core/primary/primary.h"
 #include "sim/disk.h"
@@ -24,6 +25,7 @@ struct rig_host {
     struct sim_disk *disk;
     struct node_config config; /* for its next start */
     struct store_config store_config;
+    struct budget budget;
     struct volatile_record volatile_record;
     struct buffer record;
     bool saving;

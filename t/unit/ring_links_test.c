@@ -84,15 +84,22 @@ static void a_heartbeat_flushes_lazy_frames(void **state)
     assert_int_equal(n[1].frames, 1);
 }
 
-static void a_peer_that_takes_nothing_is_dropped(void **state)
+static void backlog_closes_only_the_link_of_a_silent_peer(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
+    n[1].host.bytes_per_ms = 1000;
+    rig_send(&n[0], &n[1], 2 * RING_BACKLOG_MAX_BYTES, false);
+    rig_run(*state, 1000);
+    rig_send(&n[0], &n[1], 0, false);
+    rig_run(*state, 1);
+    assert_true(rig_sees_up(&n[0], &n[1]));
+
+    n[1].host.bytes_per_ms = 0;
+    rig_run(*state, 200);
     n[1].deaf = true;
-    for (size_t sent = 0; sent <= RING_BACKLOG_MAX_BYTES; sent += 1 << 22) {
-        assert_int_equal(n[0].peers, 1);
-        rig_send(&n[0], &n[1], 1 << 22, false);
-        rig_run(*state, 1);
-    }
+    rig_run(*state, 600);
+    rig_send(&n[0], &n[1], 2 * RING_BACKLOG_MAX_BYTES, false);
+    rig_run(*state, 1);
     assert_int_equal(n[0].peers, 0);
     assert_int_equal(rig_metrics(&n[0]).links_overflowed, 1);
 }
@@ -211,7 +218,7 @@ int main(void)
         RIG_TEST(one_way_traffic_is_down_on_both_sides),
         RIG_TEST(a_long_frame_counts_as_life),
         RIG_TEST(a_heartbeat_flushes_lazy_frames),
-        RIG_TEST(a_peer_that_takes_nothing_is_dropped),
+        RIG_TEST(backlog_closes_only_the_link_of_a_silent_peer),
         RIG_TEST(malformed_frames_cost_only_the_link),
         RIG_TEST(another_protocol_version_is_explained),
         RIG_TEST(reports_and_settings_reach_all),

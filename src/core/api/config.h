@@ -8,6 +8,7 @@
 
 #define NODE_TICK_MS 25 /* a host gives its node a turn at least this often */
 
+struct budget;
 struct store;
 
 /* Memory that outlives the process but not the machine. All zeroes if there was none before. */
@@ -20,6 +21,9 @@ struct node_config {
     struct policy policy;
     const struct policy_rule *rules; /* the longest matching prefix wins */
     size_t rule_count;
+    struct budget *budget; /* the node reports its use of the shares for peers there */
+    uint32_t
+        large_value_bytes; /* a value above this moves by a transfer; at least BLOB_MIN_BYTES */
     uint32_t value_max_bytes;
     uint32_t admission_p99_ms;
     uint64_t hint_limit_bytes;
@@ -39,6 +43,12 @@ struct node_host {
      * is valid only during the call (retain its blob to keep that). It must not call the node.
      */
     void (*complete)(void *context, struct request *request, const struct result *result);
+    /*
+     * Asked before the value of an answer is fetched or kept; `result` may have only its size. If
+     * the host has no room, the request completes at once with only an `item_size`, and is for the
+     * host to submit again. It must not call the node. NULL takes every value.
+     */
+    bool (*takes_value)(void *context, struct request *request, const struct result *result);
 };
 
 #endif

@@ -7,7 +7,7 @@
 #include "model/command.h"
 
 #define NODE_REQUESTS_MAX 65536 /* in flight; more are answered STATUS_OVERLOADED */
-#define REQUEST_PRIVATE_BYTES 184
+#define REQUEST_PRIVATE_BYTES 200
 
 /* The host owns it, and keeps it, its key and its value in place until `complete`. */
 struct request {

@@ -42,6 +42,7 @@ struct comparison {
     uint64_t await_stamp;         /* must commit before the next step */
     uint64_t differing;           /* leaves */
     uint64_t position, until;     /* done up to the one, listed up to the other */
+    size_t large_bytes;           /* of the values that this step has sent outside its batch */
     size_t listed;                /* the first listed row at or after `position` */
     struct store_summary summary; /* of the snapshot */
     struct buffer listing;        /* the follower's, as it came */
@@ -312,6 +313,13 @@ static bool transfers(const struct comparison *comparison)
     return !(comparison->primary->partition->replica.accepted.owners & (1u << comparison->slot));
 }
 
+static void send_copy(struct node *node, struct contact *to, struct row row, uint64_t *counter)
+{
+    *counter += flow_is_large(node, row.value_size) ? row.value_size : 0;
+    flow_offer_row(node, to, &row, BUDGET_COPIED);
+    *counter += message_send_copy(to->peer, &row);
+}
+
 static void send_copies(struct comparison *comparison, const struct buffer *rows)
 {
     const struct primary *primary = comparison->primary;
@@ -348,9 +356,16 @@ static void repair_key(struct comparison *comparison, const struct store_key *ke
         return;
     if (comparison->reconciling || theirs > stamp) {
         operation_rewrite(primary, key, comparison->reconciling ? 0 : theirs);
+        return;
+    }
+    struct node_metrics *counters = &primary->node->counters;
+    counters->repaired_rows += !transfers(comparison);
+    if (flow_is_large(primary->node, own->value_size)) {
+        send_copy(primary->node, comparison->contact, *own,
+                  transfers(comparison) ? &counters->transfer_bytes : &counters->repair_bytes);
+        comparison->large_bytes += own->value_size;
     } else {
         row_encode(copies, own);
-        primary->node->counters.repaired_rows += !transfers(comparison);
     }
 }
 
@@ -392,6 +407,12 @@ static void merge(struct comparison *comparison, const struct scanned_row *rows,
     }
 }
 
+static bool may_copy(const struct comparison *comparison)
+{
+    return comparison->reconciling ||
+           flow_has_room(comparison->primary->node, comparison->contact, BUDGET_COPIED);
+}
+
 static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
 {
     struct comparison *comparison = context;
@@ -399,10 +420,16 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         continuation_free(&comparison->continuation);
         return;
     }
+    /* Another comparison has taken the room meanwhile. */
+    if (!may_copy(comparison)) {
+        comparison->stage = TO_SCAN;
+        return;
+    }
     struct buffer copies = {0};
+    comparison->large_bytes = 0;
     merge(comparison, rows, count, next, &copies);
-    context_refund(comparison->primary->node, count, copies.size);
-    if (copies.size)
+    context_refund(comparison->primary->node, count, copies.size + comparison->large_bytes);
+    if (copies.size || comparison->large_bytes)
         send_copies(comparison, &copies);
     buffer_free(&copies);
     comparison->position = next;
@@ -432,7 +459,8 @@ static void step(struct node *node, struct comparison *comparison)
             list(comparison);
         else
             finish(comparison);
-    } else if (admission_reserve(node->admission,
+    } else if (may_copy(comparison) && !flow_congested(comparison->contact) &&
+               admission_reserve(node->admission,
                                  transfers(comparison) ? TASK_TRANSFER : TASK_ANTI_ENTROPY,
                                  node->now.steady_us)) {
         comparison->stage = SCANNING;
@@ -447,7 +475,7 @@ static bool stalled(const struct comparison *comparison)
     /* Reconciling waits only where it would write to an elector that has no room. */
     if (comparison->reconciling)
         return comparison->contact->room == ROOM_FULL &&
-               !primary_spared(comparison->primary, QUORUM_MAJORITY);
+               !primary_spared(comparison->primary, &(struct row){0}, QUORUM_MAJORITY);
     return !contact_up(comparison->contact) || contact_unfit(comparison->contact);
 }
 
@@ -510,8 +538,9 @@ bool anti_entropy_on_read_repair(struct node *node, const struct delivery *deliv
         return true;
     struct row row;
     if (replica_get(node, &delivery->key, &row, NULL) == STORE_FOUND &&
-        row.stamp <= partition->replica.committed) {
-        node->counters.repair_bytes += message_send_copy(delivery->from->peer, &row);
+        row.stamp <= partition->replica.committed && !flow_congested(delivery->from) &&
+        flow_has_room(node, delivery->from, BUDGET_COPIED)) {
+        send_copy(node, delivery->from, row, &node->counters.repair_bytes);
         node->counters.repaired_rows++;
     }
     return true;

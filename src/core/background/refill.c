@@ -103,11 +103,16 @@ bool refill_on_copy(struct node *node, const struct delivery *delivery)
         return false;
     if (!from_source(delivery) || stamp_epoch(row.stamp) > partition->replica.promised)
         return true;
+    uint32_t *deferred = &node->refills->deferred_copies[partition->index];
+    if (delivery->transfer && !delivery->transfer->accepted && !partition->replica.voter)
+        node->counters.transfer_bytes += delivery->transfer->size;
+    if (delivery_awaits_value(node, delivery, BUDGET_REPLICATED, deferred))
+        return true;
+    FLOW_ATTACH(&row, delivery->transfer);
     if (node->self.room == ROOM_NONE)
         replica_detach(node, partition);
     else if (replica_get(node, &delivery->key, &own, NULL) == STORE_ON_DISK)
-        delivery_defer(node, delivery, &delivery->key,
-                       &node->refills->deferred_copies[partition->index]);
+        delivery_defer(node, delivery, &delivery->key, deferred);
     else if (row.stamp > own.stamp && state_keeps(&partition->replica.accepted, &row))
         store_put(node->store, &delivery->key, &row);
     return true;
@@ -152,7 +157,9 @@ bool refill_on_copies(struct node *node, const struct delivery *delivery)
 
 void refill_run(struct node *node)
 {
+    /* The large values of a batch come apart from it, and later. */
     while (node->refills->taken.count &&
+           !node->refills->deferred_copies[(uint32_t)fifo_head(&node->refills->taken)->key] &&
            admission_reserve(node->admission, TASK_TRANSFER, node->now.steady_us)) {
         struct fifo_entry taken = fifo_pop(&node->refills->taken);
         const struct partition *partition = &node->partitions[(uint32_t)taken.key];

@@ -7,6 +7,7 @@
 #include "core/coordinator/requests.h"
 #include "core/primary/operation.h"
 #include "core/primary/primary.h"
+#include "core/protocol/stream_messages.h"
 #include "core/replica/partition.h"
 #include "core/replica/route.h"
 
@@ -14,6 +15,32 @@
 /* How long a request waits for a primary: while a majority answers, and while none does. */
 #define ELECTION_PATIENCE_US (5 * SECOND_US)
 #define MINORITY_PATIENCE_US (250 * MILLISECOND_US)
+
+/*
+ * What it has used up of its timeout. The primary gives up that much sooner, and so can still say
+ * that the command did not run.
+ */
+static uint8_t waited(struct node *node, const struct request *request)
+{
+    const struct request_progress *progress = progress_of(request);
+    uint64_t now_us = node->now.steady_us,
+             since_us = MAX(progress->started_us, progress->progressed_us);
+    if (now_us - since_us < SECOND_US || progress->attempt > 1)
+        return 0;
+    since_us = MAX(since_us, pipelining_progressed_us(node, request->client));
+    return (uint8_t)MIN((now_us - since_us) / FORWARD_WAITED_US, UINT8_MAX);
+}
+
+static void send_forward(struct node *node, struct contact *to, struct message_forward *message)
+{
+    struct command *command = &message->command;
+    if (flow_is_large(node, command->value_size)) {
+        flow_offer(node, to, command->value, command->value_size, command->blob,
+                   TRANSFER_UNCHARGED);
+        command->value_size = 0;
+    }
+    message_send_forward(to->peer, message);
+}
 
 static void forward(struct node *node, struct request *request, const struct partition *partition)
 {
@@ -45,15 +72,16 @@ static void forward(struct node *node, struct request *request, const struct par
         .intent = progress->intent == INTENT_GRANTED ? progress->intent_attempt : 0,
         .write_quorum = progress->policy.write_quorum,
         .durability = progress->policy.durability,
+        .waited = waited(node, request),
     };
     if (partition->route.primary != &node->self) {
-        message_send_forward(partition->route.primary->peer, &message);
+        send_forward(node, partition->route.primary, &message);
         return;
     }
     /* The request may end inside this call. */
     struct store_key key = request_key(request);
-    if (operation_submit(node, &node->self, &key, &message) && primary_sole_voter(partition) &&
-        requests_find(node, message.tag))
+    if (operation_submit(node, &node->self, &key, &message, NULL) &&
+        primary_sole_voter(partition) && requests_find(node, message.tag))
         pipelining_pass(node, request);
 }
 
@@ -159,12 +187,21 @@ static bool doubt(struct node *node, struct request *request)
     return true;
 }
 
+/* NULL unless the request awaits this result. */
+static struct request *answered_by(const struct node *node, const struct message_result *message)
+{
+    struct request *request = requests_find(node, message->tag);
+    return request && progress_of(request)->stage == STAGE_FORWARDED &&
+                   progress_of(request)->attempt == message->attempt
+               ? request
+               : NULL;
+}
+
 void coordinator_take_result(struct node *node, const struct message_result *message)
 {
     const struct result *result = message->result;
-    struct request *request = requests_find(node, message->tag);
-    if (!request || progress_of(request)->stage != STAGE_FORWARDED ||
-        progress_of(request)->attempt != message->attempt)
+    struct request *request = answered_by(node, message);
+    if (!request)
         return;
     struct request_progress *progress = progress_of(request);
     if (message->outcome == OUTCOME_ANSWERED) {
@@ -190,7 +227,30 @@ bool coordinator_on_result(struct node *node, const struct delivery *delivery)
     struct result result;
     if (!message_decode_result(delivery->in, &message, &result))
         return false;
+    if (delivery->transfer && message.result) {
+        struct request *request = answered_by(node, &message);
+        FLOW_ATTACH(&result, delivery->transfer);
+        if (!transfer_complete(delivery->transfer) &&
+            (!request || !request_takes_value(node, request, &result) ||
+             delivery_awaits_value(node, delivery, TRANSFER_UNCHARGED, NULL)))
+            return true;
+    }
     coordinator_take_result(node, &message);
+    return true;
+}
+
+bool coordinator_on_value_ahead(struct node *node, const struct delivery *delivery)
+{
+    struct transfer *transfer = delivery->transfer;
+    uint64_t tag;
+    if (!message_decode_value_ahead(delivery->in, &tag) || !transfer)
+        return false;
+    const struct request *own = requests_find(node, tag);
+    struct blob *value = own ? own->command.blob : NULL;
+    if (value && value->size == transfer->size && !transfer->accepted)
+        transfer_supply(transfer, value);
+    else
+        delivery_awaits_value(node, delivery, BUDGET_REPLICATED, NULL);
     return true;
 }
 
@@ -247,7 +307,11 @@ static void review(struct node *node, struct request *request)
     } else if (timed_out(node, request)) {
         bool may_happen = progress->stage == STAGE_FORWARDED &&
                           (must_not_repeat(request) || request->command.verb == VERB_OFFER);
-        request_fail(node, request, may_happen ? STATUS_IN_DOUBT : STATUS_NO_QUORUM);
+        bool has_primary = contact_up(node->partitions[progress->partition].route.primary);
+        request_fail(node, request,
+                     may_happen    ? STATUS_IN_DOUBT
+                     : has_primary ? STATUS_OVERLOADED
+                                   : STATUS_NO_QUORUM);
     } else if (progress->stage == STAGE_READING) {
         if (!read_review(node, request))
             coordinator_dispatch(node, request);

@@ -17,6 +17,8 @@ void coordinator_submit(struct node *node, struct request *request, request_done
                         uint64_t arrived_us);
 /* Takes the primary's answer to an attempt, whose request may have ended or moved on. */
 void coordinator_take_result(struct node *node, const struct message_result *message);
+/* As a follower. It is here since a follower that coordinates the write has the value already. */
+bool coordinator_on_value_ahead(struct node *node, const struct delivery *delivery);
 bool coordinator_on_result(struct node *node, const struct delivery *delivery);
 bool coordinator_on_read_reply(struct node *node, const struct delivery *delivery);
 /*

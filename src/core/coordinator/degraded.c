@@ -99,6 +99,12 @@ static bool majority_stays_strict(struct node *node, const struct partition *par
            (!partition->replica.voter || replica_filled(partition));
 }
 
+static void send_hint(struct node *node, struct contact *to, struct message_hint hint)
+{
+    flow_offer_row(node, to, &hint.row, TRANSFER_UNCHARGED);
+    message_send_hint(to->peer, &hint);
+}
+
 void degraded_start(struct node *node, struct request *request)
 {
     struct request_progress *progress = progress_of(request);
@@ -133,7 +139,7 @@ void degraded_start(struct node *node, struct request *request)
         if (reads)
             message_send_fetch(targets[i]->peer, &fetch);
         else
-            message_send_hint(targets[i]->peer, &hint);
+            send_hint(node, targets[i], hint);
     }
 }
 

@@ -36,7 +36,7 @@ static struct request *duplicate_of(const struct request *request, const struct 
 {
     struct request *duplicate = progress_of(request)->next;
     if (!duplicate || progress_of(request)->previous || progress_of(request)->degraded ||
-        result->status > STATUS_NOT_FOUND ||
+        result->status > STATUS_NOT_FOUND || result->value_size < result->item_size ||
         progress_of(duplicate)->turn != progress_of(request)->turn ||
         progress_of(duplicate)->attempt)
         return NULL;
@@ -62,12 +62,22 @@ void request_finish(struct node *node, struct request *request, const struct res
 {
     /* The result may point into these, and the request is the host's again once answered. */
     struct blob *row_reply = progress_of(request)->row_reply;
+    struct transfer *value = progress_of(request)->value;
     struct degraded *degraded = progress_of(request)->degraded;
     for (struct request *duplicate; request; request = duplicate) {
         duplicate = duplicate_of(request, result);
         conclude(node, request, result);
     }
-    requests_free_owned(row_reply, degraded);
+    requests_free_owned(row_reply, value, degraded);
+}
+
+bool request_takes_value(struct node *node, struct request *request, const struct result *result)
+{
+    if (progress_of(request)->done || !node->host.takes_value ||
+        node->host.takes_value(node->host.context, request, result))
+        return true;
+    request_finish(node, request, &(struct result){.item_size = result->value_size});
+    return false;
 }
 
 void request_fail(struct node *node, struct request *request, enum status status)

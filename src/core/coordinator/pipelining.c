@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/coordinator/credit.h"
 #include "core/coordinator/progress.h"
 #include "core/coordinator/requests.h"
 #include "core/primary/grants.h"
@@ -273,7 +274,7 @@ static bool let_go(struct node *node, struct write_queue *queue)
 {
     struct request *request = queue->held, *first = request_of(TAILQ_FIRST(&queue->writes));
     if (!request || progress_of(request)->intent == INTENT_ASKED ||
-        progress_of(request)->stage == STAGE_READING)
+        progress_of(request)->stage == STAGE_READING || !credit_take(node, request))
         return false;
     if (progress_of(request)->intent == INTENT_GRANTED) {
         dequeue(queue, request);
@@ -317,7 +318,8 @@ static void advance(struct node *node, struct write_queue *queue)
         while (let_go(node, queue))
             continue;
         while (queue->held == request_of(TAILQ_FIRST(&queue->writes)) && queue->unasked &&
-               queue->asked < queue->window && may_ask(node, queue->unasked))
+               queue->asked < queue->window && may_ask(node, queue->unasked) &&
+               credit_take(node, queue->unasked))
             ask(node, queue, queue->unasked);
     } while (let_go(node, queue));
 }
@@ -340,6 +342,11 @@ void pipelining_end(struct node *node, struct request *request, const struct res
         dequeue(queue, request);
         if (queue->held)
             make_due(node->pipelining, queue);
+    }
+    if (progress->creditor) {
+        credit_return(node, request);
+        for (struct request *next; (next = credit_grant_next(node, progress->creditor));)
+            make_due(node->pipelining, progress_of(next)->queue);
     }
     if (has_intent(request) && (result->status >= STATUS_NO_SPACE || progress->degraded))
         give_up_intent(node, request);

@@ -65,12 +65,17 @@ struct request_progress {
     uint16_t asked, answered; /* slots */
     uint64_t stamp;
     struct blob *row_reply; /* the READ_REPLY with the row, while others are awaited */
+    struct transfer *value; /* of that row, if it is large */
 
     /* See pipelining.h. */
     struct write_queue *queue;
     TAILQ_ENTRY(request_progress) in_queue;
     uint8_t intent, intent_attempt;
     bool queued, held, passed;
+
+    /* See credit.h. */
+    bool credited, awaits_credit;
+    struct contact *creditor; /* NULL if it needed none */
 };
 
 _Static_assert(sizeof(struct request_progress) <= REQUEST_PRIVATE_BYTES, "raise that bound");

@@ -108,10 +108,19 @@ static unsigned best_partner(const struct node *node, const struct partition *pa
     return best;
 }
 
+static void forget_row(struct request_progress *progress)
+{
+    blob_release(progress->row_reply);
+    transfer_release(progress->value);
+    progress->row_reply = NULL;
+    progress->value = NULL;
+}
+
 /* Leaves the read to the primary. Returns false, for "not done". */
 static bool escalate(struct node *node, struct request *request)
 {
     node->counters.primary_reads++;
+    forget_row(progress_of(request));
     progress_of(request)->stage = STAGE_WAITING;
     return false;
 }
@@ -206,6 +215,12 @@ bool read_review(struct node *node, struct request *request)
 {
     struct request_progress *progress = progress_of(request);
     const struct partition *partition = &node->partitions[progress->partition];
+    if (progress->value && !transfer_complete(progress->value)) {
+        /* A partner that sends a large value is not slow, for as long as it answers. */
+        if (progress->value->peer && progress->value->peer->up)
+            return true;
+        forget_row(progress);
+    }
     uint64_t waited_us = node->now.steady_us - progress->started_us;
     unsigned up = route_up(partition) & partition->route.known.owners;
     unsigned awaited = progress->asked & ~progress->answered;
@@ -226,19 +241,36 @@ bool read_review(struct node *node, struct request *request)
     return true;
 }
 
-/* With the row of this reply, or else of the one that was kept. */
+/* With the row that was kept, or else with that of this reply. */
 static bool conclude_remotely(struct node *node, struct request *request,
                               const struct message_read_reply *reply)
 {
     struct message_read_reply kept;
-    if (!(reply->flags & READ_REPLY_ROW)) {
-        const struct blob *blob = progress_of(request)->row_reply;
+    const struct blob *blob = progress_of(request)->row_reply;
+    if (blob) {
         struct reader in = reader_of(blob->bytes, blob->size);
         CHECK(message_decode_read_reply(&in, &kept));
+        FLOW_ATTACH(&kept.row, progress_of(request)->value);
         reply = &kept;
     }
     struct store_use use = {.fetched = reply->flags & READ_REPLY_FETCHED, .idle_s = reply->idle_s};
     return conclude(node, request, &reply->row, &use);
+}
+
+/* False if the request has ended, as its host has no room for the value. */
+static bool keep_row(struct node *node, struct request *request, const struct delivery *delivery,
+                     struct row row)
+{
+    struct request_progress *progress = progress_of(request);
+    if (row.stamp)
+        FLOW_ATTACH(&row, delivery->transfer);
+    if (row.stamp && row.value_size >= BLOB_MIN_BYTES &&
+        !request_takes_value(node, request, &(struct result){.value_size = row.value_size}))
+        return false;
+    progress->row_reply = blob_copy(delivery->whole.next, delivery->whole.left);
+    progress->value = transfer_hold(delivery->transfer);
+    delivery_awaits_value(node, delivery, TRANSFER_UNCHARGED, NULL);
+    return true;
 }
 
 bool read_take_reply(struct node *node, struct request *request, const struct delivery *delivery,
@@ -262,11 +294,13 @@ bool read_take_reply(struct node *node, struct request *request, const struct de
         progress->answered |= (unsigned)(partition->route.listed[slot] == delivery->from) << slot;
 
     bool has_row = reply->flags & READ_REPLY_ROW;
-    if (mask_count(progress->answered) < progress->needed) {
-        if (has_row && !progress->row_reply)
-            progress->row_reply = blob_copy(delivery->whole.next, delivery->whole.left);
+    bool enough = mask_count(progress->answered) >= progress->needed;
+    /* Of the large values that a hedge brings, the first is accepted and the rest are declined. */
+    if (has_row && !progress->row_reply && (!enough || delivery->transfer) &&
+        !keep_row(node, request, delivery, reply->row))
         return true;
-    }
+    if (!enough || (progress->value && !transfer_complete(progress->value)))
+        return true;
     if (progress->local)
         return conclude_locally(node, request);
     return !(has_row || progress->row_reply) || conclude_remotely(node, request, reply);

@@ -3,16 +3,19 @@
 #include <stdlib.h>
 
 #include "core/protocol/request_id.h"
+#include "ring/transfer/transfer.h"
 
 void requests_open(struct node *node)
 {
     node->requests = must_calloc(1, sizeof *node->requests);
 }
 
-void requests_free_owned(struct blob *row_reply, struct degraded *degraded)
+void requests_free_owned(struct blob *row_reply, struct transfer *value, struct degraded *degraded)
 {
     if (row_reply)
         blob_release(row_reply);
+    if (value)
+        transfer_release(value);
     if (degraded) {
         buffer_free(&degraded->best);
         free(degraded);
@@ -25,7 +28,8 @@ void requests_close(struct node *node)
     for (uint32_t slot = 0; slot < requests->slot_count; slot++) {
         const struct request *request = requests->slots[slot];
         if (request)
-            requests_free_owned(progress_of(request)->row_reply, progress_of(request)->degraded);
+            requests_free_owned(progress_of(request)->row_reply, progress_of(request)->value,
+                                progress_of(request)->degraded);
     }
     free(requests->slots);
     free(requests->free_slots);

@@ -29,8 +29,8 @@ static inline bool request_chained(const struct request *request)
 }
 
 void requests_open(struct node *node);
-/* Frees what a request's progress owned. Either may be NULL. */
-void requests_free_owned(struct blob *row_reply, struct degraded *degraded);
+/* Frees what a request's progress owned. Any may be NULL. */
+void requests_free_owned(struct blob *row_reply, struct transfer *value, struct degraded *degraded);
 void requests_close(struct node *node);
 /* NULL if that request has ended. */
 struct request *requests_find(const struct node *node, uint64_t tag);

@@ -35,6 +35,7 @@ enum {
     STARTS_WITH_PARTITION = 1 << 0,
     NEEDS_STORE = 1 << 1,
     STARTS_WITH_INTENT = 1 << 2,
+    CARRIES_ROW = 1 << 3,
     OF_PARTITION = STARTS_WITH_PARTITION | NEEDS_STORE,
 };
 
@@ -43,6 +44,9 @@ static bool on_fetch_reply(struct node *node, const struct delivery *delivery)
     struct message_fetch_reply reply;
     if (!message_decode_fetch_reply(delivery->in, &reply))
         return false;
+    if (delivery_awaits_value(node, delivery, TRANSFER_UNCHARGED, NULL))
+        return true;
+    FLOW_ATTACH(&reply.row, delivery->transfer);
     if (reply.purpose == FETCH_DEGRADED) {
         degraded_take_fetched(node, &reply);
     } else if (reply.purpose == FETCH_LOCATE) {
@@ -61,15 +65,16 @@ static const struct message_handler {
 } handlers[MESSAGE_END - RING_FIRST_USER_MESSAGE] = {
     HANDLER(READ) = {lookup_on_read, NEEDS_STORE},
     HANDLER(FORWARD) = {operation_on_forward, NEEDS_STORE},
-    HANDLER(WRITE) = {replica_on_write, NEEDS_STORE},
+    HANDLER(WRITE) = {replica_on_write, NEEDS_STORE | CARRIES_ROW},
     HANDLER(FETCH) = {lookup_on_fetch, NEEDS_STORE},
-    HANDLER(HINT) = {hints_on_hint, NEEDS_STORE},
+    HANDLER(HINT) = {hints_on_hint, NEEDS_STORE | CARRIES_ROW},
     HANDLER(READ_REPAIR) = {anti_entropy_on_read_repair, NEEDS_STORE},
-    HANDLER(COPY) = {refill_on_copy, NEEDS_STORE},
-    HANDLER(READ_REPLY) = {coordinator_on_read_reply, 0},
+    HANDLER(COPY) = {refill_on_copy, NEEDS_STORE | CARRIES_ROW},
+    HANDLER(READ_REPLY) = {coordinator_on_read_reply, CARRIES_ROW},
     HANDLER(RESULT) = {coordinator_on_result, 0},
-    HANDLER(FETCH_REPLY) = {on_fetch_reply, 0},
+    HANDLER(FETCH_REPLY) = {on_fetch_reply, CARRIES_ROW},
     HANDLER(HINT_REPLY) = {degraded_on_hint_reply, 0},
+    HANDLER(VALUE_AHEAD) = {coordinator_on_value_ahead, NEEDS_STORE | CARRIES_ROW},
     HANDLER(INTENT_ASK) = {grants_on_ask, STARTS_WITH_INTENT | NEEDS_STORE},
     HANDLER(INTENT) = {intents_on_intent, STARTS_WITH_INTENT | NEEDS_STORE},
     HANDLER(VERDICT) = {pipelining_on_verdict, STARTS_WITH_PARTITION},
@@ -140,12 +145,24 @@ static void find_intent(struct node *node, struct delivery *delivery)
     partition_prefetch(delivery->partition);
 }
 
+/* A write cannot wait for its value: the stream behind it would pass it. */
+static bool may_have_transfer(const struct delivery *delivery, unsigned traits)
+{
+    if (traits & CARRIES_ROW)
+        return delivery->transfer->size <= VALUE_MAX_BYTES &&
+               (delivery->type != MESSAGE_WRITE || transfer_complete(delivery->transfer));
+    return (delivery->type == MESSAGE_FORWARD || delivery->type == MESSAGE_RESULT) &&
+           !delivery->transfer->ahead;
+}
+
 static bool prepare(struct node *node, struct delivery *delivery)
 {
-    if (delivery->type < RING_FIRST_USER_MESSAGE || delivery->type >= MESSAGE_END)
+    if (delivery->type < RING_FIRST_USER_MESSAGE || delivery->type >= MESSAGE_END ||
+        delivery->type == MESSAGE_LOCAL_VALUE)
         return false;
     unsigned traits = handlers[delivery->type - RING_FIRST_USER_MESSAGE].traits;
-    if ((traits & NEEDS_STORE) && !node->store)
+    if (((traits & NEEDS_STORE) && !node->store) ||
+        (delivery->transfer && !may_have_transfer(delivery, traits)))
         return false;
     if (delivery->type <= MESSAGE_LAST_KEYED)
         return find_key(node, delivery);
@@ -172,6 +189,7 @@ static bool dispatch_batch(struct node *node, struct contact *from, struct messa
         deliveries[i].in = &messages[i].body;
         deliveries[i].whole = messages[i].body;
         deliveries[i].type = messages[i].type;
+        deliveries[i].transfer = messages[i].transfer;
         deliveries[i].key.size = 0;
         deliveries[i].partition = NULL;
         if (!prepare(node, &deliveries[i]))

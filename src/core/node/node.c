@@ -144,7 +144,10 @@ static void on_connected(void *context, struct peer *peer)
     node->linked_us = node->now.steady_us;
     timekeeping_read(node); /* a node that has just started learns the time from its first link */
     positions_greet(contact);
-    status_send(node, contact);
+    if (flow_connect(node, contact))
+        status_update(node, true);
+    else
+        status_send(node, contact);
     route_greet(node, contact);
 }
 
@@ -154,6 +157,8 @@ static void on_disconnected(void *context, struct peer *peer)
     struct contact *contact = peer->user;
     peer->user = NULL;
     contacts_disconnect(node, contact);
+    if (flow_disconnect(node, contact))
+        status_update(node, true);
     for (uint32_t i = 0; i < node->identity.partitions; i++)
         follow_lose_contact(node, &node->partitions[i], contact);
     on_changed(node);
@@ -172,6 +177,7 @@ static bool on_receive(void *context, struct peer *peer, struct message *message
 static void open_parts(struct node *node)
 {
     contacts_open(node);
+    flow_open(node);
     status_open(node);
     node_record_open(node);
     dedup_open(node);
@@ -209,6 +215,7 @@ static void close_parts(struct node *node)
     disk_watch_close(node);
     dedup_close(node);
     node_record_close(node);
+    flow_close(node);
     contacts_close(node);
 }
 

@@ -93,6 +93,7 @@ static void advance_stop(struct node *node)
             node->life->handed_over_us = now_us;
         bool done =
             !node->counters.requests_in_flight && LIST_EMPTY(&node->primaries->committing) &&
+            !flow_sending(node) &&
             (!node->life->handed_over_us || now_us - node->life->handed_over_us >= LINGER_US);
         if (!done && now_us - node->life->stopping_since_us < HANDOVER_MAX_US)
             return;
@@ -146,6 +147,7 @@ static void tick(struct node *node)
     coordinator_reconsider(node);
     locate_tick(node);
     contacts_tick(node);
+    flow_tick(node);
     if (node->store)
         tick_store(node);
 }
@@ -155,7 +157,12 @@ static void read_loopback(struct node *node)
     struct buffer frames = message_take_all(&node->loopback);
     for (struct reader in = reader_of(frames.bytes, frames.size); in.left;) {
         struct message message = message_next(&in);
+        if (message.type == MESSAGE_LOCAL_VALUE) {
+            message = message_next(&in);
+            message.transfer = flow_take_local(node);
+        }
         CHECK(dispatch_messages(node, &node->self, &message, 1));
+        transfer_release(message.transfer);
     }
     buffer_free(&frames);
 }
@@ -173,13 +180,14 @@ bool turn_busy(const struct node *node)
 {
     return node->loopback.out.size || node->reviews->due || node->primaries->commit_due ||
            grants_busy(node) || node->self.to.barrier_flags || coordinator_busy(node) ||
-           pipelining_busy(node) || flush_all_due(node);
+           pipelining_busy(node) || flush_all_due(node) || flow_due(node);
 }
 
 static void work(struct node *node)
 {
     if (node->loopback.out.size)
         read_loopback(node);
+    flow_run(node);
     if (node->reviews->due)
         partitions_run_reviews(node, review_partition);
     if (flush_all_due(node))

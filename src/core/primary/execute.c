@@ -4,9 +4,11 @@
 #include "core/primary/flush.h"
 #include "core/primary/grants.h"
 #include "core/primary/replication.h"
+#include "core/primary/stream_flow.h"
 #include "core/replica/hints.h"
 #include "core/replica/intents.h"
 #include "core/replica/route.h"
+#include "core/shared/flow.h"
 #include "model/versions.h"
 #include "ring/ring.h"
 
@@ -77,14 +79,25 @@ static bool admit(struct primary *primary, const struct proposal *proposal, cons
         *step = STEP_LATER;
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
         *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
+    else if (!stream_may_write(primary, proposal, row))
+        *step = STEP_FLOW;
     else
         return true;
     return false;
 }
 
+/* It is accepted only now that nothing else is before the command, which it could be holding up. */
+static bool has_value(struct primary *primary, const struct proposal *proposal)
+{
+    return !proposal->transfer ||
+           flow_has_value(primary->node, proposal->transfer, BUDGET_FORWARDED);
+}
+
 static enum execute_step run_offer(struct primary *primary, const struct proposal *proposal,
                                    const struct row *current)
 {
+    if (!has_value(primary, proposal))
+        return STEP_FLOW;
     struct partition *partition = primary->partition;
     struct reader in = reader_of(proposal->command.value, proposal->command.value_size);
     struct row offered, row;
@@ -138,6 +151,8 @@ static enum execute_step run_command(struct primary *primary, const struct propo
      */
     if (proposal->intent && !grants_intent_of(primary, proposal))
         return execute_refuse(primary, proposal, STATUS_NO_QUORUM);
+    if (!has_value(primary, proposal))
+        return STEP_FLOW;
     struct node *node = primary->node;
     bool expired = row_alive(current) && row_expired(current, node->now_s);
     struct result result;
@@ -205,6 +220,18 @@ static enum execute_step run_keyless(struct primary *primary, const struct propo
     return STEP_DONE;
 }
 
+/* Whether the links have room for a row that is to be written again, or shown. */
+static bool may_move_row(struct primary *primary, const struct proposal *proposal,
+                         const struct row *row)
+{
+    const struct command *command = &proposal->command;
+    if (!proposal->reply_to.contact)
+        return stream_may_write(primary, proposal, row->stamp ? row : &(struct row){0});
+    return (command->verb != VERB_GET && command->verb != VERB_VERSIONS_GET) ||
+           (command->options & OPTION_NO_VALUE) ||
+           flow_may_serve(primary->node, proposal->reply_to.contact, &proposal->key);
+}
+
 enum execute_step execute(struct primary *primary, const struct proposal *proposal,
                           struct recovery *recovery)
 {
@@ -250,6 +277,8 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
         if (class != CLASS_BLIND)
             recovery->rewrite_below = stamp_first(primary->epoch);
     }
+    if (!may_move_row(primary, proposal, &row))
+        return STEP_FLOW;
     recovery_reconcile(primary, proposal, recovery, &row);
     if (rewrite)
         return STEP_DONE;

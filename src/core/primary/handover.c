@@ -79,11 +79,34 @@ static bool elector_lost(const struct primary *primary)
     return primary->elector_slots & ~(replaceable ? primary_working(primary) : primary_up(primary));
 }
 
+/*
+ * Overload slows all owners' disks at once, and the first to notice would hand over to another that
+ * is no better off. So a majority must first show that it can sync.
+ */
+static bool others_can_sync(struct primary *primary)
+{
+    if (!primary->stalled_offset)
+        primary->stalled_offset = replication_ask_followers(primary, BARRIER_ACK | BARRIER_SYNC);
+    unsigned synced = 0;
+    FOR_EACH_BIT (slot, primary->remote & primary_working(primary))
+        synced |= (unsigned)(primary->followers[slot].contact->to.synced >= primary->stalled_offset)
+                  << slot;
+    partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
+    return voters_agree(state_voters(&primary->partition->replica.accepted), synced);
+}
+
+static bool yields(struct primary *primary)
+{
+    if (primary_should_yield(primary))
+        return primary->node->self.room == ROOM_FULL || others_can_sync(primary);
+    primary->stalled_offset = 0;
+    return false;
+}
+
 void handover_if_needed(struct primary *primary)
 {
     struct node *node = primary->node;
-    uint64_t successor =
-        node->self.stopping || primary_should_yield(primary) ? handover_successor(primary) : 0;
+    uint64_t successor = node->self.stopping || yields(primary) ? handover_successor(primary) : 0;
     /* Its own sync may never come, so the followers' must commit what it has begun. */
     if (node->self.stalled && !STAILQ_EMPTY(&primary->entries))
         replication_ask_followers(primary, BARRIER_ACK | BARRIER_SYNC);

@@ -6,11 +6,15 @@
 #include "core/primary/grants.h"
 #include "core/primary/proposal.h"
 #include "core/primary/recovery.h"
+#include "core/primary/stream_flow.h"
 #include "core/replica/intents.h"
 #include "core/shared/continuation.h"
 
 #define OPERATION_WAIT_MAX_US (8 * SECOND_US)
 #define DUMP_WAIT_MAX_US (50 * SECOND_US)
+
+/* How long a coordinator may be down before its command makes way for those of others. */
+#define GIVE_WAY_AFTER_US (250 * MILLISECOND_US)
 
 #define OPERATION_BUCKETS 1024
 
@@ -23,6 +27,7 @@ struct primary_operation {
     struct proposal proposal;
     struct blob *value; /* that the proposal's command points into */
     struct recovery recovery;
+    struct flow_waiter waiter;
     uint64_t tag, started_us;
     unsigned awaited;
     bool first_on_key, loading;
@@ -48,7 +53,8 @@ static void release(void *self)
 {
     struct primary_operation *operation = self;
     blob_release(operation->value);
-    blob_release(operation->recovery.best);
+    transfer_release(operation->proposal.transfer);
+    recovery_release(&operation->recovery);
 }
 
 static void unlist(struct primary_operation *operation)
@@ -58,6 +64,8 @@ static void unlist(struct primary_operation *operation)
     LIST_REMOVE(operation, in_bucket);
     primary->rewrites -= !operation->proposal.reply_to.contact;
     operation->primary = NULL;
+    flow_cancel(primary->node, &operation->waiter);
+    stream_cancel_ahead(primary->node, &operation->proposal.command);
     if (operation->next_on_key)
         operation->next_on_key->first_on_key = true;
     if (!operation->loading)
@@ -86,9 +94,24 @@ static void ask_electors(struct primary_operation *operation)
     recovery_ask(primary, &operation->proposal, &operation->recovery, operation->tag);
 }
 
+static void flow_allows(struct flow_waiter *waiter)
+{
+    resume(CONTAINER_OF(waiter, struct primary_operation, waiter));
+}
+
+static enum execute_step execute_again(struct primary_operation *operation)
+{
+    FLOW_ATTACH(&operation->proposal.command, operation->proposal.transfer);
+    return execute(operation->primary, &operation->proposal, &operation->recovery);
+}
+
 static void wait_for(struct primary_operation *operation, enum execute_step step)
 {
     struct primary *primary = operation->primary;
+    if (step == STEP_FLOW)
+        flow_wait(primary->node, &operation->waiter, flow_allows);
+    else
+        flow_cancel(primary->node, &operation->waiter);
     if (step == STEP_LOAD) {
         operation->loading = true;
         store_load(primary->node->store, &operation->proposal.key, loaded, operation);
@@ -101,8 +124,7 @@ static void wait_for(struct primary_operation *operation, enum execute_step step
 static void resume(struct primary_operation *operation)
 {
     while (operation) {
-        enum execute_step step =
-            execute(operation->primary, &operation->proposal, &operation->recovery);
+        enum execute_step step = execute_again(operation);
         if (step != STEP_DONE) {
             wait_for(operation, step);
             return;
@@ -126,7 +148,9 @@ static struct primary_operation *enlist(struct primary *primary, const struct pr
     if (proposal->key.size)
         memcpy(operation->key, proposal->key.bytes, proposal->key.size);
     command->key = operation->proposal.key.bytes = operation->key;
-    if (command->value_size) {
+    if (proposal->transfer) {
+        transfer_hold(proposal->transfer);
+    } else if (command->value_size) {
         command->blob = command->blob ? blob_retain(command->blob)
                                       : blob_copy(command->value, command->value_size);
         command->value = command->blob->bytes;
@@ -198,14 +222,16 @@ static bool start(struct primary *primary, const struct proposal *proposal, uint
     struct primary_operation *operation = enlist(primary, proposal, &recovery);
     operation->first_on_key = true;
     operation->next_on_key = later;
-    if (later)
+    if (later) {
         later->first_on_key = false;
+        flow_cancel(primary->node, &later->waiter);
+    }
     wait_for(operation, step);
     return false;
 }
 
 bool operation_submit(struct node *node, struct contact *from, const struct store_key *key,
-                      const struct message_forward *forward)
+                      const struct message_forward *forward, struct transfer *transfer)
 {
     struct proposal proposal = {
         .command = forward->command,
@@ -216,7 +242,10 @@ bool operation_submit(struct node *node, struct contact *from, const struct stor
         .since = forward->since,
         .client = forward->client,
         .intent = forward->intent,
+        .waited = forward->waited,
+        .transfer = transfer,
     };
+    FLOW_ATTACH(&proposal.command, transfer);
     struct primary *primary = primary_of(&node->partitions[key->partition], forward->epoch);
     node->foreground_requests += forward->command.verb < VERB_OFFER;
     if (!primary) {
@@ -237,7 +266,7 @@ bool operation_on_forward(struct node *node, const struct delivery *delivery)
         key.partition = forward.command.flags;
     if (key.partition >= node->identity.partitions)
         return false;
-    operation_submit(node, delivery->from, &key, &forward);
+    operation_submit(node, delivery->from, &key, &forward, delivery->transfer);
     return true;
 }
 
@@ -269,10 +298,25 @@ void operation_rewrite(struct primary *primary, const struct store_key *key, uin
 static bool overdue(const struct primary_operation *operation)
 {
     const struct proposal *proposal = &operation->proposal;
-    uint64_t waited_us = operation->primary->node->now.steady_us - operation->started_us;
+    uint64_t waited_us = operation->primary->node->now.steady_us - operation->started_us +
+                         (uint64_t)proposal->waited * FORWARD_WAITED_US;
     return proposal->reply_to.contact &&
            waited_us >
                (proposal->command.verb == VERB_SCAN ? DUMP_WAIT_MAX_US : OPERATION_WAIT_MAX_US);
+}
+
+/* It waits on the link of a coordinator that is down, and another's command waits for it. */
+static bool in_the_way(const struct primary_operation *operation)
+{
+    const struct contact *from = operation->proposal.reply_to.contact;
+    if (!operation->waiter.queue || !from || contact_up(from) ||
+        from->session != operation->proposal.reply_to.session ||
+        operation->primary->node->now.steady_us < from->up_us + GIVE_WAY_AFTER_US)
+        return false;
+    const struct primary_operation *later = operation->next_on_key;
+    while (later && later->proposal.reply_to.contact == from)
+        later = later->next_on_key;
+    return later;
 }
 
 void operation_review(struct primary *primary)
@@ -285,8 +329,10 @@ void operation_review(struct primary *primary)
         enum execute_step step = STEP_LATER;
         if (operation->first_on_key && overdue(operation))
             step = execute_refuse(primary, &operation->proposal, STATUS_OVERLOADED);
+        else if (in_the_way(operation))
+            step = execute_refuse(primary, &operation->proposal, STATUS_NO_QUORUM);
         else if (operation->first_on_key && !busy)
-            step = execute(primary, &operation->proposal, &operation->recovery);
+            step = execute_again(operation);
         if ((step == STEP_FETCH || (step != STEP_DONE && operation->awaited)) && electors_lost &&
             !primary->unreconciled)
             step = execute_refuse(primary, &operation->proposal, STATUS_IN_DOUBT);

@@ -16,7 +16,7 @@ void operations_close(struct node *node);
  * most.
  */
 bool operation_submit(struct node *node, struct contact *from, const struct store_key *key,
-                      const struct message_forward *forward);
+                      const struct message_forward *forward, struct transfer *transfer);
 bool operation_on_forward(struct node *node, const struct delivery *delivery);
 /* The coordinator gives an intent up, or the source passes that on. */
 bool operation_on_release(struct node *node, const struct delivery *delivery);

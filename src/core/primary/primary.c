@@ -1,5 +1,7 @@
 #include "core/primary/primary.h"
 
+#include "core/shared/flow.h"
+
 #include <stdlib.h>
 
 static const unsigned moves[PRIMARY_STATES] = {
@@ -142,13 +144,25 @@ enum room primary_room_for(const struct primary *primary, unsigned write_quorum)
                                                                                 : ROOM_BACKLOGGED;
 }
 
-unsigned primary_spared(const struct primary *primary, unsigned write_quorum)
+unsigned primary_spared(const struct primary *primary, const struct row *row, unsigned write_quorum)
 {
-    unsigned full = full_among(primary, primary->remote);
-    return full && suffice(primary, primary_up(primary) & ~full, write_quorum) ? full : 0;
+    unsigned spared = 0, stalled = 0;
+    FOR_EACH_BIT (slot, primary->remote) {
+        const struct contact *contact = primary->followers[slot].contact;
+        bool holds_up = (!contact->peer->up || contact->stalled) &&
+                        (flow_is_large(primary->node, row->value_size) || flow_congested(contact));
+        if ((contact->room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE)) ||
+            (holds_up && !contact->peer->up))
+            spared |= 1u << slot;
+        else if (holds_up)
+            stalled |= 1u << slot;
+    }
+    if (stalled && suffice(primary, primary_up(primary) & ~spared & ~stalled, write_quorum))
+        return spared | stalled;
+    return spared && suffice(primary, primary_up(primary) & ~spared, write_quorum) ? spared : 0;
 }
 
 unsigned primary_resumable(const struct primary *primary)
 {
-    return primary->skipped & ~full_among(primary, primary->skipped);
+    return primary->skipped & ~full_among(primary, primary->skipped) & primary_working(primary);
 }

@@ -63,6 +63,7 @@ struct primary {
 
     struct contact *electors[STATE_SLOTS]; /* this node apart */
     unsigned elector_count, elector_slots;
+    uint64_t stalled_offset; /* of the barrier that it sent on finding its disk stalled, or 0 */
     uint64_t successor;
 
     /* What the background tasks keep for this epoch. Each is its task's own. */
@@ -182,9 +183,13 @@ bool primary_should_yield(const struct primary *primary);
  * `write_quorum`.
  */
 enum room primary_room_for(const struct primary *primary, unsigned write_quorum);
-/* The followers that are full, if a row can do without them. */
-unsigned primary_spared(const struct primary *primary, unsigned write_quorum);
-/* The followers that were spared rows, and have room again. */
+/*
+ * The followers that a row is not sent to, if it can do without them: those that are full, and
+ * those that are down or have a sick disk, where it would have to wait for them.
+ */
+unsigned primary_spared(const struct primary *primary, const struct row *row,
+                        unsigned write_quorum);
+/* The followers that were spared rows, and can take them again. */
 unsigned primary_resumable(const struct primary *primary);
 
 #endif

@@ -29,6 +29,9 @@ struct proposal {
     uint64_t since;       /* that attempt's stamp would be above this */
     uint32_t client;
     uint8_t intent; /* the attempt under which it was granted one, or 0 */
+    uint8_t waited; /* as in struct message_forward */
+    struct transfer
+        *transfer;  /* of a large value that is still at the coordinator, or on its way */
     uint64_t place; /* among the commands and intents on its key */
 };
 

@@ -1,5 +1,7 @@
 #include "core/primary/recovery.h"
 
+#include <stdlib.h>
+
 #include "core/primary/replication.h"
 #include "core/replica/dedup.h"
 #include "core/shared/delivery.h"
@@ -52,13 +54,29 @@ void recovery_ask(const struct primary *primary, const struct proposal *proposal
         message_send_fetch(primary->electors[i]->peer, &fetch);
 }
 
+void recovery_release(struct recovery *recovery)
+{
+    if (recovery->best)
+        blob_release(recovery->best->value);
+    free(recovery->best);
+}
+
+static struct fetched_row *keep_row(const struct row *row)
+{
+    struct fetched_row *kept = must_malloc(sizeof *kept);
+    kept->row = *row;
+    kept->value = row->blob ? blob_retain(row->blob) : blob_copy(row->value, row->value_size);
+    kept->row.value = kept->value->bytes;
+    return kept;
+}
+
 void recovery_note(struct recovery *recovery, const struct message_fetch_reply *reply)
 {
     recovery->lowest = MIN(recovery->lowest, reply->row.stamp);
     if (reply->row.stamp > recovery->highest) {
         recovery->highest = reply->row.stamp;
-        blob_release(recovery->best);
-        recovery->best = blob_copy(reply->encoded_row.next, reply->encoded_row.left);
+        recovery_release(recovery);
+        recovery->best = keep_row(&reply->row);
     }
     if (reply->seen.stamp)
         recovery->seen = reply->seen;
@@ -73,11 +91,7 @@ void recovery_reconcile(struct primary *primary, const struct proposal *proposal
                   (recovery->lowest != own->stamp || recovery->highest != own->stamp);
     if (!differ && own->stamp >= recovery->rewrite_below)
         return;
-    struct row best = *own;
-    if (differ && recovery->highest > own->stamp) {
-        struct reader in = reader_of(recovery->best->bytes, recovery->best->size);
-        CHECK(row_decode(&in, &best));
-    }
+    struct row best = differ && recovery->highest > own->stamp ? recovery->best->row : *own;
     bool kept = best.stamp && state_keeps(state, &best);
     primary->node->counters.repaired_rows += !proposal->reply_to.contact && !primary->eviction;
     replicate_rewrite(primary, &proposal->key, kept ? &best : NULL,

@@ -9,12 +9,17 @@
 #include "core/primary/primary.h"
 #include "core/primary/proposal.h"
 
+struct fetched_row {
+    struct row row; /* without its key */
+    struct blob *value;
+};
+
 /* What the electors have said so far. */
 struct recovery {
     uint64_t rewrite_below;   /* a row with a lower stamp is written again, whatever they say */
     bool fetched;             /* all have answered */
     uint64_t lowest, highest; /* of their stamps */
-    struct blob *best;        /* the encoded row with the highest */
+    struct fetched_row *best; /* the row with the highest */
     struct dedup_answer seen;
 };
 
@@ -32,6 +37,7 @@ bool recovery_electors_answer(const struct primary *primary);
 /* Sends each elector a FETCH with that tag. */
 void recovery_ask(const struct primary *primary, const struct proposal *proposal,
                   struct recovery *recovery, uint64_t tag);
+void recovery_release(struct recovery *recovery);
 void recovery_note(struct recovery *recovery, const struct message_fetch_reply *reply);
 /* Writes the electors' best row again if they differ, or if it is below `rewrite_below`. */
 void recovery_reconcile(struct primary *primary, const struct proposal *proposal,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/primary/stream_flow.h"
 #include "core/protocol/stream_messages.h"
 #include "core/replica/acks.h"
 #include "core/replica/dedup.h"
@@ -9,6 +10,7 @@
 #include "core/replica/positions.h"
 #include "core/replica/replica.h"
 #include "core/shared/contacts.h"
+#include "core/shared/flow.h"
 
 /* Copies the answer's value, so it comes before any put that could move that. */
 static struct replication_entry *push(struct primary *primary, struct primary_reply reply)
@@ -125,17 +127,24 @@ static void write_row(struct primary *primary, const struct store_key *key, cons
     /* In `one` and `one-async` the primary is the replica that syncs at once, if it has a disk. */
     unsigned own_flags = entry->durability == DURABILITY_BUFFERED ? flags : flags | BARRIER_SYNC;
     await_acks(primary, entry, own_flags, primary->node->self.memory_only ? own_flags : flags);
-    if (primary->remote && !(row->marks & ROW_TOMBSTONE))
-        entry->skipped = (uint16_t)primary_spared(primary, entry->write_quorum);
+    if (primary->remote)
+        entry->skipped = (uint16_t)primary_spared(primary, row, entry->write_quorum);
     FOR_EACH_BIT (slot, entry->skipped)
         skip(primary, slot, id);
 
+    struct row shared = *row;
+    if (primary->remote && !row->blob && flow_is_large(primary->node, row->value_size)) {
+        shared.blob = blob_copy(row->value, row->value_size);
+        shared.value = shared.blob->bytes;
+    }
     FOR_EACH_BIT (slot, primary->remote & ~entry->skipped)
-        message_send_write(primary->followers[slot].contact->peer, row, id);
+        stream_send_row(primary->node, primary->followers[slot].contact, &shared, id);
     FOR_EACH_BIT (slot, primary->partition->replica.accepted.owners & ~primary_up(primary))
         primary->followers[slot].missed++;
     dedup_record(primary->node, id, row->stamp);
-    keep_row(primary, key, row);
+    keep_row(primary, key, &shared);
+    if (shared.blob != row->blob)
+        blob_release(shared.blob);
 }
 
 void replicate_row(struct primary *primary, const struct store_key *key, const struct row *row,

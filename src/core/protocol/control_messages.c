@@ -8,6 +8,7 @@ enum {
     STATUS_FLAG_STALLED = 1 << 1,
     STATUS_FLAG_MEMORY_ONLY = 1 << 2,
     STATUS_FLAG_SHOWS_ORPHANS = 1 << 3,
+    STATUS_FLAG_LARGE_BACKLOGGED = 1 << 4,
 };
 
 void message_send_status(struct peer *to, const struct message_status *status)
@@ -18,8 +19,10 @@ void message_send_status(struct peer *to, const struct message_status *status)
     buffer_put_u8(&to->out, (status->stopping ? STATUS_FLAG_STOPPING : 0) |
                                 (status->stalled ? STATUS_FLAG_STALLED : 0) |
                                 (status->memory_only ? STATUS_FLAG_MEMORY_ONLY : 0) |
-                                (status->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0));
+                                (status->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0) |
+                                (status->large_backlogged ? STATUS_FLAG_LARGE_BACKLOGGED : 0));
     buffer_put_u64(&to->out, status->leased_keys);
+    buffer_put_u32(&to->out, status->window_bytes);
     peer_end(to, start);
 }
 
@@ -32,7 +35,9 @@ bool message_decode_status(struct reader *in, struct message_status *status)
     status->stalled = flags & STATUS_FLAG_STALLED;
     status->memory_only = flags & STATUS_FLAG_MEMORY_ONLY;
     status->shows_orphans = flags & STATUS_FLAG_SHOWS_ORPHANS;
+    status->large_backlogged = flags & STATUS_FLAG_LARGE_BACKLOGGED;
     status->leased_keys = reader_u64(in);
+    status->window_bytes = reader_u32(in);
     return !in->failed && status->room <= ROOM_NONE;
 }
 

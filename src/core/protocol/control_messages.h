@@ -6,11 +6,13 @@
 #include "core/protocol/state_record.h"
 #include "ring/api/peer.h"
 
-/* incarnation:8 room:1 flags:1 leased_keys:8; struct contact says what each means. */
+/* incarnation:8 room:1 flags:1 leased_keys:8 window_bytes:4; struct contact says what each means.
+ */
 struct message_status {
     uint64_t incarnation, leased_keys;
+    uint32_t window_bytes;
     uint8_t room;
-    bool stopping, stalled, memory_only, shows_orphans;
+    bool large_backlogged, stopping, stalled, memory_only, shows_orphans;
 };
 
 #define RUN_MAX (UINT64_MAX >> 1)

@@ -2,6 +2,11 @@
 
 #include "base/check.h"
 
+void message_send_local_value(struct peer *to)
+{
+    peer_end(to, peer_begin(to, MESSAGE_LOCAL_VALUE));
+}
+
 struct message message_next(struct reader *frames)
 {
     size_t size = reader_u32(frames);

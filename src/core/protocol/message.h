@@ -8,7 +8,8 @@
  * reads that, and the message's own decoder the rest.
  *
  * In the layouts, a number after a colon is a size in bytes, a `key` is size:1 and its bytes, `p`
- * is a partition:2, and a `tag` is 8 bytes that name a question of the asking node.
+ * is a partition:2, and a `tag` is 8 bytes that name a question of the asking node. A row, command
+ * or result is encoded as if it had no value where that is large, and moves by a transfer.
  */
 #ifndef CORE_PROTOCOL_MESSAGE_H
 #define CORE_PROTOCOL_MESSAGE_H
@@ -30,6 +31,9 @@ enum message_type {
     MESSAGE_RESULT,
     MESSAGE_FETCH_REPLY,
     MESSAGE_HINT_REPLY,
+
+    MESSAGE_VALUE_AHEAD,
+    MESSAGE_LOCAL_VALUE, /* never on a link */
 
     MESSAGE_INTENT_ASK,
     MESSAGE_INTENT,
@@ -117,6 +121,8 @@ static inline size_t message_end(struct peer *to, size_t start)
     return to->out.size - start + RING_FRAME_HEADER_BYTES;
 }
 
+/* To this node itself: the next message has a transfer. */
+void message_send_local_value(struct peer *to);
 /* Reads one frame of those that this node has encoded itself. */
 struct message message_next(struct reader *frames);
 /* Takes the frames of a peer that has no link behind it. The caller frees them. */

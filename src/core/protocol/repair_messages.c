@@ -130,9 +130,10 @@ size_t message_send_copies(struct peer *to, uint32_t partition, const struct mes
     size_t start = begin_tagged(to, MESSAGE_COPIES, partition, copies->tag);
     size_t size = copies->rows.left;
     buffer_put_u32(&to->out, (uint32_t)size);
-    int packed =
-        LZ4_compress_default((const char *)copies->rows.next,
-                             (char *)buffer_reserve(&to->out, size), (int)size, (int)size - 1);
+    int packed = !size ? 0
+                       : LZ4_compress_default((const char *)copies->rows.next,
+                                              (char *)buffer_reserve(&to->out, size), (int)size,
+                                              (int)size - 1);
     if (packed > 0)
         to->out.size += (size_t)packed;
     else

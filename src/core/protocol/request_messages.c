@@ -65,6 +65,7 @@ void message_send_forward(struct peer *to, const struct message_forward *forward
     buffer_put_u8(&to->out, forward->intent);
     buffer_put_u8(&to->out, forward->write_quorum);
     buffer_put_u8(&to->out, forward->durability);
+    buffer_put_u8(&to->out, forward->waited);
     if (forward->first_epoch) {
         buffer_put_u32(&to->out, forward->first_epoch);
         buffer_put_u64(&to->out, forward->since);
@@ -83,6 +84,7 @@ bool message_decode_forward(struct reader *in, struct message_forward *forward)
     forward->intent = reader_u8(in);
     forward->write_quorum = reader_u8(in);
     forward->durability = reader_u8(in);
+    forward->waited = reader_u8(in);
     bool retried = in->left;
     forward->first_epoch = retried ? reader_u32(in) : 0;
     forward->since = retried ? reader_u64(in) : 0;
@@ -163,7 +165,6 @@ bool message_decode_fetch_reply(struct reader *in, struct message_fetch_reply *r
     reply->seen.unsure = flags & FETCH_REPLY_UNSURE;
     reply->seen.stamp = reader_u64(in);
     reply->seen.status = reader_u8(in);
-    reply->encoded_row = *in;
     if (in->left)
         row_decode(in, &reply->row);
     return !in->failed && reply->purpose <= FETCH_LOCATE && reply->seen.status < STATUS_COUNT;

@@ -40,7 +40,8 @@ enum read_reply_flag {
     READ_REPLY_UP_TO_DATE = 1 << 4, /* without it, others are likelier to agree */
 };
 
-/* command tag epoch:4 attempt:1 client:4 intent:1 W:1 durability:1 [first_epoch:4 since:8] */
+/* command tag epoch:4 attempt:1 client:4 intent:1 W:1 durability:1 waited:1 [first_epoch:4 since:8]
+ */
 struct message_forward {
     struct command command;
     uint64_t tag;
@@ -51,7 +52,10 @@ struct message_forward {
     uint8_t attempt;
     uint8_t intent; /* the attempt under which it was granted one, or 0 */
     uint8_t write_quorum, durability;
+    uint8_t waited; /* at its coordinator, in units of FORWARD_WAITED_US */
 };
+
+#define FORWARD_WAITED_US 100000
 
 enum forward_outcome {
     OUTCOME_ANSWERED,
@@ -87,8 +91,7 @@ struct message_fetch_reply {
     uint8_t purpose;
     bool owner; /* it has lost nothing of this partition, so its "none" means something */
     struct dedup_answer seen;
-    struct row row;            /* stamp 0 if there is none */
-    struct reader encoded_row; /* set by the decoder */
+    struct row row; /* stamp 0 if there is none */
 };
 
 /* row tag durability:1 */

@@ -2,6 +2,19 @@
 
 #include "core/protocol/message.h"
 
+void message_send_value_ahead(struct peer *to, uint64_t tag)
+{
+    size_t start = peer_begin(to, MESSAGE_VALUE_AHEAD);
+    buffer_put_u64(&to->out, tag);
+    peer_end(to, start);
+}
+
+bool message_decode_value_ahead(struct reader *in, uint64_t *tag)
+{
+    *tag = reader_u64(in);
+    return !in->failed;
+}
+
 void message_send_write(struct peer *to, const struct row *row, const struct request_id *id)
 {
     size_t start = peer_begin(to, MESSAGE_WRITE);

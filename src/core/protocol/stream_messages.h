@@ -48,6 +48,10 @@ struct message_reject {
     uint32_t promised;
 };
 
+/* tag: the offer of a value that a WRITE will attach. The tag is 0, or of the follower's request.
+ */
+void message_send_value_ahead(struct peer *to, uint64_t tag);
+bool message_decode_value_ahead(struct reader *in, uint64_t *tag);
 /* row request_id */
 void message_send_write(struct peer *to, const struct row *row, const struct request_id *id);
 bool message_decode_write(struct reader *in, struct row *row, struct request_id *id);

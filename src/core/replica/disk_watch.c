@@ -71,6 +71,9 @@ void disk_watch_tick(struct node *node)
     }
     if (progress->written < watch->written || progress->synced < watch->synced) {
         watch->waited_us += step_us;
+        /* What has been written since may be part of the sync that it waits for. */
+        watch->allowed_us =
+            MAX(watch->allowed_us, (progress->written - progress->synced) / BYTES_PER_US);
         if (watch->waited_us > watch->allowed_us + SLOW_US)
             watch->slow_at_us = now_us;
         if (watch->slow_us + watch->waited_us > watch->allowed_us + STALLED_US)

@@ -121,6 +121,9 @@ bool hints_on_hint(struct node *node, const struct delivery *delivery)
     struct row current;
     if (!message_decode_hint(delivery->in, &hint))
         return false;
+    if (delivery_awaits_value(node, delivery, BUDGET_REPLICATED, NULL))
+        return true;
+    FLOW_ATTACH(&hint.row, delivery->transfer);
     struct store_key key = hints_key(node, &delivery->key);
     enum store_answer answer = store_get(node->store, &key, &current, NULL);
     if (answer == STORE_ON_DISK) {

@@ -33,12 +33,23 @@ void lookup_repair(struct node *node, const struct partition *partition,
     node->counters.read_repairs++;
 }
 
+/* False if the message had to be deferred. */
+static inline bool may_serve(struct node *node, const struct delivery *delivery)
+{
+    if (flow_may_serve(node, delivery->from, &delivery->key))
+        return true;
+    delivery_defer_for_flow(node, delivery, NULL);
+    return false;
+}
+
 bool lookup_on_read(struct node *node, const struct delivery *delivery)
 {
     const struct partition *partition = delivery->partition;
     struct message_read read;
     if (!message_decode_read(delivery->in, &read))
         return false;
+    if ((read.flags & READ_ROW) && !may_serve(node, delivery))
+        return true;
     node->foreground_requests++;
 
     struct message_read_reply reply;
@@ -63,6 +74,9 @@ bool lookup_on_read(struct node *node, const struct delivery *delivery)
     }
     reply.tag = read.tag;
     reply.idle_s = use.idle_s;
+    if ((reply.flags & READ_REPLY_ROW) && reply.row.stamp &&
+        flow_is_large(node, reply.row.value_size))
+        flow_offer_row(node, delivery->from, &reply.row, BUDGET_SERVED);
     message_send_read_reply(delivery->from->peer, &reply);
     return true;
 }
@@ -89,15 +103,20 @@ bool lookup_on_fetch(struct node *node, const struct delivery *delivery)
     struct message_fetch fetch;
     if (!message_decode_fetch(delivery->in, &fetch))
         return false;
+    if (!may_serve(node, delivery))
+        return true;
     struct message_fetch_reply reply = {.tag = fetch.tag,
                                         .purpose = fetch.purpose,
                                         .owner =
                                             partition->replica.voter && replica_filled(partition)};
     if (fetch.has_query)
         reply.seen = dedup_ask(node, partition, &fetch.query);
-    if (replica_get(node, &delivery->key, &reply.row, NULL) == STORE_ON_DISK)
+    if (replica_get(node, &delivery->key, &reply.row, NULL) == STORE_ON_DISK) {
         delivery_defer(node, delivery, &delivery->key, NULL);
-    else if (fetch.purpose != FETCH_DEGRADED || consider_hint(node, delivery, &reply.row))
+    } else if (fetch.purpose != FETCH_DEGRADED || consider_hint(node, delivery, &reply.row)) {
+        if (reply.row.stamp)
+            flow_offer_row(node, delivery->from, &reply.row, BUDGET_SERVED);
         message_send_fetch_reply(delivery->from->peer, &reply);
+    }
     return true;
 }

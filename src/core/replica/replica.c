@@ -202,6 +202,7 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
     struct request_id id;
     if (!message_decode_write(delivery->in, &row, &id))
         return false;
+    FLOW_ATTACH(&row, delivery->transfer);
     if (!follows(delivery, row.stamp))
         return true;
     if (!room_follows(node->self.room, delivery->partition->replica.voter)) {

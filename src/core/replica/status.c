@@ -3,7 +3,6 @@
 #include "base/random.h"
 #include "core/protocol/control_messages.h"
 #include "core/replica/partition.h"
-#include "ring/ring.h"
 
 static void note_policy(struct node *node, const struct policy_rule *rule)
 {
@@ -27,13 +26,16 @@ void status_open(struct node *node)
 void status_send(const struct node *node, struct contact *to)
 {
     const struct contact *self = &node->self;
-    message_send_status(to->peer, &(struct message_status){.incarnation = self->incarnation,
-                                                           .leased_keys = self->leased_keys,
-                                                           .room = self->room,
-                                                           .stopping = self->stopping,
-                                                           .stalled = self->stalled,
-                                                           .memory_only = self->memory_only,
-                                                           .shows_orphans = node->shows_orphans});
+    message_send_status(to->peer,
+                        &(struct message_status){.incarnation = self->incarnation,
+                                                 .leased_keys = self->leased_keys,
+                                                 .window_bytes = node->flow->window_bytes,
+                                                 .room = self->room,
+                                                 .large_backlogged = self->large_backlogged,
+                                                 .stopping = self->stopping,
+                                                 .stalled = self->stalled,
+                                                 .memory_only = self->memory_only,
+                                                 .shows_orphans = node->shows_orphans});
 }
 
 static enum room room_now(const struct node *node)
@@ -43,9 +45,8 @@ static enum room room_now(const struct node *node)
     enum room room = store_room(node->store);
     if (room == ROOM_AMPLE)
         return ROOM_AMPLE;
-    /* Under a limit the buffers are so small that the writes in flight can overfill them. */
-    if (store_excess_bytes(node->store) ||
-        (room == ROOM_NONE && !node->self.stalled && ring_all_evict(node->ring)))
+    /* The writes in flight can overfill the buffers. Only a sick disk is left behind for that. */
+    if (store_excess_bytes(node->store) || (room == ROOM_NONE && !node->self.stalled))
         return ROOM_EVICTING;
     return room;
 }
@@ -53,9 +54,11 @@ static enum room room_now(const struct node *node)
 void status_update(struct node *node, bool force)
 {
     enum room room = room_now(node);
-    if (room == node->self.room && !force)
+    bool large_backlogged = node->store && !store_takes_large(node->store);
+    if (room == node->self.room && large_backlogged == node->self.large_backlogged && !force)
         return;
-    if (room < node->self.room || room == ROOM_FULL || force)
+    node->self.large_backlogged = large_backlogged;
+    if (room < node->self.room || (room == ROOM_FULL && room != node->self.room) || force)
         partitions_review_all(node);
     node->self.room = room;
     struct contact *contact;
@@ -88,9 +91,11 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
     from->incarnation = status.incarnation;
     from->leased_keys = status.leased_keys;
     from->room = status.room;
+    from->large_backlogged = status.large_backlogged;
     from->stopping = status.stopping;
     from->stalled = status.stalled;
     from->memory_only = status.memory_only;
     node->shows_orphans |= status.shows_orphans;
+    flow_agree_window(node, from, status.window_bytes);
     return true;
 }

@@ -37,6 +37,18 @@ struct contact_runs {
     bool greeted;
 };
 
+TAILQ_HEAD(flow_queue, flow_waiter);
+
+/* See shared/flow.h. The last two are written by coordinator/credit.c, and outlive the link. */
+struct contact_flow {
+    struct flow_queue waiting; /* for less backlog on the link */
+    uint32_t told_window_bytes;
+    uint32_t window_bytes; /* the lesser of both nodes' */
+    size_t passed_bytes;   /* of small values, since the last waiter went on */
+    size_t credit_bytes;
+    struct fifo awaiting_credit; /* tags */
+};
+
 /* Contacts outlive their links, so pointers to them stay good. */
 struct contact {
     LIST_ENTRY(contact) link;
@@ -48,6 +60,7 @@ struct contact {
     /* What it last said of itself. Written by replica/status.c. */
     uint64_t incarnation; /* differs on each start */
     uint8_t room;
+    bool large_backlogged; /* its store takes no large value for now */
     bool stopping;
     bool stalled;         /* see replica/disk_watch.h */
     bool memory_only;     /* its syncs keep no row */
@@ -58,6 +71,7 @@ struct contact {
     struct contact_stream_out to;
     struct contact_stream_in from;
     struct contact_runs runs;
+    struct contact_flow flow;
 };
 
 static inline bool contact_up(const struct contact *contact)

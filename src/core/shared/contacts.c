@@ -63,7 +63,7 @@ static void end_session(struct contact *contact)
     contact->to.barrier = contact->to.barrier_at_lease = 0;
     contact->to.barrier_flags = 0;
     contact->room = ROOM_NONE;
-    contact->stopping = contact->stalled = false;
+    contact->stopping = contact->stalled = contact->large_backlogged = false;
     contact->peer = NULL;
     contact->session++;
 }
@@ -90,6 +90,7 @@ void contacts_close(struct node *node)
     for (struct contact *contact = LIST_FIRST(&node->absent_contacts), *next; contact;
          contact = next) {
         next = LIST_NEXT(contact, link);
+        fifo_free(&contact->flow.awaiting_credit);
         free(contact);
     }
     end_session(&node->self);

@@ -61,6 +61,7 @@ struct node {
 
     /* The parts. These exist from node_open on. */
     struct node_record *record;
+    struct node_flow *flow;
     struct dedup *dedup;
     struct disk_watch *disk_watch;
     struct primaries *primaries;

@@ -3,7 +3,7 @@
 #define CORE_SHARED_DELIVERY_H
 
 #include "core/protocol/message.h"
-#include "core/shared/context.h"
+#include "core/shared/flow.h"
 
 struct delivery {
     struct contact *from;
@@ -11,6 +11,7 @@ struct delivery {
     struct reader whole;         /* the body, unread */
     struct store_key key;        /* of a keyed message */
     struct partition *partition; /* of a message that starts with a key or a partition */
+    struct transfer *transfer;   /* of the large value that it leaves out, or NULL */
     uint8_t type;
 };
 
@@ -25,5 +26,18 @@ static inline struct message_key message_key_of(const struct store_key *key)
  */
 void delivery_defer(struct node *node, const struct delivery *delivery, const struct store_key *key,
                     uint32_t *count);
+/* The same, once what a check of flow.h has just found lacking is there. */
+void delivery_defer_for_flow(struct node *node, const struct delivery *delivery, uint32_t *count);
+
+/* True if its value has yet to arrive. It is then accepted in its turn, and the message deferred.
+ */
+static inline bool delivery_awaits_value(struct node *node, const struct delivery *delivery,
+                                         enum budget_share share, uint32_t *count)
+{
+    if (!delivery->transfer || flow_has_value(node, delivery->transfer, share))
+        return false;
+    delivery_defer_for_flow(node, delivery, count);
+    return true;
+}
 
 #endif

@@ -16,8 +16,8 @@
 #define RING_FIRST_USER_MESSAGE 32 /* lower types are the ring's own */
 #define RING_FRAME_HEADER_BYTES 5
 #define RING_FRAME_MAX_BYTES (136u << 20) /* the largest value, and room to spare */
-/* A peer with more unsent bytes than this is disconnected. */
-#define RING_BACKLOG_MAX_BYTES (RING_FRAME_MAX_BYTES + (64u << 20))
+/* A peer that does not answer is disconnected early if it has more unsent bytes than this. */
+#define RING_BACKLOG_MAX_BYTES (16u << 20)
 
 /* Another node: a member, a former member or a router. Only the ring writes above `user`. */
 struct peer {

@@ -123,7 +123,7 @@ static void send_all(struct link *link)
         local->metrics.peer_bytes_sent += peer->out.size;
         peer->backlog_bytes = local->host.send(local->host.context, link->handle, &peer->out);
     }
-    if (peer->backlog_bytes > RING_BACKLOG_MAX_BYTES && !link->closing) {
+    if (peer->backlog_bytes > RING_BACKLOG_MAX_BYTES && !peer->up && !link->closing) {
         local->metrics.links_overflowed++;
         link_close(link, "it does not take what is sent to it");
     }

@@ -69,6 +69,13 @@ const struct transfer *transfer_find_ahead(const struct peer *peer, const struct
 /* No message will attach it. Does nothing unless it was offered ahead. */
 void transfer_cancel_ahead(struct peer *peer, const struct blob *blob);
 
+/* Whether more than so many bytes wait to be sent, besides the chunks that the window allows. */
+static inline bool transfers_backlog_exceeds(const struct peer *peer, size_t bytes)
+{
+    return peer->backlog_bytes + peer->out.size + peer->transfers->held_bytes >
+           bytes + peer->transfers->unconfirmed_bytes;
+}
+
 /* ---- Receiving ---- */
 
 /* A message's transfer lasts while the message is delivered, or while it is held. */

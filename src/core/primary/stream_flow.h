@@ -1,0 +1,21 @@
+/* Flow control of a primary's stream: when a row may be written, and how its value gets there. */
+#ifndef CORE_PRIMARY_STREAM_FLOW_H
+#define CORE_PRIMARY_STREAM_FLOW_H
+
+#include "core/primary/primary.h"
+#include "core/primary/proposal.h"
+
+/*
+ * Whether this node, and the followers that are to get the row, have room for it; as the checks of
+ * shared/flow.h. A large value that is the command's own is first sent ahead, so that the stream
+ * need not wait for it.
+ */
+bool stream_may_write(struct primary *primary, const struct proposal *proposal,
+                      const struct row *row);
+/* Sends a WRITE. A large row has a blob, which is pushed unless it has been sent ahead. */
+void stream_send_row(const struct node *node, struct contact *to, const struct row *row,
+                     const struct request_id *id);
+/* When the command has ended: takes back what was sent ahead in vain. */
+void stream_cancel_ahead(struct node *node, const struct command *command);
+
+#endif

@@ -69,7 +69,7 @@ size_t message_send_leaves(struct peer *to, uint32_t partition, const struct mes
 
 bool message_decode_leaves(struct reader *in, struct message_leaves *leaves)
 {
-    leaves->tag = reader_u64(in);
+    *leaves = (struct message_leaves){.tag = reader_u64(in)};
     leaves->verdict = reader_u8(in);
     if (leaves->verdict == LEAVES_FOLLOW) {
         leaves->unsure = reader_u64(in);

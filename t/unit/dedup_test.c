@@ -81,6 +81,7 @@ static void a_dedup_never_lies(void **state)
     (void)state;
     for (uint64_t round = 0; round < 20; round++) {
         struct node node = {0};
+        dedup_open(&node);
         struct request_id ids[200];
         uint64_t stamps[COUNT_OF(ids)], seed = round;
         for (size_t i = 0; i < COUNT_OF(ids); i++) {

@@ -428,7 +428,7 @@ static void a_value_out_of_range_is_refused(void **state)
     for (const struct damage *damage = damages; damage < damages + COUNT_OF(damages); damage++) {
         struct buffer body = {0};
         buffer_put(&body, samples->bodies[damage->type].next, samples->bodies[damage->type].left);
-        CHECK(body.size > (size_t)abs(damage->offset));
+        CHECK(body.bytes && body.size > (size_t)abs(damage->offset));
         body.bytes[damage->offset + (damage->offset < 0 ? (int)body.size : 0)] = damage->value;
         if (echoes(damage->type, body.bytes, body.size))
             fail_msg("message %u was taken despite: %s", damage->type, damage->what);

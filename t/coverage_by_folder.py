@@ -26,8 +26,9 @@ def main() -> None:
             )
     if not folders:
         sys.exit(f"{sys.argv[1]} lists no file")
+    total: Counter[str] = sum(folders.values(), Counter())
     print(f"{'folder':<24}{'lines':>22}{'branches':>22}")
-    for name, counts in [*sorted(folders.items()), ("all", sum(folders.values(), Counter()))]:
+    for name, counts in [*sorted(folders.items()), ("all", total)]:
         print(f"{name:<24}" + "".join(share(counts, kind) for kind in KINDS))
 
 

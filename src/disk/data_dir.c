@@ -12,8 +12,10 @@
 #include "disk/journal_file.h"
 #include "model/row.h"
 
-#define FORMAT_LINE "ringcached data format 1\n"
-_Static_assert(DATA_DIR_FORMAT == 1, "FORMAT_LINE names the format");
+#define FORMAT_LINE "ringcached data format 2\n"
+/* The two differ in one byte, so no crash leaves anything between them. */
+#define OLD_FORMAT_LINE "ringcached data format 1\n"
+_Static_assert(DATA_DIR_FORMAT == 2, "FORMAT_LINE names the format");
 #define PATH_MAX_BYTES 320 /* so that an error, which may name it twice, fits its line */
 #define CHECKSUM_BYTES 8
 
@@ -25,7 +27,7 @@ struct data_dir {
 static bool write_durably(int file, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t written = write(file, (const uint8_t *)bytes + done, size - done);
+        ssize_t written = pwrite(file, (const uint8_t *)bytes + done, size - done, (off_t)done);
         if (written < 0)
             return false;
         done += (size_t)written;
@@ -53,10 +55,12 @@ static bool check_format(const struct data_dir *dir, bool *unused, struct storag
     if (size < 0)
         return storage_cannot(error, "read", path_join(dir->path, DATA_DIR_FORMAT_FILE).text);
     *unused = size == 0 && !holds_data(dir);
-    return *unused || (size == sizeof found - 1 && memcmp(found, FORMAT_LINE, size) == 0) ||
+    return *unused ||
+           (size == sizeof found - 1 &&
+            (memcmp(found, FORMAT_LINE, size) == 0 || memcmp(found, OLD_FORMAT_LINE, size) == 0)) ||
            storage_failed(error, true,
                           "the data directory %s is of an unknown format (see its file %s; this "
-                          "version reads format %d) and was left untouched",
+                          "version reads formats 1 to %d) and was left untouched",
                           dir->path, DATA_DIR_FORMAT_FILE, DATA_DIR_FORMAT);
 }
 
@@ -146,6 +150,13 @@ void data_dir_close(struct data_dir *dir)
         close(dir->lock);
     free(dir->path);
     free(dir);
+}
+
+/* It writes in any case, since the last run may have ended because it could not sync. */
+bool data_dir_upgrade(const struct data_dir *dir, struct storage_error *error)
+{
+    return write_durably(dir->lock, FORMAT_LINE, sizeof FORMAT_LINE - 1) ||
+           storage_cannot(error, "write", path_join(dir->path, DATA_DIR_FORMAT_FILE).text);
 }
 
 const char *data_dir_path(const struct data_dir *dir)

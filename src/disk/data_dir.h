@@ -9,7 +9,7 @@
 
 #include "disk/files.h"
 
-#define DATA_DIR_FORMAT 1
+#define DATA_DIR_FORMAT 2
 /* Holds the version, and is flock()ed while the directory is in use. */
 #define DATA_DIR_FORMAT_FILE "FORMAT"
 
@@ -29,6 +29,9 @@ struct data_dir;
 struct data_dir *data_dir_open(const char *path, struct storage_error *error);
 /* Whether data_dir_open and reading the ring's record would fail. Locks and changes nothing. */
 bool data_dir_check(const char *path, struct storage_error *error);
+/* Before anything is written that format 1 lacks. All of that format is valid in the present one.
+ */
+bool data_dir_upgrade(const struct data_dir *dir, struct storage_error *error);
 void data_dir_close(struct data_dir *dir);
 /* Absolute. */
 const char *data_dir_path(const struct data_dir *dir);

@@ -3,19 +3,58 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/check.h"
 
+#define NAME_DIGITS 16
+
 struct path path_join(const char *directory, const char *name)
 {
     struct path path;
     CHECK(snprintf(path.text, sizeof path.text, "%s/%s", directory, name) < (int)sizeof path.text);
     return path;
+}
+
+struct path numbered_path(const char *data_dir, const char *directory, uint64_t number)
+{
+    struct path path;
+    CHECK(snprintf(path.text, sizeof path.text, "%s/%s/%0*" PRIx64, data_dir, directory,
+                   NAME_DIGITS, number) < (int)sizeof path.text);
+    return path;
+}
+
+static int is_numbered(const struct dirent *entry)
+{
+    return strlen(entry->d_name) == NAME_DIGITS &&
+           strspn(entry->d_name, "0123456789abcdef") == NAME_DIGITS;
+}
+
+static int by_name(const struct dirent **left, const struct dirent **right)
+{
+    return strcmp((*left)->d_name, (*right)->d_name);
+}
+
+uint64_t *numbered_files(const char *directory)
+{
+    struct dirent **entries;
+    int count = scandir(directory, &entries, is_numbered, by_name);
+    if (count < 0)
+        return NULL;
+    uint64_t *numbers = must_calloc((size_t)count + 1, sizeof *numbers);
+    for (int i = 0; i < count; i++) {
+        numbers[i] = strtoull(entries[i]->d_name, NULL, 16);
+        free(entries[i]);
+    }
+    free(entries);
+    numbers[count] = UINT64_MAX;
+    return numbers;
 }
 
 bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
@@ -56,6 +95,15 @@ bool file_read_all(int file, struct buffer *out)
     while ((size = read(file, buffer_reserve(out, step), step)) > 0)
         out->size += (size_t)size;
     return size == 0;
+}
+
+ssize_t file_read_at(int file, void *bytes, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    for (ssize_t got = 1; got && done < size; done += (size_t)got)
+        if ((got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done))) < 0)
+            return -1;
+    return (ssize_t)done;
 }
 
 bool directory_sync(const char *path)

@@ -5,11 +5,13 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 
 #define JOURNAL_DIRECTORY "journal"
 #define TABLE_DIRECTORY "table"
+#define SEGMENT_DIRECTORY TABLE_DIRECTORY "/segments"
 
 struct storage_error {
     char text[1280];
@@ -22,6 +24,11 @@ struct path {
 
 /* The directory's path is short enough for every name that the store uses. */
 struct path path_join(const char *directory, const char *name);
+/* Of a file that is named by a number, in one of the directories above. */
+struct path numbered_path(const char *data_dir, const char *directory, uint64_t number);
+/* The numbers of all such files, in order and followed by UINT64_MAX. NULL, with errno, on failure.
+ */
+uint64_t *numbered_files(const char *directory);
 
 /* These return false, so that a caller can return that. */
 bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
@@ -34,8 +41,10 @@ bool storage_damaged(struct storage_error *error, const char *data_dir, const ch
 
 bool file_exists(const char *directory, const char *name);
 
-/* These set errno when they return false. */
+/* These set errno when they fail. */
 bool file_read_all(int file, struct buffer *out);
+/* Returns how many bytes there were, or -1. */
+ssize_t file_read_at(int file, void *bytes, size_t size, uint64_t offset);
 bool directory_sync(const char *path);
 /* Durably, unless it exists. */
 bool directory_make(const char *path);

@@ -10,7 +10,6 @@
 
 #include "base/check.h"
 #include "base/clock.h"
-#include "disk/journal_file.h"
 
 #define THREADS 2
 /* While syncs follow each other, the sync record is written this often; the last one always writes
@@ -20,18 +19,16 @@
 #define ZEROES_MAX_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
-/* A file filled by writes this large on average leaves the page cache once it is synced. */
-#define BULK_WRITE_BYTES (128u << 10)
 
 struct journal_open_file {
     int descriptor;
     uint64_t start;
-    bool bulk; /* known once it is retired */
 };
 
 struct journal {
     struct volume *volume;
     uint64_t file_bytes;
+    struct journal_heir heir;
     pthread_t threads[THREADS];
     int sync_record, directory;
     _Atomic uint64_t written, synced;
@@ -52,8 +49,7 @@ struct journal {
     uint64_t rolls, rolls_wanted, rolls_synced; /* new files, whose names need a sync too */
 
     /* These belong to the thread that is `writing`. */
-    uint64_t offset, length, writes; /* of the current file */
-    uint64_t bulk_until;             /* files that start before this may not be cached */
+    uint64_t offset, length; /* of the current file */
     struct buffer headers, parts;
 };
 
@@ -67,17 +63,21 @@ static void await_space(struct journal *journal, const char *verb, uint64_t star
     volume_recover(journal->volume, verb, journal_file_path(journal->volume->data_dir, start).text);
 }
 
+/* With the lock. */
+static uint64_t start_of(const struct journal *journal, size_t index)
+{
+    uint64_t start;
+    memcpy(&start, journal->starts.bytes + index * sizeof start, sizeof start);
+    return start;
+}
+
 /* Takes the oldest file off the list if the checkpoint has made it needless. */
 static bool take_needless(struct journal *journal, uint64_t *start)
 {
-    uint64_t starts[2];
     pthread_mutex_lock(&journal->lock);
-    bool needless = journal->starts.size >= sizeof starts;
-    if (needless) {
-        memcpy(starts, journal->starts.bytes, sizeof starts);
-        needless = starts[1] <= journal->checkpoint;
-        *start = starts[0];
-    }
+    bool needless =
+        journal->starts.size > sizeof *start && start_of(journal, 1) <= journal->checkpoint;
+    *start = start_of(journal, 0);
     if (needless)
         buffer_consume(&journal->starts, sizeof *start);
     pthread_mutex_unlock(&journal->lock);
@@ -99,27 +99,20 @@ static void roll(struct journal *journal, bool reuse)
 {
     const char *data_dir = journal->volume->data_dir;
     uint64_t start = journal_written(journal), old = 0;
-    bool bulk = journal->offset > journal->writes * BULK_WRITE_BYTES;
-    if (bulk)
-        journal->bulk_until = start;
     if (reuse && take_needless(journal, &old))
         while (rename(journal_file_path(data_dir, old).text,
                       journal_file_path(data_dir, start).text) != 0)
             await_space(journal, "rename", old);
     struct journal_open_file next = open_file(journal, start, 0);
     journal->length = (uint64_t)lseek(next.descriptor, 0, SEEK_END);
-    /* A page that is not cached would have to be read to be overwritten in part. */
-    bool uncached = journal->length && old < journal->bulk_until;
     /* Or every file would come to be as large as the largest batch. */
-    bool oversized = journal->length > 2 * journal->file_bytes;
-    if (uncached || oversized) {
-        journal->length = uncached ? 0 : journal->file_bytes;
+    if (journal->length > 2 * journal->file_bytes) {
+        journal->length = journal->file_bytes;
         if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
             fail(journal, "truncate", start);
     }
-    journal->offset = journal->writes = 0;
+    journal->offset = 0;
     pthread_mutex_lock(&journal->lock);
-    journal->current.bulk = bulk;
     buffer_put(&journal->starts, &start, sizeof start);
     buffer_put(&journal->retired, &journal->current, sizeof journal->current);
     journal->current = next;
@@ -184,7 +177,6 @@ static void write_batches(struct journal *journal, const struct journal_batch_qu
         position += batch->size;
     }
     write_parts(journal);
-    journal->writes++;
     /* Enough for 16 writes like this one, and only if several syncs would gain. */
     uint64_t ahead_bytes =
         MIN(MAX(16 * (position - journal_written(journal)), ZEROES_MIN_BYTES), ZEROES_MAX_BYTES);
@@ -254,8 +246,6 @@ static void close_retired(struct journal *journal, struct buffer *retired)
         struct journal_open_file file;
         memcpy(&file, retired->bytes + at, sizeof file);
         sync_file(journal, file);
-        if (file.bulk)
-            posix_fadvise(file.descriptor, 0, 0, POSIX_FADV_DONTNEED);
         close(file.descriptor);
     }
     buffer_free(retired);
@@ -341,9 +331,9 @@ static void open_files(struct journal *journal, uint64_t end)
 }
 
 struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_t checkpoint,
-                             const struct disk_recovery *recovery)
+                             const struct disk_recovery *recovery, struct journal_heir heir)
 {
-    struct journal_extent extent = {0};
+    struct journal_extent extent = {.heir = heir};
     struct storage_error error;
     if (!journal_replay(volume->data_dir, checkpoint, recovery, &extent, &error))
         volume_fail(volume, &error);
@@ -351,6 +341,7 @@ struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_
     *journal = (struct journal){
         .volume = volume,
         .file_bytes = file_bytes,
+        .heir = heir,
         .written = extent.end,
         .synced = extent.end,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -448,15 +439,72 @@ static void roll_between_writes(struct journal *journal)
     pthread_mutex_unlock(&journal->lock);
 }
 
+/* The number of files that start at or before a position. With the lock. */
+static size_t files_up_to(const struct journal *journal, uint64_t position)
+{
+    size_t count = journal->starts.size / sizeof position;
+    while (count && start_of(journal, count - 1) > position)
+        count--;
+    return count;
+}
+
+uint64_t journal_first_file(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    uint64_t start = start_of(journal, 0);
+    pthread_mutex_unlock(&journal->lock);
+    return start;
+}
+
+uint64_t journal_file_at(struct journal *journal, uint64_t position)
+{
+    pthread_mutex_lock(&journal->lock);
+    CHECK(position < journal->appended && position >= journal->checkpoint);
+    while (journal_written(journal) <= position)
+        pthread_cond_wait(&journal->progress, &journal->lock);
+    size_t count = files_up_to(journal, position);
+    CHECK(count);
+    uint64_t start = start_of(journal, count - 1);
+    pthread_mutex_unlock(&journal->lock);
+    return start;
+}
+
+/* With the lock. */
+static void forget_file(struct journal *journal, uint64_t start)
+{
+    uint8_t *after = journal->starts.bytes + files_up_to(journal, start) * sizeof start;
+    memmove(after - sizeof start, after,
+            (size_t)(journal->starts.bytes + journal->starts.size - after));
+    journal->starts.size -= sizeof start;
+}
+
+/* Offers the files that a checkpoint frees. No roll reuses them until it is published. */
+static void publish_checkpoint(struct journal *journal, uint64_t checkpoint)
+{
+    pthread_mutex_lock(&journal->lock);
+    for (uint64_t position = journal->checkpoint;;) {
+        size_t next = MAX(files_up_to(journal, position), 1);
+        if (next >= files_up_to(journal, checkpoint))
+            break;
+        uint64_t start = start_of(journal, next - 1);
+        position = start_of(journal, next);
+        pthread_mutex_unlock(&journal->lock);
+        bool taken = journal->heir.take(journal->heir.context, start, position - start);
+        pthread_mutex_lock(&journal->lock);
+        if (taken)
+            forget_file(journal, start);
+    }
+    journal->checkpoint = checkpoint;
+    pthread_mutex_unlock(&journal->lock);
+}
+
 void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_trim trim)
 {
     if (trim == TRIM_ALL)
         roll_between_writes(journal);
     /* No file may go before the name of the next is durable. */
     journal_sync(journal);
-    pthread_mutex_lock(&journal->lock);
-    journal->checkpoint = checkpoint;
-    pthread_mutex_unlock(&journal->lock);
+    publish_checkpoint(journal, checkpoint);
     for (uint64_t start; trim != TRIM_FOR_REUSE && take_needless(journal, &start);)
         if (unlink(journal_file_path(journal->volume->data_dir, start).text) != 0)
             fail(journal, "remove", start);

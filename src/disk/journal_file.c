@@ -1,9 +1,7 @@
 #include "disk/journal_file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -13,7 +11,8 @@
 
 #include "base/check.h"
 
-#define NAME_DIGITS 16
+/* In a frame's size, from format 2 on: the next position is past its header too. */
+#define HEADER_COUNTS (UINT64_C(1) << 63)
 
 static struct path journal_path(const char *data_dir, const char *name)
 {
@@ -22,9 +21,7 @@ static struct path journal_path(const char *data_dir, const char *name)
 
 struct path journal_file_path(const char *data_dir, uint64_t start)
 {
-    char name[NAME_DIGITS + 1];
-    snprintf(name, sizeof name, "%016" PRIx64, start);
-    return journal_path(data_dir, name);
+    return numbered_path(data_dir, JOURNAL_DIRECTORY, start);
 }
 
 static void hash_part(void *state, const uint8_t *bytes, size_t size)
@@ -45,8 +42,9 @@ void frame_header(uint8_t header[FRAME_HEADER_BYTES], const struct journal_batch
     XXH3_INITSTATE(&state);
     XXH3_64bits_reset(&state);
     batch_each_part(batch, hash_part, &state);
-    uint64_t fields[] = {htole64(frame_checksum(XXH3_64bits_digest(&state), position, batch->size)),
-                         htole64(position), htole64(batch->size)};
+    uint64_t size = (batch->size - FRAME_HEADER_BYTES) | HEADER_COUNTS;
+    uint64_t fields[] = {htole64(frame_checksum(XXH3_64bits_digest(&state), position, size)),
+                         htole64(position), htole64(size)};
     memcpy(header, fields, sizeof fields);
 }
 
@@ -100,6 +98,7 @@ struct journal_replay {
     uint64_t checkpoint, synced, position;
     uint8_t header[FRAME_HEADER_BYTES];
     struct buffer batch;
+    bool header_counts;
     struct path path; /* of the last file read */
 };
 
@@ -109,19 +108,21 @@ static bool read_frame(struct journal_replay *replay, FILE *file, uint64_t file_
     if (fread(replay->header, sizeof replay->header, 1, file) != 1)
         return false;
     struct reader in = reader_of(replay->header, sizeof replay->header);
-    uint64_t checksum = reader_u64(&in), position = reader_u64(&in), size = reader_u64(&in);
+    uint64_t checksum = reader_u64(&in), position = reader_u64(&in), size_field = reader_u64(&in);
+    uint64_t size = size_field & ~HEADER_COUNTS;
+    replay->header_counts = size_field & HEADER_COUNTS;
     if (position != replay->position || !size || size > file_bytes)
         return false;
     replay->batch.size = 0;
     uint8_t *bytes = buffer_reserve(&replay->batch, size);
     replay->batch.size = size;
     return fread(bytes, size, 1, file) == 1 &&
-           checksum == frame_checksum(XXH3_64bits(bytes, size), position, size);
+           checksum == frame_checksum(XXH3_64bits(bytes, size), position, size_field);
 }
 
 /*
- * A sync that fails leaves its pages in the cache, marked clean, and the next one succeeds without
- * them. So a frame that is not known to be synced is written again.
+ * A sync that fails leaves its pages in the cache, size_field clean, and the next one succeeds
+ * without them. So a frame that is not known to be synced is written again.
  */
 static bool rewrite_frame(struct journal_replay *replay, FILE *file)
 {
@@ -140,11 +141,13 @@ static bool replay_frames(struct journal_replay *replay, FILE *file, uint64_t un
         return storage_cannot(replay->error, "read", replay->path.text);
     while (replay->position < until && read_frame(replay, file, (uint64_t)status.st_size)) {
         struct reader batch = reader_of(replay->batch.bytes, replay->batch.size);
+        uint64_t start = replay->position + (replay->header_counts ? FRAME_HEADER_BYTES : 0);
         if (replay->position >= replay->checkpoint &&
-            !replay->recovery->replay(replay->recovery->context, batch))
+            !replay->recovery->replay(replay->recovery->context, batch,
+                                      replay->header_counts ? start : 0))
             return storage_damaged(replay->error, replay->data_dir, replay->path.text,
                                    "a record makes no sense");
-        replay->position += batch.left;
+        replay->position = start + batch.left;
         if (replay->position > replay->synced && !rewrite_frame(replay, file))
             return false;
     }
@@ -162,34 +165,6 @@ static bool replay_file(struct journal_replay *replay, uint64_t until)
     bool sound = replay_frames(replay, file, until);
     fclose(file);
     return sound;
-}
-
-static int is_journal_file(const struct dirent *entry)
-{
-    return strlen(entry->d_name) == NAME_DIGITS &&
-           strspn(entry->d_name, "0123456789abcdef") == NAME_DIGITS;
-}
-
-static int by_name(const struct dirent **left, const struct dirent **right)
-{
-    return strcmp((*left)->d_name, (*right)->d_name);
-}
-
-/* The starts of all files, in order and followed by UINT64_MAX. NULL on failure. */
-static uint64_t *list_files(const char *directory)
-{
-    struct dirent **entries;
-    int count = scandir(directory, &entries, is_journal_file, by_name);
-    if (count < 0)
-        return NULL;
-    uint64_t *starts = must_calloc((size_t)count + 1, sizeof *starts);
-    for (int i = 0; i < count; i++) {
-        starts[i] = strtoull(entries[i]->d_name, NULL, 16);
-        free(entries[i]);
-    }
-    free(entries);
-    starts[count] = UINT64_MAX;
-    return starts;
 }
 
 /* Returns the start of the first file that is still needed. */
@@ -226,6 +201,9 @@ static bool keep_files(const struct journal_replay *replay, const uint64_t *star
         /* An empty last file stays: it may be all that says where the journal has got to. */
         if (*start >= first && *start <= replay->position)
             buffer_put(&extent->starts, start, sizeof *start);
+        else if (*start < first &&
+                 extent->heir.take(extent->heir.context, *start, start[1] - *start))
+            continue;
         else if (unlink(path.text) != 0)
             return storage_cannot(replay->error, "remove", path.text);
     }
@@ -240,7 +218,7 @@ bool journal_replay(const char *data_dir, uint64_t checkpoint, const struct disk
     if (!sync_record_read(data_dir, &synced, error))
         return false;
     struct path directory = path_join(data_dir, JOURNAL_DIRECTORY);
-    uint64_t *starts = list_files(directory.text);
+    uint64_t *starts = numbered_files(directory.text);
     if (!starts)
         return storage_cannot(error, "list", directory.text);
     struct journal_replay replay = {data_dir, recovery, error, .checkpoint = checkpoint,

@@ -15,7 +15,6 @@
 #include "disk/files.h"
 #include "store/disk.h"
 
-#define FRAME_HEADER_BYTES 24
 #define SYNC_RECORD_FILE "synced"
 
 struct path journal_file_path(const char *data_dir, uint64_t start);
@@ -28,13 +27,21 @@ bool sync_record_write(int file, uint64_t synced);
 /* Makes an empty journal, unless there is one. It must come before the table. */
 bool journal_prepare(const char *data_dir, struct storage_error *error);
 
+/* Is offered each file that the journal is done with, which has at most `bytes` of frames. */
+struct journal_heir {
+    void *context;
+    /* True if it has moved the file away. */
+    bool (*take)(void *context, uint64_t start, uint64_t bytes);
+};
+
 struct journal_extent {
-    struct buffer starts; /* a uint64_t for each file, in order */
+    struct journal_heir heir; /* in */
+    struct buffer starts;     /* a uint64_t for each file, in order */
     uint64_t end;
 };
 
 /*
- * Replays all from `checkpoint` on and syncs it, then removes the files that hold none of it. If
+ * Replays all from `checkpoint` on and syncs it, then gives up the files that hold none of it. If
  * the journal is damaged, no content is changed.
  */
 bool journal_replay(const char *data_dir, uint64_t checkpoint, const struct disk_recovery *recovery,

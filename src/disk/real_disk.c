@@ -10,15 +10,22 @@
 #include "base/check.h"
 #include "base/clock.h"
 #include "disk/journal.h"
-#include "disk/journal_file.h"
+#include "disk/segments.h"
 #include "disk/wt.h"
+#include "table/table.h"
 
 #define READERS 8
-#define CACHE_SHARE 8 /* of -m, one part in so many */
+/* Of -m, one part in so many: up to CACHE_SMALL_BYTES the first, and beyond that the second. */
+#define CACHE_SHARE 8
+#define CACHE_LARGE_SHARE 32
 #define CACHE_MIN_BYTES (4 * MEGABYTE)
-#define CACHE_MAX_BYTES (64 * MEGABYTE)
+#define CACHE_SMALL_BYTES (64 * MEGABYTE)
 #define LIMIT_MIN_BYTES (16 * MEGABYTE)
 #define JOURNAL_FILE_MAX_BYTES (16 * MEGABYTE)
+#define SEGMENT_MIN_BYTES MEGABYTE
+#define RANGE_MAX_BYTES MEGABYTE
+/* Readers wait while they have read so much of large values that the store has not yet taken. */
+#define LOADED_MAX_BYTES (4 * MEGABYTE)
 /* A drain waits until its rows and this much more would fit. */
 #define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
 /* A drain job that has so many more behind it is not worth a turn of its own. */
@@ -28,30 +35,37 @@
 #define MEASURE_IDLE_US (250 * MILLISECOND_US)
 
 struct disk_worker {
+    struct log_files files;
     struct real_disk *disk;
     struct table table;
+    uint64_t reserved_bytes; /* by the load that it is doing */
     pthread_t thread;
 };
 
 struct real_disk {
     struct disk interface;
     struct store_config config;
+    const struct data_dir *dir;
     struct volume volume;
+    struct segments *segments;
     struct wt_connection *wt;
     struct journal *journal; /* NULL until recovery, and then the threads run */
     struct disk_worker writer, readers[READERS];
     int reader_count;
     bool is_new; /* the table has no header yet */
 
-    struct table_header header; /* the writer's */
+    struct table_header header; /* this and the next two are the writer's */
+    uint64_t free_bytes;        /* when its job began */
+    bool changed;               /* since the checkpoint */
     pthread_t watcher;
     pthread_mutex_t measuring; /* so that measurements are published in order */
-    _Atomic uint64_t table_bytes, reusable_bytes;
+    _Atomic uint64_t table_bytes, reusable_bytes, log_bytes, log_dead_bytes, log_live_bytes;
 
     atomic_bool news;     /* in what follows */
     pthread_mutex_t lock; /* over what follows */
-    pthread_cond_t ordered_work, load_work, closed;
+    pthread_cond_t ordered_work, load_work, loads_taken, closed;
     struct disk_job_queue ordered, loads, finished;
+    uint64_t loaded_bytes, finished_bytes; /* reserved by all loads, and by those in `finished` */
     struct disk_space space;
 };
 
@@ -63,7 +77,9 @@ static struct real_disk *of(struct disk *interface)
 static void measure(struct real_disk *disk)
 {
     pthread_mutex_lock(&disk->measuring);
-    struct disk_space space = {.position = journal_written(disk->journal)};
+    struct disk_space space = {
+        .position = journal_written(disk->journal),
+        .log = {disk->log_bytes, disk->log_dead_bytes, disk->log_live_bytes}};
     volume_measure(&disk->volume, &space);
     disk->table_bytes = space.table_bytes;
     uint64_t reusable_bytes = disk->reusable_bytes;
@@ -102,56 +118,83 @@ static void *watch_space(void *context)
 /* Better here than in WiredTiger, where changed pages that cannot be written hold up reads. */
 static bool await_space(struct real_disk *disk, uint64_t bytes)
 {
-    while (volume_free_bytes(&disk->volume) < bytes)
+    while ((disk->free_bytes = volume_free_bytes(&disk->volume)) < bytes)
         if (!volume_await_space(&disk->volume))
             return false;
     return true;
 }
 
-static void checkpoint(struct real_disk *disk)
+static void publish_space(struct real_disk *disk)
 {
-    journal_sync(disk->journal);
-    wt_checkpoint(disk->writer.table.engine);
+    struct log_space log = data_log_measure(&disk->writer.table.log);
+    disk->log_bytes = log.bytes;
+    disk->log_dead_bytes = log.dead_bytes;
+    disk->log_live_bytes = log.live_bytes;
     disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
+    measure(disk);
 }
 
-/* A rewritten page takes twice its space until a checkpoint, so a long drain has several. */
-static void limit_rewriting(struct real_disk *disk)
+static void remove_segment(void *segments, uint64_t number)
 {
-    uint64_t bytes = MAX(disk->table_bytes / 8, REWRITE_MIN_BYTES);
-    uint64_t free_bytes = volume_free_bytes(&disk->volume);
-    bytes = MIN(bytes, free_bytes / 4);
+    segments_remove(segments, number);
+}
+
+static void checkpoint(struct real_disk *disk)
+{
+    struct table *table = &disk->writer.table;
+    table_prepare_checkpoint(table);
+    journal_sync(disk->journal);
+    segments_sync(disk->segments);
+    wt_checkpoint(table->engine);
+    data_log_checkpointed(&table->log, remove_segment, disk->segments);
+    disk->changed = false;
+}
+
+/* What is rewritten takes twice its space until a checkpoint, so a long drain has several. */
+static bool rewrote_too_much(struct real_disk *disk)
+{
+    const struct table *table = &disk->writer.table;
+    uint64_t bytes = MAX((disk->table_bytes + table->log.bytes) / 8, REWRITE_MIN_BYTES);
+    bytes = MIN(bytes, disk->free_bytes / 4);
     if (disk->config.disk_limit_bytes)
-        bytes = MIN(bytes, disk->config.disk_limit_bytes / 16);
-    if (wt_rewritten_bytes(disk->writer.table.engine) > bytes)
-        checkpoint(disk);
+        bytes = MIN(bytes, disk_slack_bytes(disk->config.disk_limit_bytes) / 6);
+    return wt_rewritten_bytes(table->engine) + table->log.appended_bytes > bytes;
+}
+
+static void run_checkpoint(struct real_disk *disk, const struct checkpoint_job *job)
+{
+    disk->header.position = job->position;
+    table_write_header(&disk->writer.table, &disk->header);
+    checkpoint(disk);
+    enum journal_trim least = disk->config.disk_limit_bytes ? TRIM_OLD : TRIM_FOR_REUSE;
+    journal_trim(disk->journal, job->position, job->release_journal ? TRIM_ALL : least);
 }
 
 /* False if it could not be done before the disk closed. */
 static bool run_ordered(struct real_disk *disk, struct disk_job *job)
 {
     struct table *table = &disk->writer.table;
-    bool reads = job->kind == JOB_SCAN || job->kind == JOB_RELOAD;
-    if (!reads && !await_space(disk, job->rows.bytes + DRAIN_MARGIN_BYTES))
+    if (job->kind == JOB_SCAN || job->kind == JOB_RELOAD) {
+        table_run(table, job);
+        return true;
+    }
+    if (!await_space(disk, job->rows.bytes + DRAIN_MARGIN_BYTES))
         return false;
     if (job->kind == JOB_CHECKPOINT) {
-        disk->header.position = job->checkpoint->position;
-        table_write_header(table, &disk->header);
-        checkpoint(disk);
-        enum journal_trim least = disk->config.disk_limit_bytes ? TRIM_OLD : TRIM_FOR_REUSE;
-        journal_trim(disk->journal, disk->header.position,
-                     job->checkpoint->release_journal ? TRIM_ALL : least);
-        measure(disk);
+        run_checkpoint(disk, job->checkpoint);
     } else if (job->kind == JOB_COMPACT) {
         checkpoint(disk);
-        wt_compact(table->engine);
-        disk->reusable_bytes = wt_reusable_bytes(table->engine);
-        measure(disk);
+        job->compact->unfinished = !wt_compact(table->engine);
     } else {
         table_run(table, job);
-        if (!reads)
-            limit_rewriting(disk);
+        disk->changed = true;
+        disk->log_bytes = table->log.bytes;
+        bool cleaned = job->kind == JOB_CLEAN && job->clean->moved && !job->clean->unfinished;
+        if (!cleaned && !rewrote_too_much(disk))
+            return true;
+        checkpoint(disk);
     }
+    publish_space(disk);
     return true;
 }
 
@@ -183,9 +226,12 @@ static bool drains_follow(const struct real_disk *disk)
     return true;
 }
 
-static void finish(struct real_disk *disk, struct disk_job *job)
+static void finish(struct disk_worker *worker, struct disk_job *job)
 {
+    struct real_disk *disk = worker->disk;
     pthread_mutex_lock(&disk->lock);
+    disk->finished_bytes += worker->reserved_bytes;
+    worker->reserved_bytes = 0;
     bool can_wait = job->kind == JOB_DRAIN && drains_follow(disk);
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
     atomic_store(&disk->news, true);
@@ -199,7 +245,7 @@ static void *write_table(void *context)
     struct real_disk *disk = context;
     for (struct disk_job *job; (job = take_job(disk, &disk->ordered, &disk->ordered_work));) {
         if (run_ordered(disk, job))
-            finish(disk, job);
+            finish(&disk->writer, job);
         else
             job_free(job);
     }
@@ -215,21 +261,94 @@ static void *read_table(void *context)
         wt_snapshot_begin(reader->table.engine);
         table_run(&reader->table, job);
         wt_snapshot_end(reader->table.engine);
-        finish(disk, job);
+        finish(reader, job);
     }
     return NULL;
 }
 
-static void init_worker(struct real_disk *disk, struct disk_worker *worker)
+static struct disk_worker *worker_of(struct log_files *files)
 {
-    worker->disk = disk;
-    worker->table = (struct table){wt_engine(disk->wt), .partitions = disk->config.partitions};
+    return CONTAINER_OF(files, struct disk_worker, files);
+}
+
+static bool read_segment(struct log_files *files, uint64_t segment, uint64_t offset, void *bytes,
+                         size_t size)
+{
+    return segments_read(worker_of(files)->disk->segments, segment, offset, bytes, size);
+}
+
+static void write_segment(struct log_files *files, uint64_t segment, uint64_t offset,
+                          const void *bytes, size_t size)
+{
+    segments_write(worker_of(files)->disk->segments, segment, offset, bytes, size);
+}
+
+static uint64_t find_journal_file(struct log_files *files, uint64_t position)
+{
+    return journal_file_at(worker_of(files)->disk->journal, position);
+}
+
+static void reserve_for_load(struct log_files *files, size_t bytes)
+{
+    struct disk_worker *reader = worker_of(files);
+    struct real_disk *disk = reader->disk;
+    pthread_mutex_lock(&disk->lock);
+    while (disk->loaded_bytes >= LOADED_MAX_BYTES && !atomic_load(&disk->volume.closing))
+        pthread_cond_wait(&disk->loads_taken, &disk->lock);
+    disk->loaded_bytes += bytes;
+    reader->reserved_bytes += bytes;
+    pthread_mutex_unlock(&disk->lock);
+}
+
+static void segment_damaged(struct log_files *files, uint64_t segment)
+{
+    segments_damaged(worker_of(files)->disk->segments, segment);
 }
 
 static uint64_t journal_file_bytes(const struct real_disk *disk)
 {
     uint64_t bytes = MIN(disk->volume.capacity_bytes / 128, JOURNAL_FILE_MAX_BYTES);
-    return disk->config.disk_limit_bytes ? MIN(bytes, disk->config.disk_limit_bytes / 128) : bytes;
+    uint64_t limit = disk->config.disk_limit_bytes;
+    return limit ? MIN(bytes, disk_slack_bytes(limit) / 48) : bytes;
+}
+
+static void init_worker(struct real_disk *disk, struct disk_worker *worker)
+{
+    uint64_t file_bytes = journal_file_bytes(disk);
+    worker->files = (struct log_files){read_segment, write_segment, find_journal_file,
+                                       reserve_for_load, segment_damaged};
+    worker->disk = disk;
+    worker->table = (struct table){
+        .engine = wt_engine(disk->wt),
+        .partitions = disk->config.partitions,
+        .log = {&worker->files, disk->interface.segment_min_bytes,
+                .segment_max_bytes =
+                    file_bytes < JOURNAL_FILE_MAX_BYTES ? file_bytes : 4 * file_bytes},
+        .range_bytes = MIN(file_bytes, RANGE_MAX_BYTES),
+    };
+}
+
+static bool inherit(void *context, uint64_t start, uint64_t bytes)
+{
+    struct real_disk *disk = context;
+    return segments_inherit(disk->segments, &disk->writer.table.log, start, bytes);
+}
+
+static void recover_files(struct real_disk *disk, const struct disk_recovery *recovery)
+{
+    struct table *table = &disk->writer.table;
+    disk->segments = segments_open(&disk->volume);
+    table_restore(table, recovery);
+    disk->journal = journal_open(&disk->volume, journal_file_bytes(disk), disk->header.position,
+                                 recovery, (struct journal_heir){disk, inherit});
+    segments_recover(disk->segments, &table->log, journal_first_file(disk->journal));
+    struct storage_error error;
+    if (!data_dir_upgrade(disk->dir, &error))
+        volume_fail(&disk->volume, &error);
+    if (disk->is_new) {
+        table_write_header(table, &disk->header);
+        checkpoint(disk);
+    }
 }
 
 static uint64_t recover(struct disk *interface, const struct store_config *config,
@@ -238,14 +357,8 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
     struct real_disk *disk = of(interface);
     CHECK(!disk->journal && config->partitions == disk->config.partitions);
     uint64_t position = disk->header.position;
-    table_restore(&disk->writer.table, recovery);
-    disk->journal = journal_open(&disk->volume, journal_file_bytes(disk), position, recovery);
-    if (disk->is_new) {
-        table_write_header(&disk->writer.table, &disk->header);
-        checkpoint(disk);
-    }
-    disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
-    measure(disk);
+    recover_files(disk, recovery);
+    publish_space(disk);
     disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
     disk->writer.thread = volume_start_thread(&disk->volume, "table", write_table, disk);
     for (int i = 0; i < disk->reader_count; i++) {
@@ -254,6 +367,11 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
         reader->thread = volume_start_thread(&disk->volume, "reader", read_table, reader);
     }
     return position;
+}
+
+static void load_now(struct disk *interface, struct disk_job *job)
+{
+    table_run(&of(interface)->writer.table, job);
 }
 
 static void append(struct disk *interface, struct journal_batch *batch, bool sync)
@@ -296,6 +414,10 @@ static void poll(struct disk *interface, struct disk_status *status,
     atomic_store(&disk->news, false);
     STAILQ_CONCAT(finished, &disk->finished);
     status->space = disk->space;
+    if (disk->loaded_bytes >= LOADED_MAX_BYTES)
+        pthread_cond_broadcast(&disk->loads_taken);
+    disk->loaded_bytes -= disk->finished_bytes;
+    disk->finished_bytes = 0;
     pthread_mutex_unlock(&disk->lock);
 }
 
@@ -344,16 +466,17 @@ bool real_disk_check(const char *path, const struct store_config *config,
 static struct real_disk *new_disk(const struct store_config *config)
 {
     struct real_disk *disk = must_malloc(sizeof *disk);
-    uint64_t cache_bytes =
-        MIN(MAX(config->memory_bytes / CACHE_SHARE, CACHE_MIN_BYTES), CACHE_MAX_BYTES);
+    uint64_t cache_bytes = MIN(MAX(config->memory_bytes / CACHE_SHARE, CACHE_MIN_BYTES),
+                               MAX(CACHE_SMALL_BYTES, config->memory_bytes / CACHE_LARGE_SHARE));
     *disk = (struct real_disk){
-        .interface = {cache_bytes, recover, append, submit, poll, notice},
+        .interface = {cache_bytes, 0, recover, load_now, append, submit, poll, notice},
         .config = *config,
         .reader_count = config->memory_only ? 0 : READERS,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .measuring = PTHREAD_MUTEX_INITIALIZER,
         .ordered_work = PTHREAD_COND_INITIALIZER,
         .load_work = PTHREAD_COND_INITIALIZER,
+        .loads_taken = PTHREAD_COND_INITIALIZER,
         .ordered = STAILQ_HEAD_INITIALIZER(disk->ordered),
         .loads = STAILQ_HEAD_INITIALIZER(disk->loads),
         .finished = STAILQ_HEAD_INITIALIZER(disk->finished),
@@ -375,6 +498,8 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
         free(disk);
         return NULL;
     }
+    disk->dir = dir;
+    disk->interface.segment_min_bytes = MIN(journal_file_bytes(disk), SEGMENT_MIN_BYTES);
     disk->wt = wt_open(&disk->volume, disk->interface.cache_bytes);
     init_worker(disk, &disk->writer);
     if (check_header(disk, error))
@@ -389,6 +514,7 @@ static void stop_threads(struct real_disk *disk)
     atomic_store(&disk->volume.closing, true);
     pthread_cond_broadcast(&disk->ordered_work);
     pthread_cond_broadcast(&disk->load_work);
+    pthread_cond_broadcast(&disk->loads_taken);
     pthread_cond_broadcast(&disk->closed);
     pthread_mutex_unlock(&disk->lock);
     pthread_join(disk->watcher, NULL);
@@ -406,8 +532,11 @@ void real_disk_close(struct disk *interface)
     struct real_disk *disk = of(interface);
     if (disk->journal)
         stop_threads(disk);
-    /* In this order, because closing the table checkpoints it. */
+    /* Closing WiredTiger would checkpoint it anyway, without what must come first. */
+    if (disk->changed)
+        checkpoint(disk);
     journal_close(disk->journal);
+    segments_close(disk->segments);
     wt_close(disk->wt);
     table_free(&disk->writer.table);
     job_free_all(&disk->ordered);

@@ -72,7 +72,8 @@ bool volume_open(struct volume *volume, const char *data_dir, const struct store
     if (!config->memory_only)
         volume->reserve_file_bytes = MIN(volume->reserve_bytes / 4, RESERVE_FILE_MAX_BYTES);
     if (config->disk_limit_bytes)
-        volume->reserve_file_bytes = MIN(volume->reserve_file_bytes, config->disk_limit_bytes / 64);
+        volume->reserve_file_bytes =
+            MIN(volume->reserve_file_bytes, disk_slack_bytes(config->disk_limit_bytes) / 25);
     if (volume_free_bytes(volume) < volume->reserve_file_bytes)
         drop_reserve_file(volume);
     return true;
@@ -138,6 +139,33 @@ void volume_recover(struct volume *volume, const char *verb, const char *path)
     volume_cannot(volume, verb, path);
 }
 
+void volume_write(struct volume *volume, int file, const char *path, const void *bytes, size_t size,
+                  uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = pwrite(file, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (put < 0)
+            volume_recover(volume, "write", path);
+        else
+            done += (size_t)put;
+    }
+    volume_count_call(volume);
+}
+
+void volume_sync(struct volume *volume, int file, const char *path)
+{
+    if (fdatasync(file) != 0)
+        volume_cannot(volume, "sync", path);
+    volume_count_call(volume);
+}
+
+void volume_sync_names(struct volume *volume, const char *directory)
+{
+    struct path path = path_join(volume->data_dir, directory);
+    if (!directory_sync(path.text))
+        volume_cannot(volume, "sync", path.text);
+}
+
 static struct statvfs status_of(struct volume *volume)
 {
     struct statvfs status;
@@ -189,6 +217,6 @@ void volume_measure(struct volume *volume, struct disk_space *space)
     space->reserve_bytes = volume->reserve_bytes;
     space->journal_bytes = directory_bytes(path_join(volume->data_dir, JOURNAL_DIRECTORY).text);
     space->table_bytes = directory_bytes(path_join(volume->data_dir, TABLE_DIRECTORY).text);
-    space->total_bytes =
-        space->journal_bytes + space->table_bytes + directory_bytes(volume->data_dir);
+    space->total_bytes = space->journal_bytes + space->table_bytes + space->log.bytes +
+                         directory_bytes(volume->data_dir);
 }

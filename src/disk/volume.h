@@ -54,10 +54,19 @@ _Noreturn void volume_damaged(struct volume *volume, const char *path, const cha
 /* After a call that set errno: returns, for another try, only if that was for want of space. */
 void volume_recover(struct volume *volume, const char *verb, const char *path);
 
+/* Waits for space if need be, and counts the call. */
+void volume_write(struct volume *volume, int file, const char *path, const void *bytes, size_t size,
+                  uint64_t offset);
+/* A sync that failed may have dropped its pages, so it is never tried again. */
+void volume_sync(struct volume *volume, int file, const char *path);
+/* Of a directory in the data directory. */
+void volume_sync_names(struct volume *volume, const char *directory);
+
 uint64_t volume_free_bytes(struct volume *volume);
 /* Gives up the reserve file, or else waits a moment. False if the disk is closing. */
 bool volume_await_space(struct volume *volume);
-/* Sets all but `reusable_bytes` and `position`, and drops or restores the reserve file to suit. */
+/* Sets all but `reusable_bytes`, `position` and `log`, which it reads, and drops or restores the
+ * reserve file to suit. */
 void volume_measure(struct volume *volume, struct disk_space *space);
 
 #endif

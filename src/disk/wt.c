@@ -18,19 +18,18 @@
     "eviction=(threads_min=1,threads_max=1),eviction_checkpoint_target=0,cache_size=%" PRIu64
 
 /* No record may be an overflow item, since compaction does not move those. */
-#define FILE_CONFIG                                                                     \
-    "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"     \
-    "internal_key_max=512,internal_page_max=8KB,leaf_page_max=32KB,leaf_value_max=1MB," \
+#define FILE_CONFIG                                                                    \
+    "key_format=u,value_format=u,checksum=on,allocation_size=512,leaf_key_max=512,"    \
+    "internal_key_max=512,internal_page_max=8KB,leaf_page_max=8KB,leaf_value_max=1MB," \
     "memory_page_max=128KB"
 
 #define THROTTLE_STEP_US 500
 #define THROTTLE_STEPS 200
 
 static const char *const uris[TABLE_FILES] = {
-    [TABLE_ROWS] = "file:rows.wt",
-    [TABLE_HINTS] = "file:hints.wt",
-    [TABLE_VALUES] = "file:values.wt",
-    [TABLE_PARTITIONS] = "file:partitions.wt",
+    [TABLE_ROWS] = "file:rows.wt",     [TABLE_HINTS] = "file:hints.wt",
+    [TABLE_VALUES] = "file:values.wt", [TABLE_PARTITIONS] = "file:partitions.wt",
+    [TABLE_RUNS] = "file:runs.wt",
 };
 
 struct wt_engine {
@@ -309,20 +308,23 @@ void wt_checkpoint(struct table_engine *engine)
     writer->wt->files.written_bytes = writer->put_bytes = 0;
 }
 
-void wt_compact(struct table_engine *engine)
+bool wt_compact(struct table_engine *engine)
 {
     WT_SESSION *session = of(engine)->session;
     struct wt_connection *wt = of(engine)->wt;
     WT_CONNECTION *connection = wt->connection;
     must(wt, connection->reconfigure(connection, "verbose=[read]"));
+    bool finished = true;
     compacting = true;
     for (enum table_file file = 0; file < TABLE_FILES; file++) {
         int code = session->compact(session, uris[file], "timeout=1");
+        finished &= code != ETIMEDOUT;
         must(wt, code == ETIMEDOUT || code == EBUSY ? 0 : code);
     }
     compacting = false;
     must(wt, connection->reconfigure(connection, "verbose=[]"));
     wt_checkpoint(engine);
+    return finished;
 }
 
 static uint64_t reusable_bytes(struct wt_engine *engine, enum table_file file)

@@ -6,7 +6,7 @@
 #define DISK_WT_H
 
 #include "disk/volume.h"
-#include "table/table.h"
+#include "table/engine.h"
 
 struct wt_connection;
 
@@ -23,8 +23,8 @@ void wt_snapshot_begin(struct table_engine *engine);
 void wt_snapshot_end(struct table_engine *engine);
 
 void wt_checkpoint(struct table_engine *engine);
-/* Works for about a second. It checkpoints too. */
-void wt_compact(struct table_engine *engine);
+/* Works for about a second, and returns false if that was too little. It checkpoints too. */
+bool wt_compact(struct table_engine *engine);
 uint64_t wt_reusable_bytes(struct table_engine *engine);
 /* About what the changes since the checkpoint take, beside the pages that they replace. */
 uint64_t wt_rewritten_bytes(struct table_engine *engine);

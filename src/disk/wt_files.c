@@ -52,16 +52,13 @@ static int lock_file(WT_FILE_HANDLE *handle, WT_SESSION *session, bool lock)
 static int read_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offset, size_t size,
                      void *bytes)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t got =
-            pread(descriptor_of(handle), (char *)bytes + done, size - done, offset + (off_t)done);
-        if (got < 0)
-            volume_cannot(files_of(handle->file_system)->volume, "read", handle->name);
-        if (got == 0)
-            volume_damaged(files_of(handle->file_system)->volume, handle->name, "it is cut short");
-        done += (size_t)got;
-    }
-    volume_count_call(files_of(handle->file_system)->volume);
+    struct volume *volume = files_of(handle->file_system)->volume;
+    ssize_t got = file_read_at(descriptor_of(handle), bytes, size, (uint64_t)offset);
+    if (got < 0)
+        volume_cannot(volume, "read", handle->name);
+    if ((size_t)got < size)
+        volume_damaged(volume, handle->name, "it is cut short");
+    volume_count_call(volume);
     return 0;
 }
 
@@ -69,24 +66,14 @@ static int write_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offs
                       const void *bytes)
 {
     struct wt_files *files = files_of(handle->file_system);
-    for (size_t done = 0; done < size;) {
-        ssize_t put = pwrite(descriptor_of(handle), (const char *)bytes + done, size - done,
-                             offset + (off_t)done);
-        if (put < 0)
-            volume_recover(files->volume, "write", handle->name);
-        else
-            done += (size_t)put;
-    }
+    volume_write(files->volume, descriptor_of(handle), handle->name, bytes, size, (uint64_t)offset);
     files->written_bytes += size;
-    volume_count_call(files->volume);
     return 0;
 }
 
 static int sync_file(WT_FILE_HANDLE *handle, WT_SESSION *session)
 {
-    if (fdatasync(descriptor_of(handle)) != 0)
-        volume_cannot(files_of(handle->file_system)->volume, "sync", handle->name);
-    volume_count_call(files_of(handle->file_system)->volume);
+    volume_sync(files_of(handle->file_system)->volume, descriptor_of(handle), handle->name);
     return 0;
 }
 
@@ -104,10 +91,8 @@ static int truncate_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t s
 /* All of WiredTiger's files are in one directory. */
 static void sync_names(WT_FILE_SYSTEM *system, bool durable)
 {
-    struct volume *volume = files_of(system)->volume;
-    struct path path = path_join(volume->data_dir, TABLE_DIRECTORY);
-    if (durable && !directory_sync(path.text))
-        volume_cannot(volume, "sync", path.text);
+    if (durable)
+        volume_sync_names(files_of(system)->volume, TABLE_DIRECTORY);
 }
 
 static int open_file(WT_FILE_SYSTEM *system, WT_SESSION *session, const char *name,

@@ -49,10 +49,10 @@ static uint32_t skip_dead(const struct arena *arena, const struct arena_segment 
                           uint32_t offset)
 {
     while (offset < segment->end) {
-        uint32_t use = item_use(arena_item(arena, reference_at(segment, offset)));
-        if (!(use & ITEM_DEAD))
+        const struct item *item = arena_item(arena, reference_at(segment, offset));
+        if (item->key_size)
             break;
-        offset += use >> ITEM_TIME_SHIFT;
+        offset += item_use(item);
     }
     return offset;
 }
@@ -164,7 +164,8 @@ static struct blob *deallocate(struct arena *arena, uint64_t reference)
     arena->queue_bytes[segment->queue] -= item_ram_bytes(item);
     arena->blob_bytes -= blob ? blob->size : 0;
     arena->dead_bytes += size;
-    item_set_use(item, size << ITEM_TIME_SHIFT | ITEM_DEAD);
+    item->key_size = 0;
+    item_set_use(item, size);
     segment->live_bytes -= size;
     if (!segment->live_bytes)
         close_segment(arena, segment);

@@ -2,8 +2,10 @@
  * A row as RAM keeps it, aligned to two bytes:
  *
  *   use:4 key_size:1 marks:1 value_size:2 stamp:8 born:6 key [cas:8] [flags:4] [expires_s:4] value
+ *   [copy:8]
  *
- * A large value is a pointer to its blob. Readers under the shared lock rewrite `use`, and nothing
+ * A large value is a pointer to its blob. `copy` is a value_copy, of values that are not inline on
+ * disk. Readers under the shared lock rewrite `use`, and nothing
  * else; they may lose or mix each other's updates, but all write the same ITEM_ flags back.
  */
 #ifndef RAM_ITEM_H
@@ -12,6 +14,7 @@
 #include <stdatomic.h>
 
 #include "model/row.h"
+#include "ram/copy.h"
 
 enum item_use {
     ITEM_HEAT = 7, /* a count: one of the HEAT_ values or between */
@@ -19,7 +22,7 @@ enum item_use {
     ITEM_HINT = 1 << 4,
     ITEM_GONE = 1 << 5,  /* stands for the absence of a row */
     ITEM_BLIND = 1 << 6, /* put without knowing the row on disk */
-    ITEM_DEAD = 1 << 7,  /* free space, whose size stands in place of the time */
+    ITEM_NEW = 1 << 7,   /* the table is known to have no row of its key */
     ITEM_TIME_SHIFT = 8, /* the low bits of the second of the last put or use */
 };
 
@@ -41,7 +44,7 @@ enum item_mark {
 
 struct item {
     _Atomic uint16_t use[2];
-    uint8_t key_size;
+    uint8_t key_size; /* 0 for free space, whose size is then `use` */
     uint8_t marks;
     uint16_t value_size;
     uint8_t stamp[8];
@@ -77,7 +80,8 @@ static inline size_t item_value_offset(unsigned key_size, unsigned marks)
 static inline uint32_t item_size_for(unsigned key_size, unsigned marks, unsigned value_size)
 {
     size_t size = item_value_offset(key_size, marks) +
-                  (value_size == ITEM_BLOB ? sizeof(struct blob *) : value_size);
+                  (value_size == ITEM_BLOB ? sizeof(struct blob *) : value_size) +
+                  (value_size > INLINE_VALUE_MAX_BYTES ? sizeof(uint64_t) : 0);
     return (uint32_t)(size + ITEM_ALIGNMENT - 1) & -ITEM_ALIGNMENT;
 }
 
@@ -93,6 +97,21 @@ static inline struct blob *item_blob(const struct item *item)
         memcpy(&blob, (const uint8_t *)item + item_value_offset(item->key_size, item->marks),
                sizeof blob);
     return blob;
+}
+
+static inline uint64_t item_copy(const struct item *item)
+{
+    uint64_t copy = COPY_NONE;
+    if (item->value_size > INLINE_VALUE_MAX_BYTES)
+        memcpy(&copy, (const uint8_t *)item + item_size(item) - sizeof copy, sizeof copy);
+    return copy;
+}
+
+/* After each change of the item's row. */
+static inline void item_set_copy(struct item *item, uint64_t copy)
+{
+    if (item->value_size > INLINE_VALUE_MAX_BYTES)
+        memcpy((uint8_t *)item + item_size(item) - sizeof copy, &copy, sizeof copy);
 }
 
 /* All the RAM that it takes. */

@@ -1,18 +1,29 @@
 /*
  * What the store asks of a disk: a journal of batches, and jobs on a sorted table.
  *
- * Only `recover` blocks. Batches and jobs point to nothing of the store's and belong to the disk
- * until they are done, so that a store can vanish at any moment. A disk that fails ends the
- * process: it reports neither errors nor false progress.
+ * Only `recover` and `load_now` block. Batches and jobs point to nothing of the store's and belong
+ * to the disk until they are done, so that a store can vanish at any moment. A disk that fails ends
+ * the process: it reports neither errors nor false progress.
  */
 #ifndef STORE_DISK_H
 #define STORE_DISK_H
 
+#include <sys/param.h>
 #include <sys/queue.h>
 
+#include "ram/copy.h"
 #include "store/row_list.h"
 
 #define MEGABYTE (UINT64_C(1) << 20)
+
+/* Before each batch. Positions count these too, so a position says where in its file a byte is. */
+#define FRAME_HEADER_BYTES 24
+
+/* Of --disk-limit, what rows leave to the journal, to dead space and to rewriting. */
+static inline uint64_t disk_slack_bytes(uint64_t limit_bytes)
+{
+    return MAX(limit_bytes / 100 * 13, MIN(limit_bytes / 5 * 2, 12 * MEGABYTE));
+}
 
 /* A large value that belongs in a batch before the byte at `offset`. */
 struct journal_blob {
@@ -26,7 +37,7 @@ struct journal_batch {
     struct buffer bytes;
     struct journal_blob *blobs;
     size_t blob_count;
-    uint64_t size; /* blobs included: how far it moves the journal's position */
+    uint64_t size; /* with its blobs and header: how far it moves the journal's position */
 };
 
 STAILQ_HEAD(journal_batch_queue, journal_batch);
@@ -48,6 +59,7 @@ struct store_stamps {
 /* What the table keeps of a partition beside its rows. */
 struct partition_record {
     struct store_summary summary; /* of exactly the rows in the table */
+    uint64_t logged_bytes;        /* the table's own: of the summary's bytes, those in no block */
     struct store_stamps floors;
     struct store_stamps oldest; /* none of those rows is older */
     struct reader state;        /* into the job, or the table's buffer until its next call */
@@ -60,7 +72,8 @@ enum disk_job_kind {
     JOB_SCAN,
     JOB_DRAIN,
     JOB_CHECKPOINT,
-    JOB_COMPACT, /* gives some of the table's free space back to the filesystem */
+    JOB_CLEAN,   /* a step of giving the log's dead space back to the filesystem */
+    JOB_COMPACT, /* the same for the ordered store's free space */
 };
 
 struct load_job {
@@ -79,8 +92,11 @@ struct scan_job {
 
 /* Applies the job's rows, which are in order, and replaces the partition's record. */
 struct drain_job {
-    bool clear;    /* first remove every row */
-    bool complete; /* nothing else is dirty, so `record.oldest` holds for the table too */
+    bool clear;         /* first remove every row */
+    bool complete;      /* nothing else is dirty, so `record.oldest` holds for the table too */
+    bool journal_stays; /* the journal is mostly live values, so the table may point into it */
+    bool thrifty;       /* space is short, so replaced rows should go soon, at the cost of writes */
+    uint64_t position;  /* of the journal when the drain began */
     struct partition_record record; /* its summary is out */
     struct store_summary replaced;  /* out: what the TRAIT_BLIND rows replaced */
 };
@@ -92,6 +108,21 @@ struct drain_job {
 struct checkpoint_job {
     uint64_t position;    /* between two batches; the table has all changes before it */
     bool release_journal; /* keep no journal space for reuse */
+};
+
+/* The first four are read when a pass begins, to choose its segments. */
+struct clean_job {
+    uint64_t wanted_bytes; /* to free */
+    uint64_t move_bytes;   /* the most to move for that, unless one segment has more */
+    uint64_t free_bytes;   /* the most in any case */
+    double dead_share_min; /* of a segment */
+    bool moved;            /* out: there is or was a pass */
+    bool unfinished;       /* out: another job should follow */
+    bool failed;           /* out: a pass would not help now */
+};
+
+struct compact_job {
+    bool unfinished; /* out: it ran out of time */
 };
 
 /* The start of a block from malloc, whose rest is the submitter's. */
@@ -106,6 +137,8 @@ struct disk_job {
         struct scan_job *scan;
         struct drain_job *drain;
         struct checkpoint_job *checkpoint;
+        struct clean_job *clean;
+        struct compact_job *compact;
     };
 };
 
@@ -114,16 +147,24 @@ STAILQ_HEAD(disk_job_queue, disk_job);
 void job_free(struct disk_job *job);
 void job_free_all(struct disk_job_queue *queue);
 
+/* The last two are as of a checkpoint. */
+struct log_space {
+    uint64_t bytes;      /* of its own files */
+    uint64_t dead_bytes; /* in those */
+    uint64_t live_bytes; /* in those and the journal's */
+};
+
 struct disk_space {
     uint64_t free_bytes; /* on the filesystem */
     uint64_t capacity_bytes;
     uint64_t reserve_bytes;  /* of `free_bytes`, what only drains and deletes may use */
     uint64_t total_bytes;    /* of the directory */
     uint64_t journal_bytes;  /* of its journal */
-    uint64_t table_bytes;    /* of its table */
-    uint64_t reusable_bytes; /* free within the table */
-    bool exhausted;          /* a quota or the inodes are, whatever `free_bytes` says */
-    uint64_t position;       /* how far the journal was written at the time */
+    uint64_t table_bytes;    /* of its ordered store */
+    uint64_t reusable_bytes; /* free within that */
+    struct log_space log;
+    bool exhausted;    /* a quota or the inodes are, whatever `free_bytes` says */
+    uint64_t position; /* how far the journal was written at the time */
 };
 
 struct disk_status {
@@ -135,16 +176,22 @@ struct disk_status {
 struct disk_recovery {
     void *context;
     void (*restore)(void *context, uint32_t partition, const struct partition_record *record);
-    /* Each batch since the checkpoint, after all records. False if it is malformed. */
-    bool (*replay)(void *context, struct reader batch);
+    /*
+     * Each batch since the checkpoint, after all records. False if it is malformed. `position` is
+     * that of its first byte, or 0 for a batch of format 1, to which the table cannot point.
+     */
+    bool (*replay)(void *context, struct reader batch, uint64_t position);
 };
 
 struct disk {
-    uint64_t cache_bytes; /* the RAM that it takes out of -m */
+    uint64_t cache_bytes;       /* the RAM that it takes out of -m */
+    uint64_t segment_min_bytes; /* less of the log is not worth a file, or a cleaning */
 
     /* Once, first. Syncs what it replayed, and returns the position of the checkpoint. */
     uint64_t (*recover)(struct disk *disk, const struct store_config *config,
                         const struct disk_recovery *recovery);
+    /* During `recover`: does a JOB_RELOAD, which stays the caller's. */
+    void (*load_now)(struct disk *disk, struct disk_job *job);
     /* `batch` may be NULL. `sync` covers all batches so far. */
     void (*append)(struct disk *disk, struct journal_batch *batch, bool sync);
     /* Empties the queue. */

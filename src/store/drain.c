@@ -15,9 +15,6 @@
 #define IDLE_US (200 * MILLISECOND_US)
 #define REST_US (500 * MILLISECOND_US)
 #define AGE_MAX_US (60 * SECOND_US)
-#define COMPACT_IDLE_US (2 * SECOND_US)
-#define COMPACT_BUSY_MIN_BYTES (128 * MEGABYTE)
-#define COMPACT_MIN_BYTES MEGABYTE /* WiredTiger does not try for less */
 
 struct drain_request {
     struct disk_job job;
@@ -32,11 +29,6 @@ struct checkpoint_request {
     struct disk_job job;
     struct checkpoint_job arguments;
 };
-
-static uint64_t idle_us(const struct store *store)
-{
-    return store->now.steady_us - store->changed_us;
-}
 
 static bool has_changes(const struct store *store)
 {
@@ -72,10 +64,15 @@ static void take_item(struct store *store, struct store_partition *partition,
     item_read(entry->item, &row);
     uint32_t use = item_use(entry->item);
     uint8_t traits = (use & ITEM_GONE ? TRAIT_GONE : 0) | (use & ITEM_BLIND ? TRAIT_BLIND : 0);
-    row_list_add(&request->job.rows, entry->hash, &row, true)->traits = traits;
+    uint64_t copy = item_copy(entry->item);
+    struct scanned_row *taken =
+        row_list_add(&request->job.rows, entry->hash, &row, copy != COPY_IN_TABLE);
+    taken->traits = traits | (use & ITEM_NEW ? TRAIT_NEW : 0);
+    taken->copy = copy;
     request->has_traits |= traits;
-    if (use & ITEM_BLIND)
-        item_set_use(entry->item, use & ~(uint32_t)ITEM_BLIND);
+    item_set_use(entry->item, use & ~(uint32_t)(ITEM_BLIND | ITEM_NEW));
+    if (row.value_size > INLINE_VALUE_MAX_BYTES)
+        item_set_copy(entry->item, COPY_IN_TABLE);
     index_set_dirty(&partition->index, entry->slot, false);
     store->dirty_bytes -= item_ram_bytes(entry->item);
 }
@@ -123,6 +120,9 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     request->clears = partition->clears;
     request->until = take_items(store, partition, request);
     take_record(partition, request);
+    request->arguments.journal_stays = drain->journal_stays;
+    request->arguments.thrifty = store->limits.thrifty;
+    request->arguments.position = drain->position;
     request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;
     if (!partition->draining_until)
         partition->draining_from = drain->from;
@@ -151,16 +151,26 @@ static bool can_submit(const struct store *store)
            store->drain.flight_bytes < MIN(FLIGHT_MAX_BYTES, store->limits.dirty_bytes / 2);
 }
 
+static void begin(struct store *store)
+{
+    struct store_drain *drain = &store->drain;
+    drain->stage = DRAIN_ROWS;
+    drain->position = store->progress.appended;
+    drain->dirtied = store->dirtied;
+    drain->partition = 0;
+    drain->cleared = false;
+    /* A few values would each keep a whole file from being used again. */
+    drain->journal_stays =
+        store->journaled_value_bytes >=
+        MAX((drain->position - drain->checkpointed) / 2, store->disk->segment_min_bytes);
+    store->journaled_value_bytes = 0;
+}
+
 bool drain_run(struct store *store)
 {
     struct store_drain *drain = &store->drain;
-    if (drain->stage == DRAIN_IDLE && is_due(store)) {
-        drain->stage = DRAIN_ROWS;
-        drain->position = store->progress.appended;
-        drain->dirtied = store->dirtied;
-        drain->partition = 0;
-        drain->cleared = false;
-    }
+    if (drain->stage == DRAIN_IDLE && is_due(store))
+        begin(store);
     for (uint64_t bytes = 0; bytes < TURN_BYTES && can_submit(store);) {
         struct store_partition *partition = &store->partitions[drain->partition];
         if (partition->index.dirty_count || partition->record_dirty)
@@ -220,47 +230,10 @@ static void finish_checkpoint(struct store *store)
     limits_calibrate(store);
 }
 
-/* If it gave nothing back, what is reusable now does not call for another. */
-static void finish_compaction(struct store *store)
-{
-    struct store_drain *drain = &store->drain;
-    bool gained = store->status.space.table_bytes < drain->compacting_from_bytes;
-    drain->stuck_bytes = gained ? 0 : store->status.space.reusable_bytes;
-    drain->compacting = false;
-    if (gained)
-        store->limits.over_limit_since_us = 0;
-}
-
 void drain_finish(struct store *store, struct disk_job *job)
 {
     if (job->kind == JOB_DRAIN)
         finish_job(store, CONTAINER_OF(job, struct drain_request, job));
-    else if (job->kind == JOB_CHECKPOINT)
-        finish_checkpoint(store);
     else
-        finish_compaction(store);
-}
-
-bool compaction_is_due(const struct store *store)
-{
-    const struct disk_space *space = &store->status.space;
-    const struct store_drain *drain = &store->drain;
-    if (drain->compacting || drain->stage != DRAIN_IDLE || store->stopping ||
-        space->reusable_bytes < drain->stuck_bytes + drain->stuck_bytes / 4 + COMPACT_MIN_BYTES)
-        return false;
-    if (store->limits.must_shrink)
-        return space->reusable_bytes > space->table_bytes / 8;
-    /* Drains need some, and under load new rows may soon take the rest. */
-    if (idle_us(store) > COMPACT_IDLE_US)
-        return space->reusable_bytes > space->table_bytes / 3;
-    return space->reusable_bytes > MAX(space->table_bytes / 2, COMPACT_BUSY_MIN_BYTES);
-}
-
-void compaction_start(struct store *store)
-{
-    struct disk_job *job = must_malloc(sizeof *job);
-    *job = (struct disk_job){.kind = JOB_COMPACT};
-    store->drain.compacting = true;
-    store->drain.compacting_from_bytes = store->status.space.table_bytes;
-    STAILQ_INSERT_TAIL(&store->outbox, job, link);
+        finish_checkpoint(store);
 }

@@ -1,4 +1,4 @@
-/* Moves dirty items to the table, and asks for checkpoints and compactions. Owns `drain`. */
+/* Moves dirty items to the table, and asks for checkpoints. Owns `drain`. */
 #ifndef STORE_DRAIN_H
 #define STORE_DRAIN_H
 
@@ -8,7 +8,5 @@
 bool drain_run(struct store *store);
 void drain_finish(struct store *store, struct disk_job *job);
 bool drain_is_complete(const struct store *store);
-bool compaction_is_due(const struct store *store);
-void compaction_start(struct store *store);
 
 #endif

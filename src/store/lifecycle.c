@@ -10,6 +10,7 @@
 #include "store/limits.h"
 #include "store/load.h"
 #include "store/load_table.h"
+#include "store/reclaim.h"
 #include "store/records.h"
 #include "store/replay.h"
 #include "store/scan.h"
@@ -115,6 +116,8 @@ static void finish(struct store *store, struct disk_job *job)
         load_finish(store, job);
     else if (job->kind == JOB_SCAN)
         scan_finish(store, job);
+    else if (job->kind == JOB_CLEAN || job->kind == JOB_COMPACT)
+        reclaim_finish(store, job);
     else
         drain_finish(store, job);
     job_free(job);
@@ -147,8 +150,6 @@ void store_poll(struct store *store, struct instant now)
 static bool free_space_urgently(struct store *store)
 {
     const struct store_limits *limits = &store->limits;
-    if (limits->must_shrink && compaction_is_due(store))
-        compaction_start(store);
     if (!limits->evicting && !limits->short_of_space)
         return false;
     crawl_run(store, URGENT_CRAWL_BYTES);
@@ -173,6 +174,7 @@ bool store_flush(struct store *store)
     if (store->disk) {
         /* The batch goes first: a drain holds nothing that the journal has not been given. */
         records_flush(store);
+        reclaim_run(store);
         more |= drain_run(store);
         if (!STAILQ_EMPTY(&store->outbox))
             store->disk->submit(store->disk, &store->outbox);
@@ -196,13 +198,10 @@ bool store_settle(struct store *store)
 
 bool store_needs_maintenance(const struct store *store)
 {
-    return crawl_can_step(store) || compaction_is_due(store);
+    return crawl_can_step(store);
 }
 
 void store_maintain(struct store *store, uint64_t bytes)
 {
-    if (compaction_is_due(store))
-        compaction_start(store);
-    else
-        crawl_run(store, bytes);
+    crawl_run(store, bytes);
 }

@@ -2,7 +2,7 @@
  * How RAM and disk are shared out, and when writers must wait or be refused.
  *
  *   -m:           the disk's cache | journal queue and drain jobs | items, index and filters
- *   --disk-limit: rows (60%) | room for eviction to catch up | journal (10%) | rewritten pages
+ *   --disk-limit: rows | slack: room for eviction to catch up, dead space, the journal, rewriting
  *
  * Without a limit, rows may take the filesystem down to the disk's reserve.
  */
@@ -18,7 +18,6 @@
 /* The journal since the checkpoint is what a start has to replay. */
 #define JOURNAL_MIN_BYTES (128 * MEGABYTE)
 #define JOURNAL_MAX_BYTES (1024 * MEGABYTE)
-#define JOURNAL_SHARE 10 /* of the disk limit, one part in so many */
 #define COST_UNKNOWN 1.25
 /* Writers wait this long for an eviction before they are refused. */
 #define OVER_LIMIT_MAX_US (5 * SECOND_US)
@@ -27,9 +26,6 @@
 struct space_thresholds {
     double evict, wait, refuse;
 };
-
-static const struct space_thresholds ram_thresholds = {0.9, 0.95, 1.0};
-static const struct space_thresholds disk_thresholds = {0.6, 0.68, 0.72};
 
 static uint64_t less(uint64_t bytes, uint64_t taken)
 {
@@ -52,9 +48,13 @@ void store_set_evicts(struct store *store, enum store_evicts evicts)
     store->evicts = evicts;
 }
 
-static const struct space_thresholds *thresholds_of(const struct store *store)
+static struct space_thresholds thresholds_of(const struct store *store)
 {
-    return store->config.memory_only ? &ram_thresholds : &disk_thresholds;
+    uint64_t limit = store->config.disk_limit_bytes;
+    if (store->config.memory_only || !limit)
+        return (struct space_thresholds){0.9, 0.95, 1.0};
+    double slack = (double)disk_slack_bytes(limit) / (double)limit;
+    return (struct space_thresholds){1 - slack, 1 - 0.8 * slack, 1 - 0.7 * slack};
 }
 
 uint64_t store_capacity_bytes(const struct store *store)
@@ -82,7 +82,8 @@ void limits_calibrate(struct store *store)
     for (uint32_t i = 0; i <= store->config.partitions; i++)
         charge += store->partitions[i].table_charge;
     const struct disk_space *space = &store->status.space;
-    uint64_t used = less(space->table_bytes, space->reusable_bytes);
+    /* The ordered store's files never shrink to what they hold, which in format 1 is everything. */
+    uint64_t used = less(space->table_bytes, space->reusable_bytes) / 3 * 4 + space->log.live_bytes;
     /* A table that is nearly empty is mostly overhead, and says nothing. */
     if (charge && MAX(charge, used) > store->config.disk_limit_bytes / 4)
         store->limits.cost = MIN((double)used / (double)charge, 2 * COST_UNKNOWN);
@@ -101,7 +102,7 @@ static uint64_t dead_charge(const struct store *store, const struct store_partit
 
 uint64_t store_excess_bytes(const struct store *store)
 {
-    double threshold = thresholds_of(store)->evict;
+    double threshold = thresholds_of(store).evict;
     if (!may_evict(store) || !above(store, threshold))
         return 0;
     uint64_t charge = store->charge;
@@ -163,11 +164,14 @@ static bool directory_nears_limit(struct store *store)
     uint64_t limit = store->config.disk_limit_bytes;
     if (!limit || store->config.memory_only)
         return false;
-    uint64_t journal_limit = limit / JOURNAL_SHARE;
+    uint64_t slack = disk_slack_bytes(limit), journal_limit = slack / 4;
     uint64_t files = less(space->total_bytes, space->journal_bytes) + journal_limit;
     store->limits.journal_bytes = MIN(store->limits.journal_bytes, journal_limit);
-    store->limits.must_shrink |= files > limit / 100 * 90;
-    return files + store->dirty_bytes + store->drain.flight_bytes > limit / 100 * 95;
+    store->limits.must_shrink |= files > limit - slack / 4;
+    /* Values that stay in the journal take no more space when they are drained. */
+    uint64_t owed =
+        less(store->dirty_bytes, store->journaled_value_bytes) + store->drain.flight_bytes;
+    return files + owed > limit - slack / 8;
 }
 
 static enum room review_capacity(struct store *store)
@@ -175,7 +179,7 @@ static enum room review_capacity(struct store *store)
     struct store_limits *limits = &store->limits;
     bool nears_limit = directory_nears_limit(store);
     limits->awaits_drain |= nears_limit;
-    if (!nears_limit && !above(store, thresholds_of(store)->wait)) {
+    if (!nears_limit && !above(store, thresholds_of(store).wait)) {
         limits->over_limit_since_us = 0;
         return ROOM_AMPLE;
     }
@@ -183,7 +187,7 @@ static enum room review_capacity(struct store *store)
         limits->over_limit_since_us = store->now.steady_us;
     if (!may_evict(store) || store->now.steady_us - limits->over_limit_since_us > OVER_LIMIT_MAX_US)
         return ROOM_FULL;
-    return above(store, thresholds_of(store)->refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
+    return above(store, thresholds_of(store).refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
 }
 
 void limits_review(struct store *store)
@@ -200,7 +204,8 @@ void limits_review(struct store *store)
     limits->journal_short = limits->journal_bytes < journal_bytes;
     limits->room = MAX(filesystem, capacity);
     limits->short_of_space = limits->room != ROOM_AMPLE;
-    limits->evicting = above(store, thresholds_of(store)->evict);
+    limits->evicting = above(store, thresholds_of(store).evict);
+    limits->thrifty = limits->low || above(store, 0.9 * thresholds_of(store).evict);
 }
 
 static enum room buffer_room(uint64_t bytes, uint64_t limit)

@@ -22,15 +22,37 @@ static bool is_on_disk(const struct store *store, const struct store_key *key)
     return store_get(store, key, &row, NULL) == STORE_ON_DISK;
 }
 
+static void init_request(struct load_request *request, const struct store_key *key,
+                         enum disk_job_kind kind)
+{
+    request->job =
+        (struct disk_job){.kind = kind, .partition = key->partition, .load = &request->arguments};
+    request->arguments.hash = key->hash;
+    request->arguments.key_size = key->size;
+    request->arguments.raced = false;
+    memcpy(request->arguments.key, key->bytes, key->size);
+}
+
+static void adopt(struct store *store, const struct store_key *key, const struct row_list *found)
+{
+    rows_adopt(store, key, found->count ? &found->rows->row : NULL);
+}
+
+void load_now(struct store *store, const struct store_key *key)
+{
+    if (!is_on_disk(store, key))
+        return;
+    struct load_request request;
+    init_request(&request, key, JOB_RELOAD);
+    store->disk->load_now(store->disk, &request.job);
+    adopt(store, key, &request.job.rows);
+    row_list_free(&request.job.rows);
+}
+
 static void submit(struct store *store, struct store_load *load, enum disk_job_kind kind)
 {
     struct load_request *request = must_malloc(sizeof *request);
-    request->job = (struct disk_job){
-        .kind = kind, .partition = load->key.partition, .load = &request->arguments};
-    request->arguments.hash = load->key.hash;
-    request->arguments.key_size = load->key.size;
-    request->arguments.raced = false;
-    memcpy(request->arguments.key, load->key.bytes, load->key.size);
+    init_request(request, &load->key, kind);
     request->load = load;
     load->clears = store->partitions[load->key.partition].clears;
     load->overtaken = !is_on_disk(store, &load->key);
@@ -80,7 +102,7 @@ void load_finish(struct store *store, struct disk_job *job)
             return;
         }
         store->counters.disk_read_misses += !job->rows.count;
-        rows_adopt(store, &load->key, job->rows.count ? &job->rows.rows->row : NULL);
+        adopt(store, &load->key, &job->rows);
     }
     tell_waiters(store, load);
 }

@@ -4,6 +4,8 @@
 
 #include "store/state.h"
 
+/* During the replay: blocks until the key is not STORE_ON_DISK. */
+void load_now(struct store *store, const struct store_key *key);
 void load_finish(struct store *store, struct disk_job *job);
 
 #endif

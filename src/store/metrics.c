@@ -9,7 +9,7 @@ const struct store_progress *store_progress(const struct store *store)
 struct store_wait store_drain_wait(const struct store *store)
 {
     enum room room = store_room(store);
-    bool working = store->drain.stage != DRAIN_IDLE || store->drain.compacting;
+    bool working = store->drain.stage != DRAIN_IDLE || store->reclaim.busy;
     return (struct store_wait){working && (room == ROOM_BACKLOGGED || room == ROOM_NONE),
                                store->status.table_calls + store->drains_finished};
 }
@@ -49,7 +49,9 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->filter_bytes = store->filter_bytes;
     metrics->journal_syncs = store->latencies.sync.count;
     metrics->disk_bytes = store->status.space.total_bytes;
-    metrics->disk_reusable_bytes = store->status.space.reusable_bytes;
+    metrics->disk_reusable_bytes =
+        store->status.space.reusable_bytes + store->status.space.log.dead_bytes;
+    metrics->disk_log_bytes = store->status.space.log.bytes;
     metrics->disk_free_bytes = store->status.space.free_bytes;
     metrics->disk_low = store->limits.low;
     enum room room = store_room(store);

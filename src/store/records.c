@@ -2,12 +2,14 @@
  * The journal's records. Each is kind:1 partition:2 and then
  *
  *   PUT: a row   DROP: key_size:1 key   STATE: size:2 bytes   FLOORS: rows:8 tombstones:8   CLEAR
+ *   DELTA: a delta
  *
- * Replaying them is harmless on a table that already has some of them, since each overwrites.
+ * Replaying them is harmless on a table that already has some of them: a delta applies only to its
+ * base, and each of the others overwrites.
  */
 #include "store/records.h"
 
-/* NULL if nothing is to be journaled. */
+/* NULL if nothing is to be journaled. A record ends with `end`. */
 static inline struct buffer *begin(struct store *store, enum journal_record_kind kind,
                                    uint32_t partition)
 {
@@ -15,44 +17,54 @@ static inline struct buffer *begin(struct store *store, enum journal_record_kind
         return NULL;
     if (!store->batch) {
         store->batch = must_calloc(1, sizeof *store->batch);
+        store->batch->size = FRAME_HEADER_BYTES;
+        store->batch_position = store->progress.appended;
         buffer_grow(&store->batch->bytes, store->last_batch_bytes);
     }
     struct buffer *out = &store->batch->bytes;
-    store->progress.appended -= out->size;
     buffer_put_u8(out, (uint8_t)kind);
     buffer_put_u16(out, (uint16_t)partition);
     return out;
 }
 
+/* Until the batch is handed over, its `size` leaves out its `bytes`. */
 static inline void end(struct store *store)
 {
-    store->progress.appended += store->batch->bytes.size;
+    store->progress.appended =
+        store->batch_position + store->batch->size + store->batch->bytes.size;
 }
 
-static void attach_blob(struct store *store, struct blob *blob)
+static void attach_blob(struct journal_batch *batch, struct blob *blob)
 {
-    struct journal_batch *batch = store->batch;
     if (powerof2(batch->blob_count))
         batch->blobs =
             must_realloc(batch->blobs, MAX(2 * batch->blob_count, 1) * sizeof *batch->blobs);
     batch->blobs[batch->blob_count++] = (struct journal_blob){batch->bytes.size, blob_retain(blob)};
     batch->size += blob->size;
-    store->progress.appended += blob->size;
 }
 
-void record_put(struct store *store, uint32_t partition, const struct row *row)
+uint64_t record_put(struct store *store, uint32_t partition, const struct row *row)
 {
     struct buffer *out = begin(store, RECORD_PUT, partition);
     if (!out)
-        return;
+        return COPY_NONE;
     if (row->value_size < BLOB_MIN_BYTES) {
         row_encode(out, row);
     } else {
-        buffer_put_u8(out, row->key_size);
-        buffer_put(out, row->key, row->key_size);
-        row_encode_header(out, row);
-        attach_blob(store, row->blob);
+        row_encode_without_value(out, row);
+        attach_blob(store->batch, row->blob);
     }
+    end(store);
+    return store->progress.appended - row->value_size;
+}
+
+void record_delta(struct store *store, uint32_t partition, const struct row *row,
+                  const struct delta *delta)
+{
+    struct buffer *out = begin(store, RECORD_DELTA, partition);
+    if (!out)
+        return;
+    delta_encode(out, row, delta);
     end(store);
 }
 

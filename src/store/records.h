@@ -10,9 +10,13 @@ enum journal_record_kind {
     RECORD_STATE,
     RECORD_FLOORS,
     RECORD_CLEAR,
+    RECORD_DELTA,
 };
 
-void record_put(struct store *store, uint32_t partition, const struct row *row);
+/* Returns the value_copy that this makes. */
+uint64_t record_put(struct store *store, uint32_t partition, const struct row *row);
+void record_delta(struct store *store, uint32_t partition, const struct row *row,
+                  const struct delta *delta);
 void record_drop(struct store *store, const struct store_key *key);
 void record_state(struct store *store, uint32_t partition, const void *bytes, size_t size);
 void record_floors(struct store *store, uint32_t partition, struct store_stamps floors);

@@ -1,7 +1,9 @@
 #include "store/replay.h"
 
 #include "store/eviction.h"
+#include "store/load.h"
 #include "store/records.h"
+#include "store/rows.h"
 
 #define REPLAY_STRIDE 16
 
@@ -10,6 +12,7 @@ struct journal_record {
     struct store_key key;
     struct row row; /* a state is its value */
     struct store_stamps floors;
+    struct delta delta;
 };
 
 /* Fails the reader unless the key belongs where the record says. */
@@ -36,6 +39,10 @@ static bool decode(const struct store *store, struct reader *in, struct journal_
         row_decode(in, &record->row);
         locate_key(store, in, record);
         break;
+    case RECORD_DELTA:
+        delta_decode(in, &record->row, &record->delta);
+        locate_key(store, in, record);
+        break;
     case RECORD_DROP:
         record->row.key_size = reader_u8(in);
         record->row.key = reader_bytes(in, record->row.key_size);
@@ -58,12 +65,38 @@ static bool decode(const struct store *store, struct reader *in, struct journal_
     return !in->failed && record->key.partition <= store->config.partitions;
 }
 
-static void apply(struct store *store, const struct journal_record *record)
+/*
+ * The table may be ahead of the checkpoint, though never of the journal. If the key's row is not
+ * the base, it is the result of this record or a later one. The floors may be ahead too, so they
+ * do not count.
+ */
+static void apply_delta(struct store *store, const struct journal_record *record)
+{
+    load_now(store, &record->key);
+    struct index_slot slot = find_key(store, &record->key);
+    if (!slot.bucket)
+        return;
+    struct row base, row = record->row;
+    item_read(slot_item(&store->space, slot), &base);
+    if (!delta_fits(&record->delta, &base, &row))
+        return;
+    struct buffer scratch = {0};
+    delta_apply(&record->delta, &base, &scratch, &row);
+    rows_put_delta(store, &record->key, &row, &record->delta);
+    buffer_free(&scratch);
+}
+
+static void apply(struct store *store, const struct journal_record *record, const uint8_t *batch,
+                  uint64_t position)
 {
     uint32_t partition = record->key.partition;
     switch (record->kind) {
     case RECORD_PUT:
-        store_put(store, &record->key, &record->row);
+        rows_put(store, &record->key, &record->row,
+                 position ? position + (uint64_t)(record->row.value - batch) : COPY_NONE);
+        break;
+    case RECORD_DELTA:
+        apply_delta(store, record);
         break;
     case RECORD_DROP:
         store_drop(store, &record->key);
@@ -80,8 +113,9 @@ static void apply(struct store *store, const struct journal_record *record)
     }
 }
 
-bool replay_batch(void *store, struct reader batch)
+bool replay_batch(void *store, struct reader batch, uint64_t position)
 {
+    const uint8_t *start = batch.next;
     while (batch.left) {
         struct journal_record records[REPLAY_STRIDE];
         size_t count = 0;
@@ -93,7 +127,7 @@ bool replay_batch(void *store, struct reader batch)
         for (size_t i = 0; i < count; i++)
             store_prefetch_item(store, records[i].key.partition, records[i].key.hash);
         for (size_t i = 0; i < count; i++)
-            apply(store, &records[i]);
+            apply(store, &records[i], start, position);
     }
     eviction_run(store);
     return true;

@@ -5,6 +5,6 @@
 #include "base/reader.h"
 
 /* As disk_recovery's `replay`. */
-bool replay_batch(void *store, struct reader batch);
+bool replay_batch(void *store, struct reader batch, uint64_t position);
 
 #endif

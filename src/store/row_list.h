@@ -12,6 +12,7 @@ enum row_trait {
     TRAIT_GONE = 1 << 0,   /* the key has no row */
     TRAIT_BLIND = 1 << 1,  /* the row that this one replaces on disk is still in the summary */
     TRAIT_IN_RAM = 1 << 2, /* found in the RAM table */
+    TRAIT_NEW = 1 << 3,    /* the table has no row of the key */
 };
 
 /* All zeroes is an empty list. */

@@ -8,6 +8,8 @@
 #include "store/load_table.h"
 #include "store/records.h"
 
+/* Copying so many bytes of a value takes a replay about as long as one key does. */
+#define REPLAY_KEY_BYTES 4096
 #define TIME_MASK (UINT32_MAX >> ITEM_TIME_SHIFT)
 
 void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64_t hash)
@@ -147,10 +149,12 @@ static inline void overwrite(struct store *store, struct store_partition *partit
     uncount_item(store, partition, hash, item);
     if (slot_dirty(slot))
         store->dirty_bytes -= item_ram_bytes(item);
+    if (item_copy(item) > COPY_IN_TABLE)
+        store->journaled_value_bytes -= MIN(item_ram_bytes(item), store->journaled_value_bytes);
     uint32_t old = item_use(item);
     /* It keeps its place in the queue, so where leaving RAM is the end, a put counts as a use. */
     uint32_t least = HEAT_NEW + (store->evicts == STORE_EVICTS_ALONE);
-    use |= (old & (ITEM_HINT | ITEM_BLIND)) | MAX(old & ITEM_HEAT, least) |
+    use |= (old & (ITEM_HINT | ITEM_BLIND | ITEM_NEW)) | MAX(old & ITEM_HEAT, least) |
            store->now_s << ITEM_TIME_SHIFT;
     slot_set_reference(slot, arena_replace(&store->space.arena, slot_reference(slot), row, use));
     store->arrivals++;
@@ -167,7 +171,7 @@ static inline void set_dirty(struct store *store, struct store_partition *partit
 
 /* `use` is ITEM_GONE or 0. */
 static inline void change(struct store *store, const struct store_key *key, const struct row *row,
-                          uint32_t use)
+                          uint32_t use, uint64_t copy)
 {
     struct store_partition *partition = &store->partitions[key->partition];
     struct index_slot slot = find_key(store, key);
@@ -181,9 +185,15 @@ static inline void change(struct store *store, const struct store_key *key, cons
             partition->blind[hash_leaf(key->hash)]++;
             partition->blind_count++;
             partition->summary.unsure |= UINT64_C(1) << hash_leaf(key->hash);
+        } else {
+            use |= ITEM_NEW;
         }
         slot = insert(store, key, row, use | HEAT_NEW);
     }
+    struct item *item = slot_item(&store->space, slot);
+    item_set_copy(item, copy);
+    if (copy > COPY_IN_TABLE)
+        store->journaled_value_bytes += item_ram_bytes(item);
     if (!store->config.memory_only)
         set_dirty(store, partition, slot);
 }
@@ -204,34 +214,74 @@ static inline void count_put(struct store *store, uint32_t number, const struct 
     }
 }
 
-void store_put(struct store *store, const struct store_key *key, const struct row *row)
+static uint64_t copy_for(const struct row *row, uint64_t copy)
+{
+    return row->value_size > INLINE_VALUE_MAX_BYTES ? copy : COPY_NONE;
+}
+
+void rows_put(struct store *store, const struct store_key *key, const struct row *row,
+              uint64_t copy)
 {
     struct store_partition *partition = &store->partitions[key->partition];
-    struct row kept = *row;
-    kept.key = key->bytes;
-    kept.key_size = key->size;
+    count_row(store, partition, key->hash, row, ADDED);
+    change(store, key, row, 0, copy_for(row, copy));
+    count_put(store, key->partition, row);
+    if (row->value_size > BUDGET_MEDIUM_MAX_BYTES) {
+        store->large_bytes = row->value_size;
+        store->large_end = store->progress.appended;
+    }
+    bool older = row_below(row, partition->recent);
+    note_recent(partition, row);
+    if (older) {
+        stamps_lower(&partition->oldest, row);
+        crawl_review(store, partition);
+    }
+}
+
+void rows_put_delta(struct store *store, const struct store_key *key, const struct row *row,
+                    const struct delta *delta)
+{
+    struct index_slot slot = find_key(store, key);
+    CHECK(slot.bucket);
+    const struct item *item = slot_item(&store->space, slot);
+    struct row base;
+    item_read(item, &base);
+    CHECK(delta->base < row->stamp && delta_fits(delta, &base, row));
+    bool same_value = base.value_size == row->value_size;
+    if (!same_value)
+        store->dirtied += row->value_size / REPLAY_KEY_BYTES;
+    rows_put(store, key, row, same_value ? item_copy(item) : COPY_NONE);
+}
+
+static struct row with_key(const struct row *row, const struct store_key *key)
+{
+    struct row keyed = *row;
+    keyed.key = key->bytes;
+    keyed.key_size = key->size;
+    return keyed;
+}
+
+void store_put(struct store *store, const struct store_key *key, const struct row *row)
+{
+    struct row kept = with_key(row, key);
     struct blob *made = NULL;
     if (kept.value_size >= BLOB_MIN_BYTES && !kept.blob) {
         kept.blob = made = blob_copy(kept.value, kept.value_size);
         kept.value = made->bytes;
     }
-    if (!store->config.memory_only)
-        record_put(store, key->partition, &kept);
-    count_row(store, partition, key->hash, &kept, ADDED);
-    change(store, key, &kept, 0);
+    rows_put(store, key, &kept,
+             store->config.memory_only ? COPY_NONE : record_put(store, key->partition, &kept));
     if (made)
         blob_release(made);
-    count_put(store, key->partition, &kept);
-    if (kept.value_size > BUDGET_MEDIUM_MAX_BYTES) {
-        store->large_bytes = kept.value_size;
-        store->large_end = store->progress.appended;
-    }
-    bool older = row_below(&kept, partition->recent);
-    note_recent(partition, &kept);
-    if (older) {
-        stamps_lower(&partition->oldest, &kept);
-        crawl_review(store, partition);
-    }
+}
+
+void store_put_delta(struct store *store, const struct store_key *key, const struct row *row,
+                     const struct delta *delta)
+{
+    struct row kept = with_key(row, key);
+    if (!store->config.memory_only)
+        record_delta(store, key->partition, &kept, delta);
+    rows_put_delta(store, key, &kept, delta);
 }
 
 static struct row no_row(const struct store_key *key)
@@ -245,7 +295,7 @@ static void remove_key(struct store *store, const struct store_key *key, struct 
     if (store->config.memory_only && slot.bucket)
         rows_release(store, &store->partitions[key->partition], key->hash, slot);
     else
-        change(store, key, &none, ITEM_GONE);
+        change(store, key, &none, ITEM_GONE, COPY_NONE);
 }
 
 void store_drop(struct store *store, const struct store_key *key)
@@ -262,7 +312,10 @@ void store_drop(struct store *store, const struct store_key *key)
 void rows_adopt(struct store *store, const struct store_key *key, const struct row *row)
 {
     struct row none = no_row(key);
-    insert(store, key, row ? row : &none, row ? HEAT_LOADED : ITEM_GONE);
+    struct index_slot slot =
+        insert(store, key, row ? row : &none, row ? HEAT_LOADED : ITEM_GONE | ITEM_NEW);
+    if (row)
+        item_set_copy(slot_item(&store->space, slot), copy_for(row, COPY_IN_TABLE));
 }
 
 void rows_forget(struct store *store, const struct store_key *key, const struct row *row)

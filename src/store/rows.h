@@ -5,6 +5,12 @@
 
 #include "store/state.h"
 
+/* `copy` is a value_copy. The row has the key's bytes. */
+void rows_put(struct store *store, const struct store_key *key, const struct row *row,
+              uint64_t copy);
+/* The delta's base must be in RAM, and `row` is the complete result. */
+void rows_put_delta(struct store *store, const struct store_key *key, const struct row *row,
+                    const struct delta *delta);
 /* Brings the table's row of a key that is not in RAM there; NULL if the table has none. */
 void rows_adopt(struct store *store, const struct store_key *key, const struct row *row);
 /* Removes a key whose present row is `row`, in RAM or not. */

@@ -101,7 +101,13 @@ struct store_drain {
     uint64_t rows;            /* taken and not yet checkpointed */
     bool holds_spare_journal; /* the journal keeps space for reuse */
     bool cleared;             /* a partition has been, since the last one began */
-    bool compacting;
+    bool journal_stays;
+};
+
+struct store_reclaim {
+    bool busy;         /* a job is in flight */
+    bool cleaning;     /* a pass has more steps to go */
+    uint64_t clean_us; /* no pass begins before this */
     uint64_t compacting_from_bytes;
     uint64_t stuck_bytes; /* reusable space that the last compaction could not give back */
 };
@@ -117,6 +123,7 @@ struct store_limits {
     bool short_of_space;    /* space is short, so drains should not wait */
     bool awaits_drain;      /* it is the files that lack space, which a checkpoint may give */
     bool evicting;          /* rows are over the threshold, so sweeps should not wait */
+    bool thrifty;           /* as in a drain_job */
     bool must_shrink;       /* the table's files should shrink */
     bool low, full;         /* of the filesystem */
     uint64_t
@@ -131,9 +138,10 @@ struct store {
     uint32_t now_s, opened_s;
     enum store_evicts evicts;
 
-    uint64_t charge;      /* the summary_charge of all partitions */
-    uint64_t dirty_bytes; /* the item_ram_bytes of dirty items */
-    uint64_t dirtied;     /* times that a clean or new item became dirty */
+    uint64_t charge;                /* the summary_charge of all partitions */
+    uint64_t dirty_bytes;           /* the item_ram_bytes of dirty items */
+    uint64_t dirtied;               /* times that a clean or new item became dirty */
+    uint64_t journaled_value_bytes; /* about those of dirty items whose copy is in the journal */
     uint64_t filter_bytes;
     uint64_t changes, changes_seen, changed_us; /* to rows */
     uint64_t arrivals;                          /* items written in this turn */
@@ -144,12 +152,14 @@ struct store {
     struct store_ages ages;
     struct store_limits limits;
     struct store_drain drain;
+    struct store_reclaim reclaim;
 
     struct disk *disk;
     struct disk_status status;
     struct store_progress progress;
     struct journal_batch *batch;
     uint64_t large_bytes, large_end; /* of the last large value: its size and journal position */
+    uint64_t batch_position;
     size_t last_batch_bytes;
     uint64_t sync_asked;  /* the position up to which the disk has been told to sync */
     uint64_t sync_wanted; /* and the one that it should be told */
@@ -229,6 +239,11 @@ static inline uint64_t ram_bytes(const struct store *store)
 static inline uint64_t replay_keys(const struct store *store)
 {
     return store->dirtied - store->drain.dirtied_checkpointed;
+}
+
+static inline uint64_t idle_us(const struct store *store)
+{
+    return store->now.steady_us - store->changed_us;
 }
 
 static inline bool may_evict(const struct store *store)

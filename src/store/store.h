@@ -21,6 +21,7 @@
 #include "base/histogram.h"
 #include "base/instant.h"
 #include "base/metric.h"
+#include "model/delta.h"
 #include "model/room.h"
 #include "model/row.h"
 
@@ -94,13 +95,20 @@ void store_load(struct store *store, const struct store_key *key, void (*loaded)
 
 /* Journals and replaces, whether or not the key is in RAM. Never refuses: see store_room. */
 void store_put(struct store *store, const struct store_key *key, const struct row *row);
+/*
+ * As store_put of the complete `row`, but journals only the delta. The key must be STORE_FOUND,
+ * with the stamp `delta->base`, which is below the row's.
+ */
+void store_put_delta(struct store *store, const struct store_key *key, const struct row *row,
+                     const struct delta *delta);
 /* Journals and removes a key that is not STORE_ON_DISK, leaving no tombstone. */
 void store_drop(struct store *store, const struct store_key *key);
 
 struct scanned_row {
     struct row row; /* without values, `value` may be NULL while `value_size` is true */
     uint64_t hash;
-    uint8_t traits; /* the store's own */
+    uint64_t copy; /* this and the next are the store's own */
+    uint8_t traits;
 };
 
 struct store_scan {
@@ -232,7 +240,7 @@ unsigned store_uses(const struct store *store, const struct store_key *key);
 
 void store_set_memory(struct store *store, uint64_t memory_bytes);
 
-/* Background work: sweeps, warming RAM, rebuilding filters, giving disk space back. */
+/* Background work: sweeps, warming RAM, rebuilding filters. store_flush gives disk space back. */
 bool store_needs_maintenance(const struct store *store);
 /* Starts on about so many bytes of it. */
 void store_maintain(struct store *store, uint64_t bytes);
@@ -263,7 +271,8 @@ void store_maintain(struct store *store, uint64_t bytes);
     X(drained_rows, METRIC_COUNTER, "Rows written to or removed from the disk table")      \
     X(checkpoints, METRIC_COUNTER, "Drains completed")                                     \
     X(disk_bytes, METRIC_GAUGE, "Size of the data directory")                              \
-    X(disk_reusable_bytes, METRIC_GAUGE, "Free space inside the disk table's files")       \
+    X(disk_reusable_bytes, METRIC_GAUGE, "Dead space inside the disk table's files")       \
+    X(disk_log_bytes, METRIC_GAUGE, "Size of the data log, which holds rows and values")   \
     X(disk_free_bytes, METRIC_GAUGE, "Free space on the data directory's filesystem")      \
     X(disk_low, METRIC_GAUGE, "1 while the filesystem is nearly full")                     \
     X(disk_full, METRIC_GAUGE, "1 while writes are refused for want of space")             \

@@ -1,21 +1,19 @@
-/* The ordered store of records under the table, and one thread's way to it. */
+/* What the table is kept in: an ordered store of small records, and the files of a log. */
 #ifndef TABLE_ENGINE_H
 #define TABLE_ENGINE_H
 
 #include "store/disk.h"
 
 enum table_file {
-    TABLE_ROWS,
+    TABLE_ROWS, /* the blocks of each partition's base */
     TABLE_HINTS,
-    TABLE_VALUES, /* those too large for a block, in chunks */
+    TABLE_VALUES, /* large values that were written in format 1, in chunks */
     TABLE_PARTITIONS,
+    TABLE_RUNS,
     TABLE_FILES,
 };
 
-/* No record's value is larger, unless very many keys share one position. */
-#define TABLE_RECORD_MAX_BYTES 32768
-
-/* One thread's way to the records. Keys are ordered as by memcmp. */
+/* One thread's way to both. Keys are ordered as by memcmp. */
 struct table_engine {
     /* Replaces `key` and `value` with the first record at or after `key`. False if none is. */
     bool (*seek)(struct table_engine *engine, enum table_file file, struct buffer *key,
@@ -27,12 +25,21 @@ struct table_engine {
     void (*damaged)(struct table_engine *engine, enum table_file file);
 };
 
-/* One for each thread. Set the first two and zero the rest. */
-struct table {
-    struct table_engine *engine;
-    uint32_t partitions;
-    struct buffer key, packed, block, merged, chunk;
-    unsigned plain_left; /* records to store without trying to compress them */
+/* The same for the log. A segment is a journal file, named by its start, or one that `write` made.
+ */
+struct log_files {
+    /* False if the segment is missing or too short. */
+    bool (*read)(struct log_files *files, uint64_t segment, uint64_t offset, void *bytes,
+                 size_t size);
+    /* Appends. Offset 0 makes the segment. */
+    void (*write)(struct log_files *files, uint64_t segment, uint64_t offset, const void *bytes,
+                  size_t size);
+    /* The file that has a position after the checkpoint. Returns once that has been written. */
+    uint64_t (*journal_file)(struct log_files *files, uint64_t position);
+    /* Before a JOB_LOAD reads a large value. It may wait until RAM can take that. */
+    void (*reserve)(struct log_files *files, size_t bytes);
+    /* It does not return. */
+    void (*damaged)(struct log_files *files, uint64_t segment);
 };
 
 #endif

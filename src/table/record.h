@@ -1,39 +1,17 @@
-/* The records of the disk table, for table.c. Each call may overwrite `key` and `packed`. */
+/* Keys, and the records of TABLE_PARTITIONS. Each call may overwrite `key` and `record`. */
 #ifndef TABLE_RECORD_H
 #define TABLE_RECORD_H
 
-#include "table/engine.h"
+#include "table/state.h"
 
-/* Larger values are kept apart, so that blocks stay small and scans need not read them. */
-#define TABLE_INLINE_MAX_BYTES 2048
-
-enum table_file table_file_of(const struct table *table, uint32_t partition);
-
-/*
- * Puts the block that covers `position` in `table->block`, and the last position that it covers in
- * `last`. False if there is no such block: then that is empty and covers all the rest.
+/* Keys are built in `table->key`, big-endian so that they sort by number. */
+void key_start(struct table *table, uint64_t number, size_t size);
+void key_append(struct table *table, uint64_t number, size_t size);
+/* The number in the key's last `size` bytes. */
+uint64_t key_suffix(const struct table *table, size_t size);
+/* Finds the first record at or after the key. False unless it shares `prefix_size` bytes of that.
  */
-bool block_read(struct table *table, uint32_t partition, uint32_t position, uint32_t *last);
-/* No bytes remove it. */
-void block_write(struct table *table, uint32_t partition, uint32_t last, struct reader rows);
-/* Decodes a block's next row, whose `value` is NULL if it is kept apart. False at the end. */
-bool block_next(struct table *table, uint32_t partition, struct reader *rows,
-                struct scanned_row *next);
-void block_append(struct buffer *rows, const struct scanned_row *added);
-
-/* The value of a row that keeps it apart; NULL if it is not all there. */
-struct blob *value_read(struct table *table, uint32_t partition, const struct scanned_row *of);
-void value_write(struct table *table, uint32_t partition, const struct scanned_row *of);
-/* Removes what a new value of `kept_bytes` will not overwrite. */
-void value_remove(struct table *table, uint32_t partition, const struct scanned_row *of,
-                  uint32_t kept_bytes);
-
-/* False if there is none. */
-bool partition_read(struct table *table, uint32_t partition, struct partition_record *record);
-void partition_write(struct table *table, uint32_t partition,
-                     const struct partition_record *record);
-/* Removes its blocks and values. */
-void partition_remove_rows(struct table *table, uint32_t partition);
+bool key_seek(struct table *table, enum table_file file, size_t prefix_size, struct buffer *value);
 
 /* What the table says of itself. */
 struct table_header {
@@ -46,5 +24,20 @@ struct table_header {
 /* False for a new table. */
 bool table_read_header(struct table *table, struct table_header *header);
 void table_write_header(struct table *table, const struct table_header *header);
+
+/* False if there is none. */
+bool partition_read(struct table *table, uint32_t partition, struct partition_record *record);
+void partition_write(struct table *table, uint32_t partition,
+                     const struct partition_record *record);
+
+/* Where no range has runs, this gives one without: from `position` up to the next that has. */
+void range_read(struct table *table, uint32_t partition, uint32_t position,
+                struct table_range *range);
+/* A range without runs has no record. */
+void range_write(struct table *table, const struct table_range *range);
+
+void ledger_read(struct table *table);
+/* What has changed since the last time. */
+void ledger_write(struct table *table);
 
 #endif

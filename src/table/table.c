@@ -1,24 +1,27 @@
-/*
- * Loads run beside a drain and see some prefix of its writes. Any prefix is right for the keys that
- * the drain leaves alone, because a block that splits is written after its new lower parts. The
- * keys that it changes are in RAM, and the store does not trust a load of those.
- */
 #include "table/table.h"
 
 #include <sys/param.h>
 
+#include "base/check.h"
 #include "store/summary.h"
-#include "table/record.h"
-
-#define BLOCK_BYTES 4096
+#include "table/block.h"
+#include "table/clean.h"
+#include "table/merge.h"
+#include "table/overlay.h"
+#include "table/value.h"
 
 void table_free(struct table *table)
 {
+    data_log_free(&table->log);
     buffer_free(&table->key);
+    buffer_free(&table->record);
     buffer_free(&table->packed);
-    buffer_free(&table->block);
+    buffer_free(&table->hashes);
+    buffer_free(&table->changes);
     buffer_free(&table->merged);
-    buffer_free(&table->chunk);
+    block_free(&table->base);
+    for (size_t i = 0; i < COUNT_OF(table->cursors); i++)
+        block_free(&table->cursors[i].block);
 }
 
 void table_restore(struct table *table, const struct disk_recovery *recovery)
@@ -27,58 +30,54 @@ void table_restore(struct table *table, const struct disk_recovery *recovery)
     for (uint32_t partition = 0; partition <= table->partitions; partition++)
         if (partition_read(table, partition, &record))
             recovery->restore(recovery->context, partition, &record);
+    ledger_read(table);
 }
 
-static struct reader rows_of(const struct buffer *block)
+void table_prepare_checkpoint(struct table *table)
 {
-    return reader_of(block->bytes, block->size);
+    ledger_write(table);
 }
 
-static bool kept_apart(const struct row *row)
-{
-    return row->value_size > TABLE_INLINE_MAX_BYTES;
-}
+/* ---- Reading ---- */
 
-static void take_row(struct table *table, struct disk_job *job, struct scanned_row *found,
-                     bool value)
+static void take_row(struct table *table, struct disk_job *job, const struct block_row *found,
+                     bool with_value)
 {
-    if (value && kept_apart(&found->row)) {
-        found->row.blob = value_read(table, job->partition, found);
-        if (!found->row.blob) {
-            if (job->kind != JOB_LOAD)
-                table->engine->damaged(table->engine, TABLE_VALUES);
-            job->load->raced = true;
+    struct row row = found->scanned.row;
+    if (with_value && found->form != FORM_INLINE) {
+        if (!(row.blob = value_read(table, job->partition, found)))
             return;
-        }
-        found->row.value = found->row.blob->bytes;
+        row.value = row.blob->bytes;
     }
-    row_list_add(&job->rows, found->hash, &found->row, value);
-    blob_release(found->row.blob);
+    row_list_add(&job->rows, found->scanned.hash, &row, with_value);
+    blob_release(row.blob);
 }
 
 static void load(struct table *table, struct disk_job *job)
 {
-    const struct load_job *wanted = job->load;
-    uint32_t last;
-    block_read(table, job->partition, hash_position(wanted->hash), &last);
-    struct reader rows = rows_of(&table->block);
-    struct scanned_row next;
-    while (block_next(table, job->partition, &rows, &next) &&
-           hash_position(next.hash) <= hash_position(wanted->hash))
-        if (next.hash == wanted->hash && next.row.key_size == wanted->key_size &&
-            memcmp(next.row.key, wanted->key, wanted->key_size) == 0)
-            take_row(table, job, &next, true);
+    struct load_job *wanted = job->load;
+    struct table_range range;
+    table->racing = job->kind == JOB_LOAD;
+    range_read(table, job->partition, hash_position(wanted->hash), &range);
+    struct table_overlay overlay = overlay_of(table, &range);
+    struct row key = {.key = wanted->key, .key_size = wanted->key_size};
+    const struct block_row *found = overlay_find(&overlay, wanted->hash, &key);
+    if (found && !table->raced)
+        take_row(table, job, found, true);
+    wanted->raced = table->raced;
+    table->racing = table->raced = false;
 }
 
 /* False once the scan is over. */
-static bool scan_block(struct table *table, struct disk_job *job)
+static bool scan_range(struct table *table, struct disk_job *job, const struct table_range *range,
+                       uint32_t from)
 {
     struct scan_job *scan = job->scan;
     const struct row_list *taken = &job->rows;
-    struct reader rows = rows_of(&table->block);
-    struct scanned_row next;
-    while (block_next(table, job->partition, &rows, &next)) {
-        uint32_t position = hash_position(next.hash);
+    struct table_overlay overlay = overlay_of(table, range);
+    overlay_start(&overlay, from);
+    for (const struct block_row *row; (row = overlay_next(&overlay));) {
+        uint32_t position = block_row_position(row);
         if (position >= scan->until)
             return false;
         if (taken->count && taken->bytes >= scan->max_bytes &&
@@ -86,94 +85,113 @@ static bool scan_block(struct table *table, struct disk_job *job)
             scan->next = position;
             return false;
         }
-        if (position >= scan->from)
-            take_row(table, job, &next, scan->values);
+        if (row->form != FORM_DELETION)
+            take_row(table, job, row, scan->values);
     }
     return true;
 }
 
 static void scan(struct table *table, struct disk_job *job)
 {
+    struct table_range range;
     job->scan->next = job->scan->until;
-    uint32_t last;
-    for (uint64_t from = job->scan->from; from < job->scan->until; from = last + UINT64_C(1))
-        if (!block_read(table, job->partition, (uint32_t)from, &last) || !scan_block(table, job))
+    for (uint64_t from = job->scan->from; from < job->scan->until;
+         from = range.last + UINT64_C(1)) {
+        range_read(table, job->partition, (uint32_t)from, &range);
+        if (!scan_range(table, job, &range, (uint32_t)from))
             break;
-}
-
-/* Stores `table->merged` as blocks of about equal size, the last of which ends at `last`. */
-static void write_blocks(struct table *table, uint32_t partition, uint32_t last)
-{
-    struct reader rest = rows_of(&table->merged), rows = rest;
-    size_t parts = (rest.left + BLOCK_BYTES / 2) / BLOCK_BYTES;
-    size_t part_bytes = parts > 1 ? rest.left / parts : 0;
-    struct scanned_row next;
-    uint32_t position = 0;
-    for (struct reader before = rows; parts > 1 && block_next(table, partition, &rows, &next);
-         before = rows) {
-        size_t size = rest.left - before.left;
-        if (size >= part_bytes && hash_position(next.hash) != position) {
-            block_write(table, partition, position, reader_of(rest.next, size));
-            rest = before;
-            parts -= before.left < part_bytes + part_bytes / 2 ? parts : 0;
-        }
-        position = hash_position(next.hash);
     }
-    block_write(table, partition, last, rest);
 }
 
-/* `old` is NULL if the table has no row of that key. */
-static void apply_change(struct table *table, struct disk_job *job,
-                         const struct scanned_row *change, const struct scanned_row *old)
+/* ---- Writing ---- */
+
+static void count_row(struct partition_record *record, const struct block_row *row, uint64_t sign)
+{
+    summary_count(&record->summary, row->scanned.hash, &row->scanned.row, sign);
+    record->logged_bytes += sign * value_logged_bytes(row);
+}
+
+/* Gives the new row its form. The old row's value is either passed on to it or released. */
+static void place_value(struct table *table, const struct disk_job *job, struct block_row *row,
+                        const struct block_row *old)
+{
+    if (row->scanned.copy == COPY_IN_TABLE) {
+        if (!old || old->scanned.row.value_size != row->scanned.row.value_size) {
+            table->engine->damaged(table->engine, TABLE_ROWS);
+            return;
+        }
+        row->form = old->form;
+        row->pointer = old->pointer;
+        return;
+    }
+    if (old)
+        value_release(table, job->partition, old);
+    if (row->scanned.traits & TRAIT_GONE)
+        row->form = FORM_DELETION;
+    else
+        value_write(table, row, job->drain->journal_stays);
+}
+
+/* Accounts for one change and adds it to `table->changes`. */
+static void add_change(struct table *table, struct disk_job *job, struct table_overlay *overlay,
+                       const struct scanned_row *change, struct merge_changes *changes)
 {
     struct drain_job *drain = job->drain;
-    bool gone = change->traits & TRAIT_GONE;
-    if (old) {
-        summary_count(&drain->record.summary, old->hash, &old->row, REMOVED);
-        if (change->traits & TRAIT_BLIND)
-            summary_count(&drain->replaced, old->hash, &old->row, ADDED);
-        if (kept_apart(&old->row))
-            value_remove(table, job->partition, old,
-                         kept_apart(&change->row) ? change->row.value_size : 0);
-    }
-    if (gone)
+    const struct block_row *old =
+        change->traits & TRAIT_NEW ? NULL : overlay_find(overlay, change->hash, &change->row);
+    if (!old && change->traits & TRAIT_GONE)
         return;
-    summary_count(&drain->record.summary, change->hash, &change->row, ADDED);
-    block_append(&table->merged, change);
-    if (kept_apart(&change->row))
-        value_write(table, job->partition, change);
+    struct block_row row = {.scanned = *change};
+    place_value(table, job, &row, old);
+    if (old)
+        count_row(&drain->record, old, REMOVED);
+    if (old && change->traits & TRAIT_BLIND)
+        summary_count(&drain->replaced, old->scanned.hash, &old->scanned.row, ADDED);
+    if (row.form != FORM_DELETION)
+        count_row(&drain->record, &row, ADDED);
+    block_row_encode(&table->changes, &row);
+    merge_count_change(changes, &row, old);
 }
 
-/* Copies the old rows that come before the change, then applies it. */
-static void merge_change(struct table *table, struct disk_job *job, struct reader *old_rows,
-                         const struct scanned_row *change)
+/* Applies the job's rows from `next` on that fall in one range. Returns the first that does not. */
+static size_t drain_range(struct table *table, struct disk_job *job, size_t next)
 {
-    struct reader start = *old_rows, after = start;
-    struct scanned_row old;
-    int order = 1;
-    while (block_next(table, job->partition, &after, &old) &&
-           (order = row_order(old.hash, &old.row, change->hash, &change->row)) < 0)
-        *old_rows = after;
-    buffer_put(&table->merged, start.next, start.left - old_rows->left);
-    if (order == 0)
-        *old_rows = after;
-    apply_change(table, job, change, order == 0 ? &old : NULL);
-}
-
-/* Applies the changes from `next` on that fall in one block. Returns the first that does not. */
-static size_t merge_block(struct table *table, struct disk_job *job, size_t next)
-{
-    const struct scanned_row *changes = job->rows.rows;
-    uint32_t last;
-    bool existed = block_read(table, job->partition, hash_position(changes[next].hash), &last);
-    struct reader old_rows = rows_of(&table->block);
-    table->merged.size = 0;
-    while (next < job->rows.count && hash_position(changes[next].hash) <= last)
-        merge_change(table, job, &old_rows, &changes[next++]);
-    buffer_put(&table->merged, old_rows.next, old_rows.left);
-    if (existed || table->merged.size)
-        write_blocks(table, job->partition, last);
+    const struct scanned_row *rows = job->rows.rows;
+    struct table_range range;
+    merge_range_at(table, job->partition, &job->drain->record, hash_position(rows[next].hash),
+                   &range);
+    struct table_overlay overlay = overlay_of(table, &range);
+    struct merge_changes changes = {.thrifty = job->drain->thrifty};
+    for (; next < job->rows.count && hash_position(rows[next].hash) <= range.last; next++)
+        add_change(table, job, &overlay, &rows[next], &changes);
+    merge_apply(table, &range, &job->drain->record, &changes);
     return next;
+}
+
+static void clear_runs_and_values(struct table *table, struct table_range *range)
+{
+    struct table_overlay overlay = overlay_of(table, range);
+    overlay_start(&overlay, range->first);
+    for (const struct block_row *row; (row = overlay_next(&overlay));)
+        value_release(table, range->partition, row);
+    unsigned run_count = range->run_count;
+    range->run_count = 0;
+    if (run_count)
+        range_write(table, range);
+    for (unsigned i = 0; i < run_count; i++)
+        merge_remove_blocks(table, range, range->runs[i].serial);
+}
+
+/* A load that runs meanwhile may find any old row, but the store knows of the clear. */
+static void clear(struct table *table, uint32_t partition)
+{
+    struct table_range range;
+    for (uint64_t from = 0; from < POSITIONS; from = range.last + UINT64_C(1)) {
+        range_read(table, partition, (uint32_t)from, &range);
+        clear_runs_and_values(table, &range);
+    }
+    range.first = 0;
+    merge_remove_blocks(table, &range, BASE);
 }
 
 static void drain(struct table *table, struct disk_job *job)
@@ -181,16 +199,18 @@ static void drain(struct table *table, struct disk_job *job)
     struct partition_record *record = &job->drain->record, stored;
     partition_read(table, job->partition, &stored);
     if (job->drain->clear) {
-        partition_remove_rows(table, job->partition);
+        clear(table, job->partition);
         stored = (struct partition_record){.oldest = NO_STAMPS};
     }
     record->summary = stored.summary;
+    record->logged_bytes = stored.logged_bytes;
     if (!job->drain->complete) {
         record->oldest.rows = MIN(record->oldest.rows, stored.oldest.rows);
         record->oldest.tombstones = MIN(record->oldest.tombstones, stored.oldest.tombstones);
     }
+    table->serial = job->drain->position;
     for (size_t next = 0; next < job->rows.count;)
-        next = merge_block(table, job, next);
+        next = drain_range(table, job, next);
     partition_write(table, job->partition, record);
 }
 
@@ -198,8 +218,11 @@ void table_run(struct table *table, struct disk_job *job)
 {
     if (job->kind == JOB_DRAIN)
         drain(table, job);
+    else if (job->kind == JOB_CLEAN)
+        clean_step(table, job->clean);
     else if (job->kind == JOB_SCAN)
         scan(table, job);
     else
         load(table, job);
+    data_log_flush(&table->log);
 }

@@ -1,9 +1,9 @@
 /*
- * The disk table's format and its jobs, on any ordered store of records (doc/formats.md).
+ * The disk table and its jobs (doc/formats.md). Rows lie in sorted blocks: those of a partition's
+ * base, and over them those of its runs. The engine's records order the blocks and point to them;
+ * the blocks themselves, and large values, lie in the log.
  *
- * A record holds a block of neighbouring rows rather than one row, since WiredTiger's cost is
- * mostly by the record. A block's key is its partition and the last position that it covers, so the
- * block of any position is the first record at or after it.
+ * One thread writes. A JOB_LOAD may run on any other, if its engine shows one moment's records.
  */
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
@@ -12,9 +12,14 @@
 
 void table_free(struct table *table);
 
-/* Hands every partition's record to `restore`. */
+/* Hands every partition's record to `restore`, and reads the log's ledger. */
 void table_restore(struct table *table, const struct disk_recovery *recovery);
-/* Does a load, a scan or a drain. A JOB_LOAD needs the engine to show one moment's records. */
+/* Does any job but a checkpoint or a compaction. */
 void table_run(struct table *table, struct disk_job *job);
+/*
+ * Between two jobs. Then sync the journal and the log's files, checkpoint the engine, and call
+ * data_log_checkpointed. The engine must not checkpoint at any other moment.
+ */
+void table_prepare_checkpoint(struct table *table);
 
 #endif

@@ -80,7 +80,7 @@ static void write_journal(const char *directory, struct reader in)
     struct buffer file = {0};
     uint64_t position = 0;
     for (struct reader piece; piece = take_piece(&in), piece.left;) {
-        struct journal_batch batch = {.size = piece.left};
+        struct journal_batch batch = {.size = FRAME_HEADER_BYTES + piece.left};
         buffer_put(&batch.bytes, piece.next, piece.left);
         if (in.left) {
             frame_header(buffer_reserve(&file, FRAME_HEADER_BYTES), &batch, position);
@@ -88,11 +88,18 @@ static void write_journal(const char *directory, struct reader in)
         }
         buffer_put(&file, piece.next, piece.left);
         buffer_free(&batch.bytes);
-        position += piece.left;
+        position += batch.size;
     }
     CHECK(journal_prepare(directory, &error));
     overwrite(journal_file_path(directory, 0).text, 0, reader_of(file.bytes, file.size), true);
     buffer_free(&file);
+}
+
+/* The store's own journal is another, so its table must not point to these positions. */
+static bool replay_elsewhere(void *store, struct reader batch, uint64_t position)
+{
+    (void)position;
+    return replay_batch(store, batch, 0);
 }
 
 void fuzz_journal(const uint8_t *bytes, size_t size)
@@ -105,7 +112,7 @@ void fuzz_journal(const uint8_t *bytes, size_t size)
     rig_open_simulated(&rig, config, 1);
     struct storage_error error;
     struct journal_extent extent = {0};
-    struct disk_recovery recovery = {.context = rig.store, .replay = replay_batch};
+    struct disk_recovery recovery = {.context = rig.store, .replay = replay_elsewhere};
     if (journal_replay(scratch.text, 0, &recovery, &extent, &error)) {
         rig_rest(&rig);
         uint64_t items = rig_metrics(&rig).curr_items;

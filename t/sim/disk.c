@@ -10,6 +10,9 @@
 #define CAPACITY_BYTES (UINT64_C(1) << 40)
 #define RESERVE_BYTES (UINT64_C(256) << 20)
 #define NEVER UINT64_MAX
+/* Small, so that a short run has many of both. */
+#define SEGMENT_BYTES 8192
+#define RANGE_BYTES (64u << 10)
 
 struct record {
     struct blob *key, *value;
@@ -25,6 +28,15 @@ struct frame {
     STAILQ_ENTRY(frame) link;
     uint64_t end;
     struct buffer bytes;
+};
+
+/* A file of the log, or of the journal, where it has zeroes for the frames' headers. */
+struct segment {
+    LIST_ENTRY(segment) link;
+    uint64_t number;
+    struct buffer bytes;
+    size_t synced;
+    bool in_journal;
 };
 
 /* A write or a sync of the journal. */
@@ -45,10 +57,14 @@ STAILQ_HEAD(task_queue, task);
 struct sim_disk {
     struct disk interface;
     struct table_engine engine;
+    struct log_files log_files;
     struct table table;
     struct table_header header;
     struct records files[TABLE_FILES], checkpoint[TABLE_FILES];
     uint64_t table_bytes;
+    LIST_HEAD(, segment) segments; /* the newest first */
+    struct segment *journal_file;
+    struct log_space log_space;
 
     STAILQ_HEAD(, frame) frames;
     uint64_t appended, written, synced, sync_wanted;
@@ -166,6 +182,133 @@ static uint64_t copy_files(struct records *to, const struct records *from)
     return bytes;
 }
 
+/* ---- The log ---- */
+
+static struct sim_disk *of_log(struct log_files *files)
+{
+    return CONTAINER_OF(files, struct sim_disk, log_files);
+}
+
+static struct segment *find_segment(const struct sim_disk *disk, uint64_t number)
+{
+    struct segment *segment = LIST_FIRST(&disk->segments);
+    while (segment && segment->number != number)
+        segment = LIST_NEXT(segment, link);
+    return segment;
+}
+
+static struct segment *add_segment(struct sim_disk *disk, uint64_t number, bool in_journal)
+{
+    CHECK(!find_segment(disk, number));
+    struct segment *segment = must_malloc(sizeof *segment);
+    *segment = (struct segment){.number = number, .in_journal = in_journal};
+    LIST_INSERT_HEAD(&disk->segments, segment, link);
+    return segment;
+}
+
+static void free_segment(struct segment *segment)
+{
+    LIST_REMOVE(segment, link);
+    buffer_free(&segment->bytes);
+    free(segment);
+}
+
+static void remove_segment(void *disk, uint64_t number)
+{
+    struct segment *segment = find_segment(disk, number);
+    CHECK(segment && !segment->in_journal);
+    free_segment(segment);
+}
+
+static bool read_segment(struct log_files *files, uint64_t number, uint64_t offset, void *bytes,
+                         size_t size)
+{
+    const struct segment *segment = find_segment(of_log(files), number);
+    if (!segment || offset + size > segment->bytes.size)
+        return false;
+    memcpy(bytes, segment->bytes.bytes + offset, size);
+    return true;
+}
+
+static void write_segment(struct log_files *files, uint64_t number, uint64_t offset,
+                          const void *bytes, size_t size)
+{
+    struct sim_disk *disk = of_log(files);
+    struct segment *segment =
+        offset ? find_segment(disk, number) : add_segment(disk, number, false);
+    CHECK(segment && offset == segment->bytes.size);
+    buffer_put(&segment->bytes, bytes, size);
+}
+
+static uint64_t find_journal_file(struct log_files *files, uint64_t position)
+{
+    const struct segment *segment = LIST_FIRST(&of_log(files)->segments);
+    while (segment && !(segment->in_journal && position - segment->number < segment->bytes.size))
+        segment = LIST_NEXT(segment, link);
+    CHECK(segment && position >= of_log(files)->header.position);
+    return segment->number;
+}
+
+static void reserve_for_load(struct log_files *files, size_t bytes)
+{
+    (void)files, (void)bytes;
+}
+
+static void segment_damaged(struct log_files *files, uint64_t number)
+{
+    (void)files;
+    CHECK(number == NEVER); /* nothing damages this disk, so it is a bug */
+}
+
+/* Gives the log the files that it points to, and removes the others that the journal is done with.
+ */
+static void review_segments(struct sim_disk *disk, bool starting)
+{
+    struct data_log *log = &disk->table.log;
+    uint64_t journal_start = disk->appended;
+    for (struct segment *segment = LIST_FIRST(&disk->segments), *next; segment; segment = next) {
+        next = LIST_NEXT(segment, link);
+        if (segment->in_journal && segment->number + segment->bytes.size > disk->header.position) {
+            journal_start = MIN(journal_start, segment->number);
+        } else if (segment->in_journal || starting) {
+            if (segment == disk->journal_file)
+                disk->journal_file = NULL;
+            segment->in_journal = false;
+            segment->synced = segment->bytes.size;
+            data_log_adopt(log, segment->number, segment->bytes.size);
+            if (!data_log_points_to(log, segment->number))
+                free_segment(segment);
+        }
+    }
+    CHECK(!data_log_missing(log, journal_start));
+    disk->log_space = data_log_measure(log);
+}
+
+static void checkpoint(struct sim_disk *disk)
+{
+    table_prepare_checkpoint(&disk->table);
+    struct segment *segment;
+    LIST_FOREACH (segment, &disk->segments, link)
+        segment->synced = segment->bytes.size;
+    copy_files(disk->checkpoint, disk->files);
+    data_log_checkpointed(&disk->table.log, remove_segment, disk);
+    review_segments(disk, false);
+}
+
+/* The journal's files end where it does, and the others where they were synced. */
+static void cut_segments(struct sim_disk *disk)
+{
+    for (struct segment *segment = LIST_FIRST(&disk->segments), *next; segment; segment = next) {
+        next = LIST_NEXT(segment, link);
+        uint64_t written = disk->written - MIN(segment->number, disk->written);
+        segment->bytes.size =
+            segment->in_journal ? MIN(segment->bytes.size, written) : segment->synced;
+        if (!segment->bytes.size)
+            free_segment(segment);
+    }
+    disk->journal_file = NULL;
+}
+
 /* ---- The journal ---- */
 
 static uint64_t after(struct sim_disk *disk, uint32_t limit_us)
@@ -183,7 +326,7 @@ static void free_frame(struct frame *frame)
 static uint64_t keep_frames(struct sim_disk *disk, uint64_t from, uint64_t until)
 {
     struct frame *frame = STAILQ_FIRST(&disk->frames);
-    uint64_t end = frame ? frame->end - frame->bytes.size : disk->appended;
+    uint64_t end = frame ? frame->end - frame->bytes.size - FRAME_HEADER_BYTES : disk->appended;
     STAILQ_INIT(&disk->frames);
     for (struct frame *next; frame; frame = next) {
         next = STAILQ_NEXT(frame, link);
@@ -218,13 +361,18 @@ static bool end_transfer(struct sim_disk *disk, struct transfer *transfer, uint6
 
 /* ---- Jobs ---- */
 
+static bool checkpoints(const struct disk_job *job)
+{
+    return job->kind == JOB_CHECKPOINT || job->kind == JOB_CLEAN;
+}
+
 /* The work is done at the start or at the end of its time, whichever the seed says. */
 static void start_task(struct sim_disk *disk, struct task *task)
 {
     enum disk_job_kind kind = task->job->kind;
     bool reads = kind == JOB_LOAD || kind == JOB_RELOAD || kind == JOB_SCAN;
     task->due_us = after(disk, reads ? disk->delays.read_us : disk->delays.drain_us);
-    if (kind == JOB_CHECKPOINT) {
+    if (checkpoints(task->job)) {
         disk->sync_wanted = MAX(disk->sync_wanted, task->appended);
         start_transfers(disk);
     } else if (kind != JOB_COMPACT && random_below(&disk->random, 2)) {
@@ -235,7 +383,7 @@ static void start_task(struct sim_disk *disk, struct task *task)
 
 static uint64_t task_due_us(const struct sim_disk *disk, const struct task *task)
 {
-    if (!task || (task->job->kind == JOB_CHECKPOINT && disk->synced < task->appended))
+    if (!task || (checkpoints(task->job) && disk->synced < task->appended))
         return NEVER;
     return task->due_us;
 }
@@ -246,14 +394,16 @@ static void end_task(struct sim_disk *disk, struct task *task)
     if (job->kind == JOB_CHECKPOINT) {
         disk->header.position = job->checkpoint->position;
         table_write_header(&disk->table, &disk->header);
-        copy_files(disk->checkpoint, disk->files);
+        checkpoint(disk);
         keep_frames(disk, disk->header.position, NEVER);
     } else if (job->kind != JOB_COMPACT && !task->done) {
         table_run(&disk->table, job);
     }
     /* As a real disk does when it is short of space, or closed. */
     if (job->kind == JOB_DRAIN && disk->synced >= task->appended && !random_below(&disk->random, 8))
-        copy_files(disk->checkpoint, disk->files);
+        checkpoint(disk);
+    if (job->kind == JOB_CLEAN && !job->clean->unfinished)
+        checkpoint(disk);
     free(task);
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
 }
@@ -304,16 +454,36 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
                         const struct disk_recovery *recovery)
 {
     struct sim_disk *disk = of_interface(interface);
-    disk->table.partitions = config->partitions;
+    table_free(&disk->table);
+    disk->table = (struct table){
+        .engine = &disk->engine,
+        .partitions = config->partitions,
+        .log = {&disk->log_files, SEGMENT_BYTES, .segment_max_bytes = 16 * SEGMENT_BYTES},
+        .range_bytes = RANGE_BYTES >> random_below(&disk->random, 3),
+    };
     if (!table_read_header(&disk->table, &disk->header))
         disk->header = (struct table_header){0};
     table_restore(&disk->table, recovery);
     const struct frame *frame;
     STAILQ_FOREACH (frame, &disk->frames, link)
-        CHECK(
-            recovery->replay(recovery->context, reader_of(frame->bytes.bytes, frame->bytes.size)));
+        CHECK(recovery->replay(recovery->context, reader_of(frame->bytes.bytes, frame->bytes.size),
+                               frame->end - frame->bytes.size));
+    review_segments(disk, true);
     disk->synced = disk->written;
     return disk->header.position;
+}
+
+static void load_now(struct disk *interface, struct disk_job *job)
+{
+    table_run(&of_interface(interface)->table, job);
+}
+
+static void add_to_journal_file(struct sim_disk *disk, const struct buffer *records)
+{
+    if (!disk->journal_file || disk->journal_file->bytes.size >= SEGMENT_BYTES)
+        disk->journal_file = add_segment(disk, disk->appended, true);
+    buffer_put(&disk->journal_file->bytes, (uint8_t[FRAME_HEADER_BYTES]){0}, FRAME_HEADER_BYTES);
+    buffer_put(&disk->journal_file->bytes, records->bytes, records->size);
 }
 
 static void put_part(void *buffer, const uint8_t *bytes, size_t size)
@@ -327,7 +497,8 @@ static void append(struct disk *interface, struct journal_batch *batch, bool syn
     if (batch) {
         struct frame *frame = must_calloc(1, sizeof *frame);
         batch_each_part(batch, put_part, &frame->bytes);
-        CHECK(frame->bytes.size == batch->size);
+        CHECK(FRAME_HEADER_BYTES + frame->bytes.size == batch->size);
+        add_to_journal_file(disk, &frame->bytes);
         frame->end = disk->appended += batch->size;
         STAILQ_INSERT_TAIL(&disk->frames, frame, link);
         batch_free(batch);
@@ -363,9 +534,10 @@ static void poll(struct disk *interface, struct disk_status *status,
         .free_bytes = disk->full ? RESERVE_BYTES / 2 : CAPACITY_BYTES,
         .capacity_bytes = CAPACITY_BYTES,
         .reserve_bytes = RESERVE_BYTES,
-        .total_bytes = journal_bytes + disk->table_bytes,
+        .total_bytes = journal_bytes + disk->table_bytes + disk->table.log.bytes,
         .journal_bytes = journal_bytes,
         .table_bytes = disk->table_bytes,
+        .log = disk->log_space,
         .position = disk->written,
     };
     STAILQ_CONCAT(finished, &disk->finished);
@@ -387,9 +559,11 @@ static void notice(struct disk *interface, const char *line)
 struct sim_disk *sim_disk_new(uint64_t seed)
 {
     struct sim_disk *disk = must_calloc(1, sizeof *disk);
-    disk->interface = (struct disk){0, recover, append, submit, poll, notice};
+    disk->interface =
+        (struct disk){0, SEGMENT_BYTES, recover, load_now, append, submit, poll, notice};
     disk->engine = (struct table_engine){seek_record, put_record, remove_record, damaged};
-    disk->table.engine = &disk->engine;
+    disk->log_files = (struct log_files){read_segment, write_segment, find_journal_file,
+                                         reserve_for_load, segment_damaged};
     disk->write.due_us = disk->sync.due_us = NEVER;
     disk->delays = (struct sim_disk_delays){50, 500, 200, 500};
     disk->random = seed;
@@ -406,6 +580,10 @@ void sim_disk_free(struct sim_disk *disk)
         return;
     sim_disk_crash(disk, SIM_KILL);
     keep_frames(disk, 0, 0);
+    for (struct segment *segment = LIST_FIRST(&disk->segments), *next; segment; segment = next) {
+        next = LIST_NEXT(segment, link);
+        free_segment(segment);
+    }
     empty_files(disk->files);
     empty_files(disk->checkpoint);
     table_free(&disk->table);
@@ -422,6 +600,12 @@ struct sim_disk *sim_disk_copy(const struct sim_disk *disk)
         twin->end = frame->end;
         buffer_put(&twin->bytes, frame->bytes.bytes, frame->bytes.size);
         STAILQ_INSERT_TAIL(&copy->frames, twin, link);
+    }
+    const struct segment *segment;
+    LIST_FOREACH (segment, &disk->segments, link) {
+        struct segment *twin = add_segment(copy, segment->number, segment->in_journal);
+        buffer_put(&twin->bytes, segment->bytes.bytes, segment->bytes.size);
+        twin->synced = segment->synced;
     }
     copy->appended = disk->appended;
     copy->written = disk->written;
@@ -478,6 +662,7 @@ void sim_disk_crash(struct sim_disk *disk, enum sim_crash crash)
     if (random_below(&disk->random, 2))
         cut += random_below(&disk->random, most - sure + 1);
     disk->appended = disk->written = keep_frames(disk, 0, cut);
+    cut_segments(disk);
     if (crash == SIM_POWER_CUT)
         disk->synced = disk->written;
     disk->sync_wanted = 0;

@@ -45,7 +45,7 @@ def test_the_oldest_items_of_the_whole_node_go(cluster, count, options, restart)
 
 
 def test_reads_count_after_an_item_has_left_ram(cluster):
-    node = cluster.lone("--disk-limit", 48, "-m", 8, "--durability", "buffered")
+    node = cluster.lone("--disk-limit", 41, "-m", 8, "--durability", "buffered")
     read, unread = keys_of("read", 500), keys_of("unread", 500)
     put(node, read + unread, 10000)
     put(node, keys_of("before", 500), 10000)

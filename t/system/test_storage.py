@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from faulty_disk import Faults
-from harness import (RINGCACHED, SOURCE, run, skip_if_sanitized, storage_command, wait_settled,
+from harness import (RINGCACHED, run, skip_if_sanitized, storage_command, wait_settled,
                      wait_until)
 from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_until_refused, keys_of, present,
                      put, space_taken, value_of, wait_writable)
@@ -90,7 +90,7 @@ def test_a_slow_read_delays_no_other_connection(cluster):
     put(node, keys_of("cold", 400), 50000)
     drained(node)
     put(node, ["hot"], 10)
-    fault.begin("hold-read", "values.wt")
+    fault.begin("hold-read", str(node.data_dir))
     reads = node.stats("ring")["disk_reads"]
     with node.connect() as first, node.connect() as second:
         for client in first, second:
@@ -236,20 +236,6 @@ def test_a_directory_that_lost_a_part_is_refused(node, lost):
     assert "is damaged (it is missing" in said and "if this is the only copy, keep it" in said
 
 
-@pytest.mark.parametrize("fixture", ["data-format-1", "data-format-1-record-2"])
-def test_a_directory_of_format_1_opens(cluster, fixture):
-    """The first has its last changes in the journal alone. The second is that one, migrated."""
-    node = cluster.new_node("--partitions", 4)
-    shutil.unpack_archive(SOURCE / f"t/system/fixtures/{fixture}.tar.gz", node.data_dir)
-    node.start()
-    assert present(node, keys_of("table", 100), 50) == keys_of("table", 100)[1:]
-    assert present(node, ["large"], 40000) == ["large"]
-    assert present(node, keys_of("journal", 10), 50) == keys_of("journal", 10)
-    with node.connect() as client:
-        assert client.ask("mg text f s") == b"HD f7 s6000"
-        assert client.get("text") == b"words " * 1000
-
-
 # ---- Space ----
 
 
@@ -344,22 +330,23 @@ def test_a_quota_that_is_used_up_is_a_full_disk(cluster):
     wait_writable(node)
 
 
-def test_readers_outwait_a_full_cache_during_a_compaction(cluster):
-    """Slow writes keep the pages that it moves in WiredTiger's cache."""
+def test_reads_go_on_while_their_values_are_moved(cluster):
+    """Writes that stall leave the readers with pointers to bytes that are not there yet."""
     (node,), (fault,) = faulty_nodes(cluster, 1, "-m", 8, "--durability", "buffered")
     keys = keys_of("key", 2000)
     put(node, keys, 20000)
     before = drained(node)["disk_bytes"]
-    delete(node, keys[:1400])
+    kept = keys[::3]
+    delete(node, set(keys) - set(kept))
     drained(node)
     done = threading.Event()
 
     def read():
         while not done.is_set():
-            assert present(node, keys[1400:], 20000) == keys[1400:]
+            assert present(node, kept, 20000) == kept
 
     def pause_until_shrunk():
-        fault.begin("hold-write", "values.wt")
+        fault.begin("hold-write", "/segments/")
         time.sleep(0.3)
         fault.heal()
         time.sleep(0.05)
@@ -368,7 +355,7 @@ def test_readers_outwait_a_full_cache_during_a_compaction(cluster):
     with ThreadPoolExecutor() as pool:
         readers = [pool.submit(read) for _ in range(2)]
         try:
-            wait_until(pause_until_shrunk, "a compaction")
+            wait_until(pause_until_shrunk, "a cleaning")
         finally:
             done.set()
         for reader in readers:

@@ -154,15 +154,16 @@ static void damage_to_synced_frames_is_refused(void **state)
 static void a_damaged_table_is_refused(void **state)
 {
     (void)state;
-    static const char *const names[] = {"table/rows.wt", "table/values.wt", "table/partitions.wt",
+    static const char *const names[] = {"table/rows.wt", "table/partitions.wt",
+                                        "table/segments/*[048c]", "table/segments/*[159d]",
                                         "table/WiredTiger.wt"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         struct rig rig;
         open_with_keys(&rig, true);
         struct path file = last_match(&rig, names[i]);
-        for (off_t offset = 4096 + 100; offset < size_of(file); offset += 512)
+        for (off_t offset = 512 + 100; offset < size_of(file); offset += 512)
             flip_byte(file, offset);
-        assert_refused(&rig, names[i], "set-aside");
+        assert_refused(&rig, file.text, "set-aside");
         rig_close(&rig);
     }
 }
@@ -170,9 +171,9 @@ static void a_damaged_table_is_refused(void **state)
 static void missing_files_are_refused(void **state)
 {
     (void)state;
-    static const char *const names[] = {
-        "table/rows.wt",           "table/partitions.wt", "table",
-        "table/WiredTiger.turtle", "table/WiredTiger.wt", "journal"};
+    static const char *const names[] = {"table/rows.wt",           "table/partitions.wt", "table",
+                                        "table/WiredTiger.turtle", "table/WiredTiger.wt", "journal",
+                                        SEGMENT_DIRECTORY,         "table/segments/*"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         struct rig rig;
         open_with_keys(&rig, true);
@@ -251,7 +252,8 @@ static void a_record_is_read_back_or_found_damaged(void **state)
 static uint64_t space_taken(const struct rig *rig)
 {
     return directory_bytes(rig->path) + directory_bytes(path_join(rig->path, "journal").text) +
-           directory_bytes(path_join(rig->path, "table").text);
+           directory_bytes(path_join(rig->path, "table").text) +
+           directory_bytes(path_join(rig->path, SEGMENT_DIRECTORY).text);
 }
 
 /* The change of size moves the rows from one of the table's files to another. */

@@ -12,10 +12,13 @@
 #define KEYS_MAX 1500 /* every eighth is a hint */
 #define HOT_KEYS 10
 #define PARTITIONS_TESTED 5
+#define PREFIX_MAX_BYTES 256
 
 struct version {
     uint64_t stamp; /* 0 is none */
     uint32_t size;
+    uint32_t offset; /* the value is the bytes of rig_fill from here on, */
+    uint64_t origin; /* for this stamp */
 };
 
 struct contents {
@@ -44,6 +47,8 @@ struct model {
     struct rig rig;
     uint64_t random, stamp;
     unsigned key_count, owed;
+    bool volatile_partitions; /* they are often cleared, and so stay small */
+    bool large;               /* most values are */
     struct rig_key keys[KEYS_MAX];
     struct contents now, at_start;
     struct buffer changes;
@@ -115,6 +120,29 @@ static void note(struct model *model, struct change change)
     buffer_put(&model->changes, &change, sizeof change);
 }
 
+/* The value is its end. */
+static struct blob *bytes_of(struct version version)
+{
+    struct blob *bytes = blob_new(version.offset + version.size);
+    rig_fill(bytes->bytes, bytes->size, version.origin);
+    return bytes;
+}
+
+static struct blob *value_of(struct version version)
+{
+    struct blob *bytes = bytes_of(version),
+                *value = blob_copy(bytes->bytes + version.offset, version.size);
+    blob_release(bytes);
+    return value;
+}
+
+static void assert_value(const struct row *row, struct version version)
+{
+    struct blob *expected = value_of(version);
+    assert_true(!version.size || memcmp(row->value, expected->bytes, version.size) == 0);
+    blob_release(expected);
+}
+
 static void assert_row(const struct model *model, unsigned number, const struct row *row,
                        bool with_value)
 {
@@ -127,7 +155,7 @@ static void assert_row(const struct model *model, unsigned number, const struct 
                 row->flags == expected.flags && row->expires_s == expected.expires_s &&
                 row->marks == expected.marks && row->value_size == expected.value_size);
     if (with_value)
-        rig_assert_value(row);
+        assert_value(row, model->now.rows[number]);
 }
 
 static enum store_answer check_get(struct model *model, unsigned number)
@@ -147,16 +175,45 @@ static void put(struct model *model, unsigned number)
     static const uint32_t limits[] = {1, 1, 40, 40, 120, 120, 120, 600, 3000};
     uint32_t size =
         below(model, below(model, 150) ? limits[below(model, COUNT_OF(limits))] : 99000);
+    if (model->large && below(model, 2))
+        size = below(model, 9000);
     uint64_t stamp = below(model, 20) ? ++model->stamp : 1 + below(model, model->stamp);
-    model->now.rows[number] = (struct version){stamp, size};
+    model->now.rows[number] = (struct version){stamp, size, PREFIX_MAX_BYTES, stamp};
     struct row row = row_of(model, number);
-    struct blob *value = blob_new(size);
-    rig_fill(value->bytes, size, stamp);
+    struct blob *value = value_of(model->now.rows[number]);
     row.value = value->bytes;
     row.blob = below(model, 2) ? value : NULL;
     store_put(model->rig.store, &model->keys[number].key, &row);
     blob_release(value);
-    note(model, (struct change){CHANGE_ROW, number, .version = {stamp, size}});
+    note(model, (struct change){CHANGE_ROW, number, .version = model->now.rows[number]});
+}
+
+/* As touch, append or prepend. */
+static void put_delta(struct model *model, unsigned number)
+{
+    struct row base;
+    struct version *version = &model->now.rows[number];
+    if (store_get(model->rig.store, &model->keys[number].key, &base, NULL) != STORE_FOUND ||
+        !base.value_size)
+        return;
+    struct delta delta = {.base = base.stamp};
+    if (below(model, 2)) {
+        delta.prefix_size = below(model, version->offset / 2 + 1);
+        delta.suffix_size = below(model, 300);
+    }
+    version->stamp = ++model->stamp;
+    version->offset -= delta.prefix_size;
+    version->size += delta.prefix_size + delta.suffix_size;
+    struct blob *value = value_of(*version);
+    delta.prefix = value->bytes;
+    delta.suffix = value->bytes + value->size - delta.suffix_size;
+    struct row row = row_of(model, number);
+    struct buffer scratch = {0};
+    delta_apply(&delta, &base, &scratch, &row);
+    store_put_delta(model->rig.store, &model->keys[number].key, &row, &delta);
+    buffer_free(&scratch);
+    blob_release(value);
+    note(model, (struct change){CHANGE_ROW, number, .version = *version});
 }
 
 /* Gives the store its own row back, as a rewrite does. */
@@ -203,6 +260,8 @@ static void loaded(void *context)
     assert_int_not_equal(check_get(model, question->number), STORE_ON_DISK);
     if (!below(model, 8))
         drop(model, question->number);
+    else if (!below(model, 3))
+        put_delta(model, question->number);
 }
 
 static void load(struct model *model, unsigned number)
@@ -239,8 +298,9 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
                     row_order(rows[i - 1].hash, &rows[i - 1].row, rows[i].hash, &rows[i].row) < 0);
     }
     if (count && scan->values && !question->number) {
+        struct version version = model->now.rows[number_of(&rows[count - 1].row)];
         put(model, number_of(&rows[count - 1].row));
-        rig_assert_value(&rows[count - 1].row);
+        assert_value(&rows[count - 1].row, version);
     }
 }
 
@@ -346,6 +406,15 @@ static void check_everything(struct model *model)
     forget_questions(model);
 }
 
+/* The log's ledger must have counted every pointer in and out, through all the crashes. */
+static void check_no_space_is_lost(struct model *model)
+{
+    for (uint32_t partition = 0; partition <= model->rig.config.partitions; partition++)
+        store_clear(model->rig.store, partition);
+    rig_drain(&model->rig);
+    assert_int_equal(rig_metrics(&model->rig).disk_log_bytes, 0);
+}
+
 static void step(struct model *model)
 {
     unsigned number = below(model, HOT_KEYS + (below(model, 3) ? model->key_count - HOT_KEYS : 0));
@@ -353,6 +422,8 @@ static void step(struct model *model)
     unsigned choice = below(model, 1000);
     if (choice < 400)
         put(model, number);
+    else if (choice < 420)
+        put_delta(model, number);
     else if (choice < 430)
         put_again(model, number);
     else if (choice < 480)
@@ -363,7 +434,7 @@ static void step(struct model *model)
         scan(model, partition, false);
     else if (choice < 760)
         check_partition(model, partition);
-    else if (choice < 768)
+    else if (choice < 768 && (model->volatile_partitions || !below(model, 20)))
         change_partition(model, partition);
     else if (choice < 790)
         store_sync(model->rig.store);
@@ -381,6 +452,8 @@ static void run(uint64_t seed, bool real, unsigned steps)
     model->random = seed;
     model->stamp = 1;
     model->key_count = below(model, 2) ? KEYS_MAX : HOT_KEYS + below(model, 200);
+    model->large = !below(model, 3);
+    model->volatile_partitions = below(model, 2);
     struct store_config config = {
         .partitions = 1 + below(model, PARTITIONS_TESTED),
         .hash_seed = seed,
@@ -406,6 +479,7 @@ static void run(uint64_t seed, bool real, unsigned steps)
     check_everything(model);
     crash(model);
     check_everything(model);
+    check_no_space_is_lost(model);
     rig_close(&model->rig);
     buffer_free(&model->changes);
     free(model);

@@ -60,11 +60,16 @@ void rig_open_simulated(struct rig *rig, struct store_config config, uint64_t se
     rig_start(rig);
 }
 
-void rig_open_real(struct rig *rig, struct store_config config)
+void rig_prepare_real(struct rig *rig, struct store_config config)
 {
     init(rig, config);
     strcpy(rig->path, "store-test-XXXXXX");
     assert_non_null(mkdtemp(rig->path));
+}
+
+void rig_open_real(struct rig *rig, struct store_config config)
+{
+    rig_prepare_real(rig, config);
     rig_start(rig);
 }
 
@@ -90,16 +95,22 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 {
     (void)status;
     (void)kind;
-    (void)walk;
-    return remove(path);
+    return walk->level ? remove(path) : 0;
+}
+
+void rig_empty_directory(struct rig *rig)
+{
+    assert_int_equal(nftw(rig->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
 void rig_close(struct rig *rig)
 {
     rig_stop(rig, SIM_KILL);
     sim_disk_free(rig->sim);
-    if (rig->path[0])
-        assert_int_equal(nftw(rig->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    if (rig->path[0]) {
+        rig_empty_directory(rig);
+        assert_int_equal(rmdir(rig->path), 0);
+    }
 }
 
 static void begin_turn(struct rig *rig, uint64_t step_us)
@@ -141,6 +152,18 @@ void rig_rest(struct rig *rig)
         calm = busy ? 0 : calm + 1;
         wait_a_turn(rig, 25 * MILLISECOND_US, &turns);
     }
+}
+
+void rig_drain(struct rig *rig)
+{
+    for (unsigned turns = 0; !store_settle(rig->store);)
+        wait_a_turn(rig, 100, &turns);
+}
+
+void rig_await(struct rig *rig, const bool *flag)
+{
+    for (unsigned turns = 0; !*flag;)
+        wait_a_turn(rig, 100, &turns);
 }
 
 void rig_await_room(struct rig *rig)
@@ -192,23 +215,25 @@ static void set_flag(void *flag)
     *(bool *)flag = true;
 }
 
-uint64_t rig_read(struct rig *rig, unsigned number)
+enum store_answer rig_get(struct rig *rig, const struct store_key *key, struct row *row)
 {
-    struct rig_key named;
-    const struct store_key *key = rig_key(rig, &named, number);
     struct store_use use = {.now_s = (uint32_t)(rig->now.wall_us / SECOND_US), .bump = true};
-    struct row row;
-    enum store_answer answer = store_get(rig->store, key, &row, &use);
+    enum store_answer answer = store_get(rig->store, key, row, &use);
     if (answer == STORE_ON_DISK) {
         bool loaded = false;
         store_load(rig->store, key, set_flag, &loaded);
-        unsigned turns = 0;
-        while (!loaded)
-            wait_a_turn(rig, 100, &turns);
-        answer = store_get(rig->store, key, &row, &use);
+        rig_await(rig, &loaded);
+        answer = store_get(rig->store, key, row, &use);
     }
     assert_int_not_equal(answer, STORE_ON_DISK);
-    if (answer == STORE_ABSENT)
+    return answer;
+}
+
+uint64_t rig_read(struct rig *rig, unsigned number)
+{
+    struct rig_key named;
+    struct row row;
+    if (rig_get(rig, rig_key(rig, &named, number), &row) == STORE_ABSENT)
         return 0;
     rig_assert_value(&row);
     return row.stamp;

@@ -33,6 +33,10 @@ struct rig_key {
 void rig_open_simulated(struct rig *rig, struct store_config config, uint64_t seed);
 /* In a new temporary directory. */
 void rig_open_real(struct rig *rig, struct store_config config);
+/* The same, but it is not started. */
+void rig_prepare_real(struct rig *rig, struct store_config config);
+/* Of a rig that is stopped. */
+void rig_empty_directory(struct rig *rig);
 void rig_open_diskless(struct rig *rig, struct store_config config);
 /* A real disk is closed in good order, whatever `crash` says. */
 void rig_stop(struct rig *rig, enum sim_crash crash);
@@ -43,6 +47,10 @@ void rig_close(struct rig *rig);
 void rig_turn(struct rig *rig, uint64_t step_us);
 /* Turns, with maintenance, until that and the drain are done. */
 void rig_rest(struct rig *rig);
+/* Turns until all is checkpointed, as for a clean stop. */
+void rig_drain(struct rig *rig);
+/* Turns until a callback has set the flag. */
+void rig_await(struct rig *rig, const bool *flag);
 /* Turns while writers should wait. */
 void rig_await_room(struct rig *rig);
 
@@ -52,7 +60,9 @@ const struct store_key *rig_key(const struct rig *rig, struct rig_key *named, un
 void rig_fill(uint8_t *value, uint32_t size, uint64_t stamp);
 void rig_assert_value(const struct row *row);
 void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
-/* A use of the key, loading it if need be. Returns its stamp, or 0 if it is absent. */
+/* A use of the key, loading it if need be. */
+enum store_answer rig_get(struct rig *rig, const struct store_key *key, struct row *row);
+/* The same. Returns its stamp, or 0 if it is absent. */
 uint64_t rig_read(struct rig *rig, unsigned number);
 /* A turn in which the horizons rise as the store asks, each stamp standing for `row_bytes`. */
 void rig_evict_oldest(struct rig *rig, uint64_t *horizon, uint64_t row_bytes);

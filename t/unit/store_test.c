@@ -441,8 +441,7 @@ static void a_hot_key_is_drained_once(void **state)
         rig_put(&rig, 1, stamp, 10);
         rig_turn(&rig, 100);
     }
-    while (!store_settle(rig.store))
-        rig_turn(&rig, 100);
+    rig_drain(&rig);
     assert_int_equal(rig_metrics(&rig).drained_rows, 1);
     rig_close(&rig);
 }

@@ -1,0 +1,302 @@
+#include "disk/segments.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/check.h"
+
+/* Files kept open for reading; and at most one part in so many of the process's descriptors. */
+#define CACHED_MAX 128
+#define DESCRIPTOR_SHARE 16
+/* Files that are written stay open until their sync, so that it reports every failed write. */
+#define UNSYNCED_MAX 8
+
+struct segment_handle {
+    uint64_t number;
+    int descriptor;
+    unsigned users; /* the cache is one */
+};
+
+struct segment_output {
+    uint64_t number;
+    int descriptor;
+    struct path path;
+};
+
+struct segments {
+    struct volume *volume;
+    struct segment_output unsynced[UNSYNCED_MAX];
+    unsigned unsynced_count;
+    bool names_unsynced;
+
+    pthread_mutex_t lock;                      /* over what follows, and never held during I/O */
+    struct segment_handle *cached[CACHED_MAX]; /* the least recently used last */
+    unsigned cached_count, cached_max;
+    uint64_t removals;
+};
+
+static struct path path_of(const struct segments *segments, uint64_t number)
+{
+    return numbered_path(segments->volume->data_dir, SEGMENT_DIRECTORY, number);
+}
+
+static struct path journal_path_of(const struct segments *segments, uint64_t number)
+{
+    return numbered_path(segments->volume->data_dir, JOURNAL_DIRECTORY, number);
+}
+
+/* For messages. */
+static struct path present_path_of(const struct segments *segments, uint64_t number)
+{
+    struct path path = journal_path_of(segments, number);
+    return access(path.text, F_OK) == 0 ? path : path_of(segments, number);
+}
+
+struct segments *segments_open(struct volume *volume)
+{
+    struct path directory = path_join(volume->data_dir, SEGMENT_DIRECTORY);
+    if (!directory_make(directory.text))
+        volume_cannot(volume, "make", directory.text);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct segments *segments = must_calloc(1, sizeof *segments);
+    segments->volume = volume;
+    segments->cached_max = (unsigned)MIN(limit.rlim_cur / DESCRIPTOR_SHARE + 1, CACHED_MAX);
+    pthread_mutex_init(&segments->lock, NULL);
+    return segments;
+}
+
+/* ---- Reading ---- */
+
+/* Accepts NULL. */
+static void release(struct segments *segments, struct segment_handle *handle)
+{
+    if (!handle)
+        return;
+    pthread_mutex_lock(&segments->lock);
+    bool last = !--handle->users;
+    pthread_mutex_unlock(&segments->lock);
+    if (last) {
+        close(handle->descriptor);
+        free(handle);
+    }
+}
+
+/* With the lock. The caller takes over the cache's use of it. NULL if it is not there. */
+static struct segment_handle *uncache(struct segments *segments, uint64_t number)
+{
+    for (unsigned i = 0; i < segments->cached_count; i++) {
+        struct segment_handle *handle = segments->cached[i];
+        if (handle->number != number)
+            continue;
+        memmove(&segments->cached[i], &segments->cached[i + 1],
+                (--segments->cached_count - i) * sizeof(struct segment_handle *));
+        return handle;
+    }
+    return NULL;
+}
+
+/* With the lock, and room. */
+static void cache(struct segments *segments, struct segment_handle *handle)
+{
+    memmove(&segments->cached[1], &segments->cached[0],
+            segments->cached_count++ * sizeof(struct segment_handle *));
+    segments->cached[0] = handle;
+}
+
+/* -1 if it is missing. A journal file may move here between any two tries, but never back. */
+static int open_for_reading(struct segments *segments, uint64_t number)
+{
+    for (int try = 0; try < (number < LOG_OWN_SEGMENTS ? 3 : 1); try++) {
+        struct path path = try == 1 ? journal_path_of(segments, number) : path_of(segments, number);
+        int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+        if (descriptor >= 0)
+            return descriptor;
+        if (errno != ENOENT)
+            volume_cannot(segments->volume, "open", path.text);
+    }
+    return -1;
+}
+
+/* A file that was removed since `removals` must not be cached: that would keep its space. */
+static struct segment_handle *open_handle(struct segments *segments, uint64_t number,
+                                          uint64_t removals)
+{
+    int descriptor = open_for_reading(segments, number);
+    if (descriptor < 0)
+        return NULL;
+    struct segment_handle *handle = must_malloc(sizeof *handle), *displaced = NULL;
+    *handle = (struct segment_handle){number, descriptor, 1};
+    pthread_mutex_lock(&segments->lock);
+    if (removals == segments->removals) {
+        displaced = uncache(segments, number);
+        if (segments->cached_count == segments->cached_max)
+            displaced = segments->cached[--segments->cached_count];
+        handle->users++;
+        cache(segments, handle);
+    }
+    pthread_mutex_unlock(&segments->lock);
+    release(segments, displaced);
+    return handle;
+}
+
+static struct segment_handle *acquire(struct segments *segments, uint64_t number)
+{
+    pthread_mutex_lock(&segments->lock);
+    uint64_t removals = segments->removals;
+    struct segment_handle *handle = uncache(segments, number);
+    if (handle) {
+        handle->users++;
+        cache(segments, handle);
+    }
+    pthread_mutex_unlock(&segments->lock);
+    return handle ? handle : open_handle(segments, number, removals);
+}
+
+/* After the file has gone. */
+static void forget(struct segments *segments, uint64_t number)
+{
+    pthread_mutex_lock(&segments->lock);
+    segments->removals++;
+    struct segment_handle *handle = uncache(segments, number);
+    pthread_mutex_unlock(&segments->lock);
+    release(segments, handle);
+}
+
+bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
+                   size_t size)
+{
+    struct segment_handle *handle = acquire(segments, number);
+    if (!handle)
+        return false;
+    ssize_t got = file_read_at(handle->descriptor, bytes, size, offset);
+    if (got < 0) {
+        int cause = errno;
+        struct path path = present_path_of(segments, number);
+        errno = cause;
+        volume_cannot(segments->volume, "read", path.text);
+    }
+    release(segments, handle);
+    volume_count_call(segments->volume);
+    return (size_t)got == size;
+}
+
+void segments_damaged(struct segments *segments, uint64_t number)
+{
+    struct path path = present_path_of(segments, number);
+    volume_damaged(segments->volume, path.text,
+                   access(path.text, F_OK) == 0 ? "wrong checksum, or cut short" : "it is missing");
+}
+
+/* ---- Writing ---- */
+
+static void sync_files(struct segments *segments)
+{
+    for (unsigned i = 0; i < segments->unsynced_count; i++) {
+        const struct segment_output *output = &segments->unsynced[i];
+        volume_sync(segments->volume, output->descriptor, output->path.text);
+        close(output->descriptor);
+    }
+    segments->unsynced_count = 0;
+}
+
+static const struct segment_output *output_for(struct segments *segments, uint64_t number,
+                                               bool is_new)
+{
+    for (unsigned i = 0; i < segments->unsynced_count; i++)
+        if (segments->unsynced[i].number == number)
+            return &segments->unsynced[i];
+    if (segments->unsynced_count == UNSYNCED_MAX)
+        sync_files(segments);
+    struct segment_output *output = &segments->unsynced[segments->unsynced_count++];
+    output->number = number;
+    output->path = path_of(segments, number);
+    int flags = O_WRONLY | O_CLOEXEC | (is_new ? O_CREAT | O_TRUNC : 0);
+    while ((output->descriptor = open(output->path.text, flags, S_IRUSR | S_IWUSR)) < 0)
+        volume_recover(segments->volume, "open", output->path.text);
+    segments->names_unsynced |= is_new;
+    return output;
+}
+
+void segments_write(struct segments *segments, uint64_t number, uint64_t offset, const void *bytes,
+                    size_t size)
+{
+    const struct segment_output *output = output_for(segments, number, offset == 0);
+    volume_write(segments->volume, output->descriptor, output->path.text, bytes, size, offset);
+}
+
+void segments_sync(struct segments *segments)
+{
+    sync_files(segments);
+    if (segments->names_unsynced)
+        volume_sync_names(segments->volume, SEGMENT_DIRECTORY);
+    segments->names_unsynced = false;
+}
+
+/* A journal file that stays where it is may be open here, though nothing points to it any more. */
+bool segments_inherit(struct segments *segments, struct data_log *log, uint64_t start,
+                      uint64_t bytes)
+{
+    if (!data_log_points_to(log, start)) {
+        forget(segments, start);
+        return false;
+    }
+    struct path path = journal_path_of(segments, start);
+    struct stat status;
+    /* What follows its frames is zeroes, or left from an earlier use. */
+    if (stat(path.text, &status) != 0 ||
+        ((uint64_t)status.st_size > bytes && truncate(path.text, (off_t)bytes) != 0))
+        volume_cannot(segments->volume, "truncate", path.text);
+    while (rename(path.text, path_of(segments, start).text) != 0)
+        volume_recover(segments->volume, "rename", path.text);
+    /* Or a sync of the journal's directory could leave the file with neither name. */
+    volume_sync_names(segments->volume, SEGMENT_DIRECTORY);
+    data_log_adopt(log, start, MIN(bytes, (uint64_t)status.st_size));
+    return true;
+}
+
+void segments_remove(struct segments *segments, uint64_t number)
+{
+    struct path path = path_of(segments, number);
+    if (unlink(path.text) != 0)
+        volume_cannot(segments->volume, "remove", path.text);
+    forget(segments, number);
+    volume_count_call(segments->volume);
+}
+
+void segments_recover(struct segments *segments, struct data_log *log, uint64_t journal_start)
+{
+    struct path directory = path_join(segments->volume->data_dir, SEGMENT_DIRECTORY);
+    uint64_t *numbers = numbered_files(directory.text);
+    if (!numbers)
+        volume_cannot(segments->volume, "list", directory.text);
+    for (const uint64_t *number = numbers; *number != UINT64_MAX; number++) {
+        struct path path = path_of(segments, *number);
+        struct stat status;
+        if (stat(path.text, &status) != 0)
+            volume_cannot(segments->volume, "measure", path.text);
+        data_log_adopt(log, *number, (uint64_t)status.st_size);
+    }
+    const struct log_segment *missing = data_log_missing(log, journal_start);
+    if (missing)
+        segments_damaged(segments, missing->number);
+    for (const uint64_t *number = numbers; *number != UINT64_MAX; number++)
+        if (!data_log_points_to(log, *number))
+            segments_remove(segments, *number);
+    free(numbers);
+}
+
+void segments_close(struct segments *segments)
+{
+    if (!segments)
+        return;
+    CHECK(!segments->unsynced_count);
+    while (segments->cached_count)
+        release(segments, segments->cached[--segments->cached_count]);
+    free(segments);
+}

@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "base/instant.h"
+#include "base/random.h"
 #include "core/shared/admission.h"
 
 #define THRESHOLD_US (50 * MILLISECOND_US)
@@ -184,6 +185,21 @@ static void stalls_without_background_work_do_not_excuse_a_slowdown(void **state
     assert_true(histogram_quantile_us(&bench->run_reads, 0.99) <= 200 * 8 / 5);
 }
 
+/* As when they now and then wait for a batch of writes. */
+static void reads_that_are_often_slow_by_themselves_do_not_hold_it_at_the_floor(void **state)
+{
+    struct bench *bench = *state;
+    bench->reads_per_ms = 2;
+    for (uint64_t i = 0, seed = 1; i < 300; i++) {
+        bench->read_us = random_below(&seed, 5) < 2 ? 8000 : 8;
+        run(bench, 10);
+        bench->read_us = 8;
+        run(bench, 90);
+        assert_true(i < 200 || metrics(bench).slices > 4 * ADMISSION_SLICES_MIN);
+    }
+    assert_in_range(metrics(bench).read_p99_us, 8000, 9000);
+}
+
 static void work_for_other_nodes_makes_steps_small_and_few(void **state)
 {
     struct bench *bench = *state;
@@ -233,6 +249,7 @@ int main(void)
         TEST(brake_catches_a_spike_that_the_window_misses),
         TEST(busy_reads_stay_near_their_quiet_level),
         TEST(stalls_without_background_work_do_not_excuse_a_slowdown),
+        TEST(reads_that_are_often_slow_by_themselves_do_not_hold_it_at_the_floor),
         TEST(work_for_other_nodes_makes_steps_small_and_few),
         TEST(small_jobs_pay_for_what_they_use),
         TEST(greedy_tasks_share_alike),

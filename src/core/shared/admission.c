@@ -4,7 +4,7 @@
  * - The ceiling falls from the maximum to the floor as the worst signal of the last minute goes
  *   from half its threshold to all of it.
  * - The pace reacts within a tenth of a second. A signal over its threshold cuts it, and so do
- *   reads that are slower than they were without background work. Otherwise it grows.
+ *   reads that are slow more often than they were without background work. Otherwise it grows.
  */
 #include "core/shared/admission.h"
 
@@ -26,6 +26,9 @@
 #define SILENCE_US (300 * MILLISECOND_US) /* so is one that has had no request for this long */
 #define SLOWDOWN_ALLOWED 1.25
 #define SLOWDOWN_NOISE_US 10
+#define SLOW_SHARE_GAIN (1.0 / 32)
+#define PACE_GROWTH 1.1
+#define PACE_CUT 0.6
 #define BUSY_PACE 100.0 /* where a busy node starts, and stays if it has no reads to judge by */
 
 #define STEP_OVERHEAD (1.0 / 16) /* of its price: what a step costs that finds nothing to do */
@@ -53,7 +56,8 @@ struct admission_claim {
 struct admission {
     struct admission_metrics metrics;
     double ceiling, pace;
-    double quiet_us; /* the usual p99 of quiet samples */
+    double quiet_us;   /* the usual p99 of quiet samples */
+    double quiet_slow; /* the share of them that are slow all the same */
     bool busy;
 
     double tokens;
@@ -150,34 +154,46 @@ static double rate(const struct admission *admission)
 }
 
 /* Follows the median rather than the mean, which a few stalls would lift far above the usual. */
-static void learn_quiet(struct admission *admission, double p99_us, double gain)
+static void learn_quiet(struct admission *admission, double p99_us, bool slow, double gain)
 {
     if (!admission->quiet_us)
         admission->quiet_us = p99_us + 1;
     double error_us = fmin(p99_us - admission->quiet_us, admission->quiet_us / 2);
     admission->quiet_us += error_us * gain;
+    admission->quiet_slow += (slow - admission->quiet_slow) * SLOW_SHARE_GAIN;
+}
+
+/*
+ * Reads also wait behind writes and for the processor, so some samples are slow whatever the
+ * background does. At full strength, cuts for one sample in six outweigh the growth in the rest. So
+ * a cut is as much weaker as makes the pace fall only if one in six more are slow than usual.
+ */
+static double cut_factor(const struct admission *admission)
+{
+    double margin = log(PACE_GROWTH) / log(PACE_GROWTH / PACE_CUT);
+    double tolerated = admission->quiet_slow + margin * (1 - admission->quiet_slow);
+    return pow(PACE_GROWTH, 1 - 1 / tolerated);
 }
 
 static void judge_reads(struct admission *admission, double p99_us, double seconds)
 {
     double used = admission->used_in_sample;
     bool quiet = used <= ADMISSION_SLICES_MIN * seconds + 2;
-    /*
-     * Work at the floor may be the cause. But so may the foreground itself, so this counts a
-     * little.
-     */
+    bool slow =
+        admission->quiet_us && p99_us > admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US;
+    /* Work at the floor may be the cause, but so may the foreground: this counts a little. */
     bool suspect = admission->refused_in_sample && p99_us > admission->quiet_us;
     if (quiet)
-        learn_quiet(admission, p99_us, suspect ? 1.0 / 48 : 1.0 / 8);
+        learn_quiet(admission, p99_us, slow, suspect ? 1.0 / 48 : 1.0 / 8);
 
     if (!admission->quiet_us)
         set_pace(admission, ADMISSION_SLICES_MIN);
-    else if (used > 0 && p99_us > admission->quiet_us * SLOWDOWN_ALLOWED + SLOWDOWN_NOISE_US)
-        set_pace(admission, fmin(rate(admission), used / seconds) * 0.6);
-    else if (admission->refused_in_sample)
-        set_pace(admission, rate(admission) * 1.1 + 2);
-    else if (quiet)
+    else if (quiet && !admission->refused_in_sample)
         set_pace(admission, fmin(admission->pace * 1.25, BUSY_PACE));
+    else if (slow)
+        set_pace(admission, fmin(rate(admission), used / seconds) * cut_factor(admission));
+    else if (admission->refused_in_sample)
+        set_pace(admission, rate(admission) * PACE_GROWTH + 2);
 }
 
 static void become_busy(struct admission *admission)

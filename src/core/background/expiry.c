@@ -6,26 +6,44 @@
 #include "core/primary/replication.h"
 #include "core/shared/continuation.h"
 
-#define SWEEPS_MAX 4
+/* A write with a TTL pays for scanning this many rows. */
+#define ROWS_PER_WRITE 8
+/* Steps that end in one turn hold up its requests, so together they scan about this many rows. */
+#define FLIGHT_MAX_ROWS 4096
+#define ROW_BYTES 64 /* about, in a scan without values */
+#define PAID_STEP_BYTES (FLIGHT_MAX_ROWS / 4 * ROW_BYTES)
+/* Small partitions are too cheap to ask admission for, and many may come due at once. */
+#define SMALL_ROWS 64
 #define PAUSE_MIN_US (2 * SECOND_US)
-/* Pausing this long for each row of the whole table keeps sweeps near 1% of a core. */
+/* Pausing this long for each row of the whole table keeps unpaid sweeps near 1% of a core. */
 #define PAUSE_PER_ROW_US 10
+
+enum expiry_stage {
+    EXPIRY_IDLE,
+    EXPIRY_TO_ADMIT,
+    EXPIRY_READY,
+    EXPIRY_SCANNING,
+};
 
 /* Of one primary. */
 struct expiry {
-    uint64_t sweep_at_us, position;
-    bool scanning;
+    enum expiry_stage stage;
+    uint64_t position, unpaid_at_us;
+    uint64_t spent_writes; /* of the primary's `expiring_writes` */
+    bool paid;
+    bool in_admission_queue; /* also after writes have paid, and it has passed that queue */
 };
 
 /* Of the whole node. */
 struct expiry_sweeps {
-    unsigned scanning;
+    struct fifo ready, to_admit; /* partition and epoch; a primary is at most once in each */
+    uint32_t flight_rows;
 };
 
 struct expiry_scan {
     struct continuation continuation;
     struct partition *partition;
-    uint32_t epoch;
+    uint32_t epoch, rows;
 };
 
 void expiry_open(struct node *node)
@@ -35,6 +53,8 @@ void expiry_open(struct node *node)
 
 void expiry_close(struct node *node)
 {
+    fifo_free(&node->sweeps->ready);
+    fifo_free(&node->sweeps->to_admit);
     free(node->sweeps);
 }
 
@@ -58,13 +78,57 @@ bool expiry_check_row(struct primary *primary, const struct scanned_row *scanned
     return true;
 }
 
+static const struct store_summary *summary_of(const struct primary *primary)
+{
+    return store_summary(primary->node->store, primary->partition->index);
+}
+
+static uint64_t rows_of(const struct primary *primary)
+{
+    return summary_of(primary)->items + summary_of(primary)->tombstones;
+}
+
+void expiry_review(struct primary *primary)
+{
+    struct node *node = primary->node;
+    struct expiry *expiry = primary->expiry;
+    bool expired = primary->next_expiry_s <= node->now_s && summary_of(primary)->expiring;
+    if (expiry->stage == EXPIRY_SCANNING || primary->unreconciled || !(expired || expiry->position))
+        return;
+    if (!expiry->paid &&
+        (primary->expiring_writes - expiry->spent_writes) * ROWS_PER_WRITE >= rows_of(primary)) {
+        expiry->paid = true;
+        expiry->spent_writes = primary->expiring_writes;
+    }
+    bool due = expiry->paid || expiry->position || node->now.steady_us >= expiry->unpaid_at_us;
+    enum expiry_stage stage =
+        expiry->paid || rows_of(primary) < SMALL_ROWS ? EXPIRY_READY : EXPIRY_TO_ADMIT;
+    if (!due || expiry->stage >= stage)
+        return;
+    expiry->stage = stage;
+    if (stage == EXPIRY_READY) {
+        fifo_push(&node->sweeps->ready, primary->partition->index, primary->epoch);
+    } else if (!expiry->in_admission_queue) {
+        fifo_push(&node->sweeps->to_admit, primary->partition->index, primary->epoch);
+        expiry->in_admission_queue = true;
+    }
+}
+
+static void end_sweep(struct primary *primary)
+{
+    const struct node *node = primary->node;
+    uint64_t rows_in_all = summary_of(primary)->items * node->identity.partitions;
+    primary->expiry->unpaid_at_us =
+        node->now.steady_us + PAUSE_MIN_US + rows_in_all * PAUSE_PER_ROW_US;
+    primary->expiry->paid = false;
+}
+
 static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
 {
     struct expiry_scan *scan = context;
-    struct node *node = scan->continuation.node;
     struct partition *partition = scan->partition;
     struct primary *primary = primary_of(partition, scan->epoch);
-    node->sweeps->scanning--;
+    scan->continuation.node->sweeps->flight_rows -= scan->rows;
     continuation_free(&scan->continuation);
     if (!primary)
         return;
@@ -75,40 +139,62 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         if (!expiry_check_row(primary, &rows[i]))
             primary_note_expiry(primary, row->expires_s);
     }
-    primary->expiry->scanning = false;
+    primary->expiry->stage = EXPIRY_IDLE;
     primary->expiry->position = next % SCAN_END;
-    if (!primary->expiry->position) {
-        uint64_t rows_in_all =
-            store_summary(node->store, partition->index)->items * node->identity.partitions;
-        primary->expiry->sweep_at_us =
-            node->now.steady_us + PAUSE_MIN_US + rows_in_all * PAUSE_PER_ROW_US;
-    }
-    partition_review(node, partition);
+    if (!primary->expiry->position)
+        end_sweep(primary);
+    expiry_review(primary);
 }
 
-void expiry_review(struct primary *primary)
+static void start_step(struct primary *primary, uint32_t bytes)
 {
     struct node *node = primary->node;
-    struct partition *partition = primary->partition;
-    bool due = primary->next_expiry_s <= node->now_s &&
-               node->now.steady_us >= primary->expiry->sweep_at_us &&
-               store_summary(node->store, partition->index)->expiring;
-    if (primary->expiry->scanning || primary->unreconciled || !(due || primary->expiry->position))
-        return;
-    /* Small partitions are cheap, and many may come due at once. */
-    bool small = store_summary(node->store, partition->index)->items < 64;
-    if (primary_room_for(primary, QUORUM_MAJORITY) == ROOM_BACKLOGGED ||
-        (!small && (node->sweeps->scanning >= SWEEPS_MAX ||
-                    !admission_reserve(node->admission, TASK_EXPIRY, node->now.steady_us)))) {
-        partition_review_at(node, partition, node->now.steady_us + 1);
+    struct expiry *expiry = primary->expiry;
+    if (primary_room_for(primary, QUORUM_MAJORITY) == ROOM_BACKLOGGED) {
+        expiry->stage = EXPIRY_IDLE;
+        partition_review_at(node, primary->partition, node->now.steady_us + 1);
         return;
     }
-    if (!primary->expiry->position)
+    if (!expiry->position)
         primary_forget_expiries(primary);
+    expiry->stage = EXPIRY_SCANNING;
     struct expiry_scan *scan = continuation_new(node, sizeof *scan, NULL);
-    scan->partition = partition;
+    scan->partition = primary->partition;
     scan->epoch = primary->epoch;
-    primary->expiry->scanning = true;
-    node->sweeps->scanning++;
-    context_scan(node, partition->index, primary->expiry->position, SCAN_END, false, scanned, scan);
+    scan->rows = (uint32_t)MIN(rows_of(primary) + 1, bytes / ROW_BYTES);
+    node->sweeps->flight_rows += scan->rows;
+    store_scan(node->store, &(struct store_scan){.partition = primary->partition->index,
+                                                 .from = expiry->position,
+                                                 .until = SCAN_END,
+                                                 .max_bytes = bytes,
+                                                 .done = scanned,
+                                                 .context = scan});
+}
+
+/* NULL if that epoch is over. */
+static struct primary *first_in(const struct node *node, const struct fifo *queue)
+{
+    return primary_of(&node->partitions[fifo_head(queue)->key], (uint32_t)fifo_head(queue)->value);
+}
+
+void expiry_run(struct node *node)
+{
+    struct expiry_sweeps *sweeps = node->sweeps;
+    while (sweeps->ready.count && sweeps->flight_rows < FLIGHT_MAX_ROWS) {
+        struct primary *primary = first_in(node, &sweeps->ready);
+        fifo_pop(&sweeps->ready);
+        if (primary)
+            start_step(primary, PAID_STEP_BYTES);
+    }
+    while (sweeps->to_admit.count && sweeps->flight_rows < FLIGHT_MAX_ROWS) {
+        struct primary *primary = first_in(node, &sweeps->to_admit);
+        bool waits = primary && primary->expiry->stage == EXPIRY_TO_ADMIT;
+        if (waits && !admission_reserve(node->admission, TASK_EXPIRY, node->now.steady_us))
+            return;
+        fifo_pop(&sweeps->to_admit);
+        if (primary)
+            primary->expiry->in_admission_queue = false;
+        if (waits)
+            start_step(primary, admission_step_bytes(node->admission));
+    }
 }

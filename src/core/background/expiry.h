@@ -1,4 +1,9 @@
-/* The primary's sweep for expired rows, which it replaces with tombstones through the stream. */
+/*
+ * The primary's sweep for expired rows, which it replaces with tombstones through the stream.
+ *
+ * Writes with a TTL pay for the sweeps that they make necessary, so expired rows stay a bounded
+ * share of a partition at any rate of writes. Other sweeps can wait, and ask admission control.
+ */
 #ifndef CORE_BACKGROUND_EXPIRY_H
 #define CORE_BACKGROUND_EXPIRY_H
 
@@ -10,7 +15,9 @@ void expiry_begin(struct primary *primary);
 void expiry_end(struct primary *primary);
 /* Writes a tombstone over a live row, just scanned, if it has expired. True if it did. */
 bool expiry_check_row(struct primary *primary, const struct scanned_row *scanned);
-/* Starts a sweep if a row may have expired, and the last sweep is long enough ago. */
+/* Queues the partition's next step, if a row may have expired and a sweep is due. */
 void expiry_review(struct primary *primary);
+/* Starts queued steps. */
+void expiry_run(struct node *node);
 
 #endif

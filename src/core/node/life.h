@@ -2,6 +2,7 @@
 #ifndef CORE_NODE_LIFE_H
 #define CORE_NODE_LIFE_H
 
+#include "core/background/maintenance.h"
 #include "core/node/events.h"
 
 struct node_life {
@@ -12,6 +13,7 @@ struct node_life {
     bool drained;
     struct histogram reads; /* for admission control */
     struct event_log events;
+    struct maintenance maintenance;
 };
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/background/anti_entropy.h"
 #include "core/background/eviction_ask.h"
+#include "core/background/expiry.h"
 #include "core/background/handoff.h"
 #include "core/background/refill.h"
 #include "core/coordinator/coordinator.h"
@@ -37,7 +38,6 @@
     (NODE_TICK_MS * MILLISECOND_US * 4 / 5) /* so that a punctual host never skips one */
 #define REPORT_EVERY_US (500 * MILLISECOND_US)
 #define ROUNDS_PER_TURN 4
-#define MAINTENANCE_STEPS_PER_TURN 8
 /* A stopping node stays this long after its last handover, as its successors' elector. */
 #define LINGER_US (300 * MILLISECOND_US)
 #define HANDOVER_MAX_US (5 * SECOND_US)
@@ -65,6 +65,7 @@ static void report(struct node *node)
                 (metrics.partitions_rolled_back ? FAULT_ROLLED_BACK : 0) |
                 (node->now.steady_us < node->record->runs.diverged_until_us ? FAULT_DIVERGED : 0),
         });
+    node->life->maintenance.sweeping = stored.partitions_sweeping;
     events_log(node, &node->life->events, &metrics);
     positions_save(node);
     dedup_tidy(node);
@@ -119,14 +120,6 @@ static void tick_store(struct node *node)
         node->life->report_at_us = node->now.steady_us + REPORT_EVERY_US;
         report(node);
     }
-}
-
-static void maintain_store(struct node *node)
-{
-    for (unsigned i = 0; i < MAINTENANCE_STEPS_PER_TURN && store_needs_maintenance(node->store) &&
-                         admission_reserve(node->admission, TASK_STORE, node->now.steady_us);
-         i++)
-        store_maintain(node->store, admission_step_bytes(node->admission));
 }
 
 static bool knows_every_primary(const struct node *node)
@@ -199,6 +192,7 @@ static void work(struct node *node)
         anti_entropy_run(node);
         refill_run(node);
         eviction_ask_run(node);
+        expiry_run(node);
         struct contact *contact;
         LIST_FOREACH (contact, &node->contacts, link)
             end_streams(node, contact);
@@ -215,7 +209,7 @@ bool turn_finish(struct node *node)
     if (node->now.steady_us >= node->life->tick_at_us)
         tick(node);
     if (node->store)
-        maintain_store(node);
+        maintenance_run(node, &node->life->maintenance);
     unsigned rounds = 0;
     do
         work(node);

@@ -48,6 +48,7 @@ struct primary {
     STAILQ_HEAD(, replication_entry) entries; /* not yet committed, oldest first */
     LIST_ENTRY(primary) committing;
     TAILQ_HEAD(, primary_operation) waiting;
+    uint64_t expiring_writes; /* rows with a TTL that it has written */
     uint32_t epoch, previous_epoch;
     uint32_t next_expiry_s;   /* no row expires before this */
     unsigned self;            /* slot */

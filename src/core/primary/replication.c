@@ -99,6 +99,7 @@ static void keep_row(struct primary *primary, const struct store_key *key, const
     CHECK(primary->partition->replica.promised == primary->epoch &&
           !primary->partition->replica.source);
     primary->last_row_stamp = row->stamp;
+    primary->expiring_writes += row->expires_s != 0;
     primary_note_expiry(primary, row->expires_s);
     store_put(primary->node->store, key, row);
 }

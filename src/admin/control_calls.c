@@ -60,8 +60,10 @@ static json_t *call_hold(struct control_request *call)
     call->session->holds_tombstones = true;
     const struct ring *ring = node_ring(call->node);
     uint64_t value_max_bytes = call->session->daemon->options->item_max_bytes - 1;
-    return json_pack("{sI sI sI sI}", "born", (json_int_t)node_hold_tombstones(call->node),
-                     "time_us", (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
+    uint64_t born = node_hold_tombstones(call->node);
+    return json_pack("{sI sI sI sI sI}", "born", (json_int_t)born, "wait_ms",
+                     (json_int_t)(node_hold_wait_us(call->node) / MILLISECOND_US), "time_us",
+                     (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
                      (json_int_t)ring_time_lead_s(ring), "value_max_bytes",
                      (json_int_t)value_max_bytes);
 }

@@ -21,6 +21,7 @@ void offers_open(struct offers *offers, struct channel *session, bool only_if_ab
                                           steady_seconds(),
                               .lead_s = (int64_t)field_number(hold, "lead_s"),
                               .value_max_bytes = field_number(hold, "value_max_bytes")};
+    pause_ms((unsigned)field_number(hold, "wait_ms"));
     json_decref(hold);
 }
 

@@ -222,6 +222,8 @@ static void configure(struct host *host, const struct options *options)
         .value_max_bytes = (uint32_t)options->item_max_bytes - 1,
         .admission_p99_ms = (uint32_t)options->admission_p99_ms,
         .hint_limit_bytes = options->hint_limit_mb << 20,
+        .hint_age_us = NODE_HINT_AGE_MS * MILLISECOND_US,
+        .tombstone_limit = options->tombstone_limit,
         .memory_only = options->memory_only,
         .boot_id = boot_id(),
         .volatile_record = volatile_memory_open(&host->volatile_memory,

@@ -145,6 +145,8 @@ const struct option_row option_rows[] = {
         "The longest that a write stays unsynced.", .min = 1, .max = 3600000),
     ROW("hint-limit", 0, MEGABYTES, "MEGABYTES", hint_limit_mb, "1024",
         "Room for writes kept for unreachable owners.", .min = 1, .max = MEGABYTES_MAX),
+    ROW("tombstone-limit", 0, NUMBER, "N", tombstone_limit, "1000000",
+        "Deletions that a node remembers for members that are away.", .max = UINT32_MAX),
 
     HEADING("The ring"),
     ROW("peer-listen", 0, TEXT, "HOST:PORT", peer_listen, NULL,

@@ -36,6 +36,7 @@ struct options {
     char *memory_file;
     struct text_list ext_paths;
     uint64_t memory_mb, disk_limit_mb, hint_limit_mb, flush_interval_ms, durability;
+    uint64_t tombstone_limit;
     bool memory_only, no_eviction;
 
     /* The ring. */

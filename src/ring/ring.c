@@ -282,6 +282,15 @@ bool ring_removed(const struct ring *ring, uint64_t id)
     return member && member->state == MEMBER_REMOVED;
 }
 
+unsigned ring_removed_count(const struct ring *ring)
+{
+    const struct ring_view *view = &ring->local.view;
+    unsigned count = 0;
+    for (size_t i = 0; i < view->member_count; i++)
+        count += view->members[i]->state == MEMBER_REMOVED;
+    return count;
+}
+
 bool ring_superseded(const struct ring *ring)
 {
     return ring->rejoin.superseded && !ring->links.active_count;
@@ -302,25 +311,32 @@ void ring_report(struct ring *ring, const struct ring_report *report)
         ring->membership.empty_since_us = 0;
 }
 
+void ring_report_hints(struct ring *ring, bool expects_hints, bool importing)
+{
+    ring->local.report.expects_hints = expects_hints;
+    ring->local.report.importing = importing;
+}
+
 uint32_t ring_faults(const struct ring *ring, uint64_t id)
 {
     const struct member *member = view_find(&ring->local.view, id);
     return member && member->link ? member->link->report.faults : 0;
 }
 
-uint64_t ring_hint_floor(const struct ring *ring)
+bool ring_next_report(const struct ring *ring, size_t *cursor, struct member_report *next)
 {
     const struct ring_local *local = &ring->local;
-    uint64_t floor = local->joined ? UINT64_MAX : 0;
-    for (size_t i = 0; floor && i < local->view.member_count; i++) {
-        const struct member *member = local->view.members[i];
+    while (*cursor < local->view.member_count) {
+        const struct member *member = local->view.members[(*cursor)++];
         if (!member_present(member))
             continue;
-        const struct ring_report *report =
-            member->id == local->identity.self ? &local->report : &member->link->report;
-        floor = report->hint_floor < floor ? report->hint_floor : floor;
+        *next = member->id == local->identity.self
+                    ? (struct member_report){member->id, local->report, 0}
+                    : (struct member_report){member->id, member->link->report,
+                                             member->link->report_as_of_us};
+        return true;
     }
-    return floor;
+    return false;
 }
 
 void ring_log(const struct ring *ring, enum log_level level, const char *format, ...)

@@ -57,6 +57,7 @@ uint64_t ring_version(const struct ring *ring);
 bool ring_written_off(const struct ring *ring, uint64_t id);
 /* The operator has declared this node dead, and every member refuses its links. */
 bool ring_removed(const struct ring *ring, uint64_t id);
+unsigned ring_removed_count(const struct ring *ring);
 /* This is a router that reaches no member, and another ring answers at their addresses. */
 bool ring_superseded(const struct ring *ring);
 /* Forgets a ring that is superseded, to join the one that is there now. */
@@ -65,10 +66,12 @@ void ring_start_over(struct ring *ring);
 bool ring_all_evict(const struct ring *ring);
 
 void ring_report(struct ring *ring, const struct ring_report *report);
+/* Changes those two fields of it. Every heartbeat from now on shows them. */
+void ring_report_hints(struct ring *ring, bool expects_hints, bool importing);
 /* Those in another member's latest report; 0 if there is none. */
 uint32_t ring_faults(const struct ring *ring, uint64_t id);
-/* The lowest `hint_floor` of all members, up or not; 0 while one is unknown. */
-uint64_t ring_hint_floor(const struct ring *ring);
+/* The latest report of each member, up or not. `cursor` starts at 0. False after the last. */
+bool ring_next_report(const struct ring *ring, size_t *cursor, struct member_report *next);
 
 void ring_log(const struct ring *ring, enum log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -425,6 +425,14 @@ void clients_set_and_delete_through(struct machine *machine)
     }
 }
 
+void clients_delete_some_through(struct machine *machine)
+{
+    struct key *key = machine->world->load->workload.newest;
+    for (unsigned i = 0; i < CLIENTS_MAX; i++, key = key->older)
+        if (i % 2)
+            send_when_idle(machine->world, machine, key, OP_DELETE);
+}
+
 void clients_finish(struct world *world)
 {
     struct workload *workload = &world->load->workload;

@@ -46,6 +46,7 @@ static bool report_rare(const struct coverage *coverage)
     end_row(&table);
     puts("rare paths:");
     show(&table, "removed_in_a_split", coverage->removals);
+    show(&table, "hint_cutoffs", coverage->nodes.hint_cutoffs);
     show(&table, "found_rolled_back", coverage->nodes.rollbacks);
     end_row(&table);
     return table.complete || seeds < RARE_ONE_IN;
@@ -71,7 +72,7 @@ bool coverage_report(const struct coverage *coverage)
     SHOW_METRIC(hedged_reads), SHOW_METRIC(primary_reads), SHOW_METRIC(retried_requests);
     SHOW_METRIC(elections_won), SHOW_METRIC(read_repairs), SHOW_METRIC(repaired_rows);
     SHOW_METRIC(transfer_bytes), SHOW_METRIC(expired_items), SHOW_METRIC(evicted_items);
-    SHOW_METRIC(reads_of_2_versions);
+    SHOW_METRIC(reads_of_2_versions), SHOW_METRIC(forced_collections);
     SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space);
     SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
     end_row(&table);

@@ -285,6 +285,16 @@ void damage_permit_losses(struct world *world, char *key, enum key_class class)
     }
 }
 
+/* "Past `--tombstone-limit`, it may also be lost if all those nodes are away". */
+static bool hints_cut_off(const struct world *world)
+{
+    struct node_metrics metrics = {0};
+    for (unsigned i = 0; i < world->machine_count && !metrics.hint_cutoffs; i++)
+        if (world->machines[i]->node)
+            node_metrics(world->machines[i]->node, &metrics);
+    return metrics.hint_cutoffs;
+}
+
 /* "A degraded write is lost if all the nodes that hold its hint lose their data or are removed". */
 bool damage_spares_hints(const struct world *world, enum key_class class)
 {
@@ -294,5 +304,5 @@ bool damage_spares_hints(const struct world *world, enum key_class class)
         if (policy.write_quorum == 1 ||
             defeats(&damage->losses[i], EVERY_MACHINE, policy.durability))
             return false;
-    return !damage->hints_lost;
+    return !damage->hints_lost && !hints_cut_off(world);
 }

@@ -167,8 +167,11 @@ void health_trace(const struct world *world)
 uint64_t health_owners(const struct world *world, uint32_t partition)
 {
     uint64_t ids[REPLICAS_MAX];
-    unsigned count = ring_preference(node_ring(world->machines[0]->node), partition, ids,
-                                     world->settings.replicas);
+    struct machine *const *running = world->machines;
+    while (!(*running)->node)
+        running++;
+    unsigned count =
+        ring_preference(node_ring((*running)->node), partition, ids, world->settings.replicas);
     uint64_t owners = 0;
     for (unsigned i = 0; i < world->machine_count; i++)
         if (lists(ids, count, world->machines[i]->id))

@@ -242,6 +242,8 @@ static void configure(struct machine *machine)
         .value_max_bytes = VALUE_LIMIT_BYTES,
         .admission_p99_ms = ADMISSION_P99_MS,
         .hint_limit_bytes = HINT_LIMIT_BYTES,
+        .hint_age_us = settings->hint_age_ms * MILLISECOND_US,
+        .tombstone_limit = settings->tombstone_limit,
         .memory_only = machine->memory_only,
         .boot_id = machine->boot_id,
         .volatile_record = &machine->volatile_record,
@@ -303,6 +305,8 @@ static void count_work(const struct machine *machine)
     node_metrics(machine->node, &metrics);
 #define ADD_METRIC(name, kind, help) coverage->nodes.name += metrics.name;
     NODE_METRICS(ADD_METRIC)
+    if (metrics.hint_cutoffs)
+        damage_note_lost_hints(machine->world);
     if (machine->store)
         coverage->disk_reads += store_latencies(machine->store)->disk_read.count;
 }

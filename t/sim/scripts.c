@@ -1,5 +1,7 @@
 #include "scripts.h"
 
+#include <sys/param.h>
+
 #include "clients.h"
 #include "damage.h"
 #include "faults.h"
@@ -112,6 +114,50 @@ static void down_and_reboot(struct world *world)
     await_recovery(world);
 }
 
+/* Those that the absent member owns may keep their share of the limit, and the rest nothing. */
+static const char *tombstones_piled_up(struct world *world)
+{
+    const struct settings *settings = &world->settings;
+    uint64_t share = (uint64_t)settings->tombstone_limit * settings->nodes / settings->replicas /
+                     settings->partitions;
+    for (uint32_t partition = 0; partition < settings->partitions; partition++) {
+        uint64_t kept = 0;
+        bool owner_away = false;
+        for (unsigned i = 0; i < settings->nodes; i++) {
+            const struct machine *machine = world->machines[i];
+            if (machine->store)
+                kept = MAX(kept, store_summary(machine->store, partition)->tombstones);
+            else
+                owner_away = health_owners(world, partition) & machine_bit(machine);
+        }
+        if (kept > (owner_away ? share : 0))
+            return "a partition keeps more";
+    }
+    return NULL;
+}
+
+/*
+ * One is away while the others delete, and tombstones go without it. In half of the runs another
+ * dies as it returns, so that it takes part in elections before it has been compared.
+ */
+static void long_absence(struct world *world)
+{
+    struct machine *absent = faults_victim(world);
+    world_run(world, world->settings.hint_age_ms * MILLISECOND_US + SECOND_US);
+    expect_failover(world, machine_bit(absent), KILL_FAILOVER_US);
+    await_load(world);
+    machine_kill(absent);
+    world_run(world, OUTAGE_US);
+    clients_stop(world);
+    world_await(world, tombstones_piled_up, "tombstones are within their limit");
+    world->expectation = (struct expectation){0};
+    if (world_one_in(world, 2))
+        faults_strike(another(absent), FAULT_kill, OUTAGE_US);
+    machine_start(absent);
+    clients_start(world);
+    await_recovery(world);
+}
+
 /* Three of five go for good. The others are restarted, and then told to do without them. */
 static void lost_owners(struct world *world)
 {
@@ -140,6 +186,30 @@ static void cut_link(struct world *world)
 {
     world->expectation = (struct expectation){.plain_succeed = true, .within_us = DETOUR_US};
     strike_under_load(faults_victim(world), FAULT_cut_pair, 2 * DETOUR_US);
+    await_recovery(world);
+}
+
+/*
+ * Two of five are cut off, and take degraded writes. The others then delete some of those keys,
+ * which they have never had, and have time to collect the tombstones.
+ */
+static void long_split(struct world *world)
+{
+    uint64_t age_us = world->settings.hint_age_ms * MILLISECOND_US;
+    struct machine *one = faults_victim(world), *outside;
+    uint64_t minority = machine_bit(one) | machine_bit(another(one));
+    do
+        outside = faults_victim(world);
+    while (machine_bit(outside) & minority);
+    world_run(world, age_us + SECOND_US);
+    clients_stop(world);
+    world_await(world, clients_busy, "all commands are answered");
+    world->expectation = (struct expectation){0};
+    faults_split(world, minority, age_us + 4 * OUTAGE_US);
+    world_run(world, world_span(world, OUTAGE_US));
+    clients_set_through(one);
+    world_run(world, OUTAGE_US);
+    clients_delete_some_through(outside);
     await_recovery(world);
 }
 

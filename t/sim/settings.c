@@ -112,12 +112,14 @@ static void choose_nodes(struct chooser *chooser, struct settings *settings)
         break;
     case SCENARIO_stalled_join:
     case SCENARIO_lost_owners:
+    case SCENARIO_long_split:
         SET(nodes, 5);
         break;
     case SCENARIO_cut_link:
         SET(nodes, 3, 4, 5, 5);
         break;
     case SCENARIO_wrong_remove:
+    case SCENARIO_long_absence:
         SET(nodes, 3, 5);
         break;
     default:
@@ -165,6 +167,8 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
     else
         SET(batch_us, 1, 1, 1, 1, 100, 2000);
     SET_IN_CHAOS(skew_ms, 0, 0, 0, 5, 100);
+    SET(tombstone_limit, 0, 0, 4, 1000000);
+    SET(hint_age_ms, 600, 600, 5000);
     SET(drift_ppm, 0, 100, 1000);
 }
 
@@ -211,7 +215,8 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
             SCENARIO_fill_disks, SCENARIO_stalled_join, SCENARIO_eager_clients,
             SCENARIO_lost_refusal, SCENARIO_sick_disk, SCENARIO_old_disk, SCENARIO_old_disk,
             SCENARIO_down_and_reboot, SCENARIO_lost_owners, SCENARIO_wrong_remove,
-            SCENARIO_wrong_recover, SCENARIO_odd_options);
+            SCENARIO_wrong_recover, SCENARIO_long_absence, SCENARIO_long_split,
+            SCENARIO_odd_options);
     if (settings->scenario >= SCENARIO_COUNT)
         return false;
     choose_ring(chooser, settings);

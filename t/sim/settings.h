@@ -30,7 +30,9 @@
     X(down_and_reboot) \
     X(lost_owners)     \
     X(wrong_remove)    \
-    X(wrong_recover)
+    X(wrong_recover)   \
+    X(long_absence)    \
+    X(long_split)
 
 #define SCENARIO_ENUMERATOR(name) SCENARIO_##name,
 enum scenario {
@@ -102,6 +104,7 @@ struct settings {
     unsigned early;        /* the load starts while the ring still forms */
     unsigned founder_copy; /* the founder's disk is copied while it is alone */
     unsigned tombstones;   /* the run waits until all are collected */
+    unsigned tombstone_limit, hint_age_ms;
     unsigned fault_count;
     unsigned faults[FAULT_COUNT]; /* 1 for each kind that may strike */
 };

@@ -43,6 +43,7 @@ static struct state_record sample_state(void)
     state_plan(&state, (uint64_t[]){1, 2, 3}, 3);
     state.stamp = STAMP;
     state.configuration = 4;
+    state.stale = 2;
     return state;
 }
 
@@ -71,7 +72,7 @@ static void send_request_samples(struct peer *to)
     message_send_fetch_reply(
         to, &(struct message_fetch_reply){TAG, FETCH_LOCATE, true, {2, STATUS_EXISTS, true}, ROW});
     message_send_hint(to, &(struct message_hint){ROW, TAG, 2});
-    message_send_hint_reply(to, &(struct message_hint_reply){TAG, STATUS_NO_SPACE});
+    message_send_hint_reply(to, &(struct message_hint_reply){TAG, STATUS_NO_SPACE, 3});
     message_send_intent_ask(to, &(struct message_intent_ask){INTENT, 2});
     message_send_verdict(to, PARTITION, &(struct message_verdict){TAG, 1, VERDICT_DENIED});
     message_send_release(to, PARTITION, &(struct message_release){1, TAG, 2}, true);
@@ -100,14 +101,14 @@ static void send_control_samples(struct peer *to)
 {
     const struct state_record state = sample_state();
     message_send_status(
-        to, &(struct message_status){1, 2, 3, ROOM_FULL, true, true, false, true, false});
+        to, &(struct message_status){1, 2, 3, ROOM_FULL, true, true, false, true, false, true});
     message_send_position(to, MESSAGE_POSITION, &(struct message_position){1, 2});
     message_send_position(to, MESSAGE_REMEMBERED, &(struct message_position){3, 4});
     message_send_route(to, PARTITION, STAMP, &state);
     message_send_superseded(to, PARTITION, &state);
     message_send_resign(to, PARTITION, &(struct message_resign){1, 2});
     message_send_campaign(to, PARTITION, &(struct message_campaign){1, 2, true});
-    message_send_vote(to, PARTITION, &(struct message_vote){1, 2, 3, 4, true, false, state},
+    message_send_vote(to, PARTITION, &(struct message_vote){1, 2, 3, 4, true, false, true, state},
                       &(struct intent)INTENT, 1);
     message_send_lease_ask(to, &(struct message_lease_ask){2, true});
     size_t start = message_begin_lease_grant(to, 2);
@@ -132,6 +133,7 @@ static void send_repair_samples(struct peer *to)
     message_send_tag(to, MESSAGE_FINISH, PARTITION, TAG);
     message_send_finish_reply(to, PARTITION, TAG, true);
     message_send_compare_all(to);
+    message_send_hinted(to, PARTITIONS, &(struct message_hinted){2, (const uint8_t *)"\5"});
     message_send_evict(to, PARTITION, &(struct message_evict){1, 2, 3});
     message_send_used_ask(to, PARTITION, &(struct message_used_ask){TAG, 2});
     start = message_begin_used(to, PARTITION, TAG, true);
@@ -210,6 +212,8 @@ ECHO(tag, uint64_t tag, message_decode_tag(in, &tag), message_send_tag(to, type,
 ECHO(finish_reply, uint64_t tag; bool finished,
      message_decode_finish_reply(in, &tag, &finished),
      message_send_finish_reply(to, p, tag, finished))
+ECHO(hinted, struct message_hinted m,
+     message_decode_hinted(in, PARTITIONS, &m), message_send_hinted(to, PARTITIONS, &m))
 ECHO(compare_all, (void)0, true, message_send_compare_all(to))
 ;
 // clang-format on
@@ -315,6 +319,7 @@ static const struct codec {
     [MESSAGE_FINISH] = {echo_tag, true},
     [MESSAGE_FINISH_REPLY] = {echo_finish_reply, true},
     [MESSAGE_COMPARE_ALL] = {echo_compare_all, false},
+    [MESSAGE_HINTED] = {echo_hinted, false},
     [MESSAGE_EVICT] = {echo_evict, true},
     [MESSAGE_USED_ASK] = {echo_used_ask, true},
     [MESSAGE_USED] = {echo_used, true},

@@ -134,6 +134,8 @@ void node_rig_open(struct node_rig *rig, unsigned count)
             .large_value_bytes = BUDGET_MEDIUM_MAX_BYTES,
             .value_max_bytes = 1 << 20,
             .hint_limit_bytes = 1 << 20,
+            .hint_age_us = RIG_HINT_AGE_US,
+            .tombstone_limit = 1 << 20,
             .boot_id = i + 1,
             .volatile_record = &host->volatile_record,
         };

@@ -17,6 +17,7 @@
 #include "sim/disk.h"
 
 #define RIG_HOSTS_MAX 4
+#define RIG_HINT_AGE_US SECOND_US
 
 struct rig_host {
     struct node_rig *rig;

@@ -134,13 +134,22 @@ static void another_protocol_version_is_explained(void **state)
     assert_true(rig_logged(&n[1], "peer protocol version 9 and this node version "));
 }
 
+static uint64_t lowest_hint_floor(const struct ring *ring)
+{
+    uint64_t floor = UINT64_MAX;
+    struct member_report member;
+    for (size_t cursor = 0; ring_next_report(ring, &cursor, &member);)
+        floor = member.report.hint_floor < floor ? member.report.hint_floor : floor;
+    return floor;
+}
+
 static void reports_and_settings_reach_all(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
     n[0].report.hint_floor = 70;
     n[1].report.hint_floor = 50;
     rig_run(*state, 200);
-    assert_int_equal(ring_hint_floor(n[0].ring), 50);
+    assert_int_equal(lowest_hint_floor(n[0].ring), 50);
     rig_add(*state, "n0")->config.settings = "durability=quorum";
     n[2].config.zone = "far";
     n[2].report = (struct ring_report){.hint_floor = 60, .hints = 6, .faults = FAULT_DISK_FULL};
@@ -154,15 +163,15 @@ static void reports_and_settings_reach_all(void **state)
 
     rig_crash(&n[1], false);
     rig_run(*state, 6000);
-    assert_int_equal(ring_hint_floor(n[0].ring), 50);
+    assert_int_equal(lowest_hint_floor(n[0].ring), 50);
     rig_crash(&n[0], false);
     rig_start(&n[0]);
     rig_await(*state, 3);
     rig_run(*state, 200);
-    assert_int_equal(ring_hint_floor(n[0].ring), 0);
+    assert_int_equal(lowest_hint_floor(n[0].ring), 0);
     assert_int_equal(RIG_VERDICT(*state, ring_write_off(n[0].ring, n[1].id)), RING_ACCEPTED);
     rig_await(*state, 2);
-    assert_int_equal(ring_hint_floor(n[0].ring), 60);
+    assert_int_equal(lowest_hint_floor(n[0].ring), 60);
 }
 
 static void a_router_follows_the_ring_without_joining(void **state)

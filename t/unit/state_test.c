@@ -54,6 +54,7 @@ static struct state_record random_state(uint64_t *seed)
     state.configuration = random_next(seed) >> 1;
     state.shared_born = random_next(seed) >> 16;
     state.syncs = random_below(seed, 2);
+    state.stale = (uint16_t)(random_next(seed) & state_listed(&state));
     return state;
 }
 
@@ -189,6 +190,7 @@ static void states_read_back_whole_and_never_in_part(void **unused)
         assert_int_equal(read.configuration, state.configuration);
         assert_int_equal(read.shared_born, state.shared_born);
         assert_int_equal(read.syncs, state.syncs);
+        assert_int_equal(read.stale, state.stale);
         assert_int_equal(read.flush_at_s, state.flush_at_s);
         assert_int_equal(read.phase, state.phase);
         assert_int_equal(read.owners, state.owners);

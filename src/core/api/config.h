@@ -7,6 +7,7 @@
 #include "ring/api/host.h"
 
 #define NODE_TICK_MS 25 /* a host gives its node a turn at least this often */
+#define NODE_HINT_AGE_MS 5000
 
 struct budget;
 struct store;
@@ -27,6 +28,12 @@ struct node_config {
     uint32_t value_max_bytes;
     uint32_t admission_p99_ms;
     uint64_t hint_limit_bytes;
+    /*
+     * How old a degraded write may be on arrival: its journey, and the clocks' disagreement. So
+     * tombstones stay at least this long, and a member that is silent for longer is away.
+     */
+    uint64_t hint_age_us;
+    uint64_t tombstone_limit;
     bool memory_only;
     /* Identifies this boot of the machine: on another, unsynced journal writes may be gone. */
     uint64_t boot_id;

@@ -45,6 +45,9 @@
     X(repair_bytes, METRIC_COUNTER, "Bytes sent for anti-entropy, copied rows included")          \
     X(transfer_bytes, METRIC_COUNTER, "Bytes of rows sent to or received by a new owner")         \
     X(expired_items, METRIC_COUNTER, "Items that this node, as primary, found expired")           \
+    X(forced_collections, METRIC_COUNTER,                                                         \
+      "Times that tombstones went without a member, at the limit")                                \
+    X(hint_cutoffs, METRIC_COUNTER, "Those for which it may have had the only copy of a hint")    \
     X(evicted_items, METRIC_COUNTER, "Items that this node, as primary, evicted from the ring")   \
     X(reads_of_1_version, METRIC_COUNTER, "Reads under conflicts=siblings that saw one version")  \
     X(reads_of_2_versions, METRIC_COUNTER, "Those that saw two")                                  \

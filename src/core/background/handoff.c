@@ -4,15 +4,20 @@
 
 #include "core/coordinator/coordinator.h"
 #include "core/coordinator/progress.h"
+#include "core/protocol/repair_messages.h"
 #include "core/replica/hints.h"
 #include "core/replica/partition.h"
 #include "core/shared/continuation.h"
 
 #define ROUND_PAUSE_US (250 * MILLISECOND_US)
+#define TELL_EVERY_US SECOND_US
 
 struct handoff {
     uint64_t cursor, round_at_us;
     unsigned in_flight; /* offers, and the scan that makes them */
+    /* The HINTED message that this round leads to. */
+    uint64_t tell_at_us, floor;
+    uint8_t hinted[];
 };
 
 struct handoff_offer {
@@ -24,7 +29,7 @@ struct handoff_offer {
 
 void handoff_open(struct node *node)
 {
-    node->handoff = must_calloc(1, sizeof *node->handoff);
+    node->handoff = must_calloc(1, sizeof *node->handoff + hinted_bytes(node->identity.partitions));
 }
 
 void handoff_close(struct node *node)
@@ -93,6 +98,21 @@ static void offer_hint(struct node *node, const struct scanned_row *hint)
     coordinator_submit(node, &offer->request, offered, node->now.steady_us);
 }
 
+/* A hint that cannot be delivered must not keep the tombstones of other partitions. */
+static void end_round(struct node *node)
+{
+    struct handoff *handoff = node->handoff;
+    handoff->round_at_us = node->now.steady_us + ROUND_PAUSE_US;
+    if (hints_held(node) || node->now.steady_us < handoff->tell_at_us)
+        return;
+    handoff->tell_at_us = node->now.steady_us + TELL_EVERY_US;
+    const struct message_hinted message = {handoff->floor, handoff->hinted};
+    message_send_hinted(node->self.peer, node->identity.partitions, &message);
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        message_send_hinted(contact->peer, node->identity.partitions, &message);
+}
+
 static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
 {
     struct node *node = context;
@@ -100,6 +120,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t index = hash_partition(rows[i].hash, node->identity.partitions);
+        setbit(handoff->hinted, index);
         if (contact_up(node->partitions[index].route.primary)) {
             offer_hint(node, &rows[i]);
             bytes += rows[i].row.value_size;
@@ -110,7 +131,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     handoff->in_flight--;
     handoff->cursor = next % SCAN_END;
     if (!handoff->cursor)
-        handoff->round_at_us = node->now.steady_us + ROUND_PAUSE_US;
+        end_round(node);
 }
 
 void handoff_run(struct node *node)
@@ -119,6 +140,10 @@ void handoff_run(struct node *node)
     if (handoff->in_flight || node->self.stopping || node->now.steady_us < handoff->round_at_us ||
         !hints_count(node) || !admission_reserve(node->admission, TASK_HINTS, node->now.steady_us))
         return;
+    if (!handoff->cursor) {
+        handoff->floor = hints_oldest_taken(node);
+        memset(handoff->hinted, 0, hinted_bytes(node->identity.partitions));
+    }
     handoff->in_flight++;
     context_scan(node, node->identity.partitions, handoff->cursor, SCAN_END, true, scanned, node);
 }

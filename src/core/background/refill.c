@@ -10,9 +10,19 @@
 #include "core/replica/replica.h"
 #include "core/shared/continuation.h"
 
+struct refill {
+    uint32_t deferred_copies; /* rows that wait for the disk or their value */
+    /*
+     * The tombstone floor when the first one since the last FINISH began to wait. If that has
+     * risen, a copy may have put back a deleted row, or a copied tombstone been ignored.
+     */
+    bool has_deferred;
+    uint64_t floor;
+};
+
 struct refills {
-    struct fifo taken;          /* COPIES to be answered: size:32 | partition:32, and the tag */
-    uint32_t deferred_copies[]; /* for each partition: rows that wait for the disk */
+    struct fifo taken; /* COPIES to be answered: size:32 | partition:32, and the tag */
+    struct refill partitions[];
 };
 
 struct refill_listing {
@@ -24,9 +34,8 @@ struct refill_listing {
 
 void refill_open(struct node *node)
 {
-    node->refills =
-        must_calloc(1, sizeof *node->refills +
-                           node->identity.partitions * sizeof node->refills->deferred_copies[0]);
+    node->refills = must_calloc(1, sizeof *node->refills + node->identity.partitions *
+                                                               sizeof node->refills->partitions[0]);
 }
 
 void refill_close(struct node *node)
@@ -95,7 +104,7 @@ bool refill_on_list(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-bool refill_on_copy(struct node *node, const struct delivery *delivery)
+static bool take_copy(struct node *node, const struct delivery *delivery, uint32_t *deferred)
 {
     struct partition *partition = delivery->partition;
     struct row row, own;
@@ -103,7 +112,6 @@ bool refill_on_copy(struct node *node, const struct delivery *delivery)
         return false;
     if (!from_source(delivery) || stamp_epoch(row.stamp) > partition->replica.promised)
         return true;
-    uint32_t *deferred = &node->refills->deferred_copies[partition->index];
     if (delivery->transfer && !delivery->transfer->accepted && !partition->replica.voter)
         node->counters.transfer_bytes += delivery->transfer->size;
     if (delivery_awaits_value(node, delivery, BUDGET_REPLICATED, deferred))
@@ -116,6 +124,17 @@ bool refill_on_copy(struct node *node, const struct delivery *delivery)
     else if (row.stamp > own.stamp && state_keeps(&partition->replica.accepted, &row))
         store_put(node->store, &delivery->key, &row);
     return true;
+}
+
+bool refill_on_copy(struct node *node, const struct delivery *delivery)
+{
+    struct refill *refill = &node->refills->partitions[delivery->partition->index];
+    bool valid = take_copy(node, delivery, &refill->deferred_copies);
+    if (refill->deferred_copies && !refill->has_deferred) {
+        refill->has_deferred = true;
+        refill->floor = delivery->partition->replica.accepted.tombstones;
+    }
+    return valid;
 }
 
 /* Each row is taken as a COPY of its own, which can wait for the disk by itself. */
@@ -159,7 +178,8 @@ void refill_run(struct node *node)
 {
     /* The large values of a batch come apart from it, and later. */
     while (node->refills->taken.count &&
-           !node->refills->deferred_copies[(uint32_t)fifo_head(&node->refills->taken)->key] &&
+           !node->refills->partitions[(uint32_t)fifo_head(&node->refills->taken)->key]
+                .deferred_copies &&
            admission_reserve(node->admission, TASK_TRANSFER, node->now.steady_us)) {
         struct fifo_entry taken = fifo_pop(&node->refills->taken);
         const struct partition *partition = &node->partitions[(uint32_t)taken.key];
@@ -179,7 +199,11 @@ bool refill_on_finish(struct node *node, const struct delivery *delivery)
     if (!from_source(delivery))
         return true;
     uint32_t index = delivery->partition->index;
-    bool finished = !node->refills->deferred_copies[index];
+    struct refill *refill = &node->refills->partitions[index];
+    bool finished = !refill->deferred_copies &&
+                    (!refill->has_deferred ||
+                     refill->floor == delivery->partition->replica.accepted.tombstones);
+    refill->has_deferred &= refill->deferred_copies > 0;
     if (finished)
         replica_set_up_to_date(node, delivery->partition);
     message_send_finish_reply(acks_after_journal(node, delivery->from, true), index, tag, finished);

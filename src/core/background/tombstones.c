@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/primary/owners.h"
+#include "core/replica/hint_watch.h"
 #include "ring/ring.h"
 
 /* The tombstones that are to go next. */
@@ -10,6 +11,7 @@ struct tombstone_collection {
     uint64_t stamp;  /* those below this; 0 if none are chosen */
     uint64_t born;   /* none of them was born later */
     uint64_t offset; /* all were streamed by then */
+    uint64_t chosen_us;
 };
 
 void tombstones_begin(struct primary *primary)
@@ -27,25 +29,66 @@ void tombstones_cancel(struct primary *primary)
     primary->collection->stamp = 0;
 }
 
-void tombstones_review(struct primary *primary)
+static uint64_t tombstones_of(const struct primary *primary)
+{
+    return store_summary(primary->node->store, primary->partition->index)->tombstones;
+}
+
+/* Each of the partitions that a member owns on average has an equal share of the limit. */
+static bool over_limit(const struct primary *primary)
+{
+    const struct node *node = primary->node;
+    uint64_t members = ring_member_count(node->ring);
+    uint64_t copies = node->identity.partitions * MIN(node->identity.replicas, members);
+    return tombstones_of(primary) * copies > node->config->tombstone_limit * members;
+}
+
+/* Those that are left must be a majority, so that every election finds one of them. */
+static bool may_go_without(const struct primary *primary, unsigned lagging)
+{
+    const struct node *node = primary->node;
+    const struct state_record *state = &primary->partition->replica.accepted;
+    return over_limit(primary) && state->phase != PHASE_JOINT &&
+           node->now.steady_us - primary->collection->chosen_us >= node->config->hint_age_us &&
+           !(lagging & (1u << primary->self)) && voters_agree(state_voters(state), ~lagging);
+}
+
+/* False if the chosen tombstones must stay for now. */
+static bool raise_floor(struct primary *primary, struct state_record *state)
 {
     struct node *node = primary->node;
-    struct partition *partition = primary->partition;
-    struct state_record state = partition->replica.accepted;
-    if (!primary->collection->stamp) {
-        if (primary->last_row_stamp >= state.tombstones &&
-            store_summary(node->store, partition->index)->tombstones) {
-            primary->collection->stamp = primary->last_stamp + 1;
-            primary->collection->born = primary_born(primary);
-            primary->collection->offset = primary->last_offset;
-        }
-        return;
+    struct tombstone_collection *collection = primary->collection;
+    unsigned lagging =
+        state_listed(state) & ~primary_durably_up_to_date(primary, collection->offset);
+    enum hints_left hints = hint_watch_left(node, primary->partition->index, collection->born);
+    if (hints == HINTS_LEFT_COMING)
+        return false;
+    if (lagging || hints == HINTS_LEFT_AWAY) {
+        if (!may_go_without(primary, lagging))
+            return false;
+        node->counters.forced_collections++;
+        node->counters.hint_cutoffs += hints == HINTS_LEFT_AWAY;
+    } else if (state->phase != PHASE_STABLE) {
+        return false;
     }
-    if (state.phase != PHASE_STABLE || ring_hint_floor(node->ring) <= primary->collection->born ||
-        (state.owners & ~primary_durably_up_to_date(primary, primary->collection->offset)))
-        return;
-    state.tombstones = primary->collection->stamp;
-    state.born_floor = MAX(state.born_floor, primary->collection->born + 1);
-    primary->collection->stamp = 0;
-    owners_propose(primary, &state, false);
+    state->tombstones = collection->stamp;
+    state->born_floor = MAX(state->born_floor, collection->born + 1);
+    state->stale = (uint16_t)lagging;
+    collection->stamp = 0;
+    return true;
+}
+
+void tombstones_review(struct primary *primary)
+{
+    struct tombstone_collection *collection = primary->collection;
+    struct state_record state = primary->partition->replica.accepted;
+    unsigned compared = state.stale & primary_durably_up_to_date(primary, primary->state_offset);
+    state.stale &= ~compared;
+    if ((collection->stamp && raise_floor(primary, &state)) || compared)
+        owners_propose(primary, &state, false);
+    if (!collection->stamp && primary->last_row_stamp >= state.tombstones && tombstones_of(primary))
+        *collection = (struct tombstone_collection){.stamp = primary->last_stamp + 1,
+                                                    .born = primary_born(primary),
+                                                    .offset = primary->last_offset,
+                                                    .chosen_us = primary->node->now.steady_us};
 }

@@ -3,6 +3,10 @@
  *
  * A tombstone goes once every owner has it on disk, or an owner that missed the delete would bring
  * the item back; and once no node has a hint that it must beat, or that hint would.
+ *
+ * Past the limit they go without those who are away. The record then lists the owners that were
+ * left out as stale, until they have been compared (see state_trusts), and its floor on births
+ * shuts out the hints that were not waited for.
  */
 #ifndef CORE_BACKGROUND_TOMBSTONES_H
 #define CORE_BACKGROUND_TOMBSTONES_H

@@ -125,7 +125,8 @@ void degraded_start(struct node *node, struct request *request)
     request->degraded = true;
     pipelining_pass(node, request);
     progress->degraded = must_calloc(1, sizeof *progress->degraded);
-    *progress->degraded = (struct degraded){node->now.steady_us, needed, .asked = count};
+    *progress->degraded =
+        (struct degraded){.started_us = node->now.steady_us, .needed = needed, .asked = count};
 
     struct store_key key = request_key(request);
     struct message_fetch fetch = {
@@ -200,6 +201,15 @@ void degraded_take_fetched(struct node *node, const struct message_fetch_reply *
         conclude_read(node, request);
 }
 
+static void conclude_write(struct node *node, struct request *request)
+{
+    struct degraded *degraded = progress_of(request)->degraded;
+    if (node->now.steady_us < degraded->acknowledge_at_us)
+        return;
+    node->counters.degraded_writes++;
+    request_finish(node, request, &degraded->result);
+}
+
 bool degraded_on_hint_reply(struct node *node, const struct delivery *delivery)
 {
     struct message_hint_reply reply;
@@ -209,14 +219,16 @@ bool degraded_on_hint_reply(struct node *node, const struct delivery *delivery)
     if (!request)
         return true;
     struct degraded *degraded = progress_of(request)->degraded;
+    if (degraded->stored == degraded->needed)
+        return true;
     degraded->answered++;
     degraded->stored += reply.status == STATUS_OK;
-    if (degraded->stored == degraded->needed) {
-        node->counters.degraded_writes++;
-        request_finish(node, request, &degraded->result);
-    } else if (degraded->answered == degraded->asked) {
+    uint64_t wait_us = MIN(reply.wait_us, HINT_LEASE_HONOURED_US);
+    degraded->acknowledge_at_us = MAX(degraded->acknowledge_at_us, node->now.steady_us + wait_us);
+    if (degraded->stored == degraded->needed)
+        conclude_write(node, request);
+    else if (degraded->answered == degraded->asked)
         request_fail(node, request, degraded->stored ? STATUS_IN_DOUBT : reply.status);
-    }
     return true;
 }
 
@@ -226,7 +238,9 @@ void degraded_review(struct node *node, struct request *request)
     uint64_t waited_us = node->now.steady_us - degraded->started_us;
     bool late = waited_us > DEGRADED_TIMEOUT_US;
     if (progress_of(request)->class != CLASS_READ) {
-        if (late)
+        if (degraded->stored == degraded->needed)
+            conclude_write(node, request);
+        else if (late)
             request_fail(node, request, STATUS_IN_DOUBT);
     } else if (late || (waited_us > STRAGGLER_US && read_decided(degraded))) {
         conclude_read(node, request);

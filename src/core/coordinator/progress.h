@@ -31,7 +31,7 @@ enum intent_state {
 
 /* Of a DEGRADED request. */
 struct degraded {
-    uint64_t started_us;
+    uint64_t started_us, acknowledge_at_us;
     unsigned needed, asked, answered, stored;
     bool owner_answered;
     struct buffer best; /* an encoded row, or empty */

@@ -41,7 +41,7 @@ struct campaign {
     struct campaign_vote {
         struct contact *voter;
         uint32_t session;
-        bool filled;
+        bool filled, lost_rows;
     } granted[STATE_SLOTS];
 };
 
@@ -264,14 +264,16 @@ bool election_on_campaign(struct node *node, const struct delivery *delivery)
         promise(node, partition, candidate, campaign.epoch);
 
     uint64_t now_us = node->now.steady_us;
-    struct message_vote vote = {.round = campaign.round,
-                                .promised = replica->promised,
-                                .wait_us =
-                                    (uint32_t)(MAX(replica->supported_until_us, now_us) - now_us),
-                                .intents_version = replica->intents.version,
-                                .granted = granted,
-                                .filled = replica_filled(partition),
-                                .state = replica->accepted};
+    struct message_vote vote = {
+        .round = campaign.round,
+        .promised = replica->promised,
+        .wait_us = (uint32_t)(MAX(replica->supported_until_us, now_us) - now_us),
+        .intents_version = replica->intents.version,
+        .granted = granted,
+        .filled = replica_filled(partition),
+        .lost_rows = replica_rolled_back(partition) ||
+                     (node->config->memory_only && !replica_filled(partition)),
+        .state = replica->accepted};
     message_send_vote(promises ? acks_after_journal(node, candidate, true) : candidate->peer,
                       partition->index, &vote, replica->intents.items, replica->intents.count);
     return true;
@@ -283,11 +285,13 @@ static void count_votes(struct node *node, struct partition *partition)
     struct campaign *campaign = election_of(node, partition)->campaign;
     struct state_record state = campaign->state;
     unsigned voters = voters_all(election_remaining_voters(node, &state)), granted = 0, filled = 0;
+    unsigned lost_rows = 0;
     for (unsigned i = 0; i < campaign->count; i++) {
         const struct campaign_vote *vote = &campaign->granted[i];
         unsigned bit = (1u << state_slot(&state, vote->voter->id)) & voters;
         granted |= vote->voter->session == vote->session ? bit : 0;
         filled |= vote->filled ? bit : 0;
+        lost_rows |= vote->lost_rows ? bit : 0;
     }
     bool won = voters ? (granted & (1u << state_slot(&state, node->identity.self))) &&
                             election_elects(node, &state, granted, filled)
@@ -309,6 +313,9 @@ static void count_votes(struct node *node, struct partition *partition)
         election_abandon(node, partition);
         *election_of(node, partition) = (struct election){0};
         election_forget_the_gone(node, &state, granted);
+        /* A majority has lost its rows, and stale ones are the best that is left. */
+        if (!(granted & ~state.stale & ~lost_rows))
+            state.stale = 0;
         primary_begin(node, partition, &state, &result);
     } else if (campaign->answered == campaign->awaited) {
         /* An answer may have shown voters that were not asked. */
@@ -334,8 +341,8 @@ void election_take_vote(struct node *node, const struct delivery *delivery,
         campaign->learned = true;
     }
     if (vote->granted && campaign->count < STATE_SLOTS) {
-        campaign->granted[campaign->count++] =
-            (struct campaign_vote){delivery->from, delivery->from->session, vote->filled};
+        campaign->granted[campaign->count++] = (struct campaign_vote){
+            delivery->from, delivery->from->session, vote->filled, vote->lost_rows};
         campaign->commit_at_us = MAX(campaign->commit_at_us, node->now.steady_us + vote->wait_us);
     }
     bool later_intents = vote->state.stamp != campaign->intents_stamp

@@ -18,6 +18,7 @@
 #include "core/protocol/message.h"
 #include "core/protocol/request_messages.h"
 #include "core/replica/acks.h"
+#include "core/replica/hint_watch.h"
 #include "core/replica/hints.h"
 #include "core/replica/intents.h"
 #include "core/replica/lookup.h"
@@ -52,7 +53,7 @@ static bool on_fetch_reply(struct node *node, const struct delivery *delivery)
     } else if (reply.purpose == FETCH_LOCATE) {
         locate_take_fetched(node, delivery->from, &reply);
     } else {
-        struct partition *deposed = operation_take_fetched(node, &reply);
+        struct partition *deposed = operation_take_fetched(node, delivery->from, &reply);
         if (deposed)
             election_hand_over(node, deposed);
     }
@@ -106,6 +107,7 @@ static const struct message_handler {
     HANDLER(FINISH) = {refill_on_finish, OF_PARTITION},
     HANDLER(FINISH_REPLY) = {anti_entropy_on_finish_reply, OF_PARTITION},
     HANDLER(COMPARE_ALL) = {anti_entropy_on_compare_all, 0},
+    HANDLER(HINTED) = {hint_watch_on_hinted, 0},
     HANDLER(EVICT) = {eviction_on_evict, OF_PARTITION},
     HANDLER(USED_ASK) = {eviction_on_used_ask, OF_PARTITION},
     HANDLER(USED) = {eviction_on_used, OF_PARTITION},

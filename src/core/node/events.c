@@ -21,6 +21,8 @@ static const struct event_kind {
     {COUNTER(evicted_items), LOG_LEVEL_INFO, true, "evicted", "items"},
     {COUNTER(degraded_writes), LOG_LEVEL_WARNING, true, "took", "writes without a majority"},
     {COUNTER(hints_delivered), LOG_LEVEL_INFO, true, "handed off", "hints"},
+    {COUNTER(forced_collections), LOG_LEVEL_WARNING, true,
+     "reached --tombstone-limit, and collected", "times without a member"},
     {COUNTER(quorum_errors), LOG_LEVEL_WARNING, true, "refused", "requests for want of a quorum"},
 };
 

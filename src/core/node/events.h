@@ -4,7 +4,7 @@
 
 #include "core/shared/context.h"
 
-#define EVENT_KINDS 8
+#define EVENT_KINDS 9
 
 /* For each kind: its counter when it was last logged, and when it may be again. */
 struct event_log {

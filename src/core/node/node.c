@@ -33,6 +33,7 @@
 #include "core/protocol/state_record.h"
 #include "core/replica/dedup.h"
 #include "core/replica/disk_watch.h"
+#include "core/replica/hint_watch.h"
 #include "core/replica/hints.h"
 #include "core/replica/node_record.h"
 #include "core/replica/partition.h"
@@ -99,6 +100,7 @@ static void on_joined(void *context)
     contacts_join(node);
     partitions_open(node);
     hints_open(node);
+    hint_watch_open(node);
     elections_open(node);
     degraded_open(node);
     refill_open(node);
@@ -107,9 +109,12 @@ static void on_joined(void *context)
 
     if (!node->config->ring.router)
         node->store = node->host.open_store(node->host.context, &node->identity);
+    bool restarted = node->store && store_get_state(node->store, node->identity.partitions).left;
     if (node->store)
         load_replicas(node);
     timekeeping_read(node);
+    if (restarted)
+        hint_watch_note_loss(node);
     for (uint32_t i = 0; i < node->identity.partitions; i++)
         route_know(node, &node->partitions[i], &node->partitions[i].replica.accepted);
     status_update(node, true);
@@ -125,6 +130,7 @@ static void close_joined_parts(struct node *node)
     refill_close(node);
     degraded_close(node);
     elections_close(node);
+    hint_watch_close(node);
     hints_close(node);
     partitions_close(node);
 }
@@ -388,6 +394,11 @@ uint64_t node_hold_tombstones(struct node *node)
         hints_hold(node);
     ring_birth_seen(node->ring, node->now_born);
     return node->now_born;
+}
+
+uint32_t node_hold_wait_us(const struct node *node)
+{
+    return node->partitions ? hints_lease_left_us(node) : 0;
 }
 
 void node_release_tombstones(struct node *node)

@@ -86,6 +86,8 @@ void node_repair(struct node *node);
  * returned birth time loses to all later writes and deletes. Holds nest.
  */
 uint64_t node_hold_tombstones(struct node *node);
+/* How much longer it takes until the other members are sure to heed a hold. */
+uint32_t node_hold_wait_us(const struct node *node);
 void node_release_tombstones(struct node *node);
 
 #endif

@@ -25,6 +25,7 @@
 #include "core/replica/acks.h"
 #include "core/replica/dedup.h"
 #include "core/replica/disk_watch.h"
+#include "core/replica/hint_watch.h"
 #include "core/replica/hints.h"
 #include "core/replica/node_record.h"
 #include "core/replica/partition.h"
@@ -53,6 +54,8 @@ static void report(struct node *node)
         &(struct ring_report){
             .hint_floor = hints_floor(node),
             .hints = hints_count(node),
+            .expects_hints = hints_expected(node),
+            .importing = hints_held(node),
             .partitions_owned = (uint32_t)metrics.partitions_owned,
             .partitions_led = (uint32_t)metrics.partitions_led,
             .partitions_unsettled = MAX(metrics.partitions_behind, metrics.partitions_moving),
@@ -116,6 +119,8 @@ static void tick_store(struct node *node)
     disk_watch_tick(node);
     lease_tick(node);
     eviction_ask_tick(node);
+    hints_tick(node);
+    hint_watch_tick(node);
     if (node->now.steady_us >= node->life->report_at_us) {
         node->life->report_at_us = node->now.steady_us + REPORT_EVERY_US;
         report(node);

@@ -5,12 +5,12 @@
 #include "core/primary/grants.h"
 #include "core/primary/replication.h"
 #include "core/primary/stream_flow.h"
+#include "core/replica/hint_watch.h"
 #include "core/replica/hints.h"
 #include "core/replica/intents.h"
 #include "core/replica/route.h"
 #include "core/shared/flow.h"
 #include "model/versions.h"
-#include "ring/ring.h"
 
 /* Lets one state record cover a run of offers, without trusting the clock further. */
 #define CEILING_HEADROOM (60 * SECOND_US / BORN_TICK_US)
@@ -136,12 +136,6 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     return STEP_DONE;
 }
 
-/* A degraded or imported write may be on its way, and must find that a delete came after it. */
-static bool miss_needs_tombstone(const struct primary *primary)
-{
-    return ring_member_count(primary->node->ring) > 1 || hints_outstanding(primary->node);
-}
-
 static enum execute_step run_command(struct primary *primary, const struct proposal *proposal,
                                      enum command_class class, const struct row *current,
                                      const struct store_use *use)
@@ -172,7 +166,8 @@ static enum execute_step run_command(struct primary *primary, const struct propo
         result.idle_s = use->idle_s;
         result.fetched = use->fetched;
     }
-    if (!evaluation.writes && class == CLASS_DELETE && miss_needs_tombstone(primary)) {
+    /* A degraded or imported write may be on its way, and must find that a delete came after it. */
+    if (!evaluation.writes && class == CLASS_DELETE && !hint_watch_clear(node)) {
         evaluation.writes = true;
         evaluation.row = tombstone_of(&proposal->key, evaluation.stamp, evaluation.born);
     }

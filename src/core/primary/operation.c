@@ -356,7 +356,8 @@ void operation_abandon(struct primary *primary, bool tell)
     }
 }
 
-struct partition *operation_take_fetched(struct node *node, const struct message_fetch_reply *reply)
+struct partition *operation_take_fetched(struct node *node, const struct contact *from,
+                                         const struct message_fetch_reply *reply)
 {
     struct primary_operation *operation;
     LIST_FOREACH (operation, &node->operations->buckets[reply->tag % OPERATION_BUCKETS], in_bucket)
@@ -366,7 +367,7 @@ struct partition *operation_take_fetched(struct node *node, const struct message
         return NULL;
     if (stamp_epoch(MAX(reply->row.stamp, reply->seen.stamp)) > operation->primary->epoch)
         return operation->primary->partition;
-    recovery_note(&operation->recovery, reply);
+    recovery_note(operation->primary, &operation->recovery, from, reply);
     if (--operation->awaited == 0) {
         operation->recovery.fetched = true;
         resume(operation);

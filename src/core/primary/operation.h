@@ -31,7 +31,7 @@ void operation_abandon(struct primary *primary, bool tell);
  * Takes an elector's answer. Returns the partition if that shows its primary to be deposed, or
  * NULL.
  */
-struct partition *operation_take_fetched(struct node *node,
+struct partition *operation_take_fetched(struct node *node, const struct contact *from,
                                          const struct message_fetch_reply *reply);
 
 #endif

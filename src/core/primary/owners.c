@@ -67,6 +67,7 @@ bool owners_move(struct primary *primary)
                mask_majority(state.future,
                              primary_durably_up_to_date(primary, primary->state_offset))) {
         state_conclude(&state, state.future);
+        state.stale &= ~primary_durably_up_to_date(primary, primary->state_offset);
     } else {
         return false;
     }

@@ -70,10 +70,13 @@ static struct fetched_row *keep_row(const struct row *row)
     return kept;
 }
 
-void recovery_note(struct recovery *recovery, const struct message_fetch_reply *reply)
+void recovery_note(const struct primary *primary, struct recovery *recovery,
+                   const struct contact *from, const struct message_fetch_reply *reply)
 {
+    const struct state_record *state = &primary->partition->replica.accepted;
     recovery->lowest = MIN(recovery->lowest, reply->row.stamp);
-    if (reply->row.stamp > recovery->highest) {
+    if (reply->row.stamp > recovery->highest &&
+        state_trusts(state, state_slot(state, from->id), reply->row.stamp)) {
         recovery->highest = reply->row.stamp;
         recovery_release(recovery);
         recovery->best = keep_row(&reply->row);
@@ -91,7 +94,11 @@ void recovery_reconcile(struct primary *primary, const struct proposal *proposal
                   (recovery->lowest != own->stamp || recovery->highest != own->stamp);
     if (!differ && own->stamp >= recovery->rewrite_below)
         return;
-    struct row best = differ && recovery->highest > own->stamp ? recovery->best->row : *own;
+    struct row best = *own;
+    if (differ && !state_trusts(state, primary->self, own->stamp))
+        best.stamp = 0;
+    if (differ && recovery->highest > best.stamp)
+        best = recovery->best->row;
     bool kept = best.stamp && state_keeps(state, &best);
     primary->node->counters.repaired_rows += !proposal->reply_to.contact && !primary->eviction;
     replicate_rewrite(primary, &proposal->key, kept ? &best : NULL,

@@ -18,7 +18,7 @@ struct fetched_row {
 struct recovery {
     uint64_t rewrite_below;   /* a row with a lower stamp is written again, whatever they say */
     bool fetched;             /* all have answered */
-    uint64_t lowest, highest; /* of their stamps */
+    uint64_t lowest, highest; /* of their stamps; the highest of those that count */
     struct fetched_row *best; /* the row with the highest */
     struct dedup_answer seen;
 };
@@ -38,7 +38,8 @@ bool recovery_electors_answer(const struct primary *primary);
 void recovery_ask(const struct primary *primary, const struct proposal *proposal,
                   struct recovery *recovery, uint64_t tag);
 void recovery_release(struct recovery *recovery);
-void recovery_note(struct recovery *recovery, const struct message_fetch_reply *reply);
+void recovery_note(const struct primary *primary, struct recovery *recovery,
+                   const struct contact *from, const struct message_fetch_reply *reply);
 /* Writes the electors' best row again if they differ, or if it is below `rewrite_below`. */
 void recovery_reconcile(struct primary *primary, const struct proposal *proposal,
                         const struct recovery *recovery, const struct row *own);

@@ -9,6 +9,7 @@ enum {
     STATUS_FLAG_MEMORY_ONLY = 1 << 2,
     STATUS_FLAG_SHOWS_ORPHANS = 1 << 3,
     STATUS_FLAG_LARGE_BACKLOGGED = 1 << 4,
+    STATUS_FLAG_SINGLE_HINTS = 1 << 5,
 };
 
 void message_send_status(struct peer *to, const struct message_status *status)
@@ -20,7 +21,8 @@ void message_send_status(struct peer *to, const struct message_status *status)
                                 (status->stalled ? STATUS_FLAG_STALLED : 0) |
                                 (status->memory_only ? STATUS_FLAG_MEMORY_ONLY : 0) |
                                 (status->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0) |
-                                (status->large_backlogged ? STATUS_FLAG_LARGE_BACKLOGGED : 0));
+                                (status->large_backlogged ? STATUS_FLAG_LARGE_BACKLOGGED : 0) |
+                                (status->single_hints ? STATUS_FLAG_SINGLE_HINTS : 0));
     buffer_put_u64(&to->out, status->leased_keys);
     buffer_put_u32(&to->out, status->window_bytes);
     peer_end(to, start);
@@ -36,6 +38,7 @@ bool message_decode_status(struct reader *in, struct message_status *status)
     status->memory_only = flags & STATUS_FLAG_MEMORY_ONLY;
     status->shows_orphans = flags & STATUS_FLAG_SHOWS_ORPHANS;
     status->large_backlogged = flags & STATUS_FLAG_LARGE_BACKLOGGED;
+    status->single_hints = flags & STATUS_FLAG_SINGLE_HINTS;
     status->leased_keys = reader_u64(in);
     status->window_bytes = reader_u32(in);
     return !in->failed && status->room <= ROOM_NONE;
@@ -123,6 +126,7 @@ void message_send_vote(struct peer *to, uint32_t partition, const struct message
     buffer_put_u32(&to->out, vote->round);
     buffer_put_u8(&to->out, vote->granted);
     buffer_put_u8(&to->out, vote->filled);
+    buffer_put_u8(&to->out, vote->lost_rows);
     buffer_put_u32(&to->out, vote->promised);
     buffer_put_u32(&to->out, vote->wait_us);
     state_encode(&to->out, &vote->state);
@@ -136,6 +140,7 @@ bool message_decode_vote(struct reader *in, struct message_vote *vote, struct re
     vote->round = reader_u32(in);
     vote->granted = reader_u8(in);
     vote->filled = reader_u8(in);
+    vote->lost_rows = reader_u8(in);
     vote->promised = reader_u32(in);
     vote->wait_us = reader_u32(in);
     state_decode(in, &vote->state);

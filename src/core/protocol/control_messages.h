@@ -12,7 +12,7 @@ struct message_status {
     uint64_t incarnation, leased_keys;
     uint32_t window_bytes;
     uint8_t room;
-    bool large_backlogged, stopping, stalled, memory_only, shows_orphans;
+    bool large_backlogged, stopping, stalled, memory_only, shows_orphans, single_hints;
 };
 
 #define RUN_MAX (UINT64_MAX >> 1)
@@ -36,12 +36,13 @@ struct message_campaign {
     bool prepare; /* a vote is a promise; otherwise this is a pre-vote, which binds nobody */
 };
 
-/* p round:4 granted:1 filled:1 promised:4 wait_us:4 state intents_version:4 intents */
+/* p round:4 granted:1 filled:1 lost_rows:1 promised:4 wait_us:4 state intents_version:4 intents */
 struct message_vote {
     uint32_t round, promised;
     uint32_t wait_us; /* leases that rest on this voter may last so much longer */
     uint32_t intents_version;
     bool granted, filled;
+    bool lost_rows; /* also some that it had synced */
     struct state_record state;
 };
 

@@ -246,3 +246,18 @@ struct used_item message_decode_used_item(struct reader *items)
     item.uses = reader_u8(items);
     return item;
 }
+
+void message_send_hinted(struct peer *to, uint32_t partitions, const struct message_hinted *hinted)
+{
+    size_t start = peer_begin(to, MESSAGE_HINTED);
+    buffer_put_u64(&to->out, hinted->floor);
+    buffer_put(&to->out, hinted->partitions, hinted_bytes(partitions));
+    peer_end_lazily(to, start);
+}
+
+bool message_decode_hinted(struct reader *in, uint32_t partitions, struct message_hinted *hinted)
+{
+    hinted->floor = reader_u64(in);
+    hinted->partitions = reader_bytes(in, hinted_bytes(partitions));
+    return !in->failed;
+}

@@ -77,6 +77,20 @@ struct used_item {
     uint8_t uses;
 };
 
+/*
+ * floor:8, then a bit for each partition: where that is clear, the sender has no hint born before
+ * the floor, and will take none.
+ */
+struct message_hinted {
+    uint64_t floor;
+    const uint8_t *partitions;
+};
+
+static inline size_t hinted_bytes(uint32_t partitions)
+{
+    return (partitions + 7) / 8;
+}
+
 /* key: the sender is catching up, and wants this row first. */
 void message_send_read_repair(struct peer *to, struct message_key key);
 bool message_decode_read_repair(struct reader *in, struct message_key *key);
@@ -119,5 +133,7 @@ bool message_decode_used(struct reader *in, struct message_used *used);
 void message_add_used_item(struct peer *to, struct used_item item);
 /* message_decode_used has seen that the items are whole. */
 struct used_item message_decode_used_item(struct reader *items);
+void message_send_hinted(struct peer *to, uint32_t partitions, const struct message_hinted *hinted);
+bool message_decode_hinted(struct reader *in, uint32_t partitions, struct message_hinted *hinted);
 
 #endif

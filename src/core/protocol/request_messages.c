@@ -192,6 +192,7 @@ void message_send_hint_reply(struct peer *to, const struct message_hint_reply *r
     size_t start = peer_begin(to, MESSAGE_HINT_REPLY);
     buffer_put_u64(&to->out, reply->tag);
     buffer_put_u8(&to->out, reply->status);
+    buffer_put_u32(&to->out, reply->wait_us);
     peer_end(to, start);
 }
 
@@ -199,6 +200,7 @@ bool message_decode_hint_reply(struct reader *in, struct message_hint_reply *rep
 {
     reply->tag = reader_u64(in);
     reply->status = reader_u8(in);
+    reply->wait_us = reader_u32(in);
     return !in->failed && reply->status < STATUS_COUNT;
 }
 

@@ -101,10 +101,11 @@ struct message_hint {
     uint8_t durability;
 };
 
-/* tag status:1 */
+/* tag status:1 wait_us:4 */
 struct message_hint_reply {
     uint64_t tag;
     uint8_t status;
+    uint32_t wait_us; /* before the client is told; see HINT_LEASE_US */
 };
 
 /* intent epoch:4 */

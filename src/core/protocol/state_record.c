@@ -2,6 +2,11 @@
 
 #include "base/check.h"
 
+enum {
+    STATE_SYNCS = 1 << 0,
+    STATE_HAS_STALE = 1 << 1,
+};
+
 struct state_record state_initial(uint64_t founder)
 {
     return (struct state_record){.owners = 1, .future = 1, .ids = {founder}};
@@ -39,6 +44,7 @@ bool state_plan(struct state_record *state, const uint64_t *ids, unsigned count)
 void state_conclude(struct state_record *state, unsigned owners)
 {
     state->owners = state->future = (uint16_t)owners;
+    state->stale &= owners;
     state->phase = PHASE_STABLE;
 }
 
@@ -59,7 +65,9 @@ void state_encode(struct buffer *out, const struct state_record *state)
         buffer_put_u64(out, state->ids[slot]);
     buffer_put_u64(out, state->configuration);
     buffer_put_u64(out, state->shared_born);
-    buffer_put_u8(out, state->syncs);
+    buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0));
+    if (state->stale)
+        buffer_put_u16(out, state->stale);
 }
 
 static bool valid_set(unsigned set)
@@ -97,8 +105,10 @@ bool state_decode(struct reader *in, struct state_record *state)
     decode_version_1(in, state);
     state->configuration = reader_u64(in);
     state->shared_born = reader_u64(in);
-    state->syncs = reader_u8(in);
-    in->failed |= state->configuration > INT64_MAX;
+    unsigned flags = reader_u8(in);
+    state->syncs = flags & STATE_SYNCS;
+    state->stale = flags & STATE_HAS_STALE ? reader_u16(in) : 0;
+    in->failed |= state->configuration > INT64_MAX || state->stale >= 1u << STATE_SLOTS;
     return !in->failed;
 }
 

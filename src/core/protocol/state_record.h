@@ -70,6 +70,7 @@ struct state_record {
     uint64_t tombstones; /* tombstones stamped below this are forgotten */
     uint32_t flush_at_s; /* a delayed flush_all; 0 is none */
     uint16_t owners, future;
+    uint16_t stale; /* slots that may have rows whose tombstones are forgotten */
     uint8_t phase;
     bool syncs;            /* an owner is away, so no write counts before its sync */
     uint64_t born_ceiling; /* no offer born after this has been applied */
@@ -143,6 +144,15 @@ static inline bool state_keeps(const struct state_record *state, const struct ro
 {
     return row->stamp >= state->horizon &&
            (!(row->marks & ROW_TOMBSTONE) || row->stamp >= state->tombstones);
+}
+
+/*
+ * Whether a replica's row counts when the electors are reconciled. Below the floor a stale one's
+ * does not: a majority of the owners had every row up to there, and one of them is an elector.
+ */
+static inline bool state_trusts(const struct state_record *state, unsigned slot, uint64_t stamp)
+{
+    return !(state->stale & (1u << slot)) || stamp >= state->tombstones;
 }
 
 static inline bool state_flush_due(const struct state_record *state, uint32_t now_s)

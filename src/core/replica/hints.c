@@ -7,15 +7,17 @@
 #include "core/protocol/request_messages.h"
 #include "core/replica/acks.h"
 #include "model/versions.h"
+#include "ring/ring.h"
 #include "ring/ring_time.h"
 
-/* A degraded write may be this old on arrival: its journey, and the clocks' disagreement. */
-#define HINT_AGE_MAX (10 * SECOND_US / BORN_TICK_US)
-#define HINT_OVERHEAD_BYTES 40 /* beyond key and value */
+#define HINT_OVERHEAD_BYTES 40         /* beyond key and value */
+#define EXPECT_MORE_US (5 * SECOND_US) /* after a hint has come */
 
 struct hints {
     uint64_t floor;
+    uint64_t leased_until_us, expected_until_us;
     unsigned holds;
+    bool expected; /* as reported */
 };
 
 void hints_open(struct node *node)
@@ -37,21 +39,65 @@ uint64_t hints_count(const struct node *node)
     return summary->items + summary->tombstones;
 }
 
-bool hints_outstanding(const struct node *node)
+static bool outstanding(const struct node *node)
 {
     return node->hints->holds || hints_count(node);
 }
 
+static void report_expectation(struct node *node)
+{
+    struct hints *hints = node->hints;
+    if (!hints->expected && ring_member_count(node->ring) > 1)
+        hints->leased_until_us = node->now.steady_us + HINT_LEASE_HONOURED_US;
+    hints->expected = outstanding(node) || node->now.steady_us < hints->expected_until_us;
+    ring_report_hints(node->ring, hints->expected, hints->holds);
+}
+
+static void expect_for(struct node *node, uint64_t span_us)
+{
+    node->hints->expected_until_us =
+        MAX(node->hints->expected_until_us, node->now.steady_us + span_us);
+    report_expectation(node);
+}
+
+void hints_tick(struct node *node)
+{
+    /* With two members down, writes may soon degrade, and need not then wait for the leases. */
+    bool two_down = ring_members_up(node->ring) + 2 <= ring_member_count(node->ring);
+    expect_for(node, two_down ? SECOND_US : 0);
+}
+
+bool hints_expected(const struct node *node)
+{
+    return node->hints->expected;
+}
+
+uint32_t hints_lease_left_us(const struct node *node)
+{
+    return (uint32_t)(MAX(node->hints->leased_until_us, node->now.steady_us) - node->now.steady_us);
+}
+
+uint64_t hints_oldest_taken(const struct node *node)
+{
+    return node->now_born - node->config->hint_age_us / BORN_TICK_US;
+}
+
 uint64_t hints_floor(struct node *node)
 {
-    if (!hints_outstanding(node))
-        node->hints->floor = node->now_born - HINT_AGE_MAX;
+    if (!outstanding(node))
+        node->hints->floor = hints_oldest_taken(node);
     return node->hints->floor;
 }
 
 void hints_hold(struct node *node)
 {
     node->hints->holds++;
+    report_expectation(node);
+}
+
+bool hints_held(const struct node *node)
+{
+    return node->hints->holds;
 }
 
 void hints_release(struct node *node)
@@ -101,7 +147,7 @@ static enum status keep(struct node *node, const struct store_key *key, const st
                         const struct row *row)
 {
     struct row later;
-    if (row->born < hints_floor(node))
+    if (row->born < MAX(hints_floor(node), hints_oldest_taken(node)))
         return STATUS_NO_QUORUM;
     if (!has_room(node, row))
         return STATUS_NO_SPACE;
@@ -133,11 +179,12 @@ bool hints_on_hint(struct node *node, const struct delivery *delivery)
     if (answer == STORE_ABSENT)
         current.stamp = 0;
 
+    expect_for(node, EXPECT_MORE_US);
     enum status status = keep(node, &key, &current, &hint.row);
     if (hint.durability == DURABILITY_ONE_ASYNC)
         store_sync(node->store);
     message_send_hint_reply(
         acks_after_journal(node, delivery->from, hint.durability >= DURABILITY_ONE),
-        &(struct message_hint_reply){hint.tag, status});
+        &(struct message_hint_reply){hint.tag, status, hints_lease_left_us(node)});
     return true;
 }

@@ -133,10 +133,11 @@ void replica_roll_back(struct node *node, struct partition *partition)
 void replica_drop_stale_rows(struct node *node, struct partition *partition,
                              const struct state_record *state)
 {
-    /* Tombstones go only when every owner has all rows up to them, so the others have the rest. */
+    /* Tombstones go only when a majority has all rows up to them, so another has the rest. */
     const struct state_record *accepted = &partition->replica.accepted;
+    bool was_stale = accepted->stale & (1u << state_slot(accepted, node->identity.self));
     if (replica_rolled_back(partition) &&
-        (state->tombstones > accepted->tombstones ||
+        (state->tombstones > accepted->tombstones || was_stale ||
          (!accepted->configuration && state_obsolete(accepted, state))))
         store_clear(node->store, partition->index);
 }

@@ -2,12 +2,14 @@
 
 #include "base/random.h"
 #include "core/protocol/control_messages.h"
+#include "core/replica/hint_watch.h"
 #include "core/replica/partition.h"
 
 static void note_policy(struct node *node, const struct policy_rule *rule)
 {
     bool leased = policy_reads_by_lease(rule->policy);
     node->wants_leases |= leased;
+    node->single_hints |= rule->policy.write_quorum == 1;
     node->self.leased_keys =
         key_hash(node->self.leased_keys + leased, rule->prefix, rule->prefix_size);
     node->shows_orphans |= rule->policy.degrade == DEGRADE_ALL ||
@@ -35,7 +37,8 @@ void status_send(const struct node *node, struct contact *to)
                                                  .stopping = self->stopping,
                                                  .stalled = self->stalled,
                                                  .memory_only = self->memory_only,
-                                                 .shows_orphans = node->shows_orphans});
+                                                 .shows_orphans = node->shows_orphans,
+                                                 .single_hints = node->single_hints});
 }
 
 static enum room room_now(const struct node *node)
@@ -88,6 +91,8 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
     if (status.room < from->room || (status.room == ROOM_FULL) != (from->room == ROOM_FULL) ||
         status.stopping != from->stopping || status.stalled != from->stalled)
         partitions_review_all(node);
+    if (from->incarnation && status.incarnation != from->incarnation)
+        hint_watch_note_loss(node);
     from->incarnation = status.incarnation;
     from->leased_keys = status.leased_keys;
     from->room = status.room;
@@ -96,6 +101,7 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
     from->stalled = status.stalled;
     from->memory_only = status.memory_only;
     node->shows_orphans |= status.shows_orphans;
+    node->single_hints |= status.single_hints;
     flow_agree_window(node, from, status.window_bytes);
     return true;
 }

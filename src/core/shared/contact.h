@@ -49,6 +49,12 @@ struct contact_flow {
     struct fifo awaiting_credit; /* tags */
 };
 
+/* Its last HINTED message. Written by replica/hint_watch.c. */
+struct contact_hinted {
+    uint64_t floor; /* 0 if there was none */
+    struct buffer partitions;
+};
+
 /* Contacts outlive their links, so pointers to them stay good. */
 struct contact {
     LIST_ENTRY(contact) link;
@@ -72,6 +78,7 @@ struct contact {
     struct contact_stream_in from;
     struct contact_runs runs;
     struct contact_flow flow;
+    struct contact_hinted hinted;
 };
 
 static inline bool contact_up(const struct contact *contact)

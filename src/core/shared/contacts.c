@@ -62,6 +62,8 @@ static void end_session(struct contact *contact)
     contact->from = (struct contact_stream_in){0};
     contact->to.barrier = contact->to.barrier_at_lease = 0;
     contact->to.barrier_flags = 0;
+    buffer_free(&contact->hinted.partitions);
+    contact->hinted.floor = 0;
     contact->room = ROOM_NONE;
     contact->stopping = contact->stalled = contact->large_backlogged = false;
     contact->peer = NULL;

@@ -49,6 +49,7 @@ struct node {
     /* Written by replica/status.c and replica/route.c. */
     bool wants_leases;
     bool shows_orphans; /* some node's reads may show a write that did not commit */
+    bool single_hints;  /* some node acknowledges a hint that only one member has */
     uint64_t route_changes;
 
     /* For any part to use. */
@@ -81,6 +82,7 @@ struct node {
     struct partition *partitions;
     struct partition_reviews *reviews;
     struct hints *hints;
+    struct hint_watch *hint_watch;
     struct election *elections;
     uint64_t *born_clocks;
     struct refills *refills;

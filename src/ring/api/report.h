@@ -18,9 +18,17 @@ struct ring_report {
     uint32_t partitions_owned, partitions_led;
     uint32_t partitions_unsettled; /* catching up or moving */
     uint64_t items, bytes;
-    uint64_t hints;  /* that it still has to deliver */
-    uint32_t faults; /* of enum member_fault */
+    uint64_t hints;     /* that it still has to deliver */
+    uint32_t faults;    /* of enum member_fault */
+    bool expects_hints; /* it has some, or may soon acknowledge one */
+    bool importing;
     bool leaderless; /* it knows no primary for some partition; not sent */
+};
+
+struct member_report {
+    uint64_t id;
+    struct ring_report report; /* all zeroes if none has come */
+    uint64_t as_of_us; /* steady; it was sent no earlier. 0 if unknown, and for this node. */
 };
 
 #endif

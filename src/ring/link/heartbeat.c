@@ -25,7 +25,7 @@ static void send_heartbeat(struct link *link, enum frame_type type)
     local->metrics.heartbeat_bytes += heartbeat_encode(link_out(link), type, &heartbeat);
 }
 
-static void take_heartbeat(struct link *link, const struct heartbeat *heartbeat)
+static void take_heartbeat(struct link *link, const struct heartbeat *heartbeat, bool answers_ping)
 {
     struct ring_local *local = link->links->local;
     struct member *member = view_find(&local->view, link->peer.id);
@@ -33,6 +33,8 @@ static void take_heartbeat(struct link *link, const struct heartbeat *heartbeat)
         local->changed |= member->link->report.faults != heartbeat->report.faults;
         member->link->report = heartbeat->report;
         member->link->reported = true;
+        if (answers_ping)
+            member->link->report_as_of_us = link->ping_steady_us;
     }
     link->digest = heartbeat->digest;
     link->version = heartbeat->version;
@@ -62,7 +64,7 @@ bool heartbeat_on_ping(struct link *link, struct reader *in)
     struct heartbeat ping;
     if (!heartbeat_decode(in, FRAME_PING, &ping))
         return false;
-    take_heartbeat(link, &ping);
+    take_heartbeat(link, &ping, false);
     send_heartbeat(link, FRAME_PONG);
     return true;
 }
@@ -94,7 +96,7 @@ bool heartbeat_on_pong(struct link *link, struct reader *in)
     if (!link->pinging || !heartbeat_decode(in, FRAME_PONG, &pong))
         return false;
     clock_sample(clock, &link->clock.sample, &pong.clocks, link->ping_steady_us);
-    take_heartbeat(link, &pong);
+    take_heartbeat(link, &pong, true);
     link->pinging = false;
     link->answered_ping_us = link->ping_steady_us;
     note_round_trip(&link->peer, link->links->local->now.steady_us - link->ping_steady_us);

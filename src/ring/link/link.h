@@ -45,6 +45,7 @@ struct member_link {
     bool co_owner;           /* it shares a partition with this node */
     char *settings;
     struct ring_report report;
+    uint64_t report_as_of_us; /* see struct member_report */
     bool reported;
 };
 

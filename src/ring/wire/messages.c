@@ -132,6 +132,8 @@ static void report_encode(struct buffer *out, const struct ring_report *report)
     buffer_put_u64(out, report->bytes);
     buffer_put_u64(out, report->hints);
     buffer_put_u32(out, report->faults);
+    buffer_put_u8(out, report->expects_hints);
+    buffer_put_u8(out, report->importing);
 }
 
 static void report_decode(struct reader *in, struct ring_report *report)
@@ -144,6 +146,8 @@ static void report_decode(struct reader *in, struct ring_report *report)
     report->bytes = reader_u64(in);
     report->hints = reader_u64(in);
     report->faults = reader_u32(in);
+    report->expects_hints = reader_u8(in);
+    report->importing = reader_u8(in);
 }
 
 size_t heartbeat_encode(struct peer *peer, enum frame_type type, const struct heartbeat *heartbeat)

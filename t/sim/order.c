@@ -5,9 +5,9 @@
 
 #include "base/check.h"
 
-/* `witness` showed `second`, or is that write itself. */
+/* `observer` showed `second`, or is that write itself. */
 struct reason {
-    const struct operation *first, *second, *witness;
+    const struct operation *first, *second, *observer;
     struct reason *next;
 };
 
@@ -15,7 +15,7 @@ struct place {
     const struct key_history *key;
     const struct operation *next_write; /* of the same client */
     struct reason *reasons;             /* for which it comes after other operations on its key */
-    struct reason earliest;             /* from whose witness on it must be seen */
+    struct reason earliest;             /* from whose observer on it must be seen */
     const struct operation *oldest;     /* of the client's writes in flight when this was sent */
 };
 
@@ -64,37 +64,37 @@ static bool may_remove(const struct operation *operation, uint64_t from_us, uint
            (operation->ttl_s && operation_expiry_us(operation, clock_error_us) <= until_us);
 }
 
-/* Whether the item was there before `witness` began, and only `removal` can have taken it. */
+/* Whether the item was there before `observer` began, and only `removal` can have taken it. */
 static bool shows_removal(const struct key_history *key, const struct operation *removal,
-                          const struct operation *witness)
+                          const struct operation *observer)
 {
     const struct operation *presence = NULL;
     for (size_t i = 0; i < key->count; i++) {
         const struct operation *other = key->operations[i];
         if (succeeded(other) && other->verb != OP_DELETE && other->verb != OP_FLUSH &&
-            other->until_us < witness->from_us)
+            other->until_us < observer->from_us)
             presence = other;
     }
     for (size_t i = 0; presence && i < key->count; i++)
         if (key->operations[i] != removal && may_remove(key->operations[i], presence->from_us,
-                                                        witness->until_us, key->clock_error_us))
+                                                        observer->until_us, key->clock_error_us))
             return false;
     return presence;
 }
 
 static bool shows(const struct key_history *key, const struct operation *write,
-                  const struct operation *witness)
+                  const struct operation *observer)
 {
-    if (witness->fate != FATE_ANSWERED)
+    if (observer->fate != FATE_ANSWERED)
         return false;
     if (write->verb == OP_DELETE)
-        return found_absent(witness) && shows_removal(key, write, witness);
-    if (witness->reply != REPLY_OK)
+        return found_absent(observer) && shows_removal(key, write, observer);
+    if (observer->reply != REPLY_OK)
         return false;
-    uint64_t token = operation_shows_item(witness) ? witness->token : witness->compare;
+    uint64_t token = operation_shows_item(observer) ? observer->token : observer->compare;
     if (token && token == write->token && write->verb > OP_CLAIM)
         return true;
-    return strchr(write->value, ';') && strstr(witness->shown, write->value);
+    return strchr(write->value, ';') && strstr(observer->shown, write->value);
 }
 
 /* ---- What follows from it ---- */
@@ -127,25 +127,25 @@ static void require(struct order *order, struct reason reason, const struct oper
 
 static void bind_writes_behind_witness(struct order *order, struct reason reason)
 {
-    if (reason.witness == reason.second || !ordered_write(reason.witness))
+    if (reason.observer == reason.second || !ordered_write(reason.observer))
         return;
-    for (const struct operation *later = place_of(order, reason.witness)->next_write;
-         later && later->from_us <= reason.witness->until_us;
+    for (const struct operation *later = place_of(order, reason.observer)->next_write;
+         later && later->from_us <= reason.observer->until_us;
          later = place_of(order, later)->next_write)
         if (place_of(order, later)->key == place_of(order, reason.first)->key)
             require(order, reason, later);
 }
 
-static void note_witness(struct order *order, const struct operation *second,
-                         const struct operation *witness)
+static void note_observer(struct order *order, const struct operation *second,
+                          const struct operation *observer)
 {
     for (const struct operation *first = place_of(order, second)->oldest; first != second;
          first = place_of(order, first)->next_write) {
-        struct reason reason = {first, second, witness, NULL};
+        struct reason reason = {first, second, observer, NULL};
         struct reason *earliest = &place_of(order, first)->earliest;
         if (!succeeded(first))
             continue;
-        if (!earliest->witness || witness->until_us < earliest->witness->until_us)
+        if (!earliest->observer || observer->until_us < earliest->observer->until_us)
             *earliest = reason;
         bind_writes_behind_witness(order, reason);
     }
@@ -156,10 +156,10 @@ static void find_witnesses(struct order *order, const struct operation *second)
     const struct key_history *key = place_of(order, second)->key;
     uint64_t last_us = second->fate == FATE_ANSWERED ? second->until_us : HISTORY_NEVER;
     for (size_t i = 0; i < key->count && key->operations[i]->from_us <= last_us; i++) {
-        const struct operation *witness = key->operations[i];
-        if (witness->until_us >= second->from_us &&
-            (witness == second ? second->fate == FATE_ANSWERED : shows(key, second, witness)))
-            note_witness(order, second, witness);
+        const struct operation *observer = key->operations[i];
+        if (observer->until_us >= second->from_us &&
+            (observer == second ? second->fate == FATE_ANSWERED : shows(key, second, observer)))
+            note_observer(order, second, observer);
     }
 }
 
@@ -168,8 +168,8 @@ static void bind_later_commands(struct order *order, const struct key_history *k
     const struct operation *first = key->operations[index];
     struct reason reason = place_of(order, first)->earliest;
     for (size_t i = index + 1;
-         reason.witness && i < key->count && key->operations[i]->from_us <= first->until_us; i++)
-        if (key->operations[i]->from_us > reason.witness->until_us)
+         reason.observer && i < key->count && key->operations[i]->from_us <= first->until_us; i++)
+        if (key->operations[i]->from_us > reason.observer->until_us)
             require(order, reason, key->operations[i]);
 }
 
@@ -254,7 +254,7 @@ void order_explain(const struct order *order, const struct operation *later, FIL
         print_step(report, "the command", later);
         print_step(report, "  must not miss", reason->first);
         print_step(report, "  sent before", reason->second);
-        if (reason->witness != reason->second)
-            print_step(report, "  as shown by", reason->witness);
+        if (reason->observer != reason->second)
+            print_step(report, "  as shown by", reason->observer);
     }
 }

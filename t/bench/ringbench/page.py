@@ -70,14 +70,19 @@ def summary(outcomes: list[Outcome]) -> list[str]:
 
 
 def setups(outcomes: dict[str, Outcome]) -> list[str]:
+    """Rows are named where the machine, peer or scale differs; durations show in their rounds."""
     names: dict[str, list[str]] = {}
+    flags: dict[str, set[str]] = {}
     for name, outcome in outcomes.items():
         if outcome.setup:
-            names.setdefault(outcome.setup, []).append(f"`{name}`")
-    ranked = sorted(names, key=lambda setup: -len(names[setup]))
-    return [*(f"- {', '.join(names[setup]) if rank else 'Unless listed below'}: {setup}"
-              if len(ranked) > 1 else f"Measured on {setup}" for rank, setup in enumerate(ranked)),
-            ""]
+            before, given, after = outcome.setup.split("`")
+            machine = before.removesuffix(", with ") + after.rstrip(".")
+            names.setdefault(machine, []).append(f"`{name}`")
+            flags.setdefault(machine, set()).add(f"`{given}`")
+    ranked = sorted(names, key=lambda machine: -len(names[machine]))
+    return [text for rank, machine in enumerate(ranked) for text in (
+        f"{', '.join(names[machine]) + ': measured' if rank else 'Measured'} on {machine}, "
+        f"with {' or '.join(sorted(flags[machine]))}.", "")]
 
 
 def draw(groups: list[Group], outcomes: dict[str, Outcome]) -> str:

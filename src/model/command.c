@@ -1,7 +1,7 @@
 /*
  * Commands and results between peers. A byte of presence bits lets zero fields cost nothing:
  *
- *   key_size:1 key verb:1 present:1 [options:2] [flags:4] [exptime:4] [compare_cas:8] [new_cas:8]
+ *   key_size:1 key verb:1 present:1 [options:3] [flags:4] [exptime:4] [compare_cas:8] [new_cas:8]
  *       [delta:8] [initial:8 create_exptime:4 recache_exptime:4] [value_size:4 value]
  *
  *   status:1 present:1 [cas:8] [number:8] [flags:4] [ttl_s:4] [item_size:4] [idle_s:4 fetched:1]
@@ -82,7 +82,7 @@ void command_encode(struct buffer *out, const struct command *command)
     struct fields fields =
         fields_begin(out, command->verb | (command->siblings ? SIBLINGS_BIT : 0));
     bool creation = command->initial || command->create_exptime || command->recache_exptime;
-    fields_put(&fields, command->options, COMMAND_OPTIONS, command->options, 2);
+    fields_put(&fields, command->options, COMMAND_OPTIONS, command->options, 3);
     fields_put(&fields, command->flags, COMMAND_FLAGS, command->flags, 4);
     fields_put(&fields, command->exptime, COMMAND_EXPTIME, (uint32_t)command->exptime, 4);
     fields_put(&fields, command->compare_cas, COMMAND_COMPARE_CAS, command->compare_cas, 8);
@@ -114,7 +114,7 @@ bool command_decode(struct reader *in, struct command *command)
     command->siblings = verb & SIBLINGS_BIT;
 
     unsigned present = reader_u8(in);
-    command->options = (uint16_t)field(in, present & COMMAND_OPTIONS, 2);
+    command->options = (uint32_t)field(in, present & COMMAND_OPTIONS, 3);
     command->flags = (uint32_t)field(in, present & COMMAND_FLAGS, 4);
     command->exptime = (int32_t)field(in, present & COMMAND_EXPTIME, 4);
     command->compare_cas = field(in, present & COMMAND_COMPARE_CAS, 8);

@@ -50,6 +50,13 @@ enum command_option {
     OPTION_TOUCH_BEFORE_RECACHE = 1 << 14,
     OPTION_HINT = OPTION_CLAIM, /* of VERB_OFFER, which claims nothing: it may come twice */
     OPTION_CREATE_BEFORE_TOUCH = 1 << 15,
+    /*
+     * From the node itself, never a client. It runs at the primary and meets ROW_INTERNAL rows as
+     * they are. A get gives the expiry as its `number`. An add, or a set with OPTION_COMPARE,
+     * writes such a row, to expire at `delta`. Both times are ring time.
+     */
+    OPTION_INTERNAL = 1 << 16,
+    OPTION_KEEP_BODY = OPTION_EMPTY, /* of such a set: the value is a new head for the page */
 };
 
 /* A view: it owns neither key nor value. */
@@ -66,7 +73,7 @@ struct command {
     int32_t exptime; /* as the client gave it: 0 never, negative past, over 30 days absolute */
     int32_t create_exptime;
     int32_t recache_exptime;
-    uint16_t options;
+    uint32_t options;
     uint8_t key_size;
     uint8_t verb;
     bool siblings; /* the key's policy is conflicts=siblings; set by the coordinator */
@@ -87,6 +94,7 @@ enum status {
     STATUS_OVERLOADED,
     STATUS_BAD_CONTEXT,       /* vset: not a context that vget gave for this key */
     STATUS_TOO_MANY_VERSIONS, /* vset: the client must merge some first */
+    STATUS_ORIGIN_FAILED,
     STATUS_COUNT,
 };
 
@@ -96,6 +104,9 @@ enum result_mark {
     RESULT_TAKEN = 1 << 2,     /* meta Z: another reader has won */
     RESULT_UNCHANGED = 1 << 3, /* the value is left out under OPTION_UNLESS_CAS */
     RESULT_SIBLINGS = 1 << 4,  /* vget: the value is a set of versions */
+    /* These two answer only OPTION_INTERNAL. */
+    RESULT_INTERNAL = 1 << 5,  /* the row is ROW_INTERNAL */
+    RESULT_UNDECIDED = 1 << 6, /* of a miss: no delete, expiry or flush accounts for it */
 };
 
 /* A view: it does not own its value. */

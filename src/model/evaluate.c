@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "model/decimal.h"
+#include "model/page.h"
 #include "model/versions.h"
 
 enum {
@@ -51,7 +52,7 @@ static bool suits_policy(const struct command *command)
 
 enum command_class command_class(const struct command *command)
 {
-    if (!suits_policy(command))
+    if (!suits_policy(command) || command->options & OPTION_INTERNAL)
         return CLASS_CONDITIONAL;
     bool plain = !(command->options & DEPENDENT);
     switch (command->verb) {
@@ -450,12 +451,98 @@ static enum status run(const struct command *command, struct evaluation *evaluat
     }
 }
 
+/* ---- Internal rows ---- */
+
+static bool page_of(const struct row *row, struct page *page)
+{
+    return page_decode(reader_of(row->value, row->value_size), row->expires_s, page);
+}
+
+static enum status store_internal(const struct command *command, struct evaluation *evaluation)
+{
+    const struct row *current = evaluation->current;
+    if (command->verb == VERB_ADD) {
+        if (current)
+            return STATUS_NOT_STORED;
+    } else if (!current) {
+        return STATUS_NOT_FOUND;
+    } else if (!(current->marks & ROW_INTERNAL) || command->compare_cas != current->cas) {
+        return STATUS_EXISTS;
+    }
+
+    struct page page;
+    bool keeps_body = current && command->options & OPTION_KEEP_BODY && page_of(current, &page);
+    if (keeps_body && (uint64_t)command->value_size + page.body_size > VALUE_MAX_BYTES)
+        return STATUS_TOO_LARGE;
+    struct row *row = write_new(command, evaluation);
+    if (keeps_body) {
+        evaluation->scratch->size = 0;
+        buffer_put(evaluation->scratch, command->value, command->value_size);
+        buffer_put(evaluation->scratch, page.body, page.body_size);
+        row->value = evaluation->scratch->bytes;
+        row->value_size = (uint32_t)evaluation->scratch->size;
+    } else {
+        take_value(row, command);
+    }
+    row->marks = ROW_INTERNAL;
+    row->expires_s = (uint32_t)command->delta;
+    /* A degraded set or delete that was made during a fetch must win over it. */
+    row->born = current ? current->born : row->born;
+    return stored(evaluation);
+}
+
+static enum status run_internal(const struct command *command, struct evaluation *evaluation)
+{
+    const struct row *current = evaluation->current;
+    if (command->verb == VERB_DELETE)
+        return discard(command, evaluation);
+    if (command->verb != VERB_GET)
+        return store_internal(command, evaluation);
+    enum status status = get(command, evaluation);
+    if (current) {
+        evaluation->result->number = current->expires_s;
+        evaluation->result->marks |= current->marks & ROW_INTERNAL ? RESULT_INTERNAL : 0;
+    }
+    return status;
+}
+
+/* A client's command meets a fresh page as an ordinary item, and all else as a missing one. */
+static enum status run_on_page(const struct command *command, struct evaluation *evaluation)
+{
+    const struct row *current = evaluation->current;
+    struct page page;
+    bool fresh =
+        page_of(current, &page) && page.kind == PAGE_BODY && page.fresh_until_s > evaluation->now_s;
+    struct row item = *current;
+    item.value = page.body;
+    item.value_size = page.body_size;
+    item.blob = NULL;
+    item.expires_s = page.fresh_until_s;
+    item.marks = 0;
+
+    evaluation->current = fresh ? &item : NULL;
+    enum status status = run(command, evaluation);
+    evaluation->current = current;
+    evaluation->delta.base = 0; /* replicas have the page, not the item */
+
+    /* A delete also ends a fetch, and the use of a stale page. */
+    if (command->verb == VERB_DELETE && status == STATUS_NOT_FOUND &&
+        !(command->options & OPTION_COMPARE))
+        write_tombstone(command, evaluation);
+    return status;
+}
+
 void evaluate(const struct command *command, struct evaluation *evaluation)
 {
     struct result *result = evaluation->result;
     *result = (struct result){.ttl_s = -1, .item_size = command->value_size};
     evaluation->writes = false;
-    result->status = (uint8_t)run(command, evaluation);
+    if (command->options & OPTION_INTERNAL)
+        result->status = (uint8_t)run_internal(command, evaluation);
+    else if (evaluation->current && evaluation->current->marks & ROW_INTERNAL)
+        result->status = (uint8_t)run_on_page(command, evaluation);
+    else
+        result->status = (uint8_t)run(command, evaluation);
     /* Not a set of versions, though: a tombstone would also remove those that it never saw. */
     if (evaluation->writes && row_expired(&evaluation->row, evaluation->now_s) &&
         !(evaluation->row.marks & ROW_SIBLINGS))

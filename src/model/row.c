@@ -4,7 +4,7 @@ enum {
     HAS_CAS = 1 << 5,
     HAS_FLAGS = 1 << 6,
     HAS_EXPIRY = 1 << 7,
-    KNOWN_MARKS = ROW_TOMBSTONE | ROW_STALE | ROW_WON | ROW_SIBLINGS,
+    KNOWN_MARKS = ROW_TOMBSTONE | ROW_STALE | ROW_WON | ROW_SIBLINGS | ROW_INTERNAL,
     BORN_BYTES = 6,
     HEADER_MAX_BYTES = 35,
 };
@@ -56,8 +56,7 @@ bool row_decode_header(struct reader *in, struct row *row)
     row->cas = marks & HAS_CAS ? reader_u64(in) : row->stamp;
     row->flags = marks & HAS_FLAGS ? reader_u32(in) : 0;
     row->expires_s = marks & HAS_EXPIRY ? reader_u32(in) : 0;
-    in->failed |= (marks & ~(KNOWN_MARKS | HAS_CAS | HAS_FLAGS | HAS_EXPIRY)) ||
-                  row->stamp > INT64_MAX || row->value_size > VALUE_MAX_BYTES;
+    in->failed |= row->stamp > INT64_MAX || row->value_size > VALUE_MAX_BYTES;
     return !in->failed;
 }
 

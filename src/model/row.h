@@ -35,6 +35,7 @@ enum row_mark {
     ROW_STALE = 1 << 1,    /* meta: invalidated, served with X */
     ROW_WON = 1 << 2,      /* meta: a client has been given W */
     ROW_SIBLINGS = 1 << 3, /* the value is a set of concurrent versions */
+    ROW_INTERNAL = 1 << 4, /* the node's own: clients see only a fresh page in it (page.h) */
 };
 
 /* A view: it owns neither key nor value. */

@@ -82,6 +82,7 @@ enum echo {
     X(OVERLOADED, "SERVER_ERROR overloaded", BUSY, "Overloaded")                                \
     X(BAD_CONTEXT, "CLIENT_ERROR bad context", INVALID, "Bad context")                          \
     X(TOO_MANY_VERSIONS, "SERVER_ERROR too many versions", NOT_STORED, "Too many versions")     \
+    X(ORIGIN_FAILED, "SERVER_ERROR origin failed", TEMPORARY, "Origin failed")                  \
     X(OK, "OK", OK, "")                                                                         \
     X(END, "END", OK, "")                                                                       \
     X(RESET, "RESET", OK, "")                                                                   \

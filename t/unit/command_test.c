@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "model/decimal.h"
 #include "model/evaluate.h"
+#include "model/page.h"
 
 #define NOW_S 1700000000
 
@@ -39,7 +40,7 @@ static void commands_read_back_whole_and_never_in_part(void **state)
         sent.exptime = (int32_t)sparse(&seed);
         sent.create_exptime = (int32_t)sparse(&seed);
         sent.recache_exptime = (int32_t)sparse(&seed);
-        sent.options = (uint16_t)sparse(&seed);
+        sent.options = sparse(&seed) & (2 * OPTION_INTERNAL - 1);
 
         struct buffer out = {0};
         command_encode(&out, &sent);
@@ -247,6 +248,87 @@ static void writes_keep_the_invariants_that_the_ring_relies_on(void **state)
     }
 }
 
+/* As it is stored: the body "42", fresh until ten seconds before the row expires. */
+static const uint8_t page_fixture[] = {
+    1, 1, 0,   9,   0,   0,   0,  0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 255, 255, 10, 0,
+    0, 0, 255, 255, 255, 255, 60, 0, 0, 0, 7, 0, 0, 0, 8, 0, 0, 0, 3, '"', 'e', '"', '4', '2'};
+
+struct page_case {
+    struct row current;
+    struct buffer scratch;
+    struct result result;
+    struct evaluation evaluation;
+};
+
+static enum status on_page(struct page_case *on, uint32_t expires_s, struct command command)
+{
+    command.key = text;
+    command.key_size = 1;
+    on->current = (struct row){.value = page_fixture,
+                               .value_size = sizeof page_fixture,
+                               .stamp = 5,
+                               .cas = 5,
+                               .born = 50,
+                               .expires_s = expires_s,
+                               .marks = ROW_INTERNAL};
+    on->evaluation = (struct evaluation){.current = &on->current,
+                                         .stamp = 6,
+                                         .born = 60,
+                                         .now_s = NOW_S,
+                                         .value_max_bytes = 100,
+                                         .scratch = &on->scratch,
+                                         .result = &on->result};
+    evaluate(&command, &on->evaluation);
+    return on->result.status;
+}
+
+static void clients_see_a_page_only_while_it_is_fresh(void **state)
+{
+    (void)state;
+    struct page_case on = {0};
+    const struct row *row = &on.evaluation.row;
+    assert_int_equal(on_page(&on, NOW_S + 13, (struct command){.verb = VERB_GET}), STATUS_OK);
+    assert_true(on.result.value_size == 2 && on.result.ttl_s == 3 && !on.result.marks);
+    assert_memory_equal(on.result.value, "42", 2);
+    on_page(&on, NOW_S + 13, (struct command){.verb = VERB_INCREMENT, .delta = 1});
+    assert_true(on.result.number == 43 && !row->marks && row->expires_s == NOW_S + 3);
+    on_page(&on, NOW_S + 13, (struct command){.verb = VERB_GET, .options = OPTION_TOUCH});
+    assert_true(on.evaluation.writes && !row->marks && !row->expires_s && row->value_size == 2);
+    assert_memory_equal(row->value, "42", 2);
+
+    assert_int_equal(on_page(&on, NOW_S + 10, (struct command){.verb = VERB_GET}),
+                     STATUS_NOT_FOUND);
+    assert_int_equal(on_page(&on, NOW_S + 10, (struct command){.verb = VERB_ADD}), STATUS_OK);
+    struct command invalidate = {.verb = VERB_DELETE, .options = OPTION_INVALIDATE};
+    assert_int_equal(on_page(&on, NOW_S + 10, invalidate), STATUS_NOT_FOUND);
+    assert_true(on.evaluation.writes && row->marks == ROW_TOMBSTONE);
+    buffer_free(&on.scratch);
+}
+
+static void the_node_replaces_a_pages_head_by_its_token(void **state)
+{
+    (void)state;
+    struct page_case on = {0};
+    const struct row *row = &on.evaluation.row;
+    struct buffer head = {0};
+    page_encode_head(&head, &(struct page){.kind = PAGE_BODY, .claimant = 3}, NOW_S + 20);
+    struct command set = {.verb = VERB_SET,
+                          .options = OPTION_INTERNAL | OPTION_COMPARE | OPTION_KEEP_BODY,
+                          .value = head.bytes,
+                          .value_size = (uint32_t)head.size,
+                          .delta = NOW_S + 20};
+    assert_int_equal(on_page(&on, NOW_S + 10, set), STATUS_EXISTS);
+    set.compare_cas = 5;
+    assert_int_equal(on_page(&on, NOW_S + 10, set), STATUS_OK);
+    assert_true(row->marks == ROW_INTERNAL && row->born == 50 && row->cas == 6);
+    struct page page;
+    assert_true(page_decode(reader_of(row->value, row->value_size), row->expires_s, &page));
+    assert_true(page.claimant == 3 && page.body_size == 2 && row->expires_s == NOW_S + 20);
+    assert_memory_equal(page.body, "42", 2);
+    buffer_free(&head);
+    buffer_free(&on.scratch);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -257,6 +339,8 @@ int main(void)
         cmocka_unit_test(thirty_days_divide_relative_from_absolute),
         cmocka_unit_test(only_what_needs_no_old_value_may_degrade),
         cmocka_unit_test(writes_keep_the_invariants_that_the_ring_relies_on),
+        cmocka_unit_test(clients_see_a_page_only_while_it_is_fresh),
+        cmocka_unit_test(the_node_replaces_a_pages_head_by_its_token),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

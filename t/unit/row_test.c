@@ -14,7 +14,7 @@ static struct row random_row(uint64_t *seed)
     struct row row = {.key = text, .value = text + 4};
     row.key_size = (uint8_t)(1 + random_below(seed, KEY_MAX_BYTES));
     row.value_size = (uint32_t)random_below(seed, 40);
-    row.marks = (uint8_t)random_below(seed, 16);
+    row.marks = (uint8_t)random_below(seed, 32);
     row.stamp = random_next(seed) >> 1;
     row.born = random_next(seed) >> 16;
     row.cas = random_below(seed, 2) ? row.stamp : random_next(seed);
@@ -100,7 +100,6 @@ static void fields_out_of_range_are_refused(void **state)
     assert_false(decodes((struct row){.key_size = 0}));
     assert_false(decodes((struct row){.key_size = KEY_MAX_BYTES + 1}));
     assert_false(decodes((struct row){.key_size = 1, .stamp = UINT64_C(1) << 63}));
-    assert_false(decodes((struct row){.key_size = 1, .marks = 1 << 4}));
 
     struct buffer out = {0};
     struct row row = {.value_size = VALUE_MAX_BYTES + 1};

@@ -23,7 +23,8 @@ enum verb {
     /*
      * Live rows of partition `flags` from position `delta` on. The result's value is a run of
      * encoded rows (with empty values under OPTION_NO_VALUE; `cas` is intact and `stamp` holds the
-     * value's size); its `number` is where to go on, or SCAN_END.
+     * value's size); its `number` is where to go on, or SCAN_END. Under OPTION_INTERNAL: the
+     * keys that may have changed since the birth `compare_cas`, deleted ones included.
      */
     VERB_SCAN,
     VERB_COUNT,

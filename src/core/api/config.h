@@ -35,6 +35,7 @@ struct node_config {
     uint64_t hint_age_us;
     uint64_t tombstone_limit;
     bool memory_only;
+    bool migrating; /* see primary/migration.h */
     /* Identifies this boot of the machine: on another, unsynced journal writes may be gone. */
     uint64_t boot_id;
     struct volatile_record *volatile_record;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/primary/migration.h"
 #include "core/primary/owners.h"
 #include "core/replica/hint_watch.h"
 #include "ring/ring.h"
@@ -61,7 +62,7 @@ static bool raise_floor(struct primary *primary, struct state_record *state)
     unsigned lagging =
         state_listed(state) & ~primary_durably_up_to_date(primary, collection->offset);
     enum hints_left hints = hint_watch_left(node, primary->partition->index, collection->born);
-    if (hints == HINTS_LEFT_COMING)
+    if (hints == HINTS_LEFT_COMING || migration_running(node))
         return false;
     if (lagging || hints == HINTS_LEFT_AWAY) {
         if (!may_go_without(primary, lagging))
@@ -84,7 +85,9 @@ void tombstones_review(struct primary *primary)
     struct state_record state = primary->partition->replica.accepted;
     unsigned compared = state.stale & primary_durably_up_to_date(primary, primary->state_offset);
     state.stale &= ~compared;
-    if ((collection->stamp && raise_floor(primary, &state)) || compared)
+    bool unseals = migration_seal_expired(primary);
+    state.sealed &= !unseals;
+    if ((collection->stamp && raise_floor(primary, &state)) || compared || unseals)
         owners_propose(primary, &state, false);
     if (!collection->stamp && primary->last_row_stamp >= state.tombstones && tombstones_of(primary))
         *collection = (struct tombstone_collection){.stamp = primary->last_stamp + 1,

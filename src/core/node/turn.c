@@ -19,6 +19,7 @@
 #include "core/primary/grants.h"
 #include "core/primary/handover.h"
 #include "core/primary/lease.h"
+#include "core/primary/migration.h"
 #include "core/primary/primary.h"
 #include "core/primary/replication.h"
 #include "core/protocol/message.h"
@@ -56,6 +57,8 @@ static void report(struct node *node)
             .hints = hints_count(node),
             .expects_hints = hints_expected(node),
             .importing = hints_held(node),
+            .migrating = node->config->migrating,
+            .carried = migration_recent(node),
             .partitions_owned = (uint32_t)metrics.partitions_owned,
             .partitions_led = (uint32_t)metrics.partitions_led,
             .partitions_unsettled = MAX(metrics.partitions_behind, metrics.partitions_moving),

@@ -10,6 +10,7 @@ struct dump {
     struct reply_to reply_to;
     uint32_t epoch;
     bool values;
+    uint64_t since; /* of an internal scan; otherwise 0 */
     struct buffer rows;
 };
 
@@ -26,8 +27,18 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     struct primary *primary = primary_of(dump->partition, dump->epoch);
     for (size_t i = 0; primary && i < count; i++) {
         struct row row = rows[i].row;
+        if (!state_keeps(&dump->partition->replica.accepted, &row))
+            continue;
+        if (dump->since) {
+            /* A touch keeps the birth, so any row that has had one may be meant. */
+            row.value_size = 0;
+            if (row.born >= dump->since || row.cas != row.stamp)
+                row_encode(out, &row);
+            continue;
+        }
+        /* A backup needs no page that an origin will give again. */
         if (!row_alive(&row) || row_expired(&row, node->now_s) ||
-            !state_keeps(&dump->partition->replica.accepted, &row))
+            (dump->values && row.marks & ROW_INTERNAL))
             continue;
         if (!dump->values) {
             row.stamp = row.value_size;
@@ -59,6 +70,7 @@ bool dump_start(struct primary *primary, const struct proposal *proposal)
     dump->reply_to = proposal->reply_to;
     dump->epoch = primary->epoch;
     dump->values = !(proposal->command.options & OPTION_NO_VALUE);
+    dump->since = proposal->command.options & OPTION_INTERNAL ? proposal->command.compare_cas : 0;
     context_scan(node, index, MIN(proposal->command.delta, SCAN_END - 1), SCAN_END, dump->values,
                  scanned, dump);
     return true;

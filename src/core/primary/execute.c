@@ -3,6 +3,7 @@
 #include "core/primary/dump.h"
 #include "core/primary/flush.h"
 #include "core/primary/grants.h"
+#include "core/primary/migration.h"
 #include "core/primary/replication.h"
 #include "core/primary/stream_flow.h"
 #include "core/replica/hint_watch.h"
@@ -104,11 +105,16 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     struct result result = {.status = STATUS_NOT_STORED};
     /* An import's rows share one birth, and the eviction of some must not shut out the rest. */
     unsigned grace = !(proposal->command.options & OPTION_HINT);
+    bool if_absent = proposal->command.options & OPTION_COMPARE;
+    bool carries = if_absent && migration_running(primary->node);
     if (!row_decode(&in, &offered) ||
-        (current->stamp ? proposal->command.options & OPTION_COMPARE
-                        : offered.born + grace < partition->replica.accepted.born_floor) ||
+        (carries          ? !migration_undecided(primary, current)
+         : current->stamp ? if_absent
+                          : offered.born + grace < partition->replica.accepted.born_floor) ||
         !hints_supersede(primary->node, current, &offered, &row))
         return answer_unwritten(primary, proposal, current->stamp, &result);
+    if (carries)
+        row.born = migration_birth(primary);
     if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))
         return execute_refuse(primary, proposal, STATUS_TOO_MANY_VERSIONS);
     enum execute_step step;
@@ -130,6 +136,8 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     row.stamp = primary->last_stamp + 1;
     if (!(row.marks & ROW_SIBLINGS))
         row.cas = row.stamp;
+    if (proposal->command.options & OPTION_INTERNAL && row_alive(&row))
+        migration_count(primary->node);
     result.status = STATUS_OK;
     replicate_row(primary, &proposal->key, &row, proposal->policy, false,
                   (struct primary_reply){&proposal->reply_to, &result});
@@ -165,9 +173,13 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     if (evaluation.current) {
         result.idle_s = use->idle_s;
         result.fetched = use->fetched;
+    } else if (proposal->command.options & OPTION_INTERNAL &&
+               migration_undecided(primary, current)) {
+        result.marks |= RESULT_UNDECIDED;
     }
     /* A degraded or imported write may be on its way, and must find that a delete came after it. */
-    if (!evaluation.writes && class == CLASS_DELETE && !hint_watch_clear(node)) {
+    if (!evaluation.writes && class == CLASS_DELETE &&
+        (!hint_watch_clear(node) || node->config->migrating)) {
         evaluation.writes = true;
         evaluation.row = tombstone_of(&proposal->key, evaluation.stamp, evaluation.born);
     }

@@ -1,5 +1,6 @@
 #include "core/primary/replication.h"
 
+#include "core/primary/migration.h"
 #include <stdlib.h>
 
 #include "core/primary/stream_flow.h"
@@ -215,6 +216,7 @@ void replicate_state(struct primary *primary, struct state_record state, bool ch
           (state.horizon >= partition->replica.accepted.horizon &&
            state.tombstones >= partition->replica.accepted.tombstones &&
            state.configuration >= partition->replica.accepted.configuration));
+    migration_seal(primary, &state);
     state.stamp = ++primary->last_stamp;
     if (changes_reads)
         state.changed = state.stamp;

@@ -5,6 +5,7 @@
 enum {
     STATE_SYNCS = 1 << 0,
     STATE_HAS_STALE = 1 << 1,
+    STATE_SEALED = 1 << 2,
 };
 
 struct state_record state_initial(uint64_t founder)
@@ -65,7 +66,8 @@ void state_encode(struct buffer *out, const struct state_record *state)
         buffer_put_u64(out, state->ids[slot]);
     buffer_put_u64(out, state->configuration);
     buffer_put_u64(out, state->shared_born);
-    buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0));
+    buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0) |
+                           (state->sealed ? STATE_SEALED : 0));
     if (state->stale)
         buffer_put_u16(out, state->stale);
 }
@@ -107,6 +109,7 @@ bool state_decode(struct reader *in, struct state_record *state)
     state->shared_born = reader_u64(in);
     unsigned flags = reader_u8(in);
     state->syncs = flags & STATE_SYNCS;
+    state->sealed = flags & STATE_SEALED;
     state->stale = flags & STATE_HAS_STALE ? reader_u16(in) : 0;
     in->failed |= state->configuration > INT64_MAX || state->stale >= 1u << STATE_SLOTS;
     return !in->failed;

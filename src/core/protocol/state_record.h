@@ -73,6 +73,7 @@ struct state_record {
     uint16_t stale; /* slots that may have rows whose tombstones are forgotten */
     uint8_t phase;
     bool syncs;            /* an owner is away, so no write counts before its sync */
+    bool sealed;           /* rows have gone during a migration, so no key counts as undecided */
     uint64_t born_ceiling; /* no offer born after this has been applied */
     uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
     uint64_t stamp;

@@ -16,6 +16,8 @@
 #include "model/evaluate.h"
 #include "store/store.h"
 
+#define CARRIED_PERIODS 12
+
 struct node {
     /* Written by node/ alone. */
     const struct node_config *config;
@@ -51,6 +53,12 @@ struct node {
     bool shows_orphans; /* some node's reads may show a write that did not commit */
     bool single_hints;  /* some node acknowledges a hint that only one member has */
     uint64_t route_changes;
+
+    /* Written by primary/migration.c. */
+    struct carried_period {
+        uint64_t period;
+        uint32_t count;
+    } carried[CARRIED_PERIODS];
 
     /* For any part to use. */
     uint64_t random;

@@ -22,7 +22,9 @@ struct ring_report {
     uint32_t faults;    /* of enum member_fault */
     bool expects_hints; /* it has some, or may soon acknowledge one */
     bool importing;
-    bool leaderless; /* it knows no primary for some partition; not sent */
+    bool migrating;   /* it has --migrate-from */
+    uint32_t carried; /* items that clients brought it from the old pool in the last minute */
+    bool leaderless;  /* it knows no primary for some partition; not sent */
 };
 
 struct member_report {

@@ -134,6 +134,8 @@ static void report_encode(struct buffer *out, const struct ring_report *report)
     buffer_put_u32(out, report->faults);
     buffer_put_u8(out, report->expects_hints);
     buffer_put_u8(out, report->importing);
+    buffer_put_u32(out, report->carried);
+    buffer_put_u8(out, report->migrating);
 }
 
 static void report_decode(struct reader *in, struct ring_report *report)
@@ -148,6 +150,8 @@ static void report_decode(struct reader *in, struct ring_report *report)
     report->faults = reader_u32(in);
     report->expects_hints = reader_u8(in);
     report->importing = reader_u8(in);
+    report->carried = reader_u32(in);
+    report->migrating = reader_u8(in);
 }
 
 size_t heartbeat_encode(struct peer *peer, enum frame_type type, const struct heartbeat *heartbeat)

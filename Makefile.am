@@ -32,6 +32,8 @@ include src/textfile/part.am
 include src/loop/part.am
 include src/net/part.am
 include src/turn/part.am
+include src/pool/part.am
+include src/front/part.am
 include src/client/part.am
 include src/peer/part.am
 include src/options/part.am

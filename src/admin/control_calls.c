@@ -60,10 +60,11 @@ static json_t *call_hold(struct control_request *call)
     call->session->holds_tombstones = true;
     const struct ring *ring = node_ring(call->node);
     uint64_t value_max_bytes = call->session->daemon->options->item_max_bytes - 1;
+    bool migrating = call->session->daemon->options->migrate_from.count != 0;
     uint64_t born = node_hold_tombstones(call->node);
-    return json_pack("{sI sI sI sI sI}", "born", (json_int_t)born, "wait_ms",
-                     (json_int_t)(node_hold_wait_us(call->node) / MILLISECOND_US), "time_us",
-                     (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
+    return json_pack("{sb sI sI sI sI sI}", "migrating", migrating, "born", (json_int_t)born,
+                     "wait_ms", (json_int_t)(node_hold_wait_us(call->node) / MILLISECOND_US),
+                     "time_us", (json_int_t)ring_time_us(ring, instant_now()), "lead_s",
                      (json_int_t)ring_time_lead_s(ring), "value_max_bytes",
                      (json_int_t)value_max_bytes);
 }

@@ -19,11 +19,13 @@
 #define STORE_ROW(...) ROW("Storage", store, __VA_ARGS__)
 #define ADMISSION_ROW(...) ROW("Admission control", admission, __VA_ARGS__)
 #define CLIENT_ROW(...) ROW("Clients", clients, __VA_ARGS__)
+#define FRONT_ROW(...) ROW("Origins and the old pool", front, __VA_ARGS__)
 #define PROCESS_ROW(...) ROW("The process", process, __VA_ARGS__)
 
 const struct metric metrics[] = {NODE_METRICS(NODE_ROW) RING_METRICS(RING_ROW)
                                      STORE_METRICS(STORE_ROW) ADMISSION_METRICS(ADMISSION_ROW)
-                                         CLIENT_METRICS(CLIENT_ROW) PROCESS_METRICS(PROCESS_ROW)};
+                                         CLIENT_METRICS(CLIENT_ROW) FRONT_METRICS(FRONT_ROW)
+                                             PROCESS_METRICS(PROCESS_ROW)};
 const size_t metric_count = COUNT_OF(metrics);
 
 static const struct metrics_latency {
@@ -51,6 +53,7 @@ void readings_take(struct metric_readings *readings, const struct daemon *daemon
     ring_metrics(node_ring(node), &readings->ring);
     admission_metrics(node_admission(node), &readings->admission);
     clients_metrics(daemon->clients, &readings->clients);
+    front_metrics(daemon->front, &readings->front);
     if (daemon->store)
         store_metrics(daemon->store, &readings->store);
 }

@@ -4,6 +4,7 @@
 
 #include "admin/daemon_state.h"
 #include "core/shared/admission.h"
+#include "front/front.h"
 #include "ring/members.h"
 #include "store/store.h"
 
@@ -23,6 +24,7 @@ struct metric_readings {
     struct store_metrics store;
     struct admission_metrics admission;
     struct client_metrics clients;
+    struct front_metrics front;
     struct process_metrics process;
 };
 

@@ -170,9 +170,23 @@ static bool spans_zones(const struct member_list *members)
     return false;
 }
 
+/* Null unless this node or some member has --migrate-from. */
+static json_t *migration_report(const struct report_situation *situation)
+{
+    bool migrating = situation->options->migrate_from.count;
+    uint64_t carried = 0;
+    for (size_t i = 0; i < situation->members.count; i++) {
+        const struct ring_member *member = &situation->members.members[i];
+        migrating |= member->report.migrating;
+        carried += member->up ? member->report.carried : 0;
+    }
+    return migrating ? json_pack("{so}", "reads_in_last_minute", number(carried)) : json_null();
+}
+
 json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
     struct report_situation situation = {.options = daemon->options,
+                                         .front = daemon->front,
                                          .stopping = daemon->stopping,
                                          .obstacle = ring_obstacle(node_ring(node)),
                                          .conflict = ring_conflict(node_ring(node)),
@@ -191,6 +205,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
     uint64_t uptime_s = (instant_now().steady_us - daemon->started.steady_us) / SECOND_US;
 
     json_t *status = report_problems(&situation);
+    json_object_set_new(status, "migration", migration_report(&situation));
     json_object_update_new(
         status, json_pack("{ss so sb so so so so}", "version", PACKAGE_VERSION, "node",
                           joined ? id_text(situation.identity->self) : json_null(), "router",

@@ -204,6 +204,36 @@ static void examine_eviction(struct problem_list *findings)
              asking->id, asking->address, declining->id, declining->address);
 }
 
+static void examine_migration(struct problem_list *findings)
+{
+    const struct report_situation *situation = findings->situation;
+    struct old_server_view old;
+    for (size_t i = 0; front_old_server(situation->front, i, &old); i++) {
+        if (old.fault)
+            find(findings, SEVERITY_WARNING, "old-server-down",
+                 "Mend it: it is then sent what it has missed. Until then its items are misses, "
+                 "and the application must not go back to the old pool.",
+                 "The old server %s is down: %s.", old.name, old.fault);
+        else if (old.owed)
+            find(
+                findings, SEVERITY_SETTLING, "old-server-owed",
+                "This ends by itself. Until then the application must not go back to the old pool.",
+                "The old server %s has still to get writes that it missed.", old.name);
+    }
+    bool migrating = situation->options->migrate_from.count;
+    for (size_t i = 0; i < situation->members.count; i++) {
+        const struct ring_member *member = &situation->members.members[i];
+        if (member->reported && !member->self && member->report.migrating != migrating) {
+            find(findings, SEVERITY_WARNING, "migration-differs",
+                 "Give it to every node and router before clients come, or drop it from all. What "
+                 "enters by a node without it neither sees nor reaches the old pool.",
+                 "Node " RING_ID_FORMAT " (%s) has %s--migrate-from, unlike this one.", member->id,
+                 member->address, migrating ? "no " : "");
+            break;
+        }
+    }
+}
+
 static void examine_member(struct problem_list *findings, const struct ring_member *member)
 {
     if (!member->up)
@@ -303,6 +333,7 @@ json_t *report_problems(const struct report_situation *situation)
         examine_rival(&findings);
         examine_members(&findings);
         examine_eviction(&findings);
+        examine_migration(&findings);
         to_settle = examine_movement(&findings);
     } else {
         find(&findings, SEVERITY_ERROR, "not-joined",

@@ -13,6 +13,7 @@ struct member_list {
 
 struct report_situation {
     const struct options *options;
+    const struct front *front;            /* or NULL */
     const struct ring_identity *identity; /* NULL until joined */
     struct member_list members;           /* active and leaving members */
     struct metric_readings readings;

@@ -74,6 +74,7 @@ static void gather(struct stats_snapshot *report, const struct daemon *daemon)
 #define PUT_NODE(name, kind, help) put(report, #name, report->readings.node.name);
 #define PUT_RING(name, kind, help) put(report, #name, report->readings.ring.name);
 #define PUT_STORE(name, kind, help) put(report, #name, report->readings.store.name);
+#define PUT_FRONT(name, kind, help) put(report, #name, report->readings.front.name);
 #define PUT_PROCESS(name, kind, help) put(report, #name, report->readings.process.name);
 #define PUT_ADMISSION(name, kind, help) put(report, #name, report->readings.admission.name);
 
@@ -211,6 +212,7 @@ static void put_ring(struct stats_snapshot *report)
     NODE_METRICS(PUT_NODE)
     RING_METRICS(PUT_RING)
     STORE_METRICS(PUT_STORE)
+    FRONT_METRICS(PUT_FRONT)
     PROCESS_METRICS(PUT_PROCESS)
 }
 

@@ -6,9 +6,10 @@
 
 /* doc/options.md states these. With the process itself, they must fit in 64 MB. */
 static const size_t limits[BUDGET_SHARES] = {
-    [BUDGET_BUFFERS] = 8u << 20, [BUDGET_MEDIUM] = 4u << 20,    [BUDGET_LARGE] = 11u << 20,
-    [BUDGET_WORK] = 8u << 20,    [BUDGET_FORWARDED] = 4u << 20, [BUDGET_REPLICATED] = 4u << 20,
-    [BUDGET_SERVED] = 4u << 20,  [BUDGET_COPIED] = 1u << 20,    [BUDGET_LINKS] = 4u << 20,
+    [BUDGET_BUFFERS] = 8u << 20,    [BUDGET_MEDIUM] = 4u << 20, [BUDGET_LARGE] = 11u << 20,
+    [BUDGET_WORK] = 8u << 20,       [BUDGET_FETCH] = 4u << 20,  [BUDGET_FORWARDED] = 4u << 20,
+    [BUDGET_REPLICATED] = 4u << 20, [BUDGET_SERVED] = 4u << 20, [BUDGET_COPIED] = 1u << 20,
+    [BUDGET_LINKS] = 4u << 20,
 };
 
 void budget_init(struct budget *budget, size_t value_max_bytes)

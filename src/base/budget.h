@@ -26,6 +26,7 @@ enum budget_share {
     BUDGET_MEDIUM,  /* values of up to BUDGET_MEDIUM_MAX_BYTES, which move at a client's pace */
     BUDGET_LARGE,   /* larger ones */
     BUDGET_WORK,    /* what the node itself moves for a request, which no client can hold up */
+    BUDGET_FETCH,   /* values on their way from an origin, or from or to the old pool */
 
     /* Those below are kept by flow control between nodes, which reports them with budget_set. */
     BUDGET_FORWARDED,  /* large values that come to this node as their primary */

@@ -39,7 +39,7 @@ static void give_value(const struct connection *connection, uint32_t *bytes)
 
 static void give_work(struct pending_request *pending)
 {
-    if (pending->work_bytes)
+    if (pending->work_bytes && !pending->parked)
         budget_give(budget_of(pending->connection), BUDGET_WORK, pending->work_bytes);
     pending->work_bytes = 0;
 }
@@ -231,6 +231,16 @@ void charge_finish(struct pending_request *pending, const struct result *result)
         charges->reads_large = result->item_size >= BLOB_MIN_BYTES;
         charges->read_answered = true;
     }
+}
+
+void charge_park(struct submission *submission)
+{
+    struct pending_request *pending = CONTAINER_OF(submission, struct pending_request, submission);
+    /* Its worker may be reading `work_bytes`. */
+    if (pending->work_bytes && !pending->parked)
+        budget_give(budget_of(pending->connection), BUDGET_WORK, pending->work_bytes);
+    pending->parked = true;
+    give_value(pending->connection, &pending->value_bytes);
 }
 
 void charge_release(struct pending_request *pending)

@@ -35,6 +35,7 @@ struct clients_config {
     struct proto_config proto;
     struct turns *turns;
     struct budget *budget;
+    struct front *front; /* may be NULL */
     unsigned workers;
     unsigned connection_limit;
     unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */

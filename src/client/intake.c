@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/random.h"
 #include "client/worker.h"
+#include "front/front.h"
 
 /* A request that is offered to this node's RAM, or a fixed reply among such requests. */
 struct local_read {
@@ -55,7 +56,10 @@ void pipelines_submit(struct deferred *deferred)
             hash_request(worker, node, &starting[hashed]->submission.request);
         for (; prefetched < MIN(count, i + PREFETCH_DISTANCE); prefetched++)
             node_prefetch(node, starting[prefetched]->submission.request.hash);
-        node_submit(node, &starting[i]->submission.request);
+        if (worker->config->front)
+            front_submit(worker->config->front, &starting[i]->submission);
+        else
+            node_submit(node, &starting[i]->submission.request);
     }
     worker->starting.size = 0;
     worker->reads_locally = node_reads_locally(node);
@@ -99,6 +103,9 @@ static bool answer_now(const struct node *node, const struct local_read *read, s
         return true;
     }
     if (!node_read_now(node, command, read->hash, now, &result))
+        return false;
+    const struct front *front = connection->worker->config->front;
+    if (result.status == STATUS_NOT_FOUND && front && front_covers(front, command))
         return false;
     connection->charges.read_bytes = result.value_size;
     connection->charges.reads_large = result.value_size >= BLOB_MIN_BYTES;

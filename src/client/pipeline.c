@@ -55,6 +55,8 @@ void pipeline_append(struct connection *connection, const struct proto_request *
     }
     pending->submission.complete = on_complete;
     pending->submission.takes_value = takes_value;
+    pending->submission.park = charge_park;
+    pending->parked = false;
     pending->submission.request.client = connection->client;
     pending->connection = connection;
     pending->next = NULL;

@@ -63,6 +63,7 @@ struct pending_request {
     /* Written by the thread that completes it. */
     struct result result;
     uint32_t value_bytes; /* reserved for the value that it carries or brings */
+    bool parked;          /* `work_bytes` have been given back */
     uint8_t *spilled_result;
     struct pending_request *next_finished;
 };
@@ -275,6 +276,8 @@ void charge_end_upload(struct connection *connection);
 bool charge_result(struct pending_request *pending, uint32_t size, bool forced);
 /* When the node has given the request back. */
 void charge_finish(struct pending_request *pending, const struct result *result);
+/* A read's `park`: it holds nothing while it waits, and its value is charged when it comes. */
+void charge_park(struct submission *submission);
 /* Gives back what the request has reserved. */
 void charge_release(struct pending_request *pending);
 /* Passes its `value_bytes` to the output. */

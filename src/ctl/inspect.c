@@ -102,6 +102,10 @@ static void print_status(const json_t *status)
                field_number(ring, "replicas"), field_number(ring, "partitions"),
                field_flag(status, "router") ? " (seen from a router)" : "");
         print_members(json_object_get(status, "members"));
+        const json_t *migration = json_object_get(status, "migration");
+        if (json_is_object(migration))
+            printf("Reads that came from the old pool in the last minute: %" PRIu64 "\n",
+                   field_number(migration, "reads_in_last_minute"));
     } else {
         puts("This node is in no ring");
     }

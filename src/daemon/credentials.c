@@ -2,6 +2,23 @@
 
 #include "log/log.h"
 
+static bool open_access(struct pool_access *access, struct pool_access_config config)
+{
+    struct buffer error = {0};
+    bool ok = pool_access_open(access, &config, &error) || log_failure("%s", (char *)error.bytes);
+    buffer_free(&error);
+    return ok;
+}
+
+/* libcurl reads the file at the first fetch, which is late to learn that it is unfit. */
+static bool check_origin_ca(const char *path)
+{
+    struct pool_access trial;
+    bool ok = open_access(&trial, (struct pool_access_config){.ca = path});
+    pool_access_close(&trial);
+    return ok;
+}
+
 bool credentials_open(struct credentials *credentials, const struct options *options)
 {
     struct client_tls_config tls = {.chain = options->tls_chain,
@@ -12,6 +29,13 @@ bool credentials_open(struct credentials *credentials, const struct options *opt
                                     .min_version = (unsigned)options->tls_min_version,
                                     .key_is_der = options->tls_key_format == 2,
                                     .session_cache = options->tls_session_cache};
+    struct pool_access_config old_pool = {.ca = options->migrate_ca,
+                                          .certificate = options->migrate_cert,
+                                          .login = options->migrate_login,
+                                          .tls = options->migrate_tls};
+    if (!check_origin_ca(options->origin_ca) ||
+        (options->migrate_from.count && !open_access(&credentials->old_pool, old_pool)))
+        return false;
     if (options->tls)
         credentials->client_tls = client_tls_open(&tls);
     if (options->tls && !credentials->client_tls)
@@ -41,4 +65,5 @@ void credentials_close(struct credentials *credentials)
     client_tls_close(credentials->client_tls);
     logins_close(credentials->logins);
     peer_tls_close(credentials->peer_tls);
+    pool_access_close(&credentials->old_pool);
 }

@@ -6,12 +6,14 @@
 #include "client/logins.h"
 #include "options/options.h"
 #include "peer/peer_tls.h"
+#include "pool/access.h"
 
 /* Each is NULL unless the options ask for it. */
 struct credentials {
     struct client_tls *client_tls;
     struct logins *logins;
     struct peer_tls *peer_tls;
+    struct pool_access old_pool; /* read only once */
 };
 
 /* `credentials` starts as all zeroes. False after logging the cause. */

@@ -22,6 +22,7 @@
 #include "daemon/host.h"
 #include "daemon/listeners.h"
 #include "daemon/process.h"
+#include "front/front.h"
 #include "log/log.h"
 #include "proto/admin.h"
 #include "ring/members.h"
@@ -112,6 +113,7 @@ static void on_stop(evutil_socket_t descriptor, short what, void *context)
     log_line(LOG_LEVEL_INFO, "stopping");
     process_stopping();
     clients_drain(server->daemon.clients);
+    front_stop(server->daemon.front);
 }
 
 /* Clients come first: a request that was read but reached a stopped node would only time out. */
@@ -217,6 +219,26 @@ static void on_tick(evutil_socket_t descriptor, short what, void *context)
     server->loop.wants_turn = true;
 }
 
+static void open_front(struct server *server)
+{
+    const struct options *options = server->daemon.options;
+    struct front_config config = {
+        .origins = {.rules = options->origin_rules,
+                    .rule_count = options->rule_count,
+                    .ca = options->origin_ca,
+                    .timeout_s = (uint32_t)options->origin_timeout_s,
+                    .ttl_s = (uint32_t)options->origin_ttl_s,
+                    .value_max_bytes = server->host.config.value_max_bytes,
+                    .fetches_max = (unsigned)options->origin_fetches,
+                    .router = options->router},
+        .old_servers = (const char *const *)options->migrate_from.items,
+        .old_server_count = options->migrate_from.count,
+        .old_access = &server->credentials.old_pool,
+        .old_timeout_ms = (uint32_t)options->migrate_timeout_ms,
+    };
+    server->daemon.front = front_open(&config, &server->loop, &server->turns, &server->budget);
+}
+
 static void open_clients(struct server *server)
 {
     const struct options *options = server->daemon.options;
@@ -229,6 +251,7 @@ static void open_clients(struct server *server)
                   .allow_shutdown = options->shutdown_enabled},
         .turns = &server->turns,
         .budget = &server->budget,
+        .front = server->daemon.front,
         .workers = (unsigned)options->threads,
         .connection_limit = server->process.connection_limit,
         .idle_timeout_s = (unsigned)options->idle_timeout_s,
@@ -295,11 +318,13 @@ static bool serve(struct server *server)
                         &server->listeners.peers) &&
               open_operator_interfaces(server);
     if (ok) {
+        open_front(server);
         open_clients(server);
         run_loop(server);
     }
 
     host_close(&server->host);
+    front_close(daemon->front);
     status_page_close(server->status_page);
     control_close(server->control);
     if (daemon->clients)

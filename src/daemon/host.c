@@ -225,6 +225,7 @@ static void configure(struct host *host, const struct options *options)
         .hint_age_us = NODE_HINT_AGE_MS * MILLISECOND_US,
         .tombstone_limit = options->tombstone_limit,
         .memory_only = options->memory_only,
+        .migrating = options->migrate_from.count != 0,
         .boot_id = boot_id(),
         .volatile_record = volatile_memory_open(&host->volatile_memory,
                                                 host->dir ? data_dir_path(host->dir) : NULL),

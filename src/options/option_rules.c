@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "front/origin/url.h"
 #include "log/log.h"
 #include "options/listen.h"
 #include "options/option_table.h"
+#include "pool/wire.h"
 #include "textfile/text_file.h"
 
 #define ZONE_MAX_BYTES 64
@@ -35,7 +37,16 @@ static bool set_policy_field(struct policy *policy, const char *key, const char 
     return true;
 }
 
-static bool parse_rule(struct policy_rule *rule, char *rest, const char *whole)
+static bool set_origin(struct origin_rule *origin, const char *url, const char *prefix)
+{
+    const char *fault;
+    free(origin->url);
+    origin->url = url_of_origin(url, &fault);
+    return origin->url || log_failure("--policy %s: %s", prefix, fault);
+}
+
+static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, char *rest,
+                       const char *whole)
 {
     const char *prefix = text_trim(strsep(&rest, ","));
     if (!*prefix || strlen(prefix) > KEY_MAX_BYTES || !rest)
@@ -48,6 +59,11 @@ static bool parse_rule(struct policy_rule *rule, char *rest, const char *whole)
     while (rest) {
         char *value = strsep(&rest, ",");
         const char *key = text_trim(strsep(&value, "="));
+        if (value && strcmp(key, "origin") == 0) {
+            if (!set_origin(origin, text_trim(value), prefix))
+                return false;
+            continue;
+        }
         if (!value || !set_policy_field(&rule->policy, key, text_trim(value)))
             return log_failure("--policy %s: cannot set \"%s\" to \"%s\"; see --help", whole, key,
                                value ? value : "");
@@ -55,6 +71,10 @@ static bool parse_rule(struct policy_rule *rule, char *rest, const char *whole)
     }
     if (rule->policy.siblings && sets_degrade && rule->policy.degrade != DEGRADE_ALL)
         return log_failure("--policy %s: conflicts=siblings always has degrade=all", whole);
+    if (rule->policy.siblings && origin->url)
+        return log_failure("--policy %s: conflicts=siblings cannot have an origin", whole);
+    origin->prefix = rule->prefix;
+    origin->prefix_size = rule->prefix_size;
     return true;
 }
 
@@ -65,12 +85,14 @@ static bool complete_policies(struct options *options)
                                       .durability = (uint8_t)options->durability,
                                       .degrade = (uint8_t)options->degrade};
     options->rules = must_calloc(options->policies.count, sizeof *options->rules);
-    for (; options->rule_count < options->policies.count; options->rule_count++) {
-        const char *text = options->policies.items[options->rule_count];
-        struct policy_rule *rule = &options->rules[options->rule_count];
+    options->origin_rules = must_calloc(options->policies.count, sizeof *options->origin_rules);
+    while (options->rule_count < options->policies.count) {
+        size_t index = options->rule_count++;
+        const char *text = options->policies.items[index];
+        struct policy_rule *rule = &options->rules[index];
         rule->policy = options->policy;
         char *copy = must_strdup(text);
-        bool ok = parse_rule(rule, copy, text);
+        bool ok = parse_rule(rule, &options->origin_rules[index], copy, text);
         free(copy);
         if (!ok)
             return false;
@@ -184,6 +206,21 @@ static bool complete_listeners(struct options *options)
                "-p 0 leaves nothing to listen on, since UDP is not served: give a port, or -s");
 }
 
+static bool check_old_pool(const struct options *options)
+{
+    const struct text_list *servers = &options->migrate_from;
+    if (servers->count > POOL_SERVERS_MAX)
+        return log_failure("--migrate-from takes at most %d servers", POOL_SERVERS_MAX);
+    for (size_t i = 0; i < servers->count; i++) {
+        if (!check_address("--migrate-from", servers->items[i], true))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(servers->items[i], servers->items[j]) == 0)
+                return log_failure("--migrate-from has %s twice", servers->items[i]);
+    }
+    return true;
+}
+
 static bool complete_addresses(struct options *options)
 {
     if (!check_address("--peer-listen", options->peer_listen, false) ||
@@ -199,7 +236,7 @@ static bool complete_addresses(struct options *options)
         address_parse(&peer, options->peer_listen, 0))
         options->advertise = reachable_text(peer, NULL);
 
-    return complete_listeners(options);
+    return check_old_pool(options) && complete_listeners(options);
 }
 
 /* ---- Where the data goes ---- */

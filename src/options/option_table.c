@@ -183,12 +183,37 @@ const struct option_row option_rows[] = {
         "What goes on without a majority of a key's owners: nothing, set and delete, or also "
         "reads, which may then be stale.", .words = degradations, .shared = true),
     ROW("policy", 0, LINES, "PREFIX,KEY=VALUE,...", policies, NULL,
-        "For keys that start with PREFIX, set read-quorum, write-quorum, durability, degrade, or "
-        "conflicts (ordered or siblings). May be repeated; the longest prefix wins.",
+        "For keys that start with PREFIX, set read-quorum, write-quorum, durability, degrade, "
+        "conflicts (ordered or siblings), or origin (the URL that missing keys are fetched from). May be repeated; the longest prefix wins.",
         .shared = true),
     ROW("admission-p99", 0, NUMBER, "MILLISECONDS", admission_p99_ms, "50",
         "Slow background work as the 99th percentile of reads nears this; 0 never does.",
         .max = 60000),
+
+    HEADING("Fetching from an origin"),
+    ROW("origin-ttl", 0, NUMBER, "SECONDS", origin_ttl_s, "60",
+        "The lifetime of a page whose response states none.", .max = 365 * DAY_S),
+    ROW("origin-timeout", 0, NUMBER, "SECONDS", origin_timeout_s, "10",
+        "The longest that one fetch may take.", .min = 1, .max = 3600),
+    ROW("origin-fetches", 0, NUMBER, "N", origin_fetches, "64",
+        "Fetches at once, for each prefix with an origin; more wait their turn.",
+        .min = 1, .max = 1024),
+    ROW("origin-ca", 0, TEXT, "FILE", origin_ca, NULL,
+        "The authorities that sign origins' certificates, in PEM, in place of the system's."),
+
+    HEADING("Moving in from a pool"),
+    ROW("migrate-from", 0, LIST, "HOST:PORT[,...]", migrate_from, NULL,
+        "The memcached pool that the ring replaces: keys are looked up there first, and writes "
+        "reach it before their reply. Give it to every node and router."),
+    FLAG("migrate-tls", 0, migrate_tls, "Speak TLS to it, and verify its certificates."),
+    ROW("migrate-ca", 0, TEXT, "FILE", migrate_ca, NULL,
+        "The same, against these authorities in place of the system's."),
+    ROW("migrate-cert", 0, TEXT, "FILE", migrate_cert, NULL,
+        "The same, and show the certificate chain and key in this PEM file."),
+    ROW("migrate-login", 0, TEXT, "FILE", migrate_login, NULL,
+        "Log in as this file's USER:PASSWORD, where a server has memcached's -Y."),
+    ROW("migrate-timeout", 0, NUMBER, "MILLISECONDS", migrate_timeout_ms, "1000",
+        "An old server that is silent this long counts as down.", .min = 50, .max = 60000),
 
     HEADING("The process"),
     ROW("config", 0, CONFIG, "FILE", ignored, NULL,

@@ -371,5 +371,8 @@ void options_free(struct options *options)
     list_clear(&options->ignored);
     list_clear(&options->notices);
     free(options->data_file);
+    for (size_t i = 0; i < options->rule_count; i++)
+        free(options->origin_rules[i].url);
+    free(options->origin_rules);
     free(options->rules);
 }

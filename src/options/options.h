@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "core/api/policy.h"
+#include "front/origin/config.h"
 
 #define OPTION_ROWS_MAX 128
 #define PORT_ANY 65536 /* what -1 stands for, until a free port is found */
@@ -46,6 +47,12 @@ struct options {
     uint64_t degrade, admission_p99_ms;
     bool router;
 
+    /* Origins, and the old pool. */
+    char *origin_ca, *migrate_ca, *migrate_cert, *migrate_login;
+    uint64_t origin_ttl_s, origin_timeout_s, origin_fetches, migrate_timeout_ms;
+    struct text_list migrate_from;
+    bool migrate_tls;
+
     /* The process. */
     char *user, *pid_file, *log_file, *http_listen;
     uint64_t verbosity, udp_port;
@@ -56,6 +63,7 @@ struct options {
     /* Derived. */
     struct policy policy;
     struct policy_rule *rules;
+    struct origin_rule *origin_rules; /* one for each of those */
     size_t rule_count;
     unsigned first_port; /* of the first TCP listener for clients */
     char *data_file;     /* of -e or ext_path, if `data_dir` was named after it */

@@ -30,6 +30,8 @@ struct submission {
     void (*complete)(struct submission *submission, const struct result *result);
     /* Likewise of node_host.takes_value. NULL takes every value. */
     bool (*takes_value)(struct submission *submission, const struct result *result);
+    /* Of a client's: it is about to wait long. In a turn, on any thread, and perhaps again. */
+    void (*park)(struct submission *submission);
 };
 
 /* Client connections number their requests from here up; lower numbers are the daemon's own. */

@@ -18,7 +18,11 @@
     X(peers)            \
     X(journal)          \
     X(backup)           \
-    X(config)
+    X(config)           \
+    X(response)         \
+    X(url)              \
+    X(page)             \
+    X(pool)
 
 #define FUZZ_DECLARE(name) void fuzz_##name(const uint8_t *bytes, size_t size);
 FUZZ_TARGETS(FUZZ_DECLARE)

@@ -1,44 +1,33 @@
 #include "ctl/channel.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <poll.h>
-#include <stdlib.h>
+#include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/check.h"
 #include "ctl/terminal.h"
 
 #define RECEIVE_BYTES (256u << 10)
 #define CONNECT_TIMEOUT_S 10
 
-static struct addrinfo *resolve(const char *address, const char *port)
+static struct addrinfo *resolve(const struct address *address, const char *text)
 {
-    char *copy = must_strdup(address);
-    char *host = copy;
-    char *colon = strrchr(copy, ':');
-    char *bracket = copy[0] == '[' ? strchr(copy, ']') : NULL;
-    if (colon && (bracket ? colon == bracket + 1 : colon == strchr(copy, ':'))) {
-        *colon = '\0';
-        port = colon + 1;
-    }
-    if (bracket) {
-        *bracket = '\0';
-        host++;
-    }
-    /* getaddrinfo would take a larger number modulo 65536. */
-    char *end;
-    unsigned long number = strtoul(port, &end, 10);
-    if (!*host || *end || number == 0 || number > UINT16_MAX)
-        fail("%s is not HOST:PORT", address);
-
+    char port[sizeof "4294967295"];
+    snprintf(port, sizeof port, "%u", address->port);
     struct addrinfo *found;
-    int error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int error =
+        getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (error)
-        fail("cannot resolve %s: %s", address, gai_strerror(error));
-    free(copy);
+        fail("cannot resolve %s: %s", text, gai_strerror(error));
     return found;
 }
 
@@ -59,34 +48,97 @@ static int connect_to(const struct addrinfo *target)
     return -1;
 }
 
-struct channel channel_connect(const char *address, const char *default_port)
+static short await_socket(const struct channel *channel, int events)
 {
-    struct addrinfo *found = resolve(address, default_port);
+    struct pollfd wait = {.fd = channel->descriptor, .events = (short)events};
+    if (poll(&wait, 1, CHANNEL_SILENCE_S * 1000) == 0)
+        fail("%s has not answered for %d s", channel->peer, CHANNEL_SILENCE_S);
+    return wait.revents;
+}
+
+/* What a TLS call that made no progress waits for; 0 if the connection has ended. */
+static int tls_awaits(const struct channel *channel, int result)
+{
+    int error = SSL_get_error(channel->tls, result);
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+        return error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+    const char *reason = pool_tls_failure(channel->tls, ERR_peek_error());
+    if (reason)
+        fail("TLS with %s failed: %s", channel->peer, reason);
+    return 0;
+}
+
+static void start_tls(struct channel *channel)
+{
+    signal(SIGPIPE, SIG_IGN);
+    CHECK(fcntl(channel->descriptor, F_SETFL, O_NONBLOCK) == 0 &&
+          SSL_set_fd(channel->tls, channel->descriptor));
+    SSL_set_mode(channel->tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    for (int result; (result = SSL_connect(channel->tls)) != 1;) {
+        int events = tls_awaits(channel, result);
+        if (!events)
+            fail("%s closed the connection; does it speak TLS?", channel->peer);
+        await_socket(channel, events);
+    }
+}
+
+struct channel channel_connect(const char *text, unsigned default_port,
+                               const struct pool_access *access)
+{
+    struct address address;
+    if (!address_parse(&address, text, default_port) || !*address.host)
+        fail("%s is not HOST:PORT", text);
+    struct addrinfo *found = resolve(&address, text);
     int descriptor = -1;
     for (const struct addrinfo *each = found; each && descriptor < 0; each = each->ai_next)
         descriptor = connect_to(each);
     if (descriptor < 0)
-        fail("cannot connect to %s: %s", address, strerror(errno));
+        fail("cannot connect to %s: %s", text, strerror(errno));
     freeaddrinfo(found);
-    return (struct channel){.peer = address, .descriptor = descriptor};
+    struct channel channel = {
+        .peer = text, .descriptor = descriptor, .tls = pool_access_session(access, address.host)};
+    if (channel.tls)
+        start_tls(&channel);
+    return channel;
 }
 
 void channel_close(struct channel *channel)
 {
+    SSL_free(channel->tls);
     close(channel->descriptor);
     buffer_free(&channel->in);
     buffer_free(&channel->out);
 }
 
+/* These two return the bytes moved, 0 if they must wait, or -1 at the end. */
+
+static ssize_t write_some(struct channel *channel, const uint8_t *bytes, size_t size)
+{
+    if (!channel->tls) {
+        ssize_t sent = send(channel->descriptor, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        return sent < 0 && errno == EAGAIN ? 0 : sent;
+    }
+    int sent = SSL_write(channel->tls, bytes, size < INT_MAX ? (int)size : INT_MAX);
+    return sent > 0 ? sent : tls_awaits(channel, sent) ? 0 : -1;
+}
+
+static ssize_t read_some(struct channel *channel, uint8_t *room)
+{
+    if (!channel->tls) {
+        ssize_t size = recv(channel->descriptor, room, RECEIVE_BYTES, MSG_DONTWAIT);
+        return size > 0 ? size : size < 0 && errno == EAGAIN ? 0 : -1;
+    }
+    /* The room takes a whole record, so OpenSSL keeps back nothing that poll would not show. */
+    int size = SSL_read(channel->tls, room, RECEIVE_BYTES);
+    return size > 0 ? size : tls_awaits(channel, size) ? 0 : -1;
+}
+
 static void send_some(struct channel *channel)
 {
-    ssize_t size = send(channel->descriptor, channel->out.bytes + channel->sent,
-                        channel->out.size - channel->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
+    size_t left = channel->out.size - channel->sent;
+    ssize_t size = write_some(channel, channel->out.bytes + channel->sent, left);
     /* After an error, reading yields the peer's last words and then the end. */
-    if (size < 0 && errno != EAGAIN)
-        channel->sent = channel->out.size;
-    else if (size > 0)
-        channel->sent += (size_t)size;
+    channel->sent += size < 0 ? left : (size_t)size;
     if (channel->sent == channel->out.size)
         channel->sent = channel->out.size = 0;
 }
@@ -97,23 +149,19 @@ static void receive_some(struct channel *channel)
         buffer_consume(&channel->in, channel->taken);
         channel->taken = 0;
     }
-    ssize_t size = recv(channel->descriptor, buffer_reserve(&channel->in, RECEIVE_BYTES),
-                        RECEIVE_BYTES, MSG_DONTWAIT);
-    if (size > 0)
-        channel->in.size += (size_t)size;
-    else if (size == 0 || errno != EAGAIN)
+    ssize_t size = read_some(channel, buffer_reserve(&channel->in, RECEIVE_BYTES));
+    if (size < 0)
         channel->ended = true;
+    else
+        channel->in.size += (size_t)size;
 }
 
 static void exchange(struct channel *channel)
 {
-    struct pollfd wait = {.fd = channel->descriptor,
-                          .events = (short)(POLLIN | (channel->out.size ? POLLOUT : 0))};
-    if (poll(&wait, 1, CHANNEL_SILENCE_S * 1000) == 0)
-        fail("%s has not answered for %d s", channel->peer, CHANNEL_SILENCE_S);
-    if (wait.revents & POLLOUT)
+    short ready = await_socket(channel, POLLIN | (channel->out.size ? POLLOUT : 0));
+    if (ready & POLLOUT)
         send_some(channel);
-    if (wait.revents & ~POLLOUT)
+    if (ready & ~POLLOUT)
         receive_some(channel);
 }
 

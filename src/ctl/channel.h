@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "base/buffer.h"
+#include "pool/access.h"
 
 #define CHANNEL_SILENCE_S 60
 #define CHANNEL_LINE_MAX_BYTES 4096
@@ -15,14 +15,16 @@
 struct channel {
     const char *peer; /* for errors */
     int descriptor;
+    SSL *tls;          /* or NULL */
     struct buffer out; /* append to it freely */
     struct buffer in;
     size_t sent, taken;
     bool ended; /* the peer has closed */
 };
 
-/* `address` is HOST, HOST:PORT or [IPV6]:PORT, and outlives the channel. */
-struct channel channel_connect(const char *address, const char *default_port);
+/* `text` is HOST, HOST:PORT or [IPV6]:PORT, and outlives the channel. */
+struct channel channel_connect(const char *text, unsigned default_port,
+                               const struct pool_access *access);
 void channel_close(struct channel *channel);
 
 void channel_flush(struct channel *channel);

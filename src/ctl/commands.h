@@ -9,6 +9,7 @@ struct invocation {
     const char *data_dir;
     struct channel *session; /* NULL for a command that needs no running node */
     const char *argument;
+    struct pool_access_config access;
     bool json, force, yes;
 };
 

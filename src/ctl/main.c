@@ -10,6 +10,7 @@ enum ctl_trait {
     TAKES_FORCE = 1 << 1,
     TAKES_YES = 1 << 2,
     OFFLINE = 1 << 3,
+    TAKES_ACCESS = 1 << 4,
 };
 
 static const struct subcommand {
@@ -33,7 +34,7 @@ static const struct subcommand {
     {"backup", "DIR", run_backup, 0, "copy the whole ring's items into a new directory"},
     {"verify", "DIR", run_verify, OFFLINE, "check that a backup is complete and undamaged"},
     {"restore", "DIR", run_restore, 0, "load a backup into the ring"},
-    {"import", "HOST:PORT", run_import, 0, "copy a live memcached into the ring"},
+    {"import", "POOL", run_import, TAKES_ACCESS, "copy a live pool of memcached into the ring"},
 };
 
 static void print_help(void)
@@ -52,9 +53,14 @@ static void print_help(void)
          "  --force            leave, remove: allow fewer members than replicas;\n"
          "                     remove, replace: go on although another member is down too\n"
          "  --yes              recover, set-aside: do not ask first\n"
+         "  --tls              import: speak TLS, and verify the servers' certificates\n"
+         "  --ca FILE          import: the same, against these authorities\n"
+         "  --cert FILE        import: the same, and show this PEM file's chain and key\n"
+         "  --login FILE       import: log in as this file's USER:PASSWORD\n"
          "  -h, --help         print this text\n"
          "  -V, --version      print the version\n\n"
-         "NODE is a node's id, four or more of its first digits, or its address.\n\n"
+         "NODE is a node's id, four or more of its first digits, or its address.\n"
+         "POOL is HOST:PORT[,...], with every server of the pool.\n\n"
          "The exit status is 0 for success or yes; 1 for no (not healthy, not safe to stop,\n"
          "not confirmed, or some items left out); and 2 if the command could not be run.");
 }
@@ -67,6 +73,10 @@ static bool parse_options(struct invocation *invocation, int argc, char **argv)
         {"json", no_argument, NULL, 'j'},
         {"force", no_argument, NULL, 'f'},
         {"yes", no_argument, NULL, 'y'},
+        {"tls", no_argument, NULL, 't'},
+        {"ca", required_argument, NULL, 'a'},
+        {"cert", required_argument, NULL, 'c'},
+        {"login", required_argument, NULL, 'l'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {0},
@@ -84,6 +94,18 @@ static bool parse_options(struct invocation *invocation, int argc, char **argv)
             break;
         case 'y':
             invocation->yes = true;
+            break;
+        case 't':
+            invocation->access.tls = true;
+            break;
+        case 'a':
+            invocation->access.ca = optarg;
+            break;
+        case 'c':
+            invocation->access.certificate = optarg;
+            break;
+        case 'l':
+            invocation->access.login = optarg;
             break;
         case 'h':
             print_help();
@@ -114,14 +136,17 @@ static void check_usage(const struct subcommand *subcommand, const struct invoca
                         int argument_count)
 {
     unsigned traits = subcommand->traits;
+    const struct pool_access_config *access = &invocation->access;
+    bool gives_access = access->tls || access->ca || access->certificate || access->login;
     if (argument_count != (*subcommand->argument != '\0') ||
         (invocation->json && !(traits & TAKES_JSON)) ||
         (invocation->force && !(traits & TAKES_FORCE)) ||
-        (invocation->yes && !(traits & TAKES_YES)))
-        fail("usage: ringctl [--data-dir DIR] %s%s%s%s%s%s", subcommand->name,
+        (gives_access && !(traits & TAKES_ACCESS)) || (invocation->yes && !(traits & TAKES_YES)))
+        fail("usage: ringctl [--data-dir DIR] %s%s%s%s%s%s%s", subcommand->name,
              traits & TAKES_JSON ? " [--json]" : "", traits & TAKES_FORCE ? " [--force]" : "",
-             traits & TAKES_YES ? " [--yes]" : "", *subcommand->argument ? " " : "",
-             subcommand->argument);
+             traits & TAKES_YES ? " [--yes]" : "",
+             traits & TAKES_ACCESS ? " [--tls] [--ca FILE] [--cert FILE] [--login FILE]" : "",
+             *subcommand->argument ? " " : "", subcommand->argument);
 }
 
 int main(int argc, char **argv)

@@ -1,23 +1,33 @@
 #include "ctl/memcached.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "ctl/terminal.h"
-#include "proto/base64.h"
 #include "proto/binary.h"
 #include "proto/control.h"
 
-#define DEFAULT_PORT "11211"
 #define BUSY_PATIENCE_S 120
 #define BUSY_RETRY_MS 200
-/* memcached limits a key's base64 form, not the key, to KEY_MAX_BYTES. */
-#define BASE64_KEY_MAX_BYTES (KEY_MAX_BYTES / 4 * 3)
 #define BINARY_FLAGS_BYTES 4
 
-struct memcached memcached_open(const char *address)
+static void log_in(struct channel *channel, const struct buffer *login)
 {
-    return (struct memcached){.text = channel_connect(address, DEFAULT_PORT)};
+    buffer_printf(&channel->out, "mn\r\n");
+    if (strcmp(channel_take_line(channel), POOL_LOGIN_DEMAND) != 0)
+        return;
+    buffer_put(&channel->out, login->bytes, login->size);
+    if (strcmp(channel_take_line(channel), "STORED") != 0)
+        fail("%s refused the login", channel->peer);
+}
+
+struct memcached memcached_open(const char *address, const struct pool_access *access)
+{
+    struct memcached server = {.access = access,
+                               .text = channel_connect(address, POOL_DEFAULT_PORT, access)};
+    if (access->login.size)
+        log_in(&server.text, &access->login);
+    return server;
 }
 
 void memcached_close(struct memcached *server)
@@ -38,39 +48,12 @@ static _Noreturn void unexpected(const struct memcached *server, const char *lin
          json_string_value(control_text(line, strnlen(line, 100))), to);
 }
 
-static bool is_plain(const struct listed_key *key)
-{
-    for (size_t i = 0; i < key->size; i++)
-        if (key->bytes[i] == ' ' || key->bytes[i] == '\n' || key->bytes[i] == '\r' ||
-            key->bytes[i] == '\0')
-            return false;
-    return true;
-}
-
 static bool needs_binary(const struct listed_key *key)
 {
-    return key->size > BASE64_KEY_MAX_BYTES && !is_plain(key);
+    return !pool_can_name(key->bytes, key->size);
 }
 
 /* ---- Listing ---- */
-
-/* Returns the text after the URI-encoded key, or NULL. */
-static const char *decode_key(const char *text, struct listed_key *key)
-{
-    for (key->size = 0; *text && *text != ' '; text++) {
-        if (key->size == KEY_MAX_BYTES)
-            return NULL;
-        uint8_t byte = (uint8_t)*text;
-        if (byte == '%') {
-            if (!isxdigit((uint8_t)text[1]) || !isxdigit((uint8_t)text[2]))
-                return NULL;
-            byte = (uint8_t)strtoul((char[]){text[1], text[2], '\0'}, NULL, 16);
-            text += 2;
-        }
-        key->bytes[key->size++] = byte;
-    }
-    return key->size ? text : NULL;
-}
 
 static void read_clock(struct memcached *server)
 {
@@ -95,14 +78,12 @@ static bool decode_listing(struct memcached *server, const char *line, struct li
             read_clock(server);
         return false;
     }
-    const char *rest = starts_with(line, "key=") ? decode_key(line + strlen("key="), key) : NULL;
-    const char *expiry = rest ? strstr(rest, " exp=") : NULL;
-    if (!expiry)
+    if (strcmp(line, POOL_LOGIN_DEMAND) == 0)
+        fail("%s demands a login: give --login FILE", server->text.peer);
+    if (!pool_parse_listing(line, key))
         unexpected(server, line,
                    "lru_crawler metadump; import needs memcached 1.6.18 or later, with dumps "
-                   "allowed and no login");
-    expiry += strlen(" exp=");
-    key->expires_s = *expiry == '-' ? 0 : (uint32_t)strtoul(expiry, NULL, 10);
+                   "allowed");
     server->needs_clock |= key->expires_s && needs_binary(key);
     return true;
 }
@@ -132,7 +113,7 @@ bool memcached_next_key(struct memcached *server, struct listed_key *key)
 static void ask_in_binary(struct memcached *server, const struct listed_key *key)
 {
     if (!server->binary.peer)
-        server->binary = channel_connect(server->text.peer, DEFAULT_PORT);
+        server->binary = channel_connect(server->text.peer, POOL_DEFAULT_PORT, server->access);
     const uint8_t get[BINARY_HEADER_BYTES] = {
         BINARY_REQUEST_MAGIC, [3] = key->size, [11] = key->size};
     buffer_put(&server->binary.out, get, sizeof get);
@@ -141,21 +122,10 @@ static void ask_in_binary(struct memcached *server, const struct listed_key *key
 
 void memcached_ask(struct memcached *server, const struct listed_key *key)
 {
-    if (needs_binary(key)) {
+    if (needs_binary(key))
         ask_in_binary(server, key);
-        return;
-    }
-    struct buffer *out = &server->text.out;
-    buffer_put(out, "mg ", 3);
-    if (is_plain(key)) {
-        buffer_put(out, key->bytes, key->size);
-    } else {
-        uint8_t *encoded = buffer_reserve(out, KEY_MAX_BYTES + 1);
-        out->size += (size_t)(base64_put(encoded, key->bytes, key->size) - encoded);
-        buffer_put(out, " b", 2);
-    }
-    static const char flags[] = " v f t u\r\n";
-    buffer_put(out, flags, sizeof flags - 1);
+    else
+        pool_put_request(&server->text.out, "mg", key->bytes, key->size, "v f t u");
 }
 
 static bool answer_in_binary(struct memcached *server, struct row *row)
@@ -177,25 +147,6 @@ static bool answer_in_binary(struct memcached *server, struct row *row)
     return found;
 }
 
-static void decode_meta_flags(const char *flags, uint32_t now_s, struct row *row)
-{
-    for (const char *space = flags; (space = strchr(space, ' ')); space++) {
-        if (space[1] == 'f')
-            row->flags = (uint32_t)strtoul(space + 2, NULL, 10);
-        else if (space[1] == 't' && space[2] == '-')
-            row->expires_s = 0;
-        else if (space[1] == 't') /* relative, so the server's clock does not matter */
-            row->expires_s = now_s + (uint32_t)strtoul(space + 2, NULL, 10);
-        else if (space[1] == 'X')
-            row->marks |= ROW_STALE;
-        else if (space[1] == 'Z')
-            row->marks |= ROW_WON;
-    }
-    /* Whoever won a stale item will refresh memcached's copy, not the ring's. */
-    if (row->marks & ROW_STALE)
-        row->marks = ROW_STALE;
-}
-
 bool memcached_answer(struct memcached *server, const struct listed_key *key, uint32_t now_s,
                       struct row *row)
 {
@@ -206,19 +157,22 @@ bool memcached_answer(struct memcached *server, const struct listed_key *key, ui
         return answer_in_binary(server, row);
     }
 
-    char *line = channel_take_line(&server->text);
-    if (starts_with(line, "EN"))
+    const char *line = channel_take_line(&server->text);
+    struct pool_reply reply = pool_parse_reply(line);
+    if (reply.code == POOL_MISS)
         return false;
-    char *flags = line;
-    unsigned long size = starts_with(line, "VA ") ? strtoul(line + 3, &flags, 10) : 0;
-    if (*flags != ' ' || flags == line)
+    if (reply.code != POOL_VALUE)
         unexpected(server, line, "mg");
-    if (size > VALUE_MAX_BYTES)
-        fail("%s has a value of %lu bytes, more than any ring can keep", server->text.peer, size);
-    decode_meta_flags(flags, now_s, row);
-    row->value_size = (uint32_t)size;
-    row->value = channel_take(&server->text, size + 2);
-    if (memcmp(row->value + size, "\r\n", 2) != 0)
+    if (reply.size > VALUE_MAX_BYTES)
+        fail("%s has a value of %" PRIu64 " bytes, more than any ring can keep", server->text.peer,
+             reply.size);
+    row->flags = reply.flags;
+    row->marks = reply.marks;
+    /* The TTL is relative, so the server's clock does not matter. */
+    row->expires_s = reply.ttl_s < 0 ? 0 : now_s + (uint32_t)reply.ttl_s;
+    row->value_size = (uint32_t)reply.size;
+    row->value = channel_take(&server->text, reply.size + 2);
+    if (memcmp(row->value + reply.size, "\r\n", 2) != 0)
         fail("%s sent a value of another size than it announced", server->text.peer);
     return true;
 }

@@ -3,9 +3,10 @@
 #define CTL_MEMCACHED_H
 
 #include "ctl/channel.h"
-#include "model/row.h"
+#include "pool/wire.h"
 
 struct memcached {
+    const struct pool_access *access;
     struct channel text;
     struct channel binary; /* opened only for a key that the text protocol cannot name */
     /* That protocol tells no TTL, so such a key's comes from its listed date and the server's
@@ -14,13 +15,8 @@ struct memcached {
     double clock_s; /* less this process's steady clock */
 };
 
-struct listed_key {
-    uint8_t bytes[KEY_MAX_BYTES];
-    uint8_t size;
-    uint32_t expires_s; /* by the server's clock */
-};
-
-struct memcached memcached_open(const char *address);
+/* The address and the access outlive it. */
+struct memcached memcached_open(const char *address, const struct pool_access *access);
 void memcached_close(struct memcached *server);
 
 /* Lists the first key, then each further one. False at the end, which must be reached. */

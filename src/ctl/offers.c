@@ -16,6 +16,7 @@ void offers_open(struct offers *offers, struct channel *session, bool only_if_ab
     json_t *hold = session_call(session, "hold", NULL);
     *offers = (struct offers){.session = session,
                               .only_if_absent = only_if_absent,
+                              .migrating = json_is_true(json_object_get(hold, "migrating")),
                               .born = field_number(hold, "born"),
                               .offset_s = (double)field_number(hold, "time_us") / SECOND_US -
                                           steady_seconds(),

@@ -19,6 +19,7 @@ struct offers {
     /* The tally, complete after offers_close. */
     uint64_t applied, superseded, expired, too_large;
     uint64_t value_max_bytes;
+    bool migrating; /* the ring has kept every tombstone since its migration began */
 
     struct channel *session;
     struct offer_batch batches[OFFER_BATCHES];

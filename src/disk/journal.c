@@ -66,9 +66,7 @@ static void await_space(struct journal *journal, const char *verb, uint64_t star
 /* With the lock. */
 static uint64_t start_of(const struct journal *journal, size_t index)
 {
-    uint64_t start;
-    memcpy(&start, journal->starts.bytes + index * sizeof start, sizeof start);
-    return start;
+    return BUFFER_ITEMS(&journal->starts, uint64_t)[index];
 }
 
 /* Takes the oldest file off the list if the checkpoint has made it needless. */
@@ -128,7 +126,7 @@ static void add_part(void *parts, const uint8_t *bytes, size_t size)
 
 static void write_parts(struct journal *journal)
 {
-    struct iovec *part = (struct iovec *)(void *)journal->parts.bytes;
+    struct iovec *part = BUFFER_ITEMS(&journal->parts, struct iovec);
     const struct iovec *end = part + journal->parts.size / sizeof *part;
     while (part < end) {
         ssize_t done = pwritev(journal->current.descriptor, part, (int)MIN(end - part, IOV_MAX),

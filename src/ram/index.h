@@ -1,7 +1,9 @@
 /*
- * One partition's hash table of items, so small that growing it is no pause. A bucket is one cache
- * line. Buckets follow the order of positions, so a range of positions is a run of buckets; a full
- * bucket spills into the next ones.
+ * One partition's hash table of items. A bucket is one cache line. Buckets follow the order of
+ * positions, so a range of positions is a run of buckets; a full bucket spills into the next ones.
+ *
+ * A table grows by being built anew. So that this is never a pause, one that has become large is
+ * split into a tree of smaller ones, by the next bits of the position.
  */
 #ifndef RAM_INDEX_H
 #define RAM_INDEX_H
@@ -10,6 +12,9 @@
 #include "ram/pool.h"
 
 #define BUCKET_SLOTS 10
+#define INDEX_SPLIT_BITS 4
+/* A table that would be built anew with so many items is split instead. */
+#define INDEX_SPLIT_ITEMS 16384
 
 struct index_bucket {
     _Alignas(64) uint8_t tags[BUCKET_SLOTS]; /* 0 is a free slot */
@@ -19,13 +24,24 @@ struct index_bucket {
     uint32_t low[BUCKET_SLOTS];
 };
 
-/* All zeroes is an empty index. */
-struct index {
-    struct index_bucket *buckets;
+/* All zeroes is an empty table. */
+struct index_table {
+    union {
+        struct index_bucket *buckets;
+        struct index_table *children; /* if it is `split` */
+    };
+    struct pool_page *page;
     uint32_t homes; /* buckets that positions map to; a few more follow for spills */
     uint32_t length;
+    uint32_t count;
+    uint8_t depth; /* how many top bits its positions share */
+    bool split;
+};
+
+/* All zeroes is an empty index. */
+struct index {
+    struct index_table root;
     uint32_t count, dirty_count;
-    struct pool_page *page;
 };
 
 /* What all indexes of a store share. */
@@ -41,9 +57,32 @@ struct index_slot {
     unsigned at;
 };
 
+static inline struct index_table *index_child(const struct index_table *table, uint64_t hash)
+{
+    return &table->children[hash_position(hash) << table->depth >> (32 - INDEX_SPLIT_BITS)];
+}
+
+/* The result is const if the index is. */
+static inline struct index_table *index_table_of(const struct index *index, uint64_t hash)
+{
+    struct index_table *table = (struct index_table *)&index->root;
+    while (__builtin_expect(table->split, 0))
+        table = index_child(table, hash);
+    return table;
+}
+
+/* The table must have items. */
+static inline struct index_bucket *index_table_home(const struct index_table *table, uint64_t hash)
+{
+    uint32_t position = hash_position(hash) << table->depth;
+    return table->buckets + ((uint64_t)position * table->homes >> 32);
+}
+
+/* NULL if no key with this hash can be there. */
 static inline struct index_bucket *index_home(const struct index *index, uint64_t hash)
 {
-    return index->buckets + ((uint64_t)hash_position(hash) * index->homes >> 32);
+    const struct index_table *table = index_table_of(index, hash);
+    return table->count ? index_table_home(table, hash) : NULL;
 }
 
 /* From bits that decide neither the partition nor the position. */
@@ -117,9 +156,10 @@ static inline struct index_slot index_find(const struct index *index,
                                            const struct index_space *space, uint64_t hash,
                                            const uint8_t *key, size_t size)
 {
-    if (!index->count)
+    struct index_bucket *bucket = index_home(index, hash);
+    if (!bucket)
         return (struct index_slot){0};
-    for (struct index_bucket *bucket = index_home(index, hash);; bucket++) {
+    for (;; bucket++) {
         for (unsigned bits = bucket_match(bucket, hash_tag(hash)); bits; bits &= bits - 1) {
             const struct item *item = slot_item(space, slot_first(bucket, bits));
             if (item->key_size == size && keys_equal(item->key, key, size))
@@ -138,13 +178,16 @@ struct index_slot index_insert(struct index *index, struct index_space *space, u
 /* Leaves the item itself alone. */
 void index_remove(struct index *index, struct index_space *space, uint64_t hash,
                   struct index_slot slot);
-/* Removes the items from the arena too; returns the item_ram_bytes of those that were dirty. */
-uint64_t index_clear(struct index *index, struct index_space *space);
+/*
+ * Removes one table's items, from the arena too, and adds the item_ram_bytes of those that were
+ * dirty. True if that leaves the index all zeroes.
+ */
+bool index_clear_some(struct index *index, struct index_space *space, uint64_t *dirty_bytes);
 
 /* Frees the buckets alone. */
 void index_free(struct index *index, struct index_space *space);
-/* Moves the buckets elsewhere in the pool. */
-void index_move(struct index *index, struct index_space *space);
+/* Moves the buckets that lie on this page elsewhere in the pool. */
+void index_vacate(struct index *index, struct index_space *space, const struct pool_page *page);
 
 struct index_entry {
     uint64_t hash;

@@ -192,7 +192,7 @@ static void finish_row(struct store *store, uint32_t number, const struct scanne
     unsigned leaf = hash_leaf(drained->hash);
     partition->blind_count -= (drained->traits & TRAIT_BLIND) != 0;
     if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
-        partition->summary.unsure &= ~(UINT64_C(1) << leaf);
+        partition->summary.inexact &= ~(UINT64_C(1) << leaf);
     if (drained->traits & TRAIT_GONE) {
         struct store_key key = key_of_row(number, drained);
         struct index_slot slot = find_key(store, &key);

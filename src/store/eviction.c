@@ -234,13 +234,14 @@ static bool compact_indexes(struct store *store)
 {
     const struct pool_page *page = pool_sparse_page(&store->space.pool);
     for (uint32_t i = 0; page && i <= store->config.partitions; i++)
-        if (store->partitions[i].index.page == page)
-            index_move(&store->partitions[i].index, &store->space);
+        index_vacate(&store->partitions[i].index, &store->space, page);
     return page;
 }
 
 bool eviction_run(struct store *store)
 {
+    if (rows_free_cleared(store))
+        return true;
     struct arena *arena = &store->space.arena;
     int64_t allowance = TURN_ITEMS + ARRIVAL_ITEMS * (int64_t)store->arrivals;
     if (!compact_indexes(store) && store->now.steady_us - store->arrived_us > SECOND_US / 10)

@@ -13,6 +13,7 @@
 #include "store/reclaim.h"
 #include "store/records.h"
 #include "store/replay.h"
+#include "store/rows.h"
 #include "store/scan.h"
 
 #define URGENT_CRAWL_BYTES (512u << 10) /* of sweeping in one turn, while writers depend on it */
@@ -95,6 +96,9 @@ void store_close(struct store *store)
         index_free(&partition->index, &store->space);
         buffer_free(&partition->state);
     }
+    while (rows_free_cleared(store))
+        continue;
+    buffer_free(&store->cleared);
     load_table_free(store);
     job_free_all(&store->outbox);
     job_free_all(&store->finished);
@@ -190,7 +194,7 @@ void store_sync(struct store *store)
     store->sync_wanted = store->progress.appended;
 }
 
-bool store_settle(struct store *store)
+bool store_drain_all(struct store *store)
 {
     store->stopping = true;
     return !store->disk || drain_is_complete(store);

@@ -2,6 +2,7 @@
 #include "store/ages.h"
 #include "store/crawl_queue.h"
 #include "store/records.h"
+#include "store/rows.h"
 
 void store_put_state(struct store *store, uint32_t partition, const void *bytes, size_t size)
 {
@@ -39,7 +40,7 @@ void store_clear(struct store *store, uint32_t partition)
 {
     struct store_partition *kept = &store->partitions[partition];
     record_clear(store, partition);
-    store->dirty_bytes -= index_clear(&kept->index, &store->space);
+    rows_clear(store, kept);
     store->charge -= summary_charge(&kept->summary);
     kept->summary = (struct store_summary){0};
     memset(kept->blind, 0, sizeof kept->blind);

@@ -14,17 +14,16 @@
 
 void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64_t hash)
 {
-    const struct index *index = &store->partitions[partition].index;
-    if (index->count)
-        cache_prefetch(index_home(index, hash));
+    const struct index_bucket *bucket = index_home(&store->partitions[partition].index, hash);
+    if (bucket)
+        cache_prefetch(bucket);
 }
 
 void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash)
 {
-    const struct index *index = &store->partitions[partition].index;
-    if (!index->count)
+    struct index_bucket *bucket = index_home(&store->partitions[partition].index, hash);
+    if (!bucket)
         return;
-    struct index_bucket *bucket = index_home(index, hash);
     unsigned bits = bucket_match(bucket, hash_tag(hash));
     if (!bits && bucket->spilled)
         bits = bucket_match(++bucket, hash_tag(hash));
@@ -184,7 +183,7 @@ static inline void change(struct store *store, const struct store_key *key, cons
             use |= ITEM_BLIND;
             partition->blind[hash_leaf(key->hash)]++;
             partition->blind_count++;
-            partition->summary.unsure |= UINT64_C(1) << hash_leaf(key->hash);
+            partition->summary.inexact |= UINT64_C(1) << hash_leaf(key->hash);
         } else {
             use |= ITEM_NEW;
         }
@@ -342,4 +341,24 @@ void rows_release(struct store *store, struct store_partition *partition, uint64
         sketch_set(&store->uses, hash, uses_of(store, hash, slot));
     index_remove(&partition->index, &store->space, hash, slot);
     arena_remove(&store->space.arena, reference);
+}
+
+void rows_clear(struct store *store, struct store_partition *partition)
+{
+    buffer_put(&store->cleared, &partition->index, sizeof partition->index);
+    partition->index = (struct index){0};
+    rows_free_cleared(store);
+}
+
+bool rows_free_cleared(struct store *store)
+{
+    if (!store->cleared.size)
+        return false;
+    struct index *last = BUFFER_ITEMS(&store->cleared, struct index) +
+                         BUFFER_COUNT(&store->cleared, struct index) - 1;
+    uint64_t dirty_bytes = 0;
+    if (index_clear_some(last, &store->space, &dirty_bytes))
+        store->cleared.size -= sizeof *last;
+    store->dirty_bytes -= dirty_bytes;
+    return true;
 }

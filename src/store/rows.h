@@ -18,5 +18,9 @@ void rows_forget(struct store *store, const struct store_key *key, const struct 
 /* Takes a clean item out of RAM; if `memory_only`, its row out of the store. */
 void rows_release(struct store *store, struct store_partition *partition, uint64_t hash,
                   struct index_slot slot);
+/* Empties the partition's index at once. If it is large, most items are freed later. */
+void rows_clear(struct store *store, struct store_partition *partition);
+/* Frees some of those. False if there were none; until then no item may be moved or evicted. */
+bool rows_free_cleared(struct store *store);
 
 #endif

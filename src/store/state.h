@@ -133,6 +133,8 @@ struct store_limits {
 struct store {
     struct index_space space;
     struct store_partition *partitions;
+    struct buffer
+        cleared; /* the indexes of cleared partitions, whose items are still to be freed */
     struct store_config config;
     struct instant now;
     uint32_t now_s, opened_s;

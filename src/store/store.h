@@ -150,11 +150,11 @@ void store_clear(struct store *store, uint32_t partition);
  * The leaves of a partition's Merkle tree and its totals, kept up by every change and stored with
  * the rows. A leaf is the sum of a hash of (key hash, stamp) over its rows, those that are under
  * the floors but not yet freed included. A put over a row that is only on disk leaves its leaf
- * `unsure`, and the totals high, until the drain has seen the old row.
+ * `inexact`, and the totals high, until the drain has seen the old row.
  */
 struct store_summary {
     uint64_t leaves[STORE_LEAVES];
-    uint64_t unsure; /* a bit for each leaf */
+    uint64_t inexact; /* a bit for each leaf */
     uint64_t items, tombstones, expiring;
     uint64_t bytes; /* keys and values */
     bool sweeping;  /* rows under the floors remain */
@@ -188,7 +188,7 @@ struct store_wait store_load_wait(const struct store *store);
 /* Syncs all that is appended as soon as may be, rather than within the flush interval. */
 void store_sync(struct store *store);
 /* For a clean stop: drains everything. True once all is checkpointed; call it every turn. */
-bool store_settle(struct store *store);
+bool store_drain_all(struct store *store);
 
 /* ---- Limits ---- */
 

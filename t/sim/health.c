@@ -94,8 +94,8 @@ static const char *diverged(const struct world *world, uint32_t partition)
         if (reason)
             return reason;
         first = first ? first : summary;
-        if (summary->unsure || summary->sweeping)
-            return blame(machine, "is unsure of partition %u, or sweeps it", partition);
+        if (summary->inexact || summary->sweeping)
+            return blame(machine, "has inexact leaves of partition %u, or sweeps it", partition);
         if (memcmp(first->leaves, summary->leaves, sizeof first->leaves) != 0)
             return blame(machine, "differs from another replica of partition %u", partition);
     }

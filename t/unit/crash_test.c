@@ -82,7 +82,7 @@ static uint64_t digest_of(struct rig *rig)
                                                     count_rows, &census});
         rig_await(rig, &census.done);
         const struct store_summary *summary = store_summary(rig->store, partition);
-        if (!summary->unsure && !summary->sweeping)
+        if (!summary->inexact && !summary->sweeping)
             assert_memory_equal(summary, &census.summary, offsetof(struct store_summary, sweeping));
         struct reader state = store_get_state(rig->store, partition);
         digest = XXH3_64bits_withSeed(state.next, state.left, random_mix(digest) ^ census.digest);
@@ -237,20 +237,20 @@ static void check_state(struct run *run, struct crash_state state)
     int status;
     assert_int_equal(waitpid(child, &status, 0), child);
     if (status)
-        fail_msg("crash at call %zu, keeping %llx of %zu unsure ones, torn by %llu", state.point,
-                 (unsigned long long)state.kept, recorder_unsure(state.point),
+        fail_msg("crash at call %zu, keeping %llx of %zu unsynced ones, torn by %llu", state.point,
+                 (unsigned long long)state.kept, recorder_unsynced(state.point),
                  (unsigned long long)state.random);
 }
 
 /* Any state between two syncs is also one just before the second. Returns how many it tried. */
 static unsigned check_power_cuts(struct run *run, size_t point)
 {
-    size_t unsure = recorder_unsure(point);
-    uint64_t random = point, choices = UINT64_C(1) << MIN(unsure, 63);
+    size_t unsynced = recorder_unsynced(point);
+    uint64_t random = point, choices = UINT64_C(1) << MIN(unsynced, 63);
     unsigned count = 0;
     for (; choices <= cuts_per_sync && count < choices; count++)
         check_state(run, (struct crash_state){point, .kept = count});
-    for (uint64_t i = 0; unsure && i < MIN(cuts_per_sync, choices); i++, count++) {
+    for (uint64_t i = 0; unsynced && i < MIN(cuts_per_sync, choices); i++, count++) {
         uint64_t kept = random_below(&random, 3) ? random_below(&random, UINT64_MAX) : 0;
         check_state(run, (struct crash_state){point, kept, random_below(&random, 2) * random});
     }

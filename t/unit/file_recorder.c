@@ -37,7 +37,7 @@ struct call {
     char name[64];
     uint64_t offset;
     struct buffer bytes;
-    size_t sure_from; /* the first crash point that cannot lose it */
+    size_t durable_from; /* the first crash point that cannot lose it */
 };
 
 struct inode {
@@ -89,7 +89,7 @@ static struct call *add_call(enum call_kind kind, int inode)
 {
     if (powerof2(call_count))
         calls = must_realloc(calls, MAX(2 * call_count, 1) * sizeof *calls);
-    calls[call_count] = (struct call){kind, inode, NO_INODE, NO_INODE, .sure_from = SIZE_MAX};
+    calls[call_count] = (struct call){kind, inode, NO_INODE, NO_INODE, .durable_from = SIZE_MAX};
     return &calls[call_count++];
 }
 
@@ -141,11 +141,11 @@ static int note_sync(int file)
     pthread_mutex_lock(&lock);
     int inode = inode_open(file);
     if (inode != NO_INODE)
-        add_call(CALL_SYNC, inode)->sure_from = 0;
+        add_call(CALL_SYNC, inode)->durable_from = 0;
     for (struct call *call = calls; inode != NO_INODE && call < calls + call_count; call++)
         if (call->kind == CALL_NAME ? call->directory == inode || call->old_directory == inode
                                     : call->inode == inode)
-            call->sure_from = MIN(call->sure_from, call_count);
+            call->durable_from = MIN(call->durable_from, call_count);
     pthread_mutex_unlock(&lock);
     return 0;
 }
@@ -263,7 +263,7 @@ void recorder_start(const char *directory)
     recording = true;
     CHECK(nftw(directory, note_existing, 8, FTW_PHYS) == 0);
     for (size_t i = 0; i < call_count; i++)
-        calls[i].sure_from = 0;
+        calls[i].durable_from = 0;
 }
 
 void recorder_stop(void)
@@ -293,11 +293,11 @@ bool recorder_is_sync(size_t point)
     return point < call_count && calls[point].kind == CALL_SYNC;
 }
 
-size_t recorder_unsure(size_t point)
+size_t recorder_unsynced(size_t point)
 {
     size_t count = 0;
     for (size_t i = 0; i < point; i++)
-        count += calls[i].sure_from > point;
+        count += calls[i].durable_from > point;
     return count;
 }
 
@@ -365,11 +365,11 @@ static void write_tree(const char *directory, int parent)
 
 void recorder_build(const char *directory, struct crash_state state)
 {
-    unsigned unsure = 0;
+    unsigned unsynced = 0;
     for (const struct call *call = calls; call < calls + state.point; call++)
-        if (call->sure_from <= state.point)
+        if (call->durable_from <= state.point)
             apply(call, NULL);
-        else if (state.kept >> unsure++ % 64 & 1)
+        else if (state.kept >> unsynced++ % 64 & 1)
             apply(call, state.random && random_below(&state.random, 2) ? &state.random : NULL);
     write_tree(directory, 0);
     for (int i = 0; i < inode_count; i++) {

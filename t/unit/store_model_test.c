@@ -335,9 +335,9 @@ static bool check_partition(struct model *model, uint32_t partition)
             summary_count(&expected, model->keys[i].key.hash, &row, ADDED);
     }
     for (unsigned leaf = 0; leaf < STORE_LEAVES; leaf++)
-        if (!(summary->unsure >> leaf & 1))
+        if (!(summary->inexact >> leaf & 1))
             assert_int_equal(summary->leaves[leaf], expected.leaves[leaf]);
-    if (summary->unsure)
+    if (summary->inexact)
         return false;
     assert_true(summary->items == expected.items && summary->tombstones == expected.tombstones &&
                 summary->expiring == expected.expiring && summary->bytes == expected.bytes);

@@ -156,7 +156,7 @@ void rig_rest(struct rig *rig)
 
 void rig_drain(struct rig *rig)
 {
-    for (unsigned turns = 0; !store_settle(rig->store);)
+    for (unsigned turns = 0; !store_drain_all(rig->store);)
         wait_a_turn(rig, 100, &turns);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/pages.h"
 #include "base/random.h"
+#include "ram/index.h"
 #include "store/disk.h"
 #include "unit/store_rig.h"
 
@@ -63,6 +64,50 @@ static void an_item_costs_under_38_bytes(void **state)
     struct store_metrics metrics = rig_metrics(&rig);
     assert_int_equal(metrics.curr_items, 400000);
     assert_in_range((metrics.ram_bytes - metrics.bytes) / metrics.curr_items, 22, 37);
+    rig_close(&rig);
+}
+
+static void count_in_order(void *count, const struct scanned_row *rows, size_t row_count,
+                           uint64_t next)
+{
+    assert_int_equal(next, POSITIONS);
+    for (size_t i = 1; i < row_count; i++)
+        assert_true(row_order(rows[i - 1].hash, &rows[i - 1].row, rows[i].hash, &rows[i].row) < 0);
+    *(size_t *)count = row_count;
+}
+
+/* Its index is two tables deep, and is built anew and freed a table at a time. */
+static void a_large_partition_grows_and_goes_in_small_steps(void **state)
+{
+    (void)state;
+    const unsigned keys = 24 * INDEX_SPLIT_ITEMS;
+    struct rig rig;
+    struct store_config config = config_of(256 * MEGABYTE, true);
+    config.partitions = 1;
+    rig_open_diskless(&rig, config);
+    uint64_t index_bytes = 0;
+    for (unsigned number = 0; number < keys; number++) {
+        rig_put(&rig, number, 2, 1);
+        uint64_t before = index_bytes;
+        index_bytes = rig_metrics(&rig).index_bytes;
+        assert_true(index_bytes < before + 5 * (uint64_t)INDEX_SPLIT_ITEMS);
+    }
+    assert_int_equal(count_answers(&rig, 0, 2 * keys, STORE_FOUND), keys);
+    size_t scanned = 0;
+    store_scan(rig.store,
+               &(struct store_scan){0, 0, POSITIONS, UINT32_MAX, false, count_in_order, &scanned});
+    rig_turn(&rig, 100);
+    assert_int_equal(scanned, keys);
+    uint64_t full_bytes = rig_metrics(&rig).ram_bytes;
+    store_clear(rig.store, 0);
+    assert_int_equal(count_answers(&rig, 0, keys, STORE_FOUND), 0);
+    assert_true(rig_metrics(&rig).ram_bytes > full_bytes / 8 * 7);
+    rig_put(&rig, 1, 4, 1);
+    while (store_flush(rig.store))
+        store_poll(rig.store, rig.now);
+    assert_true(rig_metrics(&rig).index_bytes < 1000 &&
+                rig_metrics(&rig).ram_bytes < full_bytes / 4);
+    assert_int_equal(rig_read(&rig, 1), 4);
     rig_close(&rig);
 }
 
@@ -470,6 +515,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_item_costs_under_38_bytes),
+        cmocka_unit_test(a_large_partition_grows_and_goes_in_small_steps),
         cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),
         cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),

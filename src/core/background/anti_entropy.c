@@ -100,7 +100,7 @@ uint64_t anti_entropy_root(const struct store_summary *summary)
     uint64_t root = 0;
     for (unsigned leaf = 0; leaf < STORE_LEAVES; leaf++)
         root = random_mix(root + summary->leaves[leaf] + 1);
-    return summary->unsure ? 0 : root | 1;
+    return summary->inexact ? 0 : root | 1;
 }
 
 static void leave_queues(struct comparison *comparison)
@@ -143,7 +143,7 @@ static void probe(struct primary *primary, unsigned slot)
     bool checking = primary->up_to_date & (1u << slot);
     bool patient = !checking && node->now.steady_us < follower->attached_us + UNSURE_PATIENCE_US &&
                    (primary->partition->replica.accepted.owners & (1u << slot));
-    if ((patient && summary->unsure) || (checking && summary->sweeping)) {
+    if ((patient && summary->inexact) || (checking && summary->sweeping)) {
         partition_review_at(node, primary->partition, node->now.steady_us + RETRY_US);
         return;
     }
@@ -227,17 +227,17 @@ bool anti_entropy_on_leaves(struct node *node, const struct delivery *delivery)
     struct comparison *comparison = answered(delivery, theirs.tag, PROBING);
     if (!comparison)
         return true;
-    uint64_t unsure = 0, differing = 0;
+    uint64_t inexact = 0, differing = 0;
     if (theirs.verdict == LEAVES_FOLLOW) {
-        unsure = theirs.unsure | comparison->summary.unsure;
+        inexact = theirs.inexact | comparison->summary.inexact;
         for (unsigned leaf = 0; leaf < STORE_LEAVES; leaf++)
             differing |= (uint64_t)(theirs.leaves[leaf] != comparison->summary.leaves[leaf])
                          << leaf;
     }
 
-    /* A mere check leaves the unsure leaves for the next one. */
+    /* A mere check leaves the inexact leaves for the next one. */
     bool checking = comparison->primary->up_to_date & (1u << comparison->slot);
-    comparison->differing = checking ? differing & ~unsure : differing | unsure;
+    comparison->differing = checking ? differing & ~inexact : differing | inexact;
     if (theirs.verdict == LEAVES_UNSURE) {
         end(comparison, RETRY_US);
     } else if (!comparison->differing) {

@@ -36,7 +36,7 @@ void anti_entropy_begin(struct primary *primary);
 void anti_entropy_end(struct primary *primary);
 /* Has the follower compared as soon as may be. */
 void anti_entropy_schedule(struct primary *primary, unsigned slot);
-/* 0 if any leaf is unsure. */
+/* 0 if any leaf is inexact. */
 uint64_t anti_entropy_root(const struct store_summary *summary);
 /* Ends the comparison with that follower, if there is one. */
 void anti_entropy_abandon(struct primary *primary, unsigned slot);

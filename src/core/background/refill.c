@@ -61,11 +61,11 @@ bool refill_on_compare(struct node *node, const struct delivery *delivery)
     uint32_t index = delivery->partition->index;
     const struct store_summary *summary = store_summary(node->store, index);
     struct message_leaves leaves = {
-        .tag = compare.tag, .verdict = LEAVES_FOLLOW, .unsure = summary->unsure};
+        .tag = compare.tag, .verdict = LEAVES_FOLLOW, .inexact = summary->inexact};
     memcpy(leaves.leaves, summary->leaves, sizeof leaves.leaves);
     if (compare.root && compare.root == anti_entropy_root(summary))
         leaves.verdict = LEAVES_SAME;
-    else if (compare.patient && summary->unsure)
+    else if (compare.patient && summary->inexact)
         leaves.verdict = LEAVES_UNSURE;
     node->counters.repair_bytes += message_send_leaves(delivery->from->peer, index, &leaves);
     return true;

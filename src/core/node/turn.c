@@ -109,7 +109,7 @@ static void advance_stop(struct node *node)
             node_record_save_last(node);
         status_update(node, true);
     }
-    node->life->drained = !node->store || store_settle(node->store);
+    node->life->drained = !node->store || store_drain_all(node->store);
 }
 
 static void tick_store(struct node *node)

@@ -60,7 +60,7 @@ size_t message_send_leaves(struct peer *to, uint32_t partition, const struct mes
     size_t start = begin_tagged(to, MESSAGE_LEAVES, partition, leaves->tag);
     buffer_put_u8(&to->out, leaves->verdict);
     if (leaves->verdict == LEAVES_FOLLOW) {
-        buffer_put_u64(&to->out, leaves->unsure);
+        buffer_put_u64(&to->out, leaves->inexact);
         for (unsigned leaf = 0; leaf < MESSAGE_LEAVES_COUNT; leaf++)
             buffer_put_u64(&to->out, leaves->leaves[leaf]);
     }
@@ -72,7 +72,7 @@ bool message_decode_leaves(struct reader *in, struct message_leaves *leaves)
     *leaves = (struct message_leaves){.tag = reader_u64(in)};
     leaves->verdict = reader_u8(in);
     if (leaves->verdict == LEAVES_FOLLOW) {
-        leaves->unsure = reader_u64(in);
+        leaves->inexact = reader_u64(in);
         for (unsigned leaf = 0; leaf < MESSAGE_LEAVES_COUNT; leaf++)
             leaves->leaves[leaf] = reader_u64(in);
     }

@@ -10,8 +10,8 @@
 /* p tag root:8 patient:1 */
 struct message_compare {
     uint64_t tag;
-    uint64_t root; /* of the Merkle tree; 0 if a leaf is unsure */
-    bool patient;  /* the primary would rather ask again than list unsure leaves */
+    uint64_t root; /* of the Merkle tree; 0 if a leaf is inexact */
+    bool patient;  /* the primary would rather ask again than list inexact leaves */
 };
 
 enum leaves_verdict {
@@ -22,11 +22,11 @@ enum leaves_verdict {
 
 #define MESSAGE_LEAVES_COUNT 64
 
-/* p tag verdict:1 [unsure:8 leaf:8*64] */
+/* p tag verdict:1 [inexact:8 leaf:8*64] */
 struct message_leaves {
     uint64_t tag;
     uint8_t verdict;
-    uint64_t unsure, leaves[MESSAGE_LEAVES_COUNT]; /* with LEAVES_FOLLOW */
+    uint64_t inexact, leaves[MESSAGE_LEAVES_COUNT]; /* with LEAVES_FOLLOW */
 };
 
 /* p tag from:8 until:8, which are positions. */

@@ -5,6 +5,7 @@
 #include "core/protocol/repair_messages.h"
 #include "core/replica/node_record.h"
 #include "node_rig.h"
+#include "ring/members.h"
 
 static void open_ring(struct node_rig *rig, unsigned count)
 {
@@ -270,6 +271,79 @@ static void a_router_joins_the_ring_that_has_replaced_its_own(void **unused)
     node_rig_close(&rig);
 }
 
+static void an_old_copy_of_the_lone_founder_never_overwrites_the_ring(void **unused)
+{
+    (void)unused;
+    for (int writes = 0; writes < 2; writes++) {
+        struct node_rig rig;
+        node_rig_open(&rig, 3);
+        struct rig_host *founder = &rig.hosts[0], *other = &rig.hosts[1];
+        node_rig_start(founder);
+        assert_int_equal(node_rig_call(founder, VERB_SET, 1), STATUS_OK);
+        struct sim_disk *old_disk = sim_disk_copy(founder->disk);
+        struct buffer old_record = {0};
+        buffer_put(&old_record, founder->record.bytes, founder->record.size);
+        node_rig_start(&rig.hosts[1]);
+        node_rig_start(&rig.hosts[2]);
+        node_rig_await_settled(&rig);
+        assert_int_equal(node_rig_call(other, VERB_SET, 2), STATUS_OK);
+
+        node_rig_kill(founder);
+        sim_disk_free(founder->disk);
+        buffer_free(&founder->record);
+        sim_disk_crash(founder->disk = old_disk, SIM_POWER_CUT);
+        founder->record = old_record;
+        founder->volatile_record = (struct volatile_record){0};
+        founder->deaf = true;
+        node_rig_start(founder);
+        assert_int_equal(node_rig_call(founder, writes ? VERB_SET : VERB_GET, 1), STATUS_OK);
+        founder->deaf = false;
+        if (writes) {
+            NODE_RIG_AWAIT(&rig, founder->fatal[0])
+            assert_non_null(strstr(founder->fatal, "two histories"));
+            assert_int_equal(summary_of(founder)->items, 1);
+            node_rig_kill(founder);
+        } else {
+            NODE_RIG_AWAIT(&rig, summary_of(founder)->items == 2)
+            assert_string_equal(founder->fatal, "");
+        }
+        assert_int_equal(node_rig_call(other, VERB_GET, 2), STATUS_OK);
+        node_rig_close(&rig);
+    }
+}
+
+static bool writes_off(struct rig_host *host, uint64_t id)
+{
+    ring_write_off(node_ring(node_rig_begin(host)), id);
+    node_end(host->node);
+    return ring_written_off(node_ring(host->node), id);
+}
+
+static void a_partition_whose_owners_are_all_written_off_starts_empty(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    open_ring(&rig, 4);
+    struct rig_host *survivor = rig.hosts;
+    while (survivor->node->partitions[0].replica.voter)
+        assert_true(++survivor < rig.hosts + rig.count);
+    assert_int_equal(node_rig_call(survivor, VERB_SET, 1), STATUS_OK);
+    struct node_partition lost;
+    node_partition(survivor->node, 0, &lost);
+    for (struct rig_host *host = rig.hosts; host < rig.hosts + rig.count; host++)
+        if (host != survivor)
+            node_rig_kill(host);
+
+    for (unsigned i = 0; i < lost.owner_count; i++) {
+        assert_int_equal(node_rig_call(survivor, VERB_GET, 1), STATUS_NO_QUORUM);
+        NODE_RIG_AWAIT(&rig, writes_off(survivor, lost.owners[i]))
+    }
+    node_rig_await_settled(&rig);
+    assert_int_equal(node_rig_call(survivor, VERB_GET, 1), STATUS_NOT_FOUND);
+    assert_int_equal(node_rig_call(survivor, VERB_ADD, 1), STATUS_OK);
+    node_rig_close(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +356,8 @@ int main(void)
         cmocka_unit_test(a_degraded_read_shows_no_expired_hint),
         cmocka_unit_test(an_eviction_of_many_rows_keeps_those_in_use),
         cmocka_unit_test(a_router_joins_the_ring_that_has_replaced_its_own),
+        cmocka_unit_test(an_old_copy_of_the_lone_founder_never_overwrites_the_ring),
+        cmocka_unit_test(a_partition_whose_owners_are_all_written_off_starts_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,7 +21,7 @@ static const char *unsettled(const struct machine *machine, unsigned members)
 {
     if (!machine->node)
         return blame(machine, "is down");
-    if (machine->errand || machine->leaving || machine->stopping)
+    if (machine->operator_command || machine->leaving || machine->stopping)
         return blame(machine, "has not done what the operator asked");
     struct ring_metrics links;
     ring_metrics(node_ring(machine->node), &links);

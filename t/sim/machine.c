@@ -408,8 +408,8 @@ static bool run_turn(struct machine *machine, struct instant now)
     }
     network_deliver(&machine->host, ring);
     clients_submit(machine);
-    if (machine->errand && machine->errand(machine, ring))
-        machine->errand = NULL;
+    if (machine->operator_command && machine->operator_command(machine, ring))
+        machine->operator_command = NULL;
     if (machine->stopping && !machine->stop_begun)
         node_stop(machine->node);
     machine->stop_begun = machine->stopping;

@@ -57,8 +57,8 @@ struct machine {
     bool stopping, stop_begun, leaving;
 
     /* An operator's wish, tried in every turn until it returns true. */
-    bool (*errand)(struct machine *machine, struct ring *ring);
-    uint64_t errand_until_us; /* for one that is given up */
+    bool (*operator_command)(struct machine *machine, struct ring *ring);
+    uint64_t operator_until_us; /* for one that is given up */
 };
 
 /* Adds a machine with an empty disk to the world, without starting it. */

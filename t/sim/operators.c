@@ -52,15 +52,15 @@ void operators_recover(struct world *world)
     for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {
         struct machine *machine = world->machines[i];
         if (machine_is_member(machine) && machine->id && !machine->leaving)
-            machine->errand = write_off_lost_nodes;
+            machine->operator_command = write_off_lost_nodes;
     }
 }
 
 void operators_write_off(struct machine *machine, uint64_t id)
 {
     machine->lost_id = id;
-    machine->errand = write_off_lost_nodes;
-    for (unsigned i = 0; machine->errand && !machine->world->failed; i++) {
+    machine->operator_command = write_off_lost_nodes;
+    for (unsigned i = 0; machine->operator_command && !machine->world->failed; i++) {
         if (i == POLLS_MAX)
             world_fail(machine->world, "%s does not write a lost node off", machine->name);
         world_run(machine->world, POLL_US);
@@ -80,7 +80,7 @@ bool fault_lose_disk(struct machine *victim, uint64_t span_us)
     if (heir != victim && !heir->lost_id && !heir->leaving &&
         count_staying(world) > world->settings.replicas) {
         victim->retired = true;
-        heir->errand = remove_lost_node;
+        heir->operator_command = remove_lost_node;
         heir->lost_id = victim->id;
         return true;
     }
@@ -116,7 +116,7 @@ bool fault_leave(struct machine *victim, uint64_t span_us)
         return false;
     damage_note_members(world, staying - 1);
     victim->leaving = true;
-    victim->errand = ask_to_leave;
+    victim->operator_command = ask_to_leave;
     return true;
 }
 
@@ -131,7 +131,7 @@ static void switch_off(struct world *world, void *subject, uint64_t detail)
 static bool remove_unreachable(struct machine *machine, struct ring *ring)
 {
     struct world *world = machine->world;
-    if (world->now_us > machine->errand_until_us)
+    if (world->now_us > machine->operator_until_us)
         return true;
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *other = world->machines[i];
@@ -147,10 +147,11 @@ static bool remove_unreachable(struct machine *machine, struct ring *ring)
         else /* "lost if all the nodes that hold its hint lose their data or are removed" */
             damage_note_lost_hints(world);
         other->leaving = true;
-        other->errand = NULL;
-        faults_end_with(switch_off, other, machine->errand_until_us - world->now_us + SECOND_US, 0);
+        other->operator_command = NULL;
+        faults_end_with(switch_off, other, machine->operator_until_us - world->now_us + SECOND_US,
+                        0);
         machine->lost_id = other->id;
-        machine->errand = remove_lost_node;
+        machine->operator_command = remove_lost_node;
         break;
     }
     return false;
@@ -158,14 +159,14 @@ static bool remove_unreachable(struct machine *machine, struct ring *ring)
 
 void operators_remove_unreachable(struct machine *machine, uint64_t span_us)
 {
-    machine->errand = remove_unreachable;
-    machine->errand_until_us = machine->world->now_us + span_us;
+    machine->operator_command = remove_unreachable;
+    machine->operator_until_us = machine->world->now_us + span_us;
 }
 
 /* During a split, an operator on either side tries to remove a node that seems dead from there. */
 bool fault_rash_remove(struct machine *victim, uint64_t span_us)
 {
-    if (victim->errand || victim->lost_id || victim->leaving ||
+    if (victim->operator_command || victim->lost_id || victim->leaving ||
         !damage_can_spare_disk(victim->world))
         return false;
     operators_remove_unreachable(victim, span_us);

@@ -281,22 +281,22 @@ static void old_disk(struct world *world)
         machine_start(victim);
         await_recovery(world);
     }
-    struct machine *witness = world_one_in(world, 2) ? another(victim) : NULL;
-    if (witness) {
+    struct machine *bystander = world_one_in(world, 2) ? another(victim) : NULL;
+    if (bystander) {
         world_run(world, SECOND_US);
         world->expectation = (struct expectation){0};
-        machine_stop_and_wait(witness);
+        machine_stop_and_wait(bystander);
         world_run(world, world_span(world, SECOND_US));
     }
     await_load(world);
     images_restore(victim);
     world_run(world, (victim->host.powered ? 0 : BOOT_US) + world_span(world, SECOND_US));
-    for (unsigned i = 0; witness && i < world->settings.nodes; i++)
+    for (unsigned i = 0; bystander && i < world->settings.nodes; i++)
         if (world->machines[i]->node)
             faults_strike(world->machines[i], FAULT_kill, SECOND_US + world_span(world, OUTAGE_US));
     machine_start(victim);
-    if (witness)
-        machine_start(witness);
+    if (bystander)
+        machine_start(bystander);
     await_recovery(world);
 }
 

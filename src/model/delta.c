@@ -1,10 +1,5 @@
 #include "model/delta.h"
 
-static uint64_t added_bytes(const struct delta *delta)
-{
-    return (uint64_t)delta->prefix_size + delta->suffix_size;
-}
-
 void delta_encode(struct buffer *out, const struct row *row, const struct delta *delta)
 {
     row_encode_without_value(out, row);
@@ -18,20 +13,21 @@ void delta_encode(struct buffer *out, const struct row *row, const struct delta 
 bool delta_decode(struct reader *in, struct row *row, struct delta *delta)
 {
     row_decode_without_value(in, row);
+    delta->blob = NULL;
     delta->base = reader_u64(in);
     delta->prefix_size = reader_u32(in);
     delta->suffix_size = reader_u32(in);
     delta->prefix = reader_bytes(in, delta->prefix_size);
     delta->suffix = reader_bytes(in, delta->suffix_size);
     in->failed |= !delta->base || delta->base >= row->stamp || (row->marks & ROW_TOMBSTONE) ||
-                  added_bytes(delta) > row->value_size;
+                  delta_added_bytes(delta) > row->value_size;
     return !in->failed;
 }
 
 bool delta_fits(const struct delta *delta, const struct row *base, const struct row *row)
 {
     return base->stamp == delta->base && !(base->marks & ROW_TOMBSTONE) &&
-           base->value_size + added_bytes(delta) == row->value_size;
+           base->value_size + delta_added_bytes(delta) == row->value_size;
 }
 
 void delta_apply(const struct delta *delta, const struct row *base, struct buffer *scratch,
@@ -40,10 +36,10 @@ void delta_apply(const struct delta *delta, const struct row *base, struct buffe
     row->value = base->value;
     row->blob = base->blob;
     row->value_size = base->value_size;
-    if (!added_bytes(delta))
+    if (!delta_added_bytes(delta))
         return;
     scratch->size = 0;
-    buffer_reserve(scratch, base->value_size + added_bytes(delta));
+    buffer_reserve(scratch, base->value_size + delta_added_bytes(delta));
     buffer_put(scratch, delta->prefix, delta->prefix_size);
     buffer_put(scratch, base->value, base->value_size);
     buffer_put(scratch, delta->suffix, delta->suffix_size);

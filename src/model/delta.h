@@ -18,8 +18,14 @@
 struct delta {
     uint64_t base; /* that row's stamp; 0 if the write is no delta */
     const uint8_t *prefix, *suffix;
+    struct blob *blob; /* if set, its bytes are all that is added, at one end */
     uint32_t prefix_size, suffix_size;
 };
+
+static inline uint64_t delta_added_bytes(const struct delta *delta)
+{
+    return (uint64_t)delta->prefix_size + delta->suffix_size;
+}
 
 /* `row` is the new row. Its value is not read. */
 void delta_encode(struct buffer *out, const struct row *row, const struct delta *delta);

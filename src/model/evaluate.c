@@ -345,8 +345,10 @@ static enum status concatenate(const struct command *command, struct evaluation 
         return STATUS_NOT_STORED;
 
     struct row *row = write_computed(command, evaluation);
-    evaluation->delta =
-        (struct delta){.base = current->stamp, .prefix = command->value, .suffix = command->value};
+    evaluation->delta = (struct delta){.base = current->stamp,
+                                       .prefix = command->value,
+                                       .suffix = command->value,
+                                       .blob = command->blob};
     if (command->verb == VERB_PREPEND)
         evaluation->delta.prefix_size = command->value_size;
     else

@@ -72,7 +72,7 @@ bool coverage_report(const struct coverage *coverage)
     SHOW_METRIC(hedged_reads), SHOW_METRIC(primary_reads), SHOW_METRIC(retried_requests);
     SHOW_METRIC(elections_won), SHOW_METRIC(read_repairs), SHOW_METRIC(repaired_rows);
     SHOW_METRIC(transfer_bytes), SHOW_METRIC(expired_items), SHOW_METRIC(evicted_items);
-    SHOW_METRIC(reads_of_2_versions), SHOW_METRIC(forced_collections);
+    SHOW_METRIC(reads_of_2_versions), SHOW_METRIC(forced_collections), SHOW_METRIC(deltas_taken);
     SHOW(local_reads), SHOW(disk_reads), SHOW(rollbacks), SHOW(no_space);
     SHOW(turns), SHOW(peer_bytes), SHOW(simulated_ms);
     end_row(&table);

@@ -82,6 +82,10 @@ static void send_stream_samples(struct peer *to)
 {
     const struct request_id id = ID;
     const struct intent intent = INTENT;
+    message_send_delta(
+        to,
+        &(struct message_delta){
+            ROW, {STAMP - 1, (const uint8_t *)"v", (const uint8_t *)"ue", NULL, 1, 2}, true, ID});
     message_send_write(to, &(struct row)ROW, &id);
     message_send_state(to, PARTITION, &(struct message_state){ATTACHMENT_NEW, sample_state(), id},
                        &intent, 1);
@@ -171,7 +175,7 @@ static unsigned take(struct reader list, struct intent *intents)
 
 // clang-format off
 PLAIN(read) PLAIN(read_reply) PLAIN(forward) PLAIN(fetch) PLAIN(fetch_reply) PLAIN(hint)
-PLAIN(hint_reply) PLAIN(intent_ask) PLAIN(barrier) PLAIN(status) PLAIN(lease_ask)
+PLAIN(hint_reply) PLAIN(intent_ask) PLAIN(barrier) PLAIN(status) PLAIN(lease_ask) PLAIN(delta)
 OF_PARTITION(verdict) OF_PARTITION(reject) OF_PARTITION(resign) OF_PARTITION(campaign)
 OF_PARTITION(compare) OF_PARTITION(leaves) OF_PARTITION(list) OF_PARTITION(evict)
 OF_PARTITION(used_ask)
@@ -278,6 +282,7 @@ static const struct codec {
     [MESSAGE_READ] = {echo_read, false},
     [MESSAGE_FORWARD] = {echo_forward, false},
     [MESSAGE_WRITE] = {echo_write, false},
+    [MESSAGE_DELTA] = {echo_delta, false},
     [MESSAGE_FETCH] = {echo_fetch, false},
     [MESSAGE_HINT] = {echo_hint, false},
     [MESSAGE_READ_REPAIR] = {echo_read_repair, false},
@@ -415,6 +420,8 @@ static void a_value_out_of_range_is_refused(void **state)
         {MESSAGE_VERDICT, 0, PARTITIONS, "partition"},
         {MESSAGE_VERDICT, -1, 4, "verdict"},
         {MESSAGE_WRITE, -1, STATUS_COUNT, "status"},
+        {MESSAGE_DELTA, 23, 0x34, "a base that is not older"},
+        {MESSAGE_DELTA, 19, 2, "a value shorter than what is added"},
         {MESSAGE_STATE, 2, 3, "attachment"},
         {MESSAGE_ACK, 8, 4, "more synced than written"},
         {MESSAGE_STATUS, 8, ROOM_NONE + 1, "room"},

@@ -67,6 +67,7 @@ static const struct message_handler {
     HANDLER(READ) = {lookup_on_read, NEEDS_STORE},
     HANDLER(FORWARD) = {operation_on_forward, NEEDS_STORE},
     HANDLER(WRITE) = {replica_on_write, NEEDS_STORE | CARRIES_ROW},
+    HANDLER(DELTA) = {replica_on_delta, NEEDS_STORE | CARRIES_ROW},
     HANDLER(FETCH) = {lookup_on_fetch, NEEDS_STORE},
     HANDLER(HINT) = {hints_on_hint, NEEDS_STORE | CARRIES_ROW},
     HANDLER(READ_REPAIR) = {anti_entropy_on_read_repair, NEEDS_STORE},
@@ -150,9 +151,10 @@ static void find_intent(struct node *node, struct delivery *delivery)
 /* A write cannot wait for its value: the stream behind it would pass it. */
 static bool may_have_transfer(const struct delivery *delivery, unsigned traits)
 {
+    bool writes = delivery->type == MESSAGE_WRITE || delivery->type == MESSAGE_DELTA;
     if (traits & CARRIES_ROW)
         return delivery->transfer->size <= VALUE_MAX_BYTES &&
-               (delivery->type != MESSAGE_WRITE || transfer_complete(delivery->transfer));
+               (!writes || transfer_complete(delivery->transfer));
     return (delivery->type == MESSAGE_FORWARD || delivery->type == MESSAGE_RESULT) &&
            !delivery->transfer->ahead;
 }

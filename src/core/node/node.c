@@ -45,6 +45,7 @@
 #include "core/role/rollback.h"
 #include "core/shared/contacts.h"
 #include "core/shared/continuation.h"
+#include "core/shared/pause.h"
 #include "core/shared/timekeeping.h"
 #include "ring/ring_time.h"
 
@@ -177,7 +178,7 @@ static bool on_needs(void *context, uint64_t id)
 
 static bool on_receive(void *context, struct peer *peer, struct message *messages, size_t count)
 {
-    return dispatch_messages(context, peer->user, messages, count);
+    return pause_receive(context, peer->user, messages, count);
 }
 
 static void open_parts(struct node *node)

@@ -34,6 +34,7 @@
 #include "core/replica/status.h"
 #include "core/role/review.h"
 #include "core/shared/contacts.h"
+#include "core/shared/pause.h"
 #include "ring/ring.h"
 
 #define TICK_US \
@@ -120,6 +121,7 @@ static void tick_store(struct node *node)
                                         latencies->conflicts,   node->foreground_requests};
     admission_observe(node->admission, &signals, node->now.steady_us);
     disk_watch_tick(node);
+    pause_tick(node);
     lease_tick(node);
     eviction_ask_tick(node);
     hints_tick(node);

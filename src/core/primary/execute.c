@@ -58,7 +58,7 @@ static enum execute_step answer_unwritten(struct primary *primary, const struct 
 
 /* Whether the row may be written now. If not, `step` says what has become of the proposal. */
 static bool admit(struct primary *primary, const struct proposal *proposal, const struct row *row,
-                  enum execute_step *step)
+                  const struct delta *delta, enum execute_step *step)
 {
     const struct partition *partition = primary->partition;
     unsigned setting = proposal->policy.write_quorum, owners = partition->replica.accepted.owners;
@@ -80,7 +80,7 @@ static bool admit(struct primary *primary, const struct proposal *proposal, cons
         *step = STEP_LATER;
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))
         *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
-    else if (!stream_may_write(primary, proposal, row))
+    else if (!stream_may_write(primary, proposal, row, delta))
         *step = STEP_FLOW;
     else
         return true;
@@ -118,7 +118,7 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))
         return execute_refuse(primary, proposal, STATUS_TOO_MANY_VERSIONS);
     enum execute_step step;
-    if (!admit(primary, proposal, &row, &step))
+    if (!admit(primary, proposal, &row, NULL, &step))
         return step;
 
     /*
@@ -139,9 +139,22 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     if (proposal->command.options & OPTION_INTERNAL && row_alive(&row))
         migration_count(primary->node);
     result.status = STATUS_OK;
-    replicate_row(primary, &proposal->key, &row, proposal->policy, false,
+    replicate_row(primary, &proposal->key, &row, NULL, proposal->policy, false,
                   (struct primary_reply){&proposal->reply_to, &result});
     return STEP_DONE;
+}
+
+/* NULL if the whole row is to be sent and journaled. */
+static const struct delta *delta_of(const struct node *node, const struct evaluation *evaluation,
+                                    const struct row *current)
+{
+    const struct delta *delta = &evaluation->delta;
+    return current->value_size >= DELTA_BASE_MIN_BYTES && row_alive(&evaluation->row) &&
+                   evaluation->current && delta->base &&
+                   delta_fits(delta, current, &evaluation->row) &&
+                   (delta->blob || !flow_is_large(node, delta_added_bytes(delta)))
+               ? delta
+               : NULL;
 }
 
 static enum execute_step run_command(struct primary *primary, const struct proposal *proposal,
@@ -187,8 +200,9 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     struct primary_reply reply = {&proposal->reply_to, &result};
     if (evaluation.writes) {
         enum execute_step step = STEP_DONE;
-        if (admit(primary, proposal, &evaluation.row, &step))
-            replicate_row(primary, &proposal->key, &evaluation.row, proposal->policy,
+        const struct delta *delta = delta_of(node, &evaluation, current);
+        if (admit(primary, proposal, &evaluation.row, delta, &step))
+            replicate_row(primary, &proposal->key, &evaluation.row, delta, proposal->policy,
                           class == CLASS_BLIND || class == CLASS_DELETE, reply);
         return step;
     }
@@ -233,7 +247,7 @@ static bool may_move_row(struct primary *primary, const struct proposal *proposa
 {
     const struct command *command = &proposal->command;
     if (!proposal->reply_to.contact)
-        return stream_may_write(primary, proposal, row->stamp ? row : &(struct row){0});
+        return stream_may_write(primary, proposal, row->stamp ? row : &(struct row){0}, NULL);
     return (command->verb != VERB_GET && command->verb != VERB_VERSIONS_GET) ||
            (command->options & OPTION_NO_VALUE) ||
            flow_may_serve(primary->node, proposal->reply_to.contact, &proposal->key);

@@ -35,6 +35,7 @@ struct follower {
     uint64_t first;          /* the offset of the record that attached it */
     uint64_t attached;       /* that record's stamp */
     uint64_t attached_us;
+    uint64_t streamed_after; /* it has been sent every row with a higher stamp */
     uint64_t lease_until_us, supported_until_us;
     uint64_t leased_keys; /* the contact's, as of its lease */
     uint64_t missed;      /* writes that it is owed */

@@ -94,7 +94,8 @@ static struct request_id id_of(struct primary_reply reply)
                                reply.result->status};
 }
 
-static void keep_row(struct primary *primary, const struct store_key *key, const struct row *row)
+static void keep_row(struct primary *primary, const struct store_key *key, const struct row *row,
+                     const struct delta *delta)
 {
     CHECK(row->stamp > primary->last_row_stamp && stamp_epoch(row->stamp) == primary->epoch);
     CHECK(primary->partition->replica.promised == primary->epoch &&
@@ -102,7 +103,10 @@ static void keep_row(struct primary *primary, const struct store_key *key, const
     primary->last_row_stamp = row->stamp;
     primary->expiring_writes += row->expires_s != 0;
     primary_note_expiry(primary, row->expires_s);
-    store_put(primary->node->store, key, row);
+    if (delta)
+        store_put_delta(primary->node->store, key, row, delta);
+    else
+        store_put(primary->node->store, key, row);
 }
 
 /* The follower is out of date from here on, until it has room and is compared. */
@@ -112,13 +116,15 @@ static void skip(struct primary *primary, unsigned slot, const struct request_id
     if (!primary->unreconciled)
         primary->node->primaries->callbacks->follower_left(primary, slot);
     follower->missed++;
+    follower->streamed_after = primary->last_stamp;
     primary->up_to_date &= ~(1u << slot);
     primary->skipped |= 1u << slot;
     message_send_skipped(follower->contact->peer, primary->partition->index, id);
 }
 
 static void write_row(struct primary *primary, const struct store_key *key, const struct row *row,
-                      struct replication_entry *entry, const struct request_id *id)
+                      const struct delta *delta, struct replication_entry *entry,
+                      const struct request_id *id)
 {
     /* While the owners change, the one that has synced might be on its way out. */
     const struct state_record *state = &primary->partition->replica.accepted;
@@ -139,18 +145,23 @@ static void write_row(struct primary *primary, const struct store_key *key, cons
         shared.blob = blob_copy(row->value, row->value_size);
         shared.value = shared.blob->bytes;
     }
-    FOR_EACH_BIT (slot, primary->remote & ~entry->skipped)
+    unsigned slots = primary->remote & ~entry->skipped;
+    unsigned based = slots & stream_slots_with_base(primary, delta);
+    FOR_EACH_BIT (slot, based)
+        stream_send_delta(primary->node, primary->followers[slot].contact, row, delta, id);
+    FOR_EACH_BIT (slot, slots & ~based)
         stream_send_row(primary->node, primary->followers[slot].contact, &shared, id);
     FOR_EACH_BIT (slot, primary->partition->replica.accepted.owners & ~primary_up(primary))
         primary->followers[slot].missed++;
     dedup_record(primary->node, id, row->stamp);
-    keep_row(primary, key, &shared);
+    keep_row(primary, key, &shared, delta);
     if (shared.blob != row->blob)
         blob_release(shared.blob);
 }
 
 void replicate_row(struct primary *primary, const struct store_key *key, const struct row *row,
-                   struct policy policy, bool may_be_early, struct primary_reply reply)
+                   const struct delta *delta, struct policy policy, bool may_be_early,
+                   struct primary_reply reply)
 {
     CHECK(row->stamp == ++primary->last_stamp);
     struct request_id id = id_of(reply);
@@ -161,7 +172,7 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
     if (primary->node->config->memory_only && primary_sole_voter(primary->partition) &&
         !primary->remote && STAILQ_EMPTY(&primary->entries) &&
         reply.reply_to->contact == &primary->node->self && !reply.result->value_size) {
-        keep_row(primary, key, row);
+        keep_row(primary, key, row, delta);
         replica_commit(primary->partition, row->stamp);
         proposal_reply(primary->node, reply.reply_to, OUTCOME_ANSWERED, reply.result);
         return;
@@ -176,7 +187,7 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
                    policy.write_quorum != QUORUM_MAJORITY &&
                    policy.write_quorum * 2u <= mask_count(entry->voters.first);
     primary->early += entry->early;
-    write_row(primary, key, row, entry, &id);
+    write_row(primary, key, row, delta, entry, &id);
 }
 
 void replicate_rewrite(struct primary *primary, const struct store_key *key, const struct row *row,
@@ -191,7 +202,7 @@ void replicate_rewrite(struct primary *primary, const struct store_key *key, con
     struct replication_entry *entry = push(primary, reply);
     entry->awaits_holders = HOLDERS_ALL;
     entry->durability = context_policy(primary->node, key->bytes, key->size).durability;
-    write_row(primary, key, &fresh, entry, &(struct request_id){0});
+    write_row(primary, key, &fresh, NULL, entry, &(struct request_id){0});
 }
 
 static void attach(struct primary *primary, const struct state_record *state, unsigned slot)
@@ -200,7 +211,7 @@ static void attach(struct primary *primary, const struct state_record *state, un
     struct follower *follower = &primary->followers[slot];
     follower->contact = contacts_find(node, state->ids[slot]);
     follower->first = node->primaries->offset + 1;
-    follower->attached = state->stamp;
+    follower->attached = follower->streamed_after = state->stamp;
     follower->attached_us = node->now.steady_us;
     node->primaries->callbacks->follower_joined(primary, slot);
     if (slot != primary->self)

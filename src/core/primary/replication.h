@@ -40,9 +40,13 @@ void replication_pop(struct primary *primary);
 uint64_t replication_ask_followers(struct primary *primary, unsigned barrier_flags);
 /* Has the followers and this node sync all that they have been sent, and say so. */
 void replication_ask_sync(struct primary *primary);
-/* `row->stamp` must be last_stamp + 1. With `may_be_early`, a W below a majority is honoured. */
+/*
+ * `row->stamp` must be last_stamp + 1. `delta` is NULL, or makes the row of the one in RAM. With
+ * `may_be_early`, a W below a majority is honoured.
+ */
 void replicate_row(struct primary *primary, const struct store_key *key, const struct row *row,
-                   struct policy policy, bool may_be_early, struct primary_reply reply);
+                   const struct delta *delta, struct policy policy, bool may_be_early,
+                   struct primary_reply reply);
 /* Writes a row that no client asked for, under a fresh stamp. NULL writes a tombstone. */
 void replicate_rewrite(struct primary *primary, const struct store_key *key, const struct row *row,
                        uint64_t tombstone_born, struct primary_reply reply);

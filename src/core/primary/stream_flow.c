@@ -27,24 +27,45 @@ static bool send_ahead(struct primary *primary, const struct proposal *proposal,
     return sent || flow_not_yet(primary->node);
 }
 
+unsigned stream_slots_with_base(const struct primary *primary, const struct delta *delta)
+{
+    if (!delta)
+        return 0;
+    unsigned slots = primary->up_to_date;
+    FOR_EACH_BIT (slot, primary->remote)
+        slots |= (unsigned)(delta->base > primary->followers[slot].streamed_after) << slot;
+    return slots;
+}
+
+/* Of followers that are all to be sent the same bytes of a value. `blob` may be NULL. */
+static bool links_have_room(struct primary *primary, const struct proposal *proposal,
+                            unsigned slots, const struct blob *blob, size_t size)
+{
+    if (flow_is_large(primary->node, size) && blob && blob == proposal->command.blob)
+        return send_ahead(primary, proposal, slots);
+    FOR_EACH_BIT (slot, slots)
+        if (!flow_may_send(primary->node, primary->followers[slot].contact, size))
+            return false;
+    return true;
+}
+
 bool stream_may_write(struct primary *primary, const struct proposal *proposal,
-                      const struct row *row)
+                      const struct row *row, const struct delta *delta)
 {
     struct node *node = primary->node;
     unsigned slots = primary->remote;
     if (slots)
         slots &= ~primary_spared(primary, row, proposal->policy.write_quorum);
-    bool large = flow_is_large(node, row->value_size);
-    bool ahead = large && row->blob && row->blob == proposal->command.blob;
-    if ((ahead && !send_ahead(primary, proposal, slots)) ||
-        (large && !flow_may_store(node, &node->self)))
+    unsigned based = slots & stream_slots_with_base(primary, delta);
+    if ((based &&
+         !links_have_room(primary, proposal, based, delta->blob, delta_added_bytes(delta))) ||
+        !links_have_room(primary, proposal, slots & ~based, row->blob, row->value_size))
         return false;
-    FOR_EACH_BIT (slot, slots) {
-        struct contact *to = primary->followers[slot].contact;
-        if ((large && !flow_may_store(node, to)) ||
-            (!ahead && !flow_may_send(node, to, row->value_size)))
-            return false;
-    }
+    /* A delta too leaves the whole value in each store's RAM. */
+    if (flow_is_large(node, row->value_size))
+        FOR_EACH_BIT (slot, slots | 1u << primary->self)
+            if (!flow_may_store(node, primary->followers[slot].contact))
+                return false;
     return true;
 }
 
@@ -59,6 +80,17 @@ void stream_send_row(const struct node *node, struct contact *to, const struct r
         row = &bare;
     }
     message_send_write(to->peer, row, id);
+}
+
+void stream_send_delta(const struct node *node, struct contact *to, const struct row *row,
+                       const struct delta *delta, const struct request_id *id)
+{
+    struct message_delta message = {*row, *delta, delta->prefix_size, *id};
+    if (flow_is_large(node, delta_added_bytes(delta))) {
+        transfer_attach(to->peer, delta->blob);
+        message.delta.prefix_size = message.delta.suffix_size = 0;
+    }
+    message_send_delta(to->peer, &message);
 }
 
 void stream_cancel_ahead(struct node *node, const struct command *command)

@@ -11,10 +11,15 @@
  * need not wait for it.
  */
 bool stream_may_write(struct primary *primary, const struct proposal *proposal,
-                      const struct row *row);
+                      const struct row *row, const struct delta *delta);
+/* The slots that can be sent the delta, which may be NULL, in place of its row. */
+unsigned stream_slots_with_base(const struct primary *primary, const struct delta *delta);
 /* Sends a WRITE. A large row has a blob, which is pushed unless it has been sent ahead. */
 void stream_send_row(const struct node *node, struct contact *to, const struct row *row,
                      const struct request_id *id);
+/* Likewise a DELTA, which has a blob if it adds a large value. */
+void stream_send_delta(const struct node *node, struct contact *to, const struct row *row,
+                       const struct delta *delta, const struct request_id *id);
 /* When the command has ended: takes back what was sent ahead in vain. */
 void stream_cancel_ahead(struct node *node, const struct command *command);
 

@@ -28,6 +28,22 @@ bool message_decode_write(struct reader *in, struct row *row, struct request_id 
     return row_decode(in, row) && request_id_decode(in, id);
 }
 
+void message_send_delta(struct peer *to, const struct message_delta *message)
+{
+    size_t start = peer_begin(to, MESSAGE_DELTA);
+    delta_encode(&to->out, &message->row, &message->delta);
+    buffer_put_u8(&to->out, message->prepends);
+    request_id_encode(&to->out, &message->id);
+    peer_end(to, start);
+}
+
+bool message_decode_delta(struct reader *in, struct message_delta *message)
+{
+    delta_decode(in, &message->row, &message->delta);
+    message->prepends = reader_u8(in);
+    return request_id_decode(in, &message->id);
+}
+
 void message_send_state(struct peer *to, uint32_t partition, const struct message_state *message,
                         const struct intent *intents, unsigned intent_count)
 {

@@ -8,6 +8,7 @@
 #include "core/protocol/intent.h"
 #include "core/protocol/request_id.h"
 #include "core/protocol/state_record.h"
+#include "model/delta.h"
 #include "ring/api/peer.h"
 
 /* What a state record does to the follower that it is sent to. */
@@ -52,9 +53,19 @@ struct message_reject {
  */
 void message_send_value_ahead(struct peer *to, uint64_t tag);
 bool message_decode_value_ahead(struct reader *in, uint64_t *tag);
+/* delta prepends:1 request_id: a WRITE for a follower that has the row before. */
+struct message_delta {
+    struct row row; /* without its value */
+    struct delta delta;
+    bool prepends; /* the message's transfer, if it has one; otherwise that is the suffix */
+    struct request_id id;
+};
+
 /* row request_id */
 void message_send_write(struct peer *to, const struct row *row, const struct request_id *id);
 bool message_decode_write(struct reader *in, struct row *row, struct request_id *id);
+void message_send_delta(struct peer *to, const struct message_delta *message);
+bool message_decode_delta(struct reader *in, struct message_delta *message);
 void message_send_state(struct peer *to, uint32_t partition, const struct message_state *message,
                         const struct intent *intents, unsigned intent_count);
 bool message_decode_state(struct reader *in, struct message_state *message, struct reader *intents);

@@ -3,6 +3,7 @@
 #include "core/replica/dedup.h"
 #include "core/replica/intents.h"
 #include "core/replica/node_record.h"
+#include "core/shared/pause.h"
 #include "ring/ring.h"
 
 /* Stored:  version:1 promised:4 standing:1 state. Version 1 has a shorter state. */
@@ -197,6 +198,25 @@ static bool follows(const struct delivery *delivery, uint64_t stamp)
            stamp_epoch(stamp) == delivery->partition->replica.promised;
 }
 
+/* Whether to take a row of the stream. One that has no room for it stops following. */
+static bool takes_row(struct node *node, const struct delivery *delivery, uint64_t stamp)
+{
+    if (!follows(delivery, stamp))
+        return false;
+    if (room_follows(node->self.room, delivery->partition->replica.voter))
+        return true;
+    replica_detach(node, delivery->partition);
+    return false;
+}
+
+static void note_write(struct node *node, struct partition *partition, const struct request_id *id,
+                       uint64_t stamp)
+{
+    dedup_record(node, id, stamp);
+    intents_fulfil(partition, id);
+    node->foreground_requests += id->origin != 0;
+}
+
 bool replica_on_write(struct node *node, const struct delivery *delivery)
 {
     struct row row;
@@ -204,17 +224,39 @@ bool replica_on_write(struct node *node, const struct delivery *delivery)
     if (!message_decode_write(delivery->in, &row, &id))
         return false;
     FLOW_ATTACH(&row, delivery->transfer);
-    if (!follows(delivery, row.stamp))
+    if (takes_row(node, delivery, row.stamp)) {
+        /* The stream's stamps are above all that this replica has, so it need not look. */
+        store_put(node->store, &delivery->key, &row);
+        note_write(node, delivery->partition, &id, row.stamp);
+    }
+    return true;
+}
+
+bool replica_on_delta(struct node *node, const struct delivery *delivery)
+{
+    struct message_delta message;
+    struct delta *delta = &message.delta;
+    struct row *row = &message.row, base;
+    if (!message_decode_delta(delivery->in, &message))
+        return false;
+    if (message.prepends)
+        flow_attach(delivery->transfer, &delta->prefix, &delta->prefix_size, &delta->blob);
+    else
+        flow_attach(delivery->transfer, &delta->suffix, &delta->suffix_size, &delta->blob);
+    if (!takes_row(node, delivery, row->stamp))
         return true;
-    if (!room_follows(node->self.room, delivery->partition->replica.voter)) {
+    enum store_answer answer = replica_get(node, &delivery->key, &base, NULL);
+    if (answer == STORE_ON_DISK && pause_until_loaded(node, delivery))
+        return true;
+    if (answer != STORE_FOUND || !delta_fits(delta, &base, row)) {
+        node->counters.missing_bases++;
         replica_detach(node, delivery->partition);
         return true;
     }
-    /* The stream's stamps are above all that this replica has, so it need not look. */
-    store_put(node->store, &delivery->key, &row);
-    dedup_record(node, &id, row.stamp);
-    intents_fulfil(delivery->partition, &id);
-    node->foreground_requests += id.origin != 0;
+    delta_apply(delta, &base, &node->scratch, row);
+    store_put_delta(node->store, &delivery->key, row, delta);
+    note_write(node, delivery->partition, &message.id, row->stamp);
+    node->counters.deltas_taken++;
     return true;
 }
 

@@ -71,6 +71,11 @@ void replica_detach(struct node *node, struct partition *partition);
 /* It has all the rows of its source or, on the primary, of the electors. */
 void replica_set_up_to_date(struct node *node, struct partition *partition);
 bool replica_on_write(struct node *node, const struct delivery *delivery);
+/*
+ * Makes the row before anything later from that node is handled, so that no acknowledgement covers
+ * a row that it lacks. Without the base it stops following, and is compared.
+ */
+bool replica_on_delta(struct node *node, const struct delivery *delivery);
 bool replica_on_refused(struct node *node, const struct delivery *delivery);
 bool replica_on_skipped(struct node *node, const struct delivery *delivery);
 /* Takes a state record of the stream, if it follows the sender. */

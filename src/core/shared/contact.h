@@ -55,6 +55,14 @@ struct contact_hinted {
     struct buffer partitions;
 };
 
+/* Its messages that wait for this node's disk. Written by shared/pause.c. */
+struct contact_paused {
+    struct paused_message *first, *last;
+    size_t bytes, largest_bytes, read_ahead_bytes;
+    bool waits;
+    bool malformed; /* one was, so the link ends with the next */
+};
+
 /* Contacts outlive their links, so pointers to them stay good. */
 struct contact {
     LIST_ENTRY(contact) link;
@@ -79,6 +87,7 @@ struct contact {
     struct contact_runs runs;
     struct contact_flow flow;
     struct contact_hinted hinted;
+    struct contact_paused paused;
 };
 
 static inline bool contact_up(const struct contact *contact)

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "core/protocol/message.h"
+#include "core/shared/pause.h"
 #include "ring/ring.h"
 
 void contacts_open(struct node *node)
@@ -62,6 +63,7 @@ static void end_session(struct contact *contact)
     contact->from = (struct contact_stream_in){0};
     contact->to.barrier = contact->to.barrier_at_lease = 0;
     contact->to.barrier_flags = 0;
+    pause_drop(contact);
     buffer_free(&contact->hinted.partitions);
     contact->hinted.floor = 0;
     contact->room = ROOM_NONE;

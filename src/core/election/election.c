@@ -10,6 +10,7 @@
 #include "core/replica/replica.h"
 #include "core/replica/route.h"
 #include "core/shared/contacts.h"
+#include "ring/members.h"
 #include "ring/ring.h"
 
 #define RANK_DELAY_US (120 * MILLISECOND_US) /* each better candidate gets this head start */
@@ -99,14 +100,14 @@ static void ask(struct node *node, struct partition *partition, struct contact *
     campaign->awaited++;
 }
 
+/* Also one that is leaving: it has no place in the placement, but may have the only copy. */
 static void ask_every_member(struct node *node, struct partition *partition)
 {
-    unsigned count = ring_member_count(node->ring);
-    uint64_t *ids = must_calloc(count, sizeof *ids);
-    count = ring_preference(node->ring, partition->index, ids, count);
-    for (unsigned i = 0; i < count; i++)
-        ask(node, partition, contacts_find(node, ids[i]));
-    free(ids);
+    size_t count;
+    struct ring_member *members = ring_members(node->ring, false, &count);
+    for (size_t i = 0; i < count; i++)
+        ask(node, partition, contacts_find(node, members[i].id));
+    free(members);
 }
 
 static void stand(struct node *node, struct partition *partition, struct state_record state,

@@ -57,9 +57,14 @@ def as_bytes(text):
 class Client:
     """A raw connection, with shorthands for the text protocol. Replies are bytes."""
 
-    def __init__(self, address, tls=None):
+    def __init__(self, address, tls=None, segment_bytes=None):
         """`address` is (host, port) or a Unix socket's path; `tls` is an ssl.SSLContext."""
-        if isinstance(address, tuple):
+        if segment_bytes:
+            self.socket = socket.socket()
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment_bytes)
+            self.socket.settimeout(PATIENCE_S)
+            self.socket.connect(address)
+        elif isinstance(address, tuple):
             self.socket = socket.create_connection(address, PATIENCE_S)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         else:

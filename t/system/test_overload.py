@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from faulty_disk import Faults
-from harness import (PATIENCE_S, SANITIZED, skip_if_sanitized, storage_command, wait_settled,
-                     wait_until)
+from harness import (PATIENCE_S, SANITIZED, Client, skip_if_sanitized, storage_command,
+                     wait_settled, wait_until)
 
 MB = 1 << 20
 CONNECTION_BYTES = 16 << 10
@@ -163,8 +163,11 @@ def only(*shapes):
 
 @contextmanager
 def crowd(node, count):
+    """With loopback's segments, the buffers of a large crowd would use up the kernel's memory."""
+    segment_bytes = 1460 if count > 200 else None
     with ExitStack() as stack:
-        yield [stack.enter_context(node.connect()) for _ in range(count)]
+        yield [stack.enter_context(Client(node.address, segment_bytes=segment_bytes))
+               for _ in range(count)]
 
 
 def together(node, count, work):

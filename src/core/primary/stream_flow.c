@@ -53,9 +53,12 @@ bool stream_may_write(struct primary *primary, const struct proposal *proposal,
                       const struct row *row, const struct delta *delta)
 {
     struct node *node = primary->node;
-    unsigned slots = primary->remote;
-    if (slots)
-        slots &= ~primary_spared(primary, row, proposal->policy.write_quorum);
+    bool may_wait = flow_is_large(node, row->value_size);
+    FOR_EACH_BIT (slot, primary->remote)
+        may_wait |= !flow_link_free(primary->followers[slot].contact);
+    if (!may_wait)
+        return true;
+    unsigned slots = primary->remote & ~primary_spared(primary, row, proposal->policy.write_quorum);
     unsigned based = slots & stream_slots_with_base(primary, delta);
     if ((based &&
          !links_have_room(primary, proposal, based, delta->blob, delta_added_bytes(delta))) ||

@@ -88,6 +88,12 @@ static inline bool flow_congested(const struct contact *contact)
     return transfers_backlog_exceeds(contact->peer, contact->flow.window_bytes);
 }
 
+/* Nothing waits for the link, or would have to. */
+static inline bool flow_link_free(const struct contact *contact)
+{
+    return TAILQ_EMPTY(&contact->flow.waiting) && !flow_congested(contact);
+}
+
 /* ---- Whether to go on. Where one is false, `node->flow->need` says what to wait for. ---- */
 
 bool flow_may_pass(struct node *node, struct contact *to, size_t size);
@@ -95,7 +101,7 @@ bool flow_may_pass(struct node *node, struct contact *to, size_t size);
 /* Of a message that carries so many bytes of a value, to another node. */
 static inline bool flow_may_send(struct node *node, struct contact *to, size_t size)
 {
-    return (TAILQ_EMPTY(&to->flow.waiting) && !flow_congested(to)) || flow_may_pass(node, to, size);
+    return flow_link_free(to) || flow_may_pass(node, to, size);
 }
 
 /* Of an answer with the key's row, which may be on disk or absent. */

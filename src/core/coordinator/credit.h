@@ -16,6 +16,6 @@ bool credit_take(struct node *node, struct request *request);
 /* At the end of a write that has a `creditor`. */
 void credit_return(const struct node *node, const struct request *request);
 /* Gives credit to the write that has waited longest, if there is any of either. */
-struct request *credit_grant_next(struct node *node, struct contact *primary);
+struct request *credit_grant_next(struct node *node, struct contact *to);
 
 #endif

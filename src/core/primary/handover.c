@@ -4,6 +4,7 @@
 #include "core/primary/owners.h"
 #include "core/primary/replication.h"
 #include "core/protocol/stream_messages.h"
+#include "core/replica/disk_watch.h"
 #include "ring/ring.h"
 
 /* A follower must have been attached this long to be handed the partition. */
@@ -81,7 +82,7 @@ static bool elector_lost(const struct primary *primary)
 
 /*
  * Overload slows all owners' disks at once, and the first to notice would hand over to another that
- * is no better off. So a majority must first show that it can sync.
+ * is no better off. So a majority must first show that it can sync, while this disk is still slow.
  */
 static bool others_can_sync(struct primary *primary)
 {
@@ -91,14 +92,21 @@ static bool others_can_sync(struct primary *primary)
     FOR_EACH_BIT (slot, primary->remote & primary_working(primary))
         synced |= (unsigned)(primary->followers[slot].contact->to.synced >= primary->stalled_offset)
                   << slot;
-    partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
     return voters_agree(state_voters(&primary->partition->replica.accepted), synced);
 }
 
 static bool yields(struct primary *primary)
 {
-    if (primary_should_yield(primary))
-        return primary->node->self.room == ROOM_FULL || others_can_sync(primary);
+    struct node *node = primary->node;
+    if (!primary_should_yield(primary)) {
+        primary->stalled_offset = 0;
+        return false;
+    }
+    if (node->self.room == ROOM_FULL)
+        return true;
+    partition_review_at(node, primary->partition, node->now.steady_us + 1);
+    if (disk_watch_still_slow(node))
+        return others_can_sync(primary);
     primary->stalled_offset = 0;
     return false;
 }

@@ -13,6 +13,8 @@
 #define TABLE_STALLED_US (1500 * MILLISECOND_US) /* one of its syncs may cover much */
 #define RECOVERED_US (3 * SECOND_US)
 #define PROBE_EVERY_US (200 * MILLISECOND_US)
+/* On a slow disk, a probe is found slow this soon after the last wait was. */
+#define STILL_SLOW_US (PROBE_EVERY_US + SLOW_US + 150 * MILLISECOND_US)
 /* A disk that takes long over much is merely busy. */
 #define BYTES_PER_US 20
 /* The node's own pause says nothing of its disk. */
@@ -51,11 +53,17 @@ static void set_stalled(struct node *node, bool stalled)
         ring_log(node->ring, LOG_LEVEL_INFO, "the disk answers again");
 }
 
-static bool table_hangs(struct table_watch *watch, struct store_wait wait, uint64_t step_us)
+static bool table_hangs(struct table_watch *watch, struct store_wait wait, uint64_t step_us,
+                        uint64_t bytes)
 {
     watch->waited_us = wait.awaited && wait.steps == watch->steps ? watch->waited_us + step_us : 0;
     watch->steps = wait.steps;
-    return watch->waited_us > TABLE_STALLED_US;
+    return watch->waited_us > TABLE_STALLED_US + bytes / BYTES_PER_US;
+}
+
+bool disk_watch_still_slow(const struct node *node)
+{
+    return node->now.steady_us - node->disk_watch->slow_at_us < STILL_SLOW_US;
 }
 
 void disk_watch_tick(struct node *node)
@@ -64,8 +72,11 @@ void disk_watch_tick(struct node *node)
     const struct store_progress *progress = store_progress(node->store);
     uint64_t now_us = node->now.steady_us, step_us = MIN(now_us - watch->ticked_us, STEP_MAX_US);
     watch->ticked_us = now_us;
-    bool drain_hangs = table_hangs(&watch->drain, store_drain_wait(node->store), step_us);
-    if (table_hangs(&watch->loads, store_load_wait(node->store), step_us) || drain_hangs) {
+    bool drain_hangs = table_hangs(&watch->drain, store_drain_wait(node->store), step_us, 0);
+    /* One load may be of the largest value. */
+    if (table_hangs(&watch->loads, store_load_wait(node->store), step_us,
+                    node->config->value_max_bytes) ||
+        drain_hangs) {
         watch->slow_at_us = now_us;
         set_stalled(node, true);
     }

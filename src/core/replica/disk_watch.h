@@ -12,5 +12,8 @@
 void disk_watch_open(struct node *node);
 void disk_watch_close(struct node *node);
 void disk_watch_tick(struct node *node);
+/* A disk counts as stalled for a while after its last slow wait. This says that it has not ended.
+ */
+bool disk_watch_still_slow(const struct node *node);
 
 #endif

@@ -24,6 +24,8 @@
 
 /* Descriptors that clients may not take: those of storage, peers, listeners and loops. */
 #define RESERVED_DESCRIPTORS 512
+/* A fetch has two during a name lookup or a dial, and may leave an idle connection. */
+#define FETCH_DESCRIPTORS 3
 
 static bool failed(const char *what, const char *subject)
 {
@@ -121,8 +123,11 @@ static rlim_t raise_limit(int resource, rlim_t wanted)
 static void set_limits(struct process *process)
 {
     const struct options *options = process->options;
-    rlim_t descriptors = raise_limit(RLIMIT_NOFILE, options->conn_limit + RESERVED_DESCRIPTORS);
-    rlim_t for_clients = descriptors - MIN(RESERVED_DESCRIPTORS, descriptors / 2);
+    rlim_t reserved = RESERVED_DESCRIPTORS + options->migrate_from.count;
+    for (size_t i = 0; i < options->rule_count; i++)
+        reserved += options->origin_rules[i].url ? FETCH_DESCRIPTORS * options->origin_fetches : 0;
+    rlim_t descriptors = raise_limit(RLIMIT_NOFILE, options->conn_limit + reserved);
+    rlim_t for_clients = descriptors - MIN(reserved, descriptors / 2);
     process->connection_limit = (unsigned)MIN(options->conn_limit, for_clients);
     if (options->core_dumps)
         raise_limit(RLIMIT_CORE, 0);

@@ -41,7 +41,7 @@ struct job {
     TAILQ_ENTRY(job) in_writes;
     struct job *successor;     /* on its key */
     struct page_reader reader; /* its waiter also serves for the old pool */
-    uint64_t since;            /* the birth clock when a write was given to the node */
+    uint64_t ran_us;           /* when it was last given to the node */
     bool writes;
     bool ready;     /* of a write: it waits only for those before it */
     bool released;  /* its successor may start */
@@ -106,10 +106,9 @@ static void run(struct task *task)
 {
     struct job *job = job_of(task);
     leave_backlog(job);
-    if (job->writes) {
-        job->since = job->front->pool ? tasks_birth(task->tasks) : 0;
+    job->ran_us = tasks_now_us(task->tasks);
+    if (job->writes)
         release_successor(job);
-    }
     node_submit(task->tasks->turns->node, &task->submission.request);
 }
 
@@ -133,11 +132,18 @@ static void run_writes(struct job *job)
 
 /* ---- Writes ---- */
 
+/* Counted back, since the node may not have joined a ring when the job ran. */
+static uint64_t earliest_birth(const struct job *job)
+{
+    const struct tasks *tasks = job->task.tasks;
+    return tasks_birth(tasks) - (tasks_now_us(tasks) - job->ran_us) / BORN_TICK_US;
+}
+
 static void on_mirrored(struct waiter *waiter, const struct result *result)
 {
     struct job *job = job_of_waiter(waiter);
     if (result->status != STATUS_OK && job->client)
-        mirror_broadcast(job->front->pool, command_of(job), job->since, waiter);
+        mirror_broadcast(job->front->pool, command_of(job), earliest_birth(job), waiter);
     else
         finish(job, &job->task.result);
 }
@@ -147,9 +153,9 @@ static void mirror(struct task *task)
     struct job *job = job_of(task);
     struct waiter *waiter = waiter_for(job, on_mirrored);
     if (job->degraded || command_of(job)->verb == VERB_FLUSH)
-        mirror_broadcast(job->front->pool, command_of(job), job->since, waiter);
+        mirror_broadcast(job->front->pool, command_of(job), earliest_birth(job), waiter);
     else
-        mirror_start(job->front->pool, command_of(job), job->since, waiter);
+        mirror_start(job->front->pool, command_of(job), earliest_birth(job), waiter);
 }
 
 static bool may_have_changed(const struct command *command, enum status status)

@@ -68,6 +68,15 @@ def fill(node, count=500):
     return items
 
 
+def fill_up(node):
+    """Until it refuses even small values."""
+    with node.connect() as client:
+        for size in (100000, 1000, 1):
+            count = 0
+            while client.set(f"filler:{size}:{count}", bytes(size)) == b"STORED":
+                count += 1
+
+
 def holds(node, items):
     with node.connect() as client:
         return client.get_many(items) == items

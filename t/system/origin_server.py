@@ -14,6 +14,7 @@ class Page:
     headers: dict = field(default_factory=dict)
     gate: threading.Event | None = None  # the answer waits for it
     chunked: bool = False
+    stalls: bool = False  # the wait for `gate` comes halfway through the body
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         target = self.requestline.split()[1]
         page = self.server.pages.get(target, self.server.otherwise)
         self.server.requests.append((target, self.headers))
-        if page.gate:
+        if page.gate and not page.stalls:
             page.gate.wait(PATIENCE_S)
         confirmed = self.headers.get("If-None-Match", "") == page.headers.get("ETag")
         self.send_response(304 if confirmed else page.status)
@@ -42,6 +43,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if page.chunked:
             self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(page.body), page.body))
+        elif page.stalls:
+            self.wfile.write(page.body[:len(page.body) // 2])
+            self.wfile.flush()
+            page.gate.wait(PATIENCE_S)
+            self.wfile.write(page.body[len(page.body) // 2:])
         elif not confirmed:
             self.wfile.write(page.body)
 

@@ -14,7 +14,7 @@ import pytest
 
 from harness import PATIENCE_S, Client, serving, storage_command, wait_settled, wait_until
 from memcached_server import memcached
-from operating import contents, put, refusal, status, succeed, varied_items, wait_problem
+from operating import contents, fill_up, put, refusal, status, succeed, varied_items, wait_problem
 from test_security import make_certificate
 
 # No stall of a loaded machine may pass for an outage.
@@ -321,6 +321,37 @@ def test_a_degraded_write_reaches_the_old_pool(cluster):
         assert ask(nodes[0].address, "delete deleted") == b"DELETED"
         assert (get(old, "written"), get(old, "deleted")) == (b"new", None)
         assert ask(nodes[0].address, "incr counter 1") == b"SERVER_ERROR no quorum"
+
+
+def test_a_full_node_and_a_server_without_tokens(cluster):
+    with memcached(cluster, "-C") as old:
+        node = cluster.lone("--memory-only", "-M", "-m", 8, "--migrate-from", names([old]),
+                            *PATIENT)
+        for key in ("written", "read", "deleted"):
+            store(old, key, "old")
+        store(node.address, "written", "new")
+        fill_up(node)
+        assert get(node.address, "read") == b"old"
+        assert ask(node.address, "add read 0 0 1\r\nx").startswith(b"SERVER_ERROR out of memory")
+        ask(node.address, "delete deleted")
+        assert (get(old, "written"), get(old, "deleted")) == (b"new", None)
+
+
+def test_a_failover_makes_no_miss(cluster):
+    """A command that is retried at a new primary first leaves a tombstone over any orphan."""
+    with memcached(cluster) as old:
+        nodes = cluster.ring(3, "--migrate-from", names([old]), *PATIENT)
+        items = {b"key:%d" % i: b"old" for i in range(60)}
+        with Client(old) as client:
+            client.set_many(items)
+        with nodes[0].connect() as client:
+            nodes[1].freeze()
+            client.send(b"".join(storage_command(key, "new", verb="add") for key in items))
+            wait_until(lambda: nodes[0].stats("ring")["retried_requests"], "a failover")
+            nodes[1].kill()
+            assert [client.line() for _ in items] == [b"NOT_STORED"] * len(items)
+        with nodes[2].connect() as client:
+            assert client.get_many(items) == items
 
 
 def test_tls_and_login(cluster):

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import PATIENCE_S, RINGCACHED, SOURCE, run, serving, wait_until
-from operating import succeed
+from operating import fill_up, succeed
 from origin_server import Origin, Page
 from test_security import make_certificate
 
@@ -230,18 +230,29 @@ def test_time_and_the_number_of_fetches_are_bounded(cluster):
         assert ask(node, "get slow:/never") == FAILED and "timed out" in node.log()
 
 
-def test_large_fetches_take_turns_in_the_budget(cluster):
-    with Origin() as origin, ExitStack() as stack:
-        node = cluster.lone("--policy", f"page:,origin={origin.url}", "--memory-only")
-        gate = origin.hold("/0", b"B" * 1000000)
-        origin.otherwise = origin.pages["/0"]
-        clients = [readers(stack, [node], f"page:/{i}", 1)[0] for i in range(16)]
-        wait_until(lambda: len(origin.requests) == 16, "all fetches")
-        assert node.stats()["budget_used_bytes"] < 100000
+def test_slow_bodies_take_turns_and_delay_no_other_origin(cluster):
+    with Origin() as slow, Origin() as quick, ExitStack() as stack:
+        node = cluster.lone("--memory-only", "--policy", f"slow:,origin={slow.url}",
+                            "--policy", f"quick:,origin={quick.url}", "--origin-timeout", 600)
+        body = b"B" * 1000000
+        gate = slow.hold("/0", body, stalls=True)
+        slow.otherwise, quick.otherwise = slow.pages["/0"], Page(body)
+        clients = [readers(stack, [node], f"slow:/{i}", 1)[0] for i in range(12)]
+        wait_until(lambda: len(slow.requests) == 12, "all fetches")
+        node.wait_stats("", budget_used_bytes=4 * len(body))
+        assert get(node, "quick:/") == body
         gate.set()
-        with ThreadPoolExecutor(16) as pool:
-            assert all(pool.map(lambda client: values([client]) == [b"B" * 1000000], clients))
+        with ThreadPoolExecutor(12) as pool:
+            assert all(pool.map(lambda client: values([client]) == [body], clients))
     node.wait_stats("", budget_used_bytes=0)
+
+
+def test_a_full_node_still_reads_through(cluster):
+    with Origin() as origin:
+        origin.otherwise = Page()
+        node = cluster.lone("--memory-only", "-M", "-m", 8, "--policy", f"p,origin={origin.url}")
+        fill_up(node)
+        assert [get(node, "p/") for _ in range(2)] == [b"page"] * 2 and origin.count("/") == 2
 
 
 def test_certificates_are_verified(cluster):

@@ -7,7 +7,8 @@
  * the first winner left, and so read the ring after this node's write.
  *
  * An absent item has no token, so a delete could pass unnoticed between the read and an add. The
- * ring is read again after each add, and the round repeated if the key has changed.
+ * ring is read again after each add, and the round repeated if the key has changed. The same goes
+ * for every write to a server that gives no tokens, under memcached's -C.
  */
 #include "front/migration/mirror.h"
 
@@ -27,7 +28,7 @@ struct mirror {
     struct exchange exchange;
     struct debt waiting_debt, joining_debt; /* of a server that misses those waiters' writes */
     unsigned rounds;
-    uint64_t cas; /* of the item that is being sent */
+    uint64_t cas; /* of the item that is being sent; 0 for a miss */
 };
 
 static struct mirror *mirror_of(struct task *task)
@@ -75,10 +76,10 @@ static void on_checked(struct task *task)
 {
     struct mirror *mirror = mirror_of(task);
     struct exchange *exchange = &mirror->exchange;
-    bool changed = task->result.status != STATUS_OK || task->result.cas != mirror->cas;
+    bool changed = task->result.status > STATUS_NOT_FOUND || task->result.cas != mirror->cas;
     for (size_t i = 0; i < exchange->pool->count; i++) {
         struct exchange_part *part = &exchange->parts[i];
-        if (changed && part->added) {
+        if (changed && part->unguarded) {
             part->wanted = true;
             part->lost = false;
         }
@@ -93,21 +94,21 @@ static void on_written(struct task *task)
         exchange_await(exchange, on_written);
         return;
     }
-    bool added = false;
+    bool unguarded = false;
     for (size_t i = 0; i < exchange->pool->count; i++) {
         struct exchange_part *part = &exchange->parts[i];
         if (!part->wanted || !part->answered)
             continue;
         if (part->emptied && part->reply.code == POOL_MISS)
             part->reply.code = POOL_DONE;
-        part->added &= part->reply.code == POOL_DONE && !part->emptied;
-        added |= part->added;
+        part->unguarded &= part->reply.code == POOL_DONE && !part->emptied;
+        unguarded |= part->unguarded;
         /* An item may also vanish by itself, which proves nothing about other writers. */
         bool lost = part->reply.code == POOL_CONFLICT;
         part->wanted = part->reply.code != POOL_DONE && !(lost && part->lost);
         part->lost = lost;
     }
-    if (added)
+    if (unguarded)
         task_ask(task,
                  (struct command){.verb = VERB_GET, .options = OPTION_INTERNAL | OPTION_NO_VALUE},
                  on_checked);
@@ -136,18 +137,20 @@ static void write_to(struct exchange *exchange, size_t index)
     const struct result *item = &exchange->task.result;
     bool present = part->reply.code == POOL_DONE;
     char condition[32] = "ME", arguments[ARGUMENTS_MAX_BYTES];
-    if (present)
+    if (present && !part->reply.cas)
+        *condition = '\0';
+    else if (present)
         snprintf(condition, sizeof condition, "C%" PRIu64, part->reply.cas);
     if (!exchange->value && !present) {
         part->wanted = false;
         return;
     }
     exchange->task.tasks->metrics.old_pool_writes++;
+    part->unguarded = !part->reply.cas;
     if (!exchange->value) {
         exchange_ask(exchange, index, "md", condition, NULL);
         return;
     }
-    part->added = !present;
     snprintf(arguments, sizeof arguments, "%" PRIu32 " F%" PRIu32 " T%" PRId64 " %s",
              exchange->value->size, item->flags, exptime_of(&exchange->task, item->ttl_s),
              condition);
@@ -187,7 +190,7 @@ static void ask_tokens(struct task *task)
     struct exchange *exchange = &mirror->exchange;
     task_drop_value(task);
     for (size_t i = 0; i < exchange->pool->count; i++) {
-        exchange->parts[i].added = exchange->parts[i].emptied = false;
+        exchange->parts[i].unguarded = exchange->parts[i].emptied = false;
         if (!exchange->parts[i].wanted)
             continue;
         if (mirror->rounds == ROUNDS_MAX || old_server_fault(exchange->pool->members[i].server))

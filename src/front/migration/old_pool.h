@@ -44,10 +44,10 @@ struct exchange_part {
     struct pool_reply reply;
 
     /* For the task's own use. */
-    bool wanted;  /* it is still to be asked; true at first */
-    bool added;   /* the latest write to it found no item there */
-    bool emptied; /* it refused a value, and was sent a delete instead */
-    bool lost;    /* the latest write to it lost to another's */
+    bool wanted;    /* it is still to be asked; true at first */
+    bool unguarded; /* the latest write to it was under no token */
+    bool emptied;   /* it refused a value, and was sent a delete instead */
+    bool lost;      /* the latest write to it lost to another's */
 };
 
 /* A task that asks old servers. It is the first member of its own struct. */

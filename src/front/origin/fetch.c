@@ -18,7 +18,7 @@
 #define STORE_PAUSE_MS 100
 
 struct fetch {
-    struct transfer transfer;
+    struct origin_transfer transfer;
     struct origin *origin;
     TAILQ_ENTRY(fetch) in_queue;
     fetch_ended *ended;
@@ -55,7 +55,7 @@ static void run_queue(struct origin *origin)
 static void release(struct task *task)
 {
     struct fetch *fetch = fetch_of(task);
-    transfer_close(&fetch->transfer);
+    origin_transfer_close(&fetch->transfer);
     blob_release(fetch->written);
 }
 
@@ -64,6 +64,7 @@ static struct fetch *enqueue(struct origin *origin, const struct task *read, enu
 {
     struct fetch *fetch = task_new(origin->tasks, sizeof *fetch, owner, read->key, read->key_size);
     fetch->transfer.task.release = release;
+    fetch->transfer.task.own_budget = &origin->budget;
     fetch->origin = origin;
     fetch->deadline_us = deadline_us;
     TAILQ_INSERT_TAIL(&origin->queue, fetch, in_queue);
@@ -98,7 +99,7 @@ enum fetch_verdict {
 
 static enum fetch_verdict judge(const struct fetch *fetch)
 {
-    const struct transfer *transfer = &fetch->transfer;
+    const struct origin_transfer *transfer = &fetch->transfer;
     const struct page *page = &fetch->row.page;
     switch (transfer->status) {
     case 200:
@@ -118,7 +119,7 @@ static enum fetch_verdict judge(const struct fetch *fetch)
 
 static void report(const struct fetch *fetch, enum fetch_verdict verdict)
 {
-    const struct transfer *transfer = &fetch->transfer;
+    const struct origin_transfer *transfer = &fetch->transfer;
     const char *url = fetch->origin->rule->url;
     struct front_metrics *metrics = &fetch->origin->tasks->metrics;
     metrics->origin_not_modified += verdict == VERDICT_CONFIRMED;
@@ -226,7 +227,7 @@ static void prepare_write(struct fetch *fetch, const struct buffer *body)
 
 static void on_given_up(struct task *task)
 {
-    finish(fetch_of(task), FETCH_NO_ROOM, NULL);
+    finish(fetch_of(task), FETCH_REFUSED, NULL);
 }
 
 static void store(struct task *task);
@@ -289,16 +290,18 @@ static void request(struct fetch *fetch)
     origin->tasks->metrics.origin_fetches++;
     fetch->began_us = tasks_now_us(origin->tasks);
     fetch->began_s = tasks_ring_time_s(origin->tasks);
-    transfer_start(&fetch->transfer, origin->transfers, (const char *)url.bytes, fetch->etag,
-                   fetch->row.page.etag_size, on_response);
+    origin_transfer_start(&fetch->transfer, origin->transfers, (const char *)url.bytes, fetch->etag,
+                          fetch->row.page.etag_size, on_response);
     buffer_free(&url);
 }
 
 static void on_claimed(struct task *task)
 {
     struct fetch *fetch = fetch_of(task);
-    if (task->result.status != STATUS_OK) {
-        finish(fetch, task->result.status == STATUS_NO_SPACE ? FETCH_NO_ROOM : FETCH_ENDED, NULL);
+    enum status status = task->result.status;
+    if (status != STATUS_OK) {
+        bool refused = status == STATUS_NO_SPACE || status == STATUS_NO_QUORUM;
+        finish(fetch, refused ? FETCH_REFUSED : FETCH_ENDED, NULL);
         return;
     }
     fetch->claimed = true;

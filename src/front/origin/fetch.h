@@ -18,7 +18,8 @@ struct origin {
     const struct origin_rule *rule;
     const struct origin_config *config;
     struct tasks *tasks;
-    struct transfers *transfers;
+    struct origin_transfers *transfers;
+    struct budget budget; /* for its bodies, so that no other origin waits for a slow one's */
     unsigned running;
     TAILQ_HEAD(, fetch) queue; /* each has a client waiting, which bounds it */
 };
@@ -33,7 +34,7 @@ struct page_row {
 enum fetch_end {
     FETCH_ENDED,    /* what came of it is in the ring */
     FETCH_UNSHARED, /* likewise, and its result is for one client */
-    FETCH_NO_ROOM,  /* the ring can keep nothing of it */
+    FETCH_REFUSED,  /* the ring takes no write of the key */
 };
 
 /* `result` is set only with FETCH_UNSHARED, for a client that was waiting at `began_us`. */

@@ -20,7 +20,7 @@
 
 struct origins {
     struct origin_config config;
-    struct transfers *transfers;
+    struct origin_transfers *transfers;
     struct origin each[]; /* one for each rule */
 };
 
@@ -31,7 +31,7 @@ struct page_read {
     uint8_t etag[PAGE_ETAG_MAX_BYTES];
     uint64_t claimant_down_since_us;
     unsigned poll_ms;
-    bool no_room;
+    bool refused;     /* the ring would not keep the latest fetch */
     bool fetch_ended; /* since the latest look began */
 };
 
@@ -72,7 +72,7 @@ static enum page_use use_for(const struct page_read *read, const struct page_rea
     if (has_body && now_s < (uint64_t)page->fresh_until_s + page->terms.error_s &&
         (failed || retried_by_others))
         return USE_STALE_BODY;
-    return failed ? USE_ERROR : read->no_room ? USE_OWN_FETCH : USE_WAIT;
+    return failed ? USE_ERROR : read->refused ? USE_OWN_FETCH : USE_WAIT;
 }
 
 static bool claim_stands(struct page_read *read)
@@ -103,7 +103,7 @@ static void on_fetch_ended(struct task *fetch, enum fetch_end end, uint64_t bega
     if (end == FETCH_UNSHARED && first &&
         CONTAINER_OF(first, struct page_reader, waiter)->arrived_us <= began_us)
         task_answer(&read->task, first, result);
-    read->no_room |= end == FETCH_NO_ROOM;
+    read->refused |= end == FETCH_REFUSED;
     read->fetch_ended = true;
     task_wake(&read->task);
 }
@@ -163,6 +163,7 @@ static void serve(struct page_read *read, bool has_value)
     struct origin *origin = read->origin;
     bool claimed = claim_stands(read);
     bool gave_stale = answer_readers(read, claimed, has_value);
+    read->refused = false;
     struct waiter *last = TAILQ_LAST(&task->waiting, waiter_list);
     if (claimed || (!has_value && !read->poll_ms))
         return;
@@ -282,9 +283,9 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
     struct origins *origins =
         must_calloc(1, sizeof *origins + config->rule_count * sizeof origins->each[0]);
     origins->config = *config;
-    origins->transfers = transfers_open(
+    origins->transfers = origin_transfers_open(
         tasks->loop,
-        &(struct transfer_limits){
+        &(struct origin_transfer_limits){
             .ca = config->ca,
             .timeout_s = config->timeout_s,
             .body_max_bytes = MIN(config->value_max_bytes, VALUE_MAX_BYTES - PAGE_HEAD_MAX_BYTES),
@@ -295,6 +296,7 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
                                   .config = &origins->config,
                                   .tasks = tasks,
                                   .transfers = origins->transfers};
+        budget_init(&origin->budget, 0);
         TAILQ_INIT(&origin->queue);
     }
     return origins;
@@ -302,7 +304,10 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
 
 void origins_close(struct origins *origins)
 {
-    if (origins)
-        transfers_close(origins->transfers);
+    if (!origins)
+        return;
+    for (size_t i = 0; i < origins->config.rule_count; i++)
+        budget_destroy(&origins->each[i].budget);
+    origin_transfers_close(origins->transfers);
     free(origins);
 }

@@ -15,9 +15,9 @@ struct socket_watch {
     LIST_ENTRY(socket_watch) link;
 };
 
-struct transfers {
+struct origin_transfers {
     struct loop *loop;
-    struct transfer_limits limits;
+    struct origin_transfer_limits limits;
     CURLM *multi;
     struct event *timer;
     LIST_HEAD(, socket_watch) watches;
@@ -28,7 +28,7 @@ struct transfers {
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
     (void)line, (void)one;
-    struct transfer *transfer = context;
+    struct origin_transfer *transfer = context;
     transfer->header_bytes += size;
     if (transfer->header_bytes <= HEADER_MAX_BYTES)
         return size;
@@ -36,7 +36,7 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     return CURL_WRITEFUNC_ERROR;
 }
 
-static void stop(struct transfer *transfer)
+static void stop(struct origin_transfer *transfer)
 {
     if (!transfer->handle)
         return;
@@ -47,7 +47,7 @@ static void stop(struct transfer *transfer)
     transfer->handle = NULL;
 }
 
-static void conclude(struct transfer *transfer, CURLcode code)
+static void conclude(struct origin_transfer *transfer, CURLcode code)
 {
     if (code == CURLE_OK) {
         curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &transfer->status);
@@ -64,7 +64,7 @@ static void conclude(struct transfer *transfer, CURLcode code)
 
 static void resume(struct task *task)
 {
-    struct transfer *transfer = CONTAINER_OF(task, struct transfer, task);
+    struct origin_transfer *transfer = CONTAINER_OF(task, struct origin_transfer, task);
     CURLcode code = curl_easy_pause(transfer->handle, CURLPAUSE_CONT);
     if (code != CURLE_OK)
         conclude(transfer, code);
@@ -73,7 +73,7 @@ static void resume(struct task *task)
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
-    struct transfer *transfer = context;
+    struct origin_transfer *transfer = context;
     struct buffer *body = &transfer->body;
     size_t needed = body->size + size, max = transfer->transfers->limits.body_max_bytes;
     curl_off_t length = -1;
@@ -107,14 +107,14 @@ static void set_authorities(CURL *handle, const char *ca)
     }
 }
 
-static void add_field(struct transfer *transfer, const char *field)
+static void add_field(struct origin_transfer *transfer, const char *field)
 {
     transfer->fields = curl_slist_append(transfer->fields, field);
     CHECK(transfer->fields);
 }
 
-void transfer_start(struct transfer *transfer, struct transfers *transfers, const char *url,
-                    const uint8_t *etag, size_t etag_size, task_step *ended)
+void origin_transfer_start(struct origin_transfer *transfer, struct origin_transfers *transfers,
+                           const char *url, const uint8_t *etag, size_t etag_size, task_step *ended)
 {
     CURL *handle = transfer->handle = curl_easy_init();
     CHECK(handle);
@@ -147,7 +147,7 @@ void transfer_start(struct transfer *transfer, struct transfers *transfers, cons
     CHECK(curl_multi_add_handle(transfers->multi, handle) == CURLM_OK);
 }
 
-void transfer_close(struct transfer *transfer)
+void origin_transfer_close(struct origin_transfer *transfer)
 {
     stop(transfer);
     buffer_free(&transfer->body);
@@ -157,7 +157,7 @@ void transfer_close(struct transfer *transfer)
 
 static void on_event(evutil_socket_t descriptor, short what, void *context)
 {
-    struct transfers *transfers = context;
+    struct origin_transfers *transfers = context;
     int count;
     int ready = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
     curl_multi_socket_action(transfers->multi, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : descriptor,
@@ -166,7 +166,7 @@ static void on_event(evutil_socket_t descriptor, short what, void *context)
         char *transfer;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
         if (message->msg == CURLMSG_DONE)
-            conclude((struct transfer *)(void *)transfer, message->data.result);
+            conclude((struct origin_transfer *)(void *)transfer, message->data.result);
     }
 }
 
@@ -180,7 +180,7 @@ static void watch_free(struct socket_watch *watch)
 static int on_socket(CURL *handle, curl_socket_t descriptor, int what, void *context, void *watched)
 {
     (void)handle;
-    struct transfers *transfers = context;
+    struct origin_transfers *transfers = context;
     if (watched)
         watch_free(watched);
     if (what == CURL_POLL_REMOVE)
@@ -198,7 +198,7 @@ static int on_socket(CURL *handle, curl_socket_t descriptor, int what, void *con
 static int on_timeout_changed(CURLM *multi, long timeout_ms, void *context)
 {
     (void)multi;
-    struct transfers *transfers = context;
+    struct origin_transfers *transfers = context;
     if (timeout_ms < 0)
         event_del(transfers->timer);
     else
@@ -206,10 +206,11 @@ static int on_timeout_changed(CURLM *multi, long timeout_ms, void *context)
     return 0;
 }
 
-struct transfers *transfers_open(struct loop *loop, const struct transfer_limits *limits)
+struct origin_transfers *origin_transfers_open(struct loop *loop,
+                                               const struct origin_transfer_limits *limits)
 {
     CHECK(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    struct transfers *transfers = must_calloc(1, sizeof *transfers);
+    struct origin_transfers *transfers = must_calloc(1, sizeof *transfers);
     transfers->loop = loop;
     transfers->limits = *limits;
     transfers->timer = loop_event(loop, on_event, transfers);
@@ -223,7 +224,7 @@ struct transfers *transfers_open(struct loop *loop, const struct transfer_limits
     return transfers;
 }
 
-void transfers_close(struct transfers *transfers)
+void origin_transfers_close(struct origin_transfers *transfers)
 {
     curl_multi_cleanup(transfers->multi);
     for (struct socket_watch *watch = LIST_FIRST(&transfers->watches), *next; watch; watch = next) {

@@ -7,21 +7,22 @@
 #include "front/origin/response.h"
 #include "front/task/task.h"
 
-struct transfer_limits {
+struct origin_transfer_limits {
     const char *ca; /* NULL for the system's authorities */
     uint32_t timeout_s, body_max_bytes;
     unsigned idle_connections_max;
 };
 
-struct transfers;
+struct origin_transfers;
 
 /* `ca` outlives them. */
-struct transfers *transfers_open(struct loop *loop, const struct transfer_limits *limits);
+struct origin_transfers *origin_transfers_open(struct loop *loop,
+                                               const struct origin_transfer_limits *limits);
 /* After every transfer has been closed. */
-void transfers_close(struct transfers *transfers);
+void origin_transfers_close(struct origin_transfers *transfers);
 
 /* A task that makes one request. Its body is covered by what the task has reserved. */
-struct transfer {
+struct origin_transfer {
     struct task task;
 
     /* Once it has ended. */
@@ -30,7 +31,7 @@ struct transfer {
     struct buffer body;
     char failure[CURL_ERROR_SIZE];
 
-    struct transfers *transfers;
+    struct origin_transfers *transfers;
     CURL *handle;
     struct curl_slist *fields;
     task_step *ended;
@@ -39,9 +40,10 @@ struct transfer {
 };
 
 /* With an ETag the request is conditional. */
-void transfer_start(struct transfer *transfer, struct transfers *transfers, const char *url,
-                    const uint8_t *etag, size_t etag_size, task_step *ended);
+void origin_transfer_start(struct origin_transfer *transfer, struct origin_transfers *transfers,
+                           const char *url, const uint8_t *etag, size_t etag_size,
+                           task_step *ended);
 /* Ends it if it runs, and frees the body. Does nothing to one that is all zeroes. */
-void transfer_close(struct transfer *transfer);
+void origin_transfer_close(struct origin_transfer *transfer);
 
 #endif

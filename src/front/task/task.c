@@ -45,6 +45,13 @@ static struct task *take_first(struct tasks *tasks, task_step **step)
     return task;
 }
 
+static void count_reserved(struct task *task, size_t bytes)
+{
+    task->reserved_bytes += bytes;
+    if (task->own_budget)
+        budget_force(task->tasks->budget, BUDGET_FETCH, bytes);
+}
+
 static void drain(struct deferred *deferred)
 {
     struct tasks *tasks = CONTAINER_OF(deferred, struct tasks, drain);
@@ -55,7 +62,7 @@ static void drain(struct deferred *deferred)
             return;
         if (task->claiming) {
             task->claiming = false;
-            task->reserved_bytes += task->claim.bytes;
+            count_reserved(task, task->claim.bytes);
         }
         step(task);
     }
@@ -248,13 +255,18 @@ static void on_grant(struct budget_claim *claim)
     task_next(task, task->awaited);
 }
 
+static struct budget *budget_of(const struct task *task)
+{
+    return task->own_budget ? task->own_budget : task->tasks->budget;
+}
+
 bool task_reserve(struct task *task, size_t bytes, task_step *step)
 {
-    struct budget *budget = task->tasks->budget;
+    struct budget *budget = budget_of(task);
     if (bytes <= task->reserved_bytes)
         return true;
     if (budget_try(budget, BUDGET_FETCH, bytes - task->reserved_bytes)) {
-        task->reserved_bytes = bytes;
+        count_reserved(task, bytes - task->reserved_bytes);
         return true;
     }
     task->claim = (struct budget_claim){.share = BUDGET_FETCH,
@@ -270,7 +282,7 @@ bool task_reserve(struct task *task, size_t bytes, task_step *step)
 void task_cancel_reserve(struct task *task)
 {
     if (task->claiming)
-        budget_cancel(task->tasks->budget, &task->claim);
+        budget_cancel(budget_of(task), &task->claim);
     task->claiming = false;
 }
 
@@ -279,6 +291,8 @@ void task_unreserve(struct task *task)
     task_cancel_reserve(task);
     if (task->reserved_bytes)
         budget_give(task->tasks->budget, BUDGET_FETCH, task->reserved_bytes);
+    if (task->reserved_bytes && task->own_budget)
+        budget_give(task->own_budget, BUDGET_FETCH, task->reserved_bytes);
     task->reserved_bytes = 0;
 }
 

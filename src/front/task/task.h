@@ -40,6 +40,8 @@ TAILQ_HEAD(waiter_list, waiter);
 struct task {
     struct tasks *tasks;
     void (*release)(struct task *task); /* may be NULL; frees what the rest of its struct owns */
+    /* If set, task_reserve waits in this budget alone, and only counts in the node's. */
+    struct budget *own_budget;
     /* Of the latest task_ask. Its value lasts until the next one, or task_drop_value. */
     struct result result;
     /* What a task learned before a waiter came may be too old for it, so it joins a later round. */

@@ -118,6 +118,7 @@ static void put_settings(struct stats_snapshot *report)
     put(report, "verbosity", log_verbosity());
     put_text(report, "evictions", options_evict(options) ? "on" : "off");
     put_text(report, "binding_protocol", protocols[options->protocol]);
+    put_yes_no(report, "detail_enabled", report->stats->detail->enabled);
     put_yes_no(report, "cas_enabled", true);
     put_yes_no(report, "lru_crawler", false);
     put_yes_no(report, "auth_enabled_ascii", options->auth_file);
@@ -233,8 +234,7 @@ static const struct stats_group {
 static const struct stats_group *group_named(struct proto_span name)
 {
     for (const struct stats_group *group = groups; group < groups + COUNT_OF(groups); group++)
-        if (strlen(group->name) == name.size &&
-            (!name.size || memcmp(group->name, name.bytes, name.size) == 0))
+        if (span_equals(name, group->name))
             return group;
     return NULL;
 }
@@ -268,4 +268,5 @@ void stats_reset(struct stats *stats)
     stats->clients_at_reset = report.readings.clients;
     stats->evictions_at_reset = report.evictions;
     turns_end(stats->daemon->turns);
+    key_detail_clear(stats->detail);
 }

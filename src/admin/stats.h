@@ -4,10 +4,12 @@
 
 #include "admin/daemon_state.h"
 #include "client/client_tls.h"
+#include "client/key_detail.h"
 
 struct stats {
     struct daemon *daemon;
     const struct client_tls *tls; /* may be NULL */
+    struct key_detail *detail;
     unsigned connection_limit;
     /* The counters at the last `stats reset`; under the node's lock. */
     struct client_metrics clients_at_reset;

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -118,4 +119,37 @@ SSL *client_tls_session(struct client_tls *tls, enum client_security security)
         SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_set_accept_state(ssl);
     return ssl;
+}
+
+static void put_name(struct buffer *names, const ASN1_STRING *name)
+{
+    unsigned char *text;
+    int size = ASN1_STRING_to_UTF8(&text, name);
+    if (size < 0)
+        return;
+    /* A NUL inside would make two names of one. */
+    if (!memchr(text, 0, (size_t)size)) {
+        buffer_put(names, text, (size_t)size);
+        buffer_put_u8(names, 0);
+    }
+    OPENSSL_free(text);
+}
+
+void client_tls_names(const SSL *ssl, struct buffer *names)
+{
+    const X509 *certificate = SSL_get0_peer_certificate(ssl);
+    if (!certificate)
+        return;
+    const X509_NAME *subject = X509_get_subject_name(certificate);
+    for (int i = -1; (i = X509_NAME_get_index_by_NID(subject, NID_commonName, i)) >= 0;)
+        put_name(names, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, i)));
+    GENERAL_NAMES *others = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    for (int i = 0; i < sk_GENERAL_NAME_num(others); i++) {
+        int type;
+        const void *name = GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(others, i), &type);
+        if (type == GEN_DNS || type == GEN_EMAIL || type == GEN_URI)
+            put_name(names, name);
+    }
+    GENERAL_NAMES_free(others);
+    ERR_clear_error();
 }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
+
 struct client_tls_config {
     const char *chain, *key;  /* files; without `key`, the chain's file holds it */
     const char *ca, *ciphers; /* may be NULL */
@@ -35,5 +37,10 @@ bool client_tls_reload(struct client_tls *tls);
 uint64_t client_tls_loaded_us(const struct client_tls *tls);
 /* NULL for SECURITY_PLAIN. */
 SSL *client_tls_session(struct client_tls *tls, enum client_security security);
+/*
+ * Appends the names in the client's certificate, if it showed one, each ending in NUL: its common
+ * names, and its alternative DNS names, e-mail addresses and URIs.
+ */
+void client_tls_names(const SSL *ssl, struct buffer *names);
 
 #endif

@@ -27,6 +27,7 @@ struct clients {
     struct clients_config config;
     struct client_worker *workers[WORKERS_MAX];
     struct clients_listener listeners[LISTENER_MODE_COUNT];
+    struct hasher *hasher;
     uint64_t accepted;
     atomic_uint connections;
     _Atomic enum clients_phase phase;
@@ -109,6 +110,7 @@ static struct client_worker *worker_new(struct clients *clients, unsigned index,
     struct client_worker *worker = must_calloc(1, sizeof *worker);
     worker->clients = clients;
     worker->config = &clients->config;
+    worker->hasher = clients->hasher;
     worker->random = worker->index = index;
     worker->loop = index ? must_malloc(sizeof *worker->loop) : main;
     if (index)
@@ -191,6 +193,7 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
     struct clients *clients = must_calloc(1, sizeof *clients);
     clients->config = *config;
     clients->config.proto.admit_value = charge_upload;
+    clients->hasher = config->logins ? hasher_open() : NULL;
     this_worker = clients->workers[0] = worker_new(clients, 0, main);
     for (unsigned i = 1; i < config->workers; i++) {
         struct client_worker *worker = clients->workers[i] = worker_new(clients, i, main);
@@ -243,6 +246,7 @@ void clients_close(struct clients *clients)
 {
     for (unsigned i = 0; i < clients->config.workers; i++)
         worker_free(clients->workers[i]);
+    hasher_close(clients->hasher);
     this_worker = NULL;
     free(clients);
 }
@@ -277,7 +281,8 @@ void clients_latencies(const struct clients *clients, struct client_latencies *l
 void clients_metrics(const struct clients *clients, struct client_metrics *metrics)
 {
     *metrics = (struct client_metrics){.curr_connections = clients->connections,
-                                       .listen_disabled_num = acceptor_pauses()};
+                                       .listen_disabled_num = acceptor_pauses(),
+                                       .detail_left_out = clients->config.detail->left_out};
     struct budget_metrics budget;
     budget_metrics(clients->config.budget, &budget);
 #define COPY_BUDGET(name, kind, help) metrics->name = budget.name;

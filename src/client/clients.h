@@ -5,8 +5,10 @@
 #ifndef CLIENT_CLIENTS_H
 #define CLIENT_CLIENTS_H
 
+#include "client/access.h"
 #include "client/client_metrics.h"
 #include "client/client_tls.h"
+#include "client/key_detail.h"
 #include "client/logins.h"
 #include "loop/loop.h"
 #include "net/sockets.h"
@@ -41,6 +43,8 @@ struct clients_config {
     unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */
     struct client_tls *tls;                   /* may be NULL */
     struct logins *logins;                    /* likewise */
+    struct access_list *grants;
+    struct key_detail *detail;
     /* Answers an admin request other than a login or a dump: on any worker, without the lock. */
     void (*administer)(void *context, struct proto_writer *writer,
                        const struct proto_request *request);

@@ -67,6 +67,7 @@ void connection_destroy(struct connection *connection)
     pipeline_clear(connection);
     output_clear(&connection->output, &worker->spares);
     proto_parser_close(&connection->parser);
+    identity_close(connection);
     buffer_free(&connection->input);
     charges_close(connection);
     free(connection);
@@ -128,6 +129,7 @@ static size_t parse(struct connection *connection, uint8_t *bytes, size_t size)
             connection->unparsed = false;
             used = size;
         }
+        confinement_apply(connection, requests, batch.count);
         pipeline_add(connection, requests, batch.count);
         if (charges->upload_bytes && !proto_in_body(&connection->parser))
             charge_end_upload(connection);

@@ -113,6 +113,7 @@ static bool answer_now(const struct node *node, const struct local_read *read, s
         return false;
     proto_reply(connection_writer(connection), read->context, command->key, command->key_size,
                 &result);
+    count_by_prefix(connection->worker, command, result.status);
     return true;
 }
 

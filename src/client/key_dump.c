@@ -25,11 +25,12 @@ bool key_dump_continue(struct pending_request *pending, const struct result *res
     bool enough = false;
     while (status == STATUS_OK && rows.left && !enough) {
         struct row row;
-        if (row_decode(&rows, &row)) {
+        if (!row_decode(&rows, &row)) {
+            status = STATUS_NO_QUORUM;
+        } else if (access_to_key(&pending->connection->access, row.key, row.key_size) ==
+                   ACCESS_ADMIN) {
             admin_reply_dump_row(writer, &pending->context, &row);
             enough = pending->admin.number && --pending->admin.number == 0;
-        } else {
-            status = STATUS_NO_QUORUM;
         }
     }
     if (status != STATUS_OK) {

@@ -1,5 +1,6 @@
 #include "client/logins.h"
 
+#include <crypt.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <pthread.h>
@@ -8,8 +9,14 @@
 #include "log/log.h"
 #include "textfile/text_file.h"
 
-struct login {
+struct login_digests {
     uint8_t user[SHA256_DIGEST_LENGTH], password[SHA256_DIGEST_LENGTH];
+};
+
+struct login {
+    struct login_digests digests; /* with a hash, the password's is zeroes until one is proven */
+    char *user;                   /* as its line has it */
+    char *hash;                   /* or NULL */
 };
 
 struct logins {
@@ -18,18 +25,50 @@ struct logins {
     struct buffer known; /* of struct login */
 };
 
-static struct login login_of(struct proto_span user, struct proto_span password)
+static void free_known(struct buffer *known)
 {
-    struct login login;
-    SHA256(user.bytes, user.size, login.user);
-    SHA256(password.bytes, password.size, login.password);
-    return login;
+    for (size_t i = 0; i < BUFFER_COUNT(known, struct login); i++) {
+        free(BUFFER_ITEMS(known, struct login)[i].user);
+        free(BUFFER_ITEMS(known, struct login)[i].hash);
+    }
+    buffer_free(known);
 }
 
-static struct proto_span trimmed(char *text)
+/* Cyrus SASL adds @HOST to a name that has none, so files written for memcached have it. */
+static size_t size_without_host(const char *user)
 {
-    text = text_trim(text);
-    return (struct proto_span){.bytes = (const uint8_t *)text, .size = strlen(text)};
+    size_t size = strcspn(user, "@");
+    return size ? size : strlen(user);
+}
+
+/* ---- The file ---- */
+
+/* $METHOD$...$..., also behind the ! of a locked account; or htpasswd's {SHA}. */
+static bool looks_hashed(const char *text)
+{
+    if (strncmp(text, "{SHA}", strlen("{SHA}")) == 0)
+        return true;
+    text += *text == '!';
+    if (*text++ != '$')
+        return false;
+    size_t size = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    return size && (text[size] == '$' || text[size] == ',') && strchr(text + size + 1, '$');
+}
+
+static bool is_usable_hash(const char *hash)
+{
+    int verdict = *hash == '$' ? crypt_checksalt(hash) : CRYPT_SALT_INVALID;
+    return verdict != CRYPT_SALT_INVALID && verdict != CRYPT_SALT_METHOD_DISABLED;
+}
+
+static void add_name(struct buffer *known, const char *user, size_t size, const char *secret,
+                     bool hashed)
+{
+    struct login login = {.user = must_strdup(user), .hash = hashed ? must_strdup(secret) : NULL};
+    SHA256((const uint8_t *)user, size, login.digests.user);
+    if (!hashed)
+        SHA256((const uint8_t *)secret, strlen(secret), login.digests.password);
+    buffer_put(known, &login, sizeof login);
 }
 
 static bool add_login(void *context, const struct text_line *line)
@@ -38,16 +77,19 @@ static bool add_login(void *context, const struct text_line *line)
     if (!colon || colon == line->text || !colon[1])
         return log_failure("%sexpected USER:PASSWORD", line->where);
     *colon = '\0';
-    struct proto_span password = trimmed(colon + 1);
-    struct login login = login_of(trimmed(line->text), password);
-    buffer_put(context, &login, sizeof login);
-    /* Cyrus SASL adds @HOST to a name that has none, so files written for memcached have it. */
-    char *realm = strchr(line->text, '@');
-    if (realm && realm != line->text) {
-        *realm = '\0';
-        login = login_of(trimmed(line->text), password);
-        buffer_put(context, &login, sizeof login);
+    const char *user = text_trim(line->text);
+    char *secret = text_trim(colon + 1);
+    bool hashed = looks_hashed(secret);
+    if (hashed) {
+        secret[strcspn(secret, ":")] = '\0'; /* /etc/shadow has more fields */
+        if (!is_usable_hash(secret))
+            return log_failure("%sthe password looks like a hash, but not one that crypt(3) takes; "
+                               "make one with mkpasswd or openssl passwd -6",
+                               line->where);
     }
+    add_name(context, user, strlen(user), secret, hashed);
+    if (size_without_host(user) < strlen(user))
+        add_name(context, user, size_without_host(user), secret, hashed);
     return true;
 }
 
@@ -55,13 +97,13 @@ bool logins_reload(struct logins *logins)
 {
     struct buffer known = {0};
     if (!text_file_read(logins->path, add_login, &known)) {
-        buffer_free(&known);
+        free_known(&known);
         return false;
     }
     if (!known.size)
         return log_failure("%s holds no USER:PASSWORD line", logins->path);
     pthread_mutex_lock(&logins->mutex);
-    buffer_free(&logins->known);
+    free_known(&logins->known);
     logins->known = known;
     pthread_mutex_unlock(&logins->mutex);
     return true;
@@ -82,18 +124,57 @@ void logins_close(struct logins *logins)
 {
     if (!logins)
         return;
-    buffer_free(&logins->known);
+    free_known(&logins->known);
     pthread_mutex_destroy(&logins->mutex);
     free(logins);
 }
 
-bool logins_check(struct logins *logins, struct proto_span user, struct proto_span password)
+/* ---- Checking ---- */
+
+bool logins_include(struct logins *logins, const char *user)
 {
-    struct login offered = login_of(user, password);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    SHA256((const uint8_t *)user, strlen(user), digest);
     bool found = false;
     pthread_mutex_lock(&logins->mutex);
-    for (size_t at = 0; at < logins->known.size; at += sizeof offered)
-        found |= CRYPTO_memcmp(logins->known.bytes + at, &offered, sizeof offered) == 0;
+    const struct login *known = BUFFER_ITEMS(&logins->known, struct login);
+    for (size_t i = 0; i < BUFFER_COUNT(&logins->known, struct login); i++)
+        found |= memcmp(known[i].digests.user, digest, sizeof digest) == 0;
     pthread_mutex_unlock(&logins->mutex);
     return found;
+}
+
+static void put_string(struct buffer *out, const char *text, size_t size)
+{
+    buffer_put(out, text, size);
+    buffer_put_u8(out, 0);
+}
+
+void logins_check(struct logins *logins, struct login_attempt *attempt, struct buffer *hashes)
+{
+    struct login_digests offered;
+    SHA256(attempt->user.bytes, attempt->user.size, offered.user);
+    SHA256(attempt->password.bytes, attempt->password.size, offered.password);
+    const char *accepted = NULL, *decoy = NULL;
+    pthread_mutex_lock(&logins->mutex);
+    for (size_t i = 0; i < BUFFER_COUNT(&logins->known, struct login); i++) {
+        struct login *login = &BUFFER_ITEMS(&logins->known, struct login)[i];
+        if (login->hash && !CRYPTO_memcmp(login->digests.user, offered.user, sizeof offered.user)) {
+            put_string(hashes, login->hash, strlen(login->hash));
+            if (attempt->proven_hash && strcmp(attempt->proven_hash, login->hash) == 0)
+                login->digests = offered;
+        }
+        if (CRYPTO_memcmp(&login->digests, &offered, sizeof offered) == 0 && !accepted)
+            accepted = login->user;
+        decoy = decoy ? decoy : login->hash;
+    }
+    if (accepted) {
+        hashes->size = 0;
+        put_string(&attempt->names, accepted, strlen(accepted));
+        put_string(&attempt->names, accepted, size_without_host(accepted));
+    } else if (!hashes->size && decoy) {
+        /* So that an unknown user is refused no sooner than a known one. */
+        put_string(hashes, decoy, strlen(decoy));
+    }
+    pthread_mutex_unlock(&logins->mutex);
 }

@@ -1,4 +1,4 @@
-/* Who may log in: a file of USER:PASSWORD lines. Safe on any thread. */
+/* Who may log in: a file of USER:PASSWORD and USER:HASH lines. Safe on any thread. */
 #ifndef CLIENT_LOGINS_H
 #define CLIENT_LOGINS_H
 
@@ -12,7 +12,20 @@ struct logins *logins_open(const char *path);
 void logins_close(struct logins *logins);
 /* On failure it logs why and keeps the users it had. */
 bool logins_reload(struct logins *logins);
-/* Its time tells nothing of which users exist or of how much of a password was right. */
-bool logins_check(struct logins *logins, struct proto_span user, struct proto_span password);
+bool logins_include(struct logins *logins, const char *user);
+
+struct login_attempt {
+    struct proto_span user, password;
+    const char *proven_hash; /* one that crypt(3) has made of the password, or NULL */
+    /* Empty unless it is accepted: all that its line admits, each ending in NUL. The caller's. */
+    struct buffer names;
+};
+
+/*
+ * Never slow. An attempt that it does not accept may be, once the password is proven to give one of
+ * the `hashes`, each ending in NUL; that password is then remembered until the next reload. Its
+ * time tells nothing of which users exist or of how much of a password was right.
+ */
+void logins_check(struct logins *logins, struct login_attempt *attempt, struct buffer *hashes);
 
 #endif

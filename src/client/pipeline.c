@@ -11,7 +11,6 @@
 
 #include "base/check.h"
 #include "client/worker.h"
-#include "log/log.h"
 #include "proto/admin.h"
 
 #define POOL_MAX 4096
@@ -20,11 +19,6 @@
 
 static void on_complete(struct submission *submission, const struct result *result);
 static bool takes_value(struct submission *submission, const struct result *result);
-
-static bool stores(const struct command *command)
-{
-    return command->verb >= VERB_SET && command->verb <= VERB_PREPEND;
-}
 
 /* ---- The queue ---- */
 
@@ -196,6 +190,7 @@ static void write_reply(struct connection *connection, struct pending_request *p
                 result);
     if (!result)
         return;
+    count_by_prefix(connection->worker, command, result->status);
     if (result->value_size >= BLOB_MIN_BYTES)
         charge_output(pending);
     if (stores(command) && result->status == STATUS_OK)
@@ -280,17 +275,9 @@ static void submit(struct pending_request *pending)
     buffer_put(&worker->starting, &pending, sizeof pending);
 }
 
-static void log_in(struct connection *connection, struct pending_request *pending)
+static bool logs_in(const struct pending_request *pending)
 {
-    struct logins *logins = connection->worker->config->logins;
-    bool accepted = logins && logins_check(logins, pending->admin.word, pending->admin.password);
-    connection->parser.authenticated = accepted;
-    admin_reply_login(connection_writer(connection), &pending->context, accepted);
-    if (!accepted && log_verbosity()) {
-        char address[ADDRESS_TEXT_BYTES];
-        stream_address(&connection->stream, true, address);
-        log_line(LOG_LEVEL_WARNING, "refused a login from %s", address);
-    }
+    return pending->kind == PROTO_ADMIN && pending->admin.verb == ADMIN_LOGIN;
 }
 
 static void administer(struct connection *connection, struct pending_request *pending)
@@ -301,9 +288,7 @@ static void administer(struct connection *connection, struct pending_request *pe
         submit(pending);
         return;
     }
-    if (pending->admin.verb == ADMIN_LOGIN) {
-        log_in(connection, pending);
-    } else {
+    if (!logs_in(pending)) {
         struct proto_request request = {
             .admin = pending->admin, .context = pending->context, .kind = PROTO_ADMIN};
         config->administer(config->context, connection_writer(connection), &request);
@@ -366,7 +351,8 @@ static bool may_start(struct connection *connection, struct pending_request *pen
 static bool start_request(struct connection *connection, struct pending_request *pending)
 {
     if (!may_start(connection, pending) ||
-        (pending->kind == PROTO_COMMAND && !charge_start(pending)))
+        (pending->kind == PROTO_COMMAND && !charge_start(pending)) ||
+        (logs_in(pending) && !identity_log_in(connection, pending)))
         return false;
     connection->waiting = pending->next;
     if (pending->kind == PROTO_COMMAND) {

@@ -5,12 +5,14 @@
  *   clients.c -> connection.c -> intake.c -> pipeline.c -> the node, in a turn
  *   accepts      reads, parses   RAM reads   keeps order
  *
- * Replies go back through pipeline.c to output.c. charges.c keeps the account of memory.
+ * Replies go back through pipeline.c to output.c. charges.c keeps the account of memory. identity.c
+ * knows who the client is, and confinement.c holds each parsed request to its grants.
  */
 #ifndef CLIENT_WORKER_H
 #define CLIENT_WORKER_H
 
 #include "client/clients.h"
+#include "client/hasher.h"
 #include "client/output.h"
 
 #define WORKER_READ_BYTES (64u << 10)
@@ -95,6 +97,8 @@ struct connection {
     struct buffer input; /* read and not yet parsed */
     struct deferred resume;
     uint64_t client;
+    struct client_access access;
+    struct hash_job *hashing; /* for the login that is `waiting` */
 
     /* Requests in order; those from `waiting` on have not started. */
     struct pending_request *head, *tail, *waiting;
@@ -140,6 +144,7 @@ struct client_worker {
     struct clients *clients;
     const struct clients_config *config;
     struct loop *loop;
+    struct hasher *hasher; /* shared; NULL without logins */
     unsigned index;
     pthread_t thread;
     struct event *wake, *sweep, *uncork;
@@ -205,9 +210,23 @@ static inline bool fetches(const struct command *command)
     return command->verb == VERB_GET || command->verb == VERB_VERSIONS_GET;
 }
 
+static inline bool stores(const struct command *command)
+{
+    return command->verb >= VERB_SET && command->verb <= VERB_PREPEND;
+}
+
 static inline bool only_reads(const struct command *command)
 {
     return fetches(command) && !(command->options & OPTION_TOUCH);
+}
+
+/* Counts a command that has been answered under its key's prefix. */
+static inline void count_by_prefix(struct client_worker *worker, const struct command *command,
+                                   enum status status)
+{
+    struct key_detail *detail = worker->config->detail;
+    if (atomic_load_explicit(&detail->enabled, memory_order_relaxed))
+        key_detail_count(detail, command, status);
 }
 
 /* ---- clients.c ---- */
@@ -231,6 +250,19 @@ void connections_uncork(struct client_worker *worker);
 /* Closes those that are idle or stalled. */
 void connections_sweep(struct client_worker *worker);
 void connections_drain(struct client_worker *worker);
+
+/* ---- identity.c ---- */
+
+/* Answers the login. After false the connection is resumed to ask again, and parses nothing. */
+bool identity_log_in(struct connection *connection, const struct pending_request *login);
+/* Brings the connection's `access` up to date. Under TLS, only once the handshake is complete. */
+void identity_refresh(struct connection *connection);
+void identity_close(struct connection *connection);
+
+/* ---- confinement.c ---- */
+
+/* Turns each request that the client may not make into its refusal. */
+void confinement_apply(struct connection *connection, struct proto_request *requests, size_t count);
 
 /* ---- intake.c ---- */
 

@@ -1,4 +1,4 @@
-/* The files that SIGHUP reads again: certificates, logins and the ring's secrets. */
+/* The files that SIGHUP reads again: certificates, logins, grants and the ring's secrets. */
 #ifndef DAEMON_CREDENTIALS_H
 #define DAEMON_CREDENTIALS_H
 
@@ -8,8 +8,9 @@
 #include "peer/peer_tls.h"
 #include "pool/access.h"
 
-/* Each is NULL unless the options ask for it. */
+/* But for the grants, each is NULL unless the options ask for it. */
 struct credentials {
+    struct access_list *grants;
     struct client_tls *client_tls;
     struct logins *logins;
     struct peer_tls *peer_tls;
@@ -18,8 +19,8 @@ struct credentials {
 
 /* `credentials` starts as all zeroes. False after logging the cause. */
 bool credentials_open(struct credentials *credentials, const struct options *options);
-/* One that cannot be read stays as it was. */
-void credentials_reload(struct credentials *credentials);
+/* One that cannot be read stays as it was; all do if --config has become invalid. */
+void credentials_reload(struct credentials *credentials, const struct options *options);
 void credentials_close(struct credentials *credentials);
 
 #endif

@@ -44,6 +44,7 @@ struct server {
     struct loop loop;
     struct host host;
     struct stats stats;
+    struct key_detail detail;
     struct discovery *discovery;
     struct control *control;
     struct status_page *status_page;
@@ -82,6 +83,12 @@ static void administer(void *context, struct proto_writer *writer,
         return;
     case ADMIN_RESET:
         stats_reset(&server->stats);
+        break;
+    case ADMIN_DETAIL_DUMP:
+        key_detail_reply(&server->detail, writer, &request->context);
+        return;
+    case ADMIN_DETAIL:
+        server->detail.enabled = request->admin.number;
         break;
     case ADMIN_VERBOSITY:
         log_set_verbosity(request->admin.number);
@@ -141,7 +148,7 @@ static void on_signal(evutil_socket_t descriptor, short what, void *context)
     if (read(descriptor, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP)
-        credentials_reload(&server->credentials);
+        credentials_reload(&server->credentials, server->daemon.options);
     else if (server->daemon.stopping && signal.ssi_signo == SIGINT)
         server->loop.done = true;
     else
@@ -258,11 +265,15 @@ static void open_clients(struct server *server)
         .stall_timeout_s = (unsigned)options->stall_timeout_s,
         .tls = server->credentials.client_tls,
         .logins = server->credentials.logins,
+        .grants = server->credentials.grants,
+        .detail = &server->detail,
         .administer = administer,
         .context = server,
     };
-    server->stats = (struct stats){
-        .daemon = &server->daemon, .tls = config.tls, .connection_limit = config.connection_limit};
+    server->stats = (struct stats){.daemon = &server->daemon,
+                                   .tls = config.tls,
+                                   .detail = config.detail,
+                                   .connection_limit = config.connection_limit};
     server->daemon.clients = clients_open(&config, &server->loop);
 }
 
@@ -305,6 +316,8 @@ static bool serve(struct server *server)
         return log_failure("cannot start a thread: out of memory or over the limit on processes");
     CHECK(evthread_use_pthreads() == 0);
     turns_init(&server->turns);
+    key_detail_init(&server->detail, *daemon->options->detail_delimiter,
+                    options_given(daemon->options, "prefix-delimiter"));
     budget_init(&server->budget, daemon->options->item_max_bytes);
     loop_init(&server->loop, &server->turns.hooks);
     daemon->stop = loop_event(&server->loop, on_stop, server);
@@ -335,6 +348,7 @@ static bool serve(struct server *server)
     event_free(daemon->stop);
     loop_destroy(&server->loop);
     budget_destroy(&server->budget);
+    key_detail_destroy(&server->detail);
     turns_destroy(&server->turns);
     if (ok)
         log_line(LOG_LEVEL_INFO, "stopped");

@@ -335,5 +335,6 @@ bool options_complete(struct options *options)
     if (options->sasl && !options->auth_file && sasl_users)
         options->auth_file = must_strdup(sasl_users);
     return complete_storage(options) && complete_port(options) && check_combinations(options) &&
-           complete_addresses(options) && complete_policies(options);
+           complete_addresses(options) && complete_policies(options) &&
+           options_complete_grants(options);
 }

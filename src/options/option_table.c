@@ -90,6 +90,9 @@ const struct option_row option_rows[] = {
          "Allow the shutdown command.", .stat = "shutdown_command"),
     FLAG("disable-flush-all", 'F', flush_disabled, "Refuse flush_all."),
     FLAG("disable-dumping", 'X', dump_disabled, "Refuse the commands that list keys."),
+    ROW("prefix-delimiter", 'D', TEXT, "CHARACTER", detail_delimiter, ":",
+        "What ends a key's prefix in stats detail. Giving it turns those statistics on.",
+        .stat = "stat_key_prefix"),
     ROW("advertise-client", 0, TEXT, "HOST:PORT", advertise_client, NULL,
         "Where clients reach this node, for auto discovery. Otherwise the first --listen, with "
         "the host of --advertise if that is every interface."),
@@ -97,7 +100,12 @@ const struct option_row option_rows[] = {
     HEADING("Login and TLS for clients"),
     ROW("auth-file", 'Y', TEXT, "FILE", auth_file, NULL,
         "Serve only clients that log in as one of this file's USER:PASSWORD lines: by set in the "
-        "text protocol, by SASL PLAIN in the binary one."),
+        "text protocol, by SASL PLAIN in the binary one. A password may be a crypt(3) hash."),
+    /* A reload changes these, so `stats settings` leaves them out. */
+    ROW("grant", 0, LINES, "USER,prefix=PREFIX,access=LEVEL", grant_texts, NULL,
+        "Confine a login, or the name in a client certificate, to keys that start with PREFIX; * "
+        "is every key. LEVEL is read, write or admin. May be repeated; the longest prefix wins.",
+        .cumulative = true, .action = true),
     FLAG("enable-sasl", 'S', sasl,
          "Demand a login, against --auth-file or else the file that MEMCACHED_SASL_PWDB names.",
          .stat = "auth_enabled_sasl"),
@@ -249,7 +257,6 @@ const struct option_row option_rows[] = {
     IGNORED("disable-cas", 'C', NULL, "Every item has a CAS token."),
     IGNORED("disable-watch", 'W', NULL, "There is no watch command."),
     IGNORED("napi-ids", 'N', "N", "Connections go to the threads in rotation."),
-    IGNORED("prefix-delimiter", 'D', "CHARACTER", "There are no statistics by prefix."),
     IGNORED("maxconns_fast no_maxconns_fast hashpower no_hashexpand hash_algorithm slab_* "
             "no_slab_* lru_* no_lru_* hot_lru_pct warm_lru_pct hot_max_factor warm_max_factor "
             "tail_repair_time temporary_ttl watcher_logbuf_size worker_logbuf_size track_sizes "

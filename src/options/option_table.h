@@ -43,6 +43,7 @@ struct option_row {
     bool atoi_syntax; /* memcached reads it by atoi: what follows the number is ignored */
     bool capped;      /* memcached takes more than `max`, which then applies */
     bool optional;    /* templates leave its value empty, to no effect */
+    bool cumulative;  /* the command line adds to a file's list */
     bool shared;      /* should be alike on all nodes */
     bool action;      /* not a setting */
 };
@@ -66,5 +67,7 @@ void options_notice(struct options *options, const char *format, ...)
 
 /* Checks the options against each other, and fills in what is derived. False after logging. */
 bool options_complete(struct options *options);
+/* Its share for --grant, once the listeners are known to be valid. */
+bool options_complete_grants(struct options *options);
 
 #endif

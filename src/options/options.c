@@ -78,7 +78,7 @@ bool options_given(const struct options *options, const char *name)
 static void end_source(struct options *options)
 {
     for (size_t i = 0; i < option_row_count; i++)
-        if (is_list(&option_rows[i]))
+        if (is_list(&option_rows[i]) && !option_rows[i].cumulative)
             ((struct text_list *)field_of(options, &option_rows[i]))->replaceable = true;
 }
 
@@ -339,7 +339,7 @@ static bool apply_line(void *context, const struct text_line *line)
 
 bool options_parse(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){0};
+    *options = (struct options){.argv = argv, .argc = argc};
     struct option_parser parser = {.options = options, .where = ""};
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++)
         if (row->initial)
@@ -351,8 +351,10 @@ bool options_parse(struct options *options, int argc, char **argv)
     bool ok = find_uses(&parser, argc, argv, &uses);
     const struct option_use *use;
     for (size_t i = 0; ok && (use = use_at(&uses, i)); i++)
-        if (use->row && use->row->kind == KIND_CONFIG && *use->value)
+        if (use->row && use->row->kind == KIND_CONFIG && *use->value) {
+            text_list_add(&options->config_files, use->value);
             ok = text_file_read(use->value, apply_line, options);
+        }
     end_source(options);
     ok = ok && apply_uses(&parser, &uses);
     buffer_free(&uses);
@@ -370,6 +372,8 @@ void options_free(struct options *options)
     }
     list_clear(&options->ignored);
     list_clear(&options->notices);
+    list_clear(&options->config_files);
+    free(options->grants);
     free(options->data_file);
     for (size_t i = 0; i < options->rule_count; i++)
         free(options->origin_rules[i].url);

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "client/access.h"
 #include "core/api/policy.h"
 #include "front/origin/config.h"
 
@@ -24,7 +25,8 @@ struct options {
     struct text_list listen;
     uint64_t port, unix_mask, conn_limit, backlog, threads, item_max_bytes, protocol;
     uint64_t idle_timeout_s, stall_timeout_s;
-    char *unix_socket, *auth_file, *advertise_client;
+    char *unix_socket, *auth_file, *advertise_client, *detail_delimiter;
+    struct text_list grant_texts;
     bool sasl, shutdown_enabled, flush_disabled, dump_disabled;
 
     /* Client TLS. */
@@ -65,6 +67,10 @@ struct options {
     struct policy_rule *rules;
     struct origin_rule *origin_rules; /* one for each of those */
     size_t rule_count;
+    struct access_grant *grants; /* one for each of `grant_texts`, as at the start */
+    struct text_list config_files;
+    char **argv; /* what options_parse was given */
+    int argc;
     unsigned first_port; /* of the first TCP listener for clients */
     char *data_file;     /* of -e or ext_path, if `data_dir` was named after it */
     bool given[OPTION_ROWS_MAX];

@@ -54,6 +54,28 @@ void admin_reply_no_group(struct proto_writer *writer, const struct proto_contex
     reply_message(writer, context, MESSAGE_NO_GROUP);
 }
 
+void admin_put_detail(struct buffer *lines, const struct admin_detail *detail)
+{
+    buffer_printf(lines, "PREFIX ");
+    buffer_put(lines, detail->prefix.bytes, detail->prefix.size);
+    tame(lines, detail->prefix.size);
+    buffer_printf(lines, " get %" PRIu64 " hit %" PRIu64 " set %" PRIu64 " del %" PRIu64 "\r\n",
+                  detail->gets, detail->hits, detail->sets, detail->deletes);
+}
+
+void admin_reply_detail(struct proto_writer *writer, const struct proto_context *context,
+                        struct buffer *lines)
+{
+    buffer_printf(lines, "END\r\n");
+    if (context->traits & TRAIT_BINARY) {
+        struct proto_span name = {(const uint8_t *)"detailed", strlen("detailed")};
+        reply_packet(writer, context, BINARY_OK, name, (const char *)lines->bytes);
+        admin_reply_done(writer, context);
+    } else {
+        buffer_put(&writer->bytes, lines->bytes, lines->size);
+    }
+}
+
 void admin_reply_login(struct proto_writer *writer, const struct proto_context *context,
                        bool accepted)
 {

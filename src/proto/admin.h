@@ -10,7 +10,8 @@
 /* The one slab class that dumps show. `stats items` and `stats slabs` must name the same. */
 #define ADMIN_SLAB_CLASS 1
 
-/* Success: all of the reply to RESET, VERBOSITY, MEMLIMIT and REFRESH_CERTS; the end of STATS. */
+/* Success: all of the reply to RESET, DETAIL, VERBOSITY, MEMLIMIT and REFRESH_CERTS; the end of
+ * STATS. */
 void admin_reply_done(struct proto_writer *writer, const struct proto_context *context);
 /* `line` is the whole text reply without its line end, such as "SERVER_ERROR no TLS". */
 void admin_reply_error(struct proto_writer *writer, const struct proto_context *context,
@@ -21,6 +22,18 @@ void admin_reply_stat(struct proto_writer *writer, const struct proto_context *c
                       const char *name, const char *value);
 /* All of the reply to a group of stats that does not exist. */
 void admin_reply_no_group(struct proto_writer *writer, const struct proto_context *context);
+
+/* One line of `stats detail dump`. */
+struct admin_detail {
+    struct proto_span prefix;
+    uint64_t gets, hits, sets, deletes;
+};
+
+/* Control characters in the prefix are shown as '?'. */
+void admin_put_detail(struct buffer *lines, const struct admin_detail *detail);
+/* All of the reply, from those lines, which it adds to. */
+void admin_reply_detail(struct proto_writer *writer, const struct proto_context *context,
+                        struct buffer *lines);
 
 void admin_reply_login(struct proto_writer *writer, const struct proto_context *context,
                        bool accepted);

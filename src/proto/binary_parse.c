@@ -123,11 +123,15 @@ static bool quit(struct parse *parse, const struct binary_packet *packet)
 
 static bool key_is(const struct binary_packet *packet, const char *text)
 {
-    return packet->key_size == strlen(text) && !memcmp(packet->key, text, packet->key_size);
+    return span_equals((struct proto_span){packet->key, packet->key_size}, text);
 }
 
 static bool stats(struct parse *parse, const struct binary_packet *packet)
 {
+    size_t lead = strlen("detail ");
+    if (packet->key_size >= lead && memcmp(packet->key, "detail ", lead) == 0)
+        return parse_detail(parse, (struct proto_span){packet->key + lead, packet->key_size - lead},
+                            packet->value);
     parse->request->admin =
         (struct proto_admin){.verb = key_is(packet, "reset") ? ADMIN_RESET : ADMIN_STATS,
                              .word = {packet->key, packet->key_size}};

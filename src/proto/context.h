@@ -23,6 +23,7 @@ enum form {
     FORM_DEBUG,
     FORM_VERSIONS,
     FORM_LOGIN,
+    FORM_SERVER, /* from here on, commands to the server; this is any without a form of its own */
     FORM_STATS,
     FORM_RESET,
     FORM_CACHEDUMP,
@@ -94,6 +95,7 @@ enum echo {
     X(LOGIN_FAILED, "CLIENT_ERROR authentication failure", AUTH_ERROR, "Auth failure.")         \
     X(LOGIN_FIRST, "CLIENT_ERROR unauthenticated", AUTH_ERROR, "Auth failure.")                 \
     X(NO_FLUSH, "CLIENT_ERROR flush_all not allowed", AUTH_ERROR, "Auth failure.")              \
+    X(DENIED, "CLIENT_ERROR access denied", AUTH_ERROR, "Access denied")                        \
     X(UNKNOWN, "ERROR", UNKNOWN, "Unknown command")                                             \
     X(NO_GROUP, "ERROR", NOT_FOUND, "Not found")                                                \
     X(BAD_FORMAT, "CLIENT_ERROR bad command line format", INVALID, "Invalid arguments")         \
@@ -116,6 +118,8 @@ enum echo {
     X(BAD_LOGIN, "CLIENT_ERROR bad authentication token format", INVALID, "")                   \
     X(BAD_LOGIN_END, "CLIENT_ERROR bad command line termination", INVALID, "")                  \
     X(NO_CACHEDUMP, "CLIENT_ERROR stats cachedump not allowed", INVALID, "")                    \
+    X(NO_DETAIL, "CLIENT_ERROR stats detail not allowed", NOT_FOUND, "Not found")               \
+    X(BAD_DETAIL, "CLIENT_ERROR usage: stats detail on|off|dump", NOT_FOUND, "Not found")       \
     X(NO_METADUMP, "ERROR metadump not allowed", INVALID, "")                                   \
     X(NO_MGDUMP, "ERROR key dump not allowed", INVALID, "")                                     \
     X(NO_WATCH, "CLIENT_ERROR watch commands not allowed", INVALID, "")                         \

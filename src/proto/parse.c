@@ -52,6 +52,35 @@ bool parse_flush(struct parse *parse, int32_t delay, uint8_t *next)
     return parse_emit(parse, PROTO_COMMAND, next);
 }
 
+bool parse_detail(struct parse *parse, struct proto_span action, uint8_t *next)
+{
+    bool on = span_equals(action, "on"), dump = span_equals(action, "dump");
+    if (parse->parser->config->refuse_dumps)
+        return parse_fixed(parse, MESSAGE_NO_DETAIL, next);
+    if (!on && !dump && !span_equals(action, "off"))
+        return parse_fixed(parse, MESSAGE_BAD_DETAIL, next);
+    parse->request->admin =
+        (struct proto_admin){.verb = dump ? ADMIN_DETAIL_DUMP : ADMIN_DETAIL, .number = on};
+    return parse_emit(parse, PROTO_ADMIN, next);
+}
+
+enum proto_subject proto_fixed_subject(const struct proto_context *context)
+{
+    enum form form = context->form;
+    if (form == FORM_CACHEDUMP || form == FORM_METADUMP || form == FORM_MGDUMP)
+        return SUBJECT_KEYS;
+    return form >= FORM_SERVER || form == FORM_FLUSH ? SUBJECT_SERVER : SUBJECT_NONE;
+}
+
+void proto_deny(struct proto_request *request)
+{
+    if (request->kind == PROTO_COMMAND)
+        blob_release(request->command.blob);
+    request->command = (struct command){0};
+    request->context.message = MESSAGE_DENIED;
+    request->kind = PROTO_FIXED;
+}
+
 /* The CR LF after a value. */
 static size_t trailer_size(const struct proto_parser *parser)
 {

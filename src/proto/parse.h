@@ -48,6 +48,8 @@ static inline bool parse_emit(struct parse *parse, enum proto_kind kind, uint8_t
 bool parse_fixed(struct parse *parse, enum proto_message message, uint8_t *next);
 bool parse_close(struct parse *parse, enum proto_message message);
 bool parse_flush(struct parse *parse, int32_t delay, uint8_t *next);
+/* `stats detail ACTION`. */
+bool parse_detail(struct parse *parse, struct proto_span action, uint8_t *next);
 /* Like parse_fixed, and then skips a value of `size` bytes. */
 bool parse_refuse(struct parse *parse, enum proto_message message, uint8_t *value, size_t size);
 

@@ -68,8 +68,10 @@ enum proto_kind {
 };
 
 enum admin_verb {
-    ADMIN_STATS,     /* `word` is the group, empty for the general one; not reset nor cachedump */
-    ADMIN_RESET,     /* stats reset */
+    ADMIN_STATS,  /* `word` is the group, empty for the general one */
+    ADMIN_RESET,  /* stats reset */
+    ADMIN_DETAIL, /* stats detail on, if `number` is 1, or off */
+    ADMIN_DETAIL_DUMP,
     ADMIN_VERBOSITY, /* `number` */
     ADMIN_MEMLIMIT,  /* `number` megabytes, at least 8 */
     ADMIN_SHUTDOWN,  /* allowed by the config; has no reply */
@@ -83,6 +85,11 @@ struct proto_span {
     const uint8_t *bytes;
     size_t size;
 };
+
+static inline bool span_equals(struct proto_span span, const char *text)
+{
+    return span.size == strlen(text) && (!span.size || memcmp(span.bytes, text, span.size) == 0);
+}
 
 struct proto_admin {
     struct proto_span word;
@@ -143,6 +150,17 @@ void proto_body_filled(struct proto_parser *parser, size_t size);
 
 /* Whether a large value, or the line end after it, has yet to come. */
 bool proto_in_body(const struct proto_parser *parser);
+
+/* What the command behind a PROTO_FIXED request was about. */
+enum proto_subject {
+    SUBJECT_NONE,   /* the connection alone, or it is a malformed command for a key */
+    SUBJECT_KEYS,   /* a list of keys */
+    SUBJECT_SERVER, /* anything else */
+};
+
+enum proto_subject proto_fixed_subject(const struct proto_context *context);
+/* Makes it a PROTO_FIXED request that is answered as denied, and releases its blob. */
+void proto_deny(struct proto_request *request);
 
 /* ---- Replies ---- */
 

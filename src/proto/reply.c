@@ -115,7 +115,11 @@ void proto_reply(struct proto_writer *writer, const struct proto_context *contex
         return;
     }
     if (context->message) {
-        reply_message(writer, context, context->message);
+        bool gets = context->form == FORM_GET || context->form == FORM_GET_AND_TOUCH;
+        if (gets && !(context->traits & (TRAIT_BINARY | TRAIT_META)))
+            text_reply_key_failed(writer, context, context->message);
+        else
+            reply_message(writer, context, context->message);
         return;
     }
     count_result(writer->counters, context->form, result->status);

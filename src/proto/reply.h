@@ -69,6 +69,9 @@ void reply_packet(struct proto_writer *writer, const struct proto_context *conte
 void text_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 /* END, or the error that takes its place. */
 void text_reply_keys_end(struct proto_writer *writer, const struct proto_context *context);
+/* Of one key of a multi-get, whose first failure will take the place of END. */
+void text_reply_key_failed(struct proto_writer *writer, const struct proto_context *context,
+                           enum proto_message failure);
 void meta_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 void binary_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 

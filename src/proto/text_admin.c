@@ -24,7 +24,7 @@ static bool ask_host(struct parse *parse, const struct line *line, enum form for
 
 static bool version(struct parse *parse, struct line *line)
 {
-    parse->request->context.traits = 0;
+    parse_begin(parse, FORM_OTHER, 0);
     return answer(parse, line, MESSAGE_VERSION);
 }
 
@@ -80,6 +80,7 @@ static bool refresh_certificates(struct parse *parse, struct line *line)
 
 static bool cachedump(struct parse *parse, struct line *line)
 {
+    parse->request->context.form = FORM_CACHEDUMP;
     if (parse->parser->config->refuse_dumps)
         return answer(parse, line, MESSAGE_NO_CACHEDUMP);
     struct word class_word = line_word(line);
@@ -103,6 +104,10 @@ static bool stats(struct parse *parse, struct line *line)
     struct word group = line_word(line);
     if (word_is(group, "cachedump"))
         return cachedump(parse, line);
+    if (word_is(group, "detail")) {
+        struct word action = line_word(line);
+        return parse_detail(parse, (struct proto_span){action.bytes, action.size}, line->after);
+    }
     if (word_is(group, "reset"))
         return ask_host(parse, line, FORM_RESET, (struct proto_admin){.verb = ADMIN_RESET});
     return ask_host(parse, line, FORM_STATS,
@@ -129,6 +134,7 @@ static bool read_classes(struct word list, bool *ours)
 
 static bool dump(struct parse *parse, struct line *line, enum form form)
 {
+    parse->request->context.form = (uint8_t)form;
     struct word list = line_word(line);
     if (!list.size || !line_done(line))
         return answer(parse, line, MESSAGE_UNKNOWN);
@@ -245,8 +251,10 @@ bool text_parse_admin(struct parse *parse, struct word name, struct line *line)
 {
     parse_begin(parse, FORM_OTHER, line_noreply(line));
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (word_is(name, commands[i].name))
+        if (word_is(name, commands[i].name)) {
+            parse->request->context.form = FORM_SERVER;
             return commands[i].parse(parse, line);
+        }
     }
     /* A browser can be made to send commands in the body of a request. */
     struct word last = line_last_word(*line);

@@ -26,13 +26,24 @@ void text_reply_keys_end(struct proto_writer *writer, const struct proto_context
         buffer_put(&writer->bytes, "END\r\n", 5);
 }
 
+void text_reply_key_failed(struct proto_writer *writer, const struct proto_context *context,
+                           enum proto_message failure)
+{
+    if (!writer->failure)
+        writer->failure = (uint8_t)failure;
+    if (context->traits & TRAIT_LAST)
+        text_reply_keys_end(writer, &(struct proto_context){.form = FORM_KEYS_END});
+}
+
 static void reply_key(struct proto_writer *writer, const struct proto_outcome *outcome)
 {
     enum status status = outcome->result->status;
+    if (status > STATUS_NOT_FOUND) {
+        text_reply_key_failed(writer, outcome->context, (enum proto_message)status);
+        return;
+    }
     if (status == STATUS_OK)
         reply_value(writer, outcome, outcome->result);
-    else if (status != STATUS_NOT_FOUND && !writer->failure)
-        writer->failure = (uint8_t)status;
     if (outcome->context->traits & TRAIT_LAST)
         text_reply_keys_end(writer, outcome->context);
 }

@@ -141,11 +141,6 @@ static void run_command(struct proto_rig *rig, struct proto_writer *writer,
     buffer_free(&answer);
 }
 
-static bool span_is(struct proto_span span, const char *text)
-{
-    return span.size == strlen(text) && (!span.size || !memcmp(span.bytes, text, span.size));
-}
-
 static void dump(struct proto_rig *rig, struct proto_writer *writer,
                  const struct proto_context *context)
 {
@@ -166,7 +161,7 @@ static void administer(struct proto_rig *rig, struct proto_writer *writer,
     const struct proto_admin *admin = &request->admin;
     if (admin->verb == ADMIN_LOGIN) {
         rig->parser.authenticated =
-            span_is(admin->word, "user") && span_is(admin->password, "pass word");
+            span_equals(admin->word, "user") && span_equals(admin->password, "pass word");
         admin_reply_login(writer, context, rig->parser.authenticated);
     } else if (admin->verb == ADMIN_CLUSTER) {
         admin_reply_cluster(writer, context, 12, "one|10.0.0.1|11211");

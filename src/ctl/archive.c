@@ -17,6 +17,7 @@
 #define MANIFEST_DRAFT "manifest.draft"
 #define MANIFEST_FORMAT "ringcached backup"
 #define MANIFEST_MAX_BYTES (16 << 20)
+#define HEX_DIGITS "0123456789abcdef"
 #define READ_BYTES (256u << 10)
 
 struct archive_part {
@@ -121,16 +122,9 @@ static bool open_directory(struct archive *archive)
     return archive->directory >= 0 || refuse_errno(archive);
 }
 
-static bool visit_rows(struct reader rows, uint64_t *count,
-                       void (*visit)(void *context, const struct row *row), void *context)
+static bool take_row(struct reader *rows, struct row *row)
 {
-    for (struct row row; rows.left; ++*count) {
-        if (!row_decode(&rows, &row) || row.marks & ROW_TOMBSTONE)
-            return false;
-        if (visit)
-            visit(context, &row);
-    }
-    return true;
+    return row_decode(rows, row) && !(row->marks & ROW_TOMBSTONE);
 }
 
 /* ---- Writing ---- */
@@ -199,12 +193,34 @@ static bool end_part(struct archive *archive, struct archive_part *part)
     return fclose(file) == 0 || refuse_errno(archive);
 }
 
+/* Leaves in `rows` those that have the prefix, and counts them. False if one is malformed. */
+static bool select_rows(struct archive *archive, struct reader *rows, uint64_t *count)
+{
+    const struct archive_prefix *prefix = &archive->label.prefix;
+    archive->run.size = 0;
+    for (struct reader rest = *rows; rest.left;) {
+        const uint8_t *start = rest.next;
+        struct row row;
+        if (!take_row(&rest, &row))
+            return false;
+        if (!archive_prefix_covers(prefix, &row))
+            continue;
+        ++*count;
+        if (prefix->size)
+            buffer_put(&archive->run, start, (size_t)(rest.next - start));
+    }
+    if (prefix->size)
+        *rows = reader_of(archive->run.bytes, archive->run.size);
+    archive->run.size = 0;
+    return true;
+}
+
 bool archive_append(struct archive *archive, uint32_t partition, struct reader rows, bool last)
 {
     CHECK(partition < archive->label.partitions);
     struct archive_part *part = &archive->parts[partition];
     select_partition(archive, partition);
-    if (rows.left > ARCHIVE_RUN_MAX_BYTES || !visit_rows(rows, &part->rows, NULL, NULL))
+    if (rows.left > ARCHIVE_RUN_MAX_BYTES || !select_rows(archive, &rows, &part->rows))
         return refuse(archive, "the rows to be written are malformed");
     if (!part->file && !start_part(archive, partition))
         return false;
@@ -218,6 +234,14 @@ static json_t *encode_hex(uint64_t value)
     return json_sprintf("%016" PRIx64, value);
 }
 
+static json_t *encode_prefix(const struct archive_prefix *prefix)
+{
+    char hex[2 * KEY_MAX_BYTES + 1];
+    for (size_t i = 0; i < prefix->size; i++)
+        snprintf(hex + 2 * i, 3, "%02x", prefix->bytes[i]);
+    return prefix->size ? json_string(hex) : NULL;
+}
+
 static json_t *encode_manifest(const struct archive *archive)
 {
     json_t *files = json_array();
@@ -228,9 +252,10 @@ static json_t *encode_manifest(const struct archive *archive)
                                                "rows", (json_int_t)part->rows, "xxh64",
                                                encode_hex(part->checksum)));
     }
-    return json_pack("{ss si so sI so}", "format", MANIFEST_FORMAT, "version", ARCHIVE_VERSION,
+    return json_pack("{ss si so sI so* so}", "format", MANIFEST_FORMAT, "version", ARCHIVE_VERSION,
                      "ring_id", encode_hex(archive->label.ring_id), "started_us",
-                     (json_int_t)archive->label.started_us, "files", files);
+                     (json_int_t)archive->label.started_us, "prefix_hex",
+                     encode_prefix(&archive->label.prefix), "files", files);
 }
 
 bool archive_commit(struct archive *archive)
@@ -255,7 +280,17 @@ bool archive_commit(struct archive *archive)
 static bool decode_hex(const char *text, uint64_t *value)
 {
     *value = strtoull(text, NULL, 16);
-    return strlen(text) == 16 && strspn(text, "0123456789abcdef") == 16;
+    return strlen(text) == 16 && strspn(text, HEX_DIGITS) == 16;
+}
+
+static bool decode_prefix(const char *hex, struct archive_prefix *prefix)
+{
+    size_t digits = strlen(hex);
+    if (digits % 2 || digits > 2 * KEY_MAX_BYTES || strspn(hex, HEX_DIGITS) != digits)
+        return false;
+    for (; *hex; hex += 2)
+        prefix->bytes[prefix->size++] = (uint8_t)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
+    return true;
 }
 
 static bool decode_part(json_t *file, struct archive_part *part)
@@ -272,11 +307,12 @@ static bool decode_part(json_t *file, struct archive_part *part)
 
 static bool decode_contents(struct archive *archive, json_t *manifest)
 {
-    const char *ring_id;
+    const char *ring_id, *prefix = "";
     json_int_t started_us;
     json_t *files;
-    if (json_unpack(manifest, "{ss sI so}", "ring_id", &ring_id, "started_us", &started_us, "files",
-                    &files) != 0)
+    if (json_unpack(manifest, "{ss sI s?s so}", "ring_id", &ring_id, "started_us", &started_us,
+                    "prefix_hex", &prefix, "files", &files) != 0 ||
+        !decode_prefix(prefix, &archive->label.prefix))
         return false;
     size_t count = json_array_size(files);
     if (count == 0 || count > PARTITIONS_MAX || !decode_hex(ring_id, &archive->label.ring_id))
@@ -346,13 +382,25 @@ struct archive_reading {
     bool labelled, mid_frame;
 };
 
+static bool visit_rows(struct archive *archive, struct archive_reading *reading, struct reader rows)
+{
+    for (struct row row; rows.left; reading->rows++) {
+        if (!take_row(&rows, &row))
+            return refuse(archive, "damaged: a row is malformed");
+        if (!archive_prefix_covers(&archive->label.prefix, &row))
+            return refuse(archive, "damaged: a key lacks the prefix that the manifest gives");
+        if (reading->visit)
+            reading->visit(reading->context, &row);
+    }
+    return true;
+}
+
 static bool take_frame(struct archive *archive, struct archive_reading *reading)
 {
     struct reader run = reader_of(archive->run.bytes, archive->run.size);
     archive->run.size = 0;
     if (reading->labelled)
-        return visit_rows(run, &reading->rows, reading->visit, reading->context) ||
-               refuse(archive, "damaged: a row is malformed");
+        return visit_rows(archive, reading, run);
     reading->labelled = true;
     const struct buffer *label = encode_label(archive, reading->partition);
     return (run.left == label->size && memcmp(run.next, label->bytes, run.left) == 0) ||

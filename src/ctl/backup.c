@@ -77,9 +77,19 @@ static struct archive_label label_now(struct channel *session)
     return label;
 }
 
+void print_prefix_clause(const struct archive_prefix *prefix)
+{
+    if (!prefix->size)
+        return;
+    json_t *text = control_text(prefix->bytes, prefix->size);
+    printf(" with the prefix \"%s\"", json_string_value(text));
+    json_decref(text);
+}
+
 enum ctl_outcome run_backup(const struct invocation *invocation)
 {
     struct archive_label label = label_now(invocation->session);
+    label.prefix = invocation->prefix;
     struct backup backup = {
         .session = invocation->session,
         .archive = archive_new(invocation->argument),
@@ -99,8 +109,10 @@ enum ctl_outcome run_backup(const struct invocation *invocation)
 
     double elapsed_s = progress_end(&backup.progress);
     struct archive_totals totals = archive_totals(backup.archive);
-    printf("Backed up %" PRIu64 " items to %s (%s) in %s\n", totals.rows, invocation->argument,
-           words_of_bytes((double)totals.bytes).text, words_of_seconds(elapsed_s).text);
+    printf("Backed up %" PRIu64 " items", totals.rows);
+    print_prefix_clause(&label.prefix);
+    printf(" to %s (%s) in %s\n", invocation->argument, words_of_bytes((double)totals.bytes).text,
+           words_of_seconds(elapsed_s).text);
     archive_free(backup.archive);
     return OUTCOME_YES;
 }

@@ -2,6 +2,7 @@
 #ifndef CTL_COMMANDS_H
 #define CTL_COMMANDS_H
 
+#include "ctl/archive.h"
 #include "ctl/session.h"
 #include "ctl/terminal.h"
 
@@ -10,6 +11,7 @@ struct invocation {
     struct channel *session; /* NULL for a command that needs no running node */
     const char *argument;
     struct pool_access_config access;
+    struct archive_prefix prefix;
     bool json, force, yes;
 };
 
@@ -28,6 +30,8 @@ enum ctl_outcome run_recover(const struct invocation *invocation);
 
 enum ctl_outcome run_set_aside(const struct invocation *invocation);
 
+/* Prints " with the prefix P", unless it stands for every key. */
+void print_prefix_clause(const struct archive_prefix *prefix);
 enum ctl_outcome run_backup(const struct invocation *invocation);
 enum ctl_outcome run_verify(const struct invocation *invocation);
 enum ctl_outcome run_restore(const struct invocation *invocation);

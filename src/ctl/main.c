@@ -11,6 +11,7 @@ enum ctl_trait {
     TAKES_YES = 1 << 2,
     OFFLINE = 1 << 3,
     TAKES_ACCESS = 1 << 4,
+    TAKES_PREFIX = 1 << 5,
 };
 
 static const struct subcommand {
@@ -31,9 +32,9 @@ static const struct subcommand {
     {"recover", "", run_recover, TAKES_YES, "go on without a majority that is gone for good"},
     {"set-aside", "", run_set_aside, OFFLINE | TAKES_YES,
      "move a stopped node's damaged data away, to refill it"},
-    {"backup", "DIR", run_backup, 0, "copy the whole ring's items into a new directory"},
+    {"backup", "DIR", run_backup, TAKES_PREFIX, "copy the whole ring's items into a new directory"},
     {"verify", "DIR", run_verify, OFFLINE, "check that a backup is complete and undamaged"},
-    {"restore", "DIR", run_restore, 0, "load a backup into the ring"},
+    {"restore", "DIR", run_restore, TAKES_PREFIX, "load a backup into the ring"},
     {"import", "POOL", run_import, TAKES_ACCESS, "copy a live pool of memcached into the ring"},
 };
 
@@ -53,6 +54,7 @@ static void print_help(void)
          "  --force            leave, remove: allow fewer members than replicas;\n"
          "                     remove, replace: go on although another member is down too\n"
          "  --yes              recover, set-aside: do not ask first\n"
+         "  --prefix PREFIX    backup, restore: only the keys that start with it\n"
          "  --tls              import: speak TLS, and verify the servers' certificates\n"
          "  --ca FILE          import: the same, against these authorities\n"
          "  --cert FILE        import: the same, and show this PEM file's chain and key\n"
@@ -65,21 +67,26 @@ static void print_help(void)
          "not confirmed, or some items left out); and 2 if the command could not be run.");
 }
 
+static void set_prefix(struct archive_prefix *prefix, const char *text)
+{
+    if (prefix->size)
+        fail("--prefix may be given only once");
+    if (!*text || strlen(text) > KEY_MAX_BYTES)
+        fail("--prefix takes 1 to %d bytes", KEY_MAX_BYTES);
+    prefix->size = (uint8_t)strlen(text);
+    memcpy(prefix->bytes, text, prefix->size);
+}
+
 /* False if an option has done all that was asked. */
 static bool parse_options(struct invocation *invocation, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"data-dir", required_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'j'},
-        {"force", no_argument, NULL, 'f'},
-        {"yes", no_argument, NULL, 'y'},
-        {"tls", no_argument, NULL, 't'},
-        {"ca", required_argument, NULL, 'a'},
-        {"cert", required_argument, NULL, 'c'},
-        {"login", required_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {0},
+        {"data-dir", required_argument, NULL, 'd'}, {"json", no_argument, NULL, 'j'},
+        {"force", no_argument, NULL, 'f'},          {"yes", no_argument, NULL, 'y'},
+        {"prefix", required_argument, NULL, 'p'},   {"tls", no_argument, NULL, 't'},
+        {"ca", required_argument, NULL, 'a'},       {"cert", required_argument, NULL, 'c'},
+        {"login", required_argument, NULL, 'l'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},        {0},
     };
     for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
         switch (option) {
@@ -94,6 +101,9 @@ static bool parse_options(struct invocation *invocation, int argc, char **argv)
             break;
         case 'y':
             invocation->yes = true;
+            break;
+        case 'p':
+            set_prefix(&invocation->prefix, optarg);
             break;
         case 't':
             invocation->access.tls = true;
@@ -141,10 +151,12 @@ static void check_usage(const struct subcommand *subcommand, const struct invoca
     if (argument_count != (*subcommand->argument != '\0') ||
         (invocation->json && !(traits & TAKES_JSON)) ||
         (invocation->force && !(traits & TAKES_FORCE)) ||
+        (invocation->prefix.size && !(traits & TAKES_PREFIX)) ||
         (gives_access && !(traits & TAKES_ACCESS)) || (invocation->yes && !(traits & TAKES_YES)))
-        fail("usage: ringctl [--data-dir DIR] %s%s%s%s%s%s%s", subcommand->name,
+        fail("usage: ringctl [--data-dir DIR] %s%s%s%s%s%s%s%s", subcommand->name,
              traits & TAKES_JSON ? " [--json]" : "", traits & TAKES_FORCE ? " [--force]" : "",
              traits & TAKES_YES ? " [--yes]" : "",
+             traits & TAKES_PREFIX ? " [--prefix PREFIX]" : "",
              traits & TAKES_ACCESS ? " [--tls] [--ca FILE] [--cert FILE] [--login FILE]" : "",
              *subcommand->argument ? " " : "", subcommand->argument);
 }

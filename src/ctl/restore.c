@@ -11,17 +11,23 @@
 
 struct restore_pass {
     struct offers *offers; /* NULL while only checking */
+    struct archive_prefix prefix;
     struct progress progress;
+    uint64_t selected; /* rows with the prefix, at the check */
     uint32_t largest_value;
 };
 
 static void take_row(void *context, const struct row *row)
 {
     struct restore_pass *pass = context;
-    if (offer_value_size(row) > pass->largest_value)
-        pass->largest_value = offer_value_size(row);
-    if (pass->offers)
-        offers_add(pass->offers, row);
+    if (archive_prefix_covers(&pass->prefix, row)) {
+        if (offer_value_size(row) > pass->largest_value)
+            pass->largest_value = offer_value_size(row);
+        if (pass->offers)
+            offers_add(pass->offers, row);
+        else
+            pass->selected++;
+    }
     pass->progress.bytes += row->key_size + row->value_size;
     if (++pass->progress.done % ROWS_BETWEEN_REDRAWS == 0)
         progress_show(&pass->progress);
@@ -53,8 +59,10 @@ enum ctl_outcome run_verify(const struct invocation *invocation)
     struct restore_pass pass = {0};
     if (!check(archive, &pass))
         fail("%s", archive_error(archive));
-    printf("Intact: %" PRIu64 " items of ring %016" PRIx64 ", taken at %s\n", pass.progress.done,
-           archive_label(archive)->ring_id, taken_at(archive).text);
+    printf("Intact: %" PRIu64 " items", pass.selected);
+    print_prefix_clause(&archive_label(archive)->prefix);
+    printf(" of ring %016" PRIx64 ", taken at %s\n", archive_label(archive)->ring_id,
+           taken_at(archive).text);
     archive_free(archive);
     return OUTCOME_YES;
 }
@@ -67,7 +75,7 @@ enum ctl_outcome run_restore(const struct invocation *invocation)
     offers_open(&offers, invocation->session, false);
 
     struct archive *archive = archive_new(invocation->argument);
-    struct restore_pass pass = {0};
+    struct restore_pass pass = {.prefix = invocation->prefix};
     if (!check(archive, &pass))
         fail("%s; nothing was restored", archive_error(archive));
     if (pass.largest_value > offers.value_max_bytes)
@@ -81,11 +89,17 @@ enum ctl_outcome run_restore(const struct invocation *invocation)
              archive_error(archive));
     offers_close(&offers);
 
-    printf("Restored %" PRIu64 " items from the backup of %s in %s\n", offers.applied,
-           taken_at(archive).text, words_of_seconds(steady_seconds() - started_s).text);
+    printf("Restored %" PRIu64 " items", offers.applied);
+    const struct archive_prefix *saved = &archive_label(archive)->prefix;
+    print_prefix_clause(offers.applied && saved->size > pass.prefix.size ? saved : &pass.prefix);
+    printf(" from the backup of %s in %s\n", taken_at(archive).text,
+           words_of_seconds(steady_seconds() - started_s).text);
     offers_print_exceptions(&offers);
-    if (!pass.progress.done)
-        printf("The backup holds no items\n");
+    if (!pass.selected) {
+        printf("The backup holds no items");
+        print_prefix_clause(&pass.prefix);
+        putchar('\n');
+    }
     archive_free(archive);
     return offers.too_large ? OUTCOME_NO : OUTCOME_YES;
 }

@@ -41,6 +41,38 @@ def test_restore_into_a_ring_of_another_size(cluster, tmp_path):
     pair[1].wait_stats("", curr_items=len(items) + 1)
 
 
+def test_one_prefix_is_saved_and_restored_alone(cluster, tmp_path):
+    node = cluster.lone("--memory-only", *POLICY)
+    old = {b"%s%d" % (prefix, i): b"old" for prefix in (b"a:", b"a:b:", b"ab", b"\xff\x1b")
+           for i in range(50)} | {b"a": b"old"}
+    whole, part = tmp_path / "whole", tmp_path / "part"
+    with node.connect() as client:
+        client.set_many(old | {b"large": b"x" * 5000})
+    succeed(node, "backup", whole)
+    assert 'up 100 items with the prefix "a:" to' in succeed(node, "backup", "--prefix=a:", part)
+    assert 'Intact: 100 items with the prefix "a:" of' in succeed(node, "verify", part)
+    assert 'up 50 items with the prefix "\\xff\\x1b" to' in succeed(
+        node, "backup", "--prefix", "\udcff\x1b", tmp_path / "odd")
+
+    # The value that is too large for it is no obstacle, as it is not wanted.
+    with (small := cluster.lone("--memory-only", "-I", "2k")).connect() as client:
+        for args, prefix in (([part], b"a:"), (["--prefix", "a:", whole], b"a:"),
+                             (["--prefix", "a", part], b"a:"), ([tmp_path / "odd"], b"\xff"),
+                             (["--prefix", "a:b:", part], b"a:b:"), (["--prefix=ab", part], b"-")):
+            client.set_many(dict.fromkeys(old, b"new"))
+            said = succeed(small, "restore", *args)
+            assert client.get_many(old) == {
+                key: b"old" if key.startswith(prefix) else b"new" for key in old}
+        assert 'holds no items with the prefix "ab"' in said
+
+    for args in (["--prefix", ""], ["--prefix", "x" * 251], ["--prefix=a", "--prefix=b"]):
+        assert "--prefix" in refusal(node.ringctl("restore", *args, whole))
+    assert "usage" in refusal(node.ringctl("verify", "--prefix", "a:", whole))
+    manifest = part / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"613a"', '"623a"'))
+    assert "lacks the prefix" in refusal(node.ringctl("verify", part))
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_restore_replaces_older_contents_and_keeps_other_keys(cluster, tmp_path, size):
     node = cluster.ring(size)[-1]

@@ -68,7 +68,9 @@ static struct archive *write_archive(struct rig *rig, uint32_t value_max_bytes)
 {
     uint64_t seed = 1;
     struct archive *archive = archive_new(rig->path);
-    assert_true(archive_create(archive, &(struct archive_label){0xabc, 123456, PARTITIONS}));
+    assert_true(archive_create(
+        archive,
+        &(struct archive_label){.ring_id = 0xabc, .started_us = 123456, .partitions = PARTITIONS}));
     for (uint32_t partition = 0; partition < PARTITIONS; partition++) {
         for (uint32_t run = 0; run < partition; run++) {
             size_t start = rig->written.size;

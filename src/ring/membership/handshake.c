@@ -5,6 +5,8 @@
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
 
+#define REPLACE_AFTER_US (150 * MILLISECOND_US)
+
 void handshake_greet(struct handshake *handshake, struct link *link)
 {
     const struct ring_local *local = handshake->local;
@@ -79,6 +81,11 @@ static void decide(struct handshake *handshake, struct link *link)
         link_close(link, NULL);
         return;
     }
+    /* A peer that has just woken may answer a new link before it has read the old one's backlog. */
+    if (old && !old->peer.up && !old->closing && !link->circuit &&
+        old->hello.incarnation == link->hello.incarnation &&
+        handshake->local->now.steady_us - link->greeted_us < REPLACE_AFTER_US)
+        return;
     link_select_encode(link_out(link), ++handshake->selections);
     link_activate(link);
 }

@@ -22,6 +22,7 @@ from .race import ARENA
 from .results import Outcome, Row
 from .services import run_tool
 from .speed import COMMANDS, CONNECTIONS, ONE_NODE, SIZES, THREE_NODES
+from .storage import STORAGE
 from .tails import TAILS
 
 GROUPS = [
@@ -29,6 +30,7 @@ GROUPS = [
     Group("three-nodes", "Three nodes, three copies", THREE_NODES, charted=True),
     Group("operations", "Operations", OPERATIONS),
     Group("capacity", "Data beyond RAM", CAPACITY),
+    Group("storage", "The cost of storage", STORAGE),
     Group("tails", "Tail latency", TAILS),
     Group("commands", "Commands and protocols", COMMANDS),
     Group("sizes", "Sizes", SIZES),

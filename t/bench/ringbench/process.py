@@ -99,6 +99,11 @@ class Process:
             raise Failure("the server's CPU clock cannot be read")
         return time.clock_gettime_ns(clock.value)
 
+    def written_bytes(self) -> int:
+        """Of the pages that it has made dirty, whether or not they reached the disk."""
+        counts = Path(f"/proc/{self.child.pid}/io").read_text()
+        return int(re.findall(r"(?m)^write_bytes: (\d+)", counts)[0])
+
     def resident_bytes(self, peak: bool = False) -> int:
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return 1024 * int(re.findall(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[0])

@@ -97,15 +97,6 @@ bool file_read_all(int file, struct buffer *out)
     return size == 0;
 }
 
-ssize_t file_read_at(int file, void *bytes, size_t size, uint64_t offset)
-{
-    size_t done = 0;
-    for (ssize_t got = 1; got && done < size; done += (size_t)got)
-        if ((got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done))) < 0)
-            return -1;
-    return (ssize_t)done;
-}
-
 bool directory_sync(const char *path)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "base/buffer.h"
 
@@ -43,8 +42,6 @@ bool file_exists(const char *directory, const char *name);
 
 /* These set errno when they fail. */
 bool file_read_all(int file, struct buffer *out);
-/* Returns how many bytes there were, or -1. */
-ssize_t file_read_at(int file, void *bytes, size_t size, uint64_t offset);
 bool directory_sync(const char *path);
 /* Durably, unless it exists. */
 bool directory_make(const char *path);

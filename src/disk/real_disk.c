@@ -30,6 +30,11 @@
 #define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
 /* A drain job that has so many more behind it is not worth a turn of its own. */
 #define DRAINS_IN_HAND 3
+/*
+ * Loads from the page cache take less time than waking a thread does. So a reader works through so
+ * many before it tells the node, and calls another reader only if more wait, or if it must wait.
+ */
+#define LOAD_BATCH 16
 #define REWRITE_MIN_BYTES (32 * MEGABYTE)
 #define MEASURE_BUSY_US (50 * MILLISECOND_US)
 #define MEASURE_IDLE_US (250 * MILLISECOND_US)
@@ -39,6 +44,7 @@ struct disk_worker {
     struct real_disk *disk;
     struct table table;
     uint64_t reserved_bytes; /* by the load that it is doing */
+    unsigned untold;         /* jobs that it has finished without waking the node */
     pthread_t thread;
 };
 
@@ -65,6 +71,7 @@ struct real_disk {
     pthread_mutex_t lock; /* over what follows */
     pthread_cond_t ordered_work, load_work, loads_taken, closed;
     struct disk_job_queue ordered, loads, finished;
+    _Atomic size_t load_count;             /* in `loads`; it may be read without the lock */
     uint64_t loaded_bytes, finished_bytes; /* reserved by all loads, and by those in `finished` */
     struct disk_space space;
 };
@@ -198,17 +205,31 @@ static bool run_ordered(struct real_disk *disk, struct disk_job *job)
     return true;
 }
 
+static void tell_node(struct disk_worker *worker)
+{
+    if (worker->untold)
+        volume_wake(&worker->disk->volume);
+    worker->untold = 0;
+}
+
 /* NULL once the disk is closing. */
-static struct disk_job *take_job(struct real_disk *disk, struct disk_job_queue *queue,
+static struct disk_job *take_job(struct disk_worker *worker, struct disk_job_queue *queue,
                                  pthread_cond_t *work)
 {
+    struct real_disk *disk = worker->disk;
     pthread_mutex_lock(&disk->lock);
+    if (STAILQ_EMPTY(queue) && worker->untold) {
+        pthread_mutex_unlock(&disk->lock);
+        tell_node(worker);
+        pthread_mutex_lock(&disk->lock);
+    }
     while (STAILQ_EMPTY(queue) && !atomic_load(&disk->volume.closing))
         pthread_cond_wait(work, &disk->lock);
     struct disk_job *job = atomic_load(&disk->volume.closing) ? NULL : STAILQ_FIRST(queue);
     if (job)
         STAILQ_REMOVE_HEAD(queue, link);
-    bool more = !STAILQ_EMPTY(queue);
+    disk->load_count -= job && job->kind == JOB_LOAD;
+    bool more = queue == &disk->loads && disk->load_count > 2 * LOAD_BATCH;
     pthread_mutex_unlock(&disk->lock);
     if (more)
         pthread_cond_signal(work);
@@ -232,18 +253,21 @@ static void finish(struct disk_worker *worker, struct disk_job *job)
     pthread_mutex_lock(&disk->lock);
     disk->finished_bytes += worker->reserved_bytes;
     worker->reserved_bytes = 0;
-    bool can_wait = job->kind == JOB_DRAIN && drains_follow(disk);
+    bool can_wait = job->kind == JOB_LOAD ? disk->load_count && worker->untold < LOAD_BATCH
+                                          : job->kind == JOB_DRAIN && drains_follow(disk);
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
     atomic_store(&disk->news, true);
     pthread_mutex_unlock(&disk->lock);
+    worker->untold++;
     if (!can_wait)
-        volume_wake(&disk->volume);
+        tell_node(worker);
 }
 
 static void *write_table(void *context)
 {
     struct real_disk *disk = context;
-    for (struct disk_job *job; (job = take_job(disk, &disk->ordered, &disk->ordered_work));) {
+    for (struct disk_job *job;
+         (job = take_job(&disk->writer, &disk->ordered, &disk->ordered_work));) {
         if (run_ordered(disk, job))
             finish(&disk->writer, job);
         else
@@ -252,12 +276,21 @@ static void *write_table(void *context)
     return NULL;
 }
 
+static void before_waiting(void *context)
+{
+    struct disk_worker *reader = context;
+    struct real_disk *disk = reader->disk;
+    tell_node(reader);
+    if (disk->load_count)
+        pthread_cond_signal(&disk->load_work);
+}
+
 static void *read_table(void *context)
 {
     struct disk_worker *reader = context;
     struct real_disk *disk = reader->disk;
-    volume_become_reader();
-    for (struct disk_job *job; (job = take_job(disk, &disk->loads, &disk->load_work));) {
+    volume_become_reader(before_waiting, reader);
+    for (struct disk_job *job; (job = take_job(reader, &disk->loads, &disk->load_work));) {
         wt_snapshot_begin(reader->table.engine);
         table_run(&reader->table, job);
         wt_snapshot_end(reader->table.engine);
@@ -293,6 +326,11 @@ static void reserve_for_load(struct log_files *files, size_t bytes)
     struct disk_worker *reader = worker_of(files);
     struct real_disk *disk = reader->disk;
     pthread_mutex_lock(&disk->lock);
+    if (disk->loaded_bytes >= LOADED_MAX_BYTES) {
+        pthread_mutex_unlock(&disk->lock);
+        before_waiting(reader);
+        pthread_mutex_lock(&disk->lock);
+    }
     while (disk->loaded_bytes >= LOADED_MAX_BYTES && !atomic_load(&disk->volume.closing))
         pthread_cond_wait(&disk->loads_taken, &disk->lock);
     disk->loaded_bytes += bytes;
@@ -390,6 +428,7 @@ static void submit(struct disk *interface, struct disk_job_queue *jobs)
         job->waited_us = now_us;
         struct disk_job_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
         STAILQ_INSERT_TAIL(queue, job, link);
+        disk->load_count += job->kind == JOB_LOAD;
         *(job->kind == JOB_LOAD ? &loads : &ordered) = true;
     }
     pthread_mutex_unlock(&disk->lock);

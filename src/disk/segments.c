@@ -174,7 +174,7 @@ bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, 
     struct segment_handle *handle = acquire(segments, number);
     if (!handle)
         return false;
-    ssize_t got = file_read_at(handle->descriptor, bytes, size, offset);
+    ssize_t got = volume_read(segments->volume, handle->descriptor, bytes, size, offset);
     if (got < 0) {
         int cause = errno;
         struct path path = present_path_of(segments, number);
@@ -182,7 +182,6 @@ bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, 
         volume_cannot(segments->volume, "read", path.text);
     }
     release(segments, handle);
-    volume_count_call(segments->volume);
     return (size_t)got == size;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -88,16 +89,20 @@ pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*r
     return thread;
 }
 
-static _Thread_local bool is_reader;
+static _Thread_local struct {
+    void (*before_waiting)(void *context);
+    void *context;
+} reader;
 
-void volume_become_reader(void)
+void volume_become_reader(void (*before_waiting)(void *context), void *context)
 {
-    is_reader = true;
+    reader.before_waiting = before_waiting;
+    reader.context = context;
 }
 
 void volume_count_call(struct volume *volume)
 {
-    if (!is_reader)
+    if (!reader.before_waiting)
         atomic_fetch_add_explicit(&volume->table_calls, 1, memory_order_relaxed);
 }
 
@@ -137,6 +142,22 @@ void volume_recover(struct volume *volume, const char *verb, const char *path)
     }
     errno = cause;
     volume_cannot(volume, verb, path);
+}
+
+ssize_t volume_read(struct volume *volume, int file, void *bytes, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    if (reader.before_waiting) {
+        ssize_t cached = preadv2(file, &(struct iovec){bytes, size}, 1, (off_t)offset, RWF_NOWAIT);
+        done = (size_t)MAX(cached, 0);
+        if (done < size)
+            reader.before_waiting(reader.context);
+    }
+    for (ssize_t got = 1; got && done < size; done += (size_t)got)
+        if ((got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done))) < 0)
+            return -1;
+    volume_count_call(volume);
+    return (ssize_t)done;
 }
 
 void volume_write(struct volume *volume, int file, const char *path, const void *bytes, size_t size,

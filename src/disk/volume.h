@@ -43,7 +43,8 @@ pthread_t volume_start_thread(struct volume *volume, const char *name, void *(*r
                               void *context);
 /* Counts one of `table_calls`, unless the thread has called volume_become_reader. */
 void volume_count_call(struct volume *volume);
-void volume_become_reader(void);
+/* From now on, volume_read on this thread calls `before_waiting` whenever it needs the device. */
+void volume_become_reader(void (*before_waiting)(void *context), void *context);
 void volume_wake(struct volume *volume);
 _Noreturn void volume_fail(struct volume *volume, const struct storage_error *error);
 /* As storage_cannot. */
@@ -54,7 +55,9 @@ _Noreturn void volume_damaged(struct volume *volume, const char *path, const cha
 /* After a call that set errno: returns, for another try, only if that was for want of space. */
 void volume_recover(struct volume *volume, const char *verb, const char *path);
 
-/* Waits for space if need be, and counts the call. */
+/* These three count the call. This one returns how many bytes there were, or -1 with errno. */
+ssize_t volume_read(struct volume *volume, int file, void *bytes, size_t size, uint64_t offset);
+/* Waits for space if need be. */
 void volume_write(struct volume *volume, int file, const char *path, const void *bytes, size_t size,
                   uint64_t offset);
 /* A sync that failed may have dropped its pages, so it is never tried again. */

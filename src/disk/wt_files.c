@@ -53,12 +53,11 @@ static int read_file(WT_FILE_HANDLE *handle, WT_SESSION *session, wt_off_t offse
                      void *bytes)
 {
     struct volume *volume = files_of(handle->file_system)->volume;
-    ssize_t got = file_read_at(descriptor_of(handle), bytes, size, (uint64_t)offset);
+    ssize_t got = volume_read(volume, descriptor_of(handle), bytes, size, (uint64_t)offset);
     if (got < 0)
         volume_cannot(volume, "read", handle->name);
     if ((size_t)got < size)
         volume_damaged(volume, handle->name, "it is cut short");
-    volume_count_call(volume);
     return 0;
 }
 

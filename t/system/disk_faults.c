@@ -107,6 +107,15 @@ int posix_fallocate(int file, off_t offset, off_t size)
     return fails("write", file) ? errno : REAL(posix_fallocate)(file, offset, size);
 }
 
+/* The page cache lacks what a faulty disk has. */
+ssize_t preadv2(int file, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    bool faulty = applies("fail", "read", file) || applies("hold", "read", file) ||
+                  applies("slow", "read", file);
+    errno = EAGAIN;
+    return faulty ? -1 : REAL(preadv2)(file, parts, count, offset, flags);
+}
+
 ssize_t pread(int file, void *bytes, size_t size, off_t offset)
 {
     return fails("read", file) ? -1 : REAL(pread)(file, bytes, size, offset);

@@ -43,7 +43,8 @@ struct journal {
     uint64_t sync_began_us, last_sync_us, recorded_us;
     struct histogram syncs;
     struct buffer starts; /* a uint64_t for each file, in order */
-    uint64_t checkpoint;
+    uint64_t
+        offered; /* a file's start: those before lie before the checkpoint, and were not taken */
     struct journal_open_file current;
     struct buffer retired; /* an open_file for each that awaits its last sync */
     uint64_t rolls, rolls_wanted, rolls_synced; /* new files, whose names need a sync too */
@@ -69,13 +70,12 @@ static uint64_t start_of(const struct journal *journal, size_t index)
     return BUFFER_ITEMS(&journal->starts, uint64_t)[index];
 }
 
-/* Takes the oldest file off the list if the checkpoint has made it needless. */
+/* Takes the oldest file off the list if the heir has left it. */
 static bool take_needless(struct journal *journal, uint64_t *start)
 {
     pthread_mutex_lock(&journal->lock);
-    bool needless =
-        journal->starts.size > sizeof *start && start_of(journal, 1) <= journal->checkpoint;
     *start = start_of(journal, 0);
+    bool needless = *start < journal->offered;
     if (needless)
         buffer_consume(&journal->starts, sizeof *start);
     pthread_mutex_unlock(&journal->lock);
@@ -350,6 +350,7 @@ struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_
         .starts = extent.starts,
     };
     open_files(journal, extent.end);
+    journal->offered = start_of(journal, 0);
     for (int i = 0; i < THREADS; i++)
         journal->threads[i] = volume_start_thread(volume, "journal", work, journal);
     return journal;
@@ -457,7 +458,7 @@ uint64_t journal_first_file(struct journal *journal)
 uint64_t journal_file_at(struct journal *journal, uint64_t position)
 {
     pthread_mutex_lock(&journal->lock);
-    CHECK(position < journal->appended && position >= journal->checkpoint);
+    CHECK(position < journal->appended && position >= journal->offered);
     while (journal_written(journal) <= position)
         pthread_cond_wait(&journal->progress, &journal->lock);
     size_t count = files_up_to(journal, position);
@@ -476,23 +477,22 @@ static void forget_file(struct journal *journal, uint64_t start)
     journal->starts.size -= sizeof start;
 }
 
-/* Offers the files that a checkpoint frees. No roll reuses them until it is published. */
-static void publish_checkpoint(struct journal *journal, uint64_t checkpoint)
+/*
+ * Offers the heir each file that ends at or before the checkpoint. The file in use may end there
+ * too, but that is known only after a roll, so it waits for the next checkpoint.
+ */
+static void offer_files(struct journal *journal, uint64_t checkpoint)
 {
     pthread_mutex_lock(&journal->lock);
-    for (uint64_t position = journal->checkpoint;;) {
-        size_t next = MAX(files_up_to(journal, position), 1);
-        if (next >= files_up_to(journal, checkpoint))
-            break;
-        uint64_t start = start_of(journal, next - 1);
-        position = start_of(journal, next);
+    while (files_up_to(journal, journal->offered) < files_up_to(journal, checkpoint)) {
+        uint64_t start = journal->offered, end = start_of(journal, files_up_to(journal, start));
         pthread_mutex_unlock(&journal->lock);
-        bool taken = journal->heir.take(journal->heir.context, start, position - start);
+        bool taken = journal->heir.take(journal->heir.context, start, end - start);
         pthread_mutex_lock(&journal->lock);
         if (taken)
             forget_file(journal, start);
+        journal->offered = end;
     }
-    journal->checkpoint = checkpoint;
     pthread_mutex_unlock(&journal->lock);
 }
 
@@ -502,7 +502,7 @@ void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_tri
         roll_between_writes(journal);
     /* No file may go before the name of the next is durable. */
     journal_sync(journal);
-    publish_checkpoint(journal, checkpoint);
+    offer_files(journal, checkpoint);
     for (uint64_t start; trim != TRIM_FOR_REUSE && take_needless(journal, &start);)
         if (unlink(journal_file_path(journal->volume->data_dir, start).text) != 0)
             fail(journal, "remove", start);

@@ -289,32 +289,68 @@ static void many_times_the_limit_stays_within_it(void **state)
 }
 
 /* Reused files hold old frames of the very same sizes, none of which may be replayed. */
+/* The puts go round so many keys, with stamps from `2 * first + 1` on. */
+static void overwrite(struct rig *rig, uint64_t first, uint64_t puts, unsigned keys, uint32_t size)
+{
+    for (uint64_t number = first; number < first + puts; number++) {
+        rig_put(rig, number % keys, 2 * number + 1, size);
+        do
+            rig_turn(rig, 1);
+        while (store_progress(rig->store)->written < store_progress(rig->store)->appended);
+        rig_await_room(rig);
+    }
+}
+
 static void check_reuse(uint32_t size)
 {
-    const uint64_t puts = 150 * MEGABYTE / size, keys = 5 * MEGABYTE / size;
+    const uint64_t puts = 150 * MEGABYTE / size;
+    const unsigned keys = 5 * MEGABYTE / size;
     struct rig rig;
     rig_open_real(&rig, usual);
-    for (uint64_t stamp = 1; stamp <= puts; stamp++) {
-        rig_put(&rig, stamp % keys, 2 * stamp + 1, size);
-        do
-            rig_turn(&rig, 1);
-        while (store_progress(rig.store)->written < store_progress(rig.store)->appended);
-        rig_await_room(&rig);
-    }
+    overwrite(&rig, 0, puts, keys, size);
     rig_stop(&rig, SIM_KILL);
     assert_true(directory_bytes(path_join(rig.path, "journal").text) < puts * size / 2);
     rig_start(&rig);
-    for (uint64_t stamp = puts - keys + 1; stamp <= puts; stamp++)
-        assert_int_equal(rig_read(&rig, stamp % keys), 2 * stamp + 1);
+    for (uint64_t number = puts - keys; number < puts; number++)
+        assert_int_equal(rig_read(&rig, number % keys), 2 * number + 1);
     rig_close(&rig);
 }
 
-/* Files of small writes are overwritten; those of large ones are emptied first. */
+/* The values compress, so the table copies them and the files are free. */
 static void journal_files_are_reused(void **state)
 {
     (void)state;
     check_reuse(64 << 10);
     check_reuse(1 << 20);
+}
+
+/*
+ * A burst ends with a checkpoint at the very end of the file in use, which the table points into.
+ * The next file begins at that checkpoint: when the node is idle, or with the next write.
+ */
+static void a_journal_file_that_holds_values_is_neither_removed_nor_reused(void **state)
+{
+    (void)state;
+    for (int busy = 0; busy < 2; busy++) {
+        const unsigned values = busy ? 17 : 3;
+        struct rig rig;
+        rig_open_real(&rig, usual);
+        for (unsigned number = 1; number <= values; number++)
+            rig_put(&rig, number, 2 * (uint64_t)number, MEGABYTE);
+        while (!rig_metrics(&rig).checkpoints)
+            rig_turn(&rig, 0);
+        if (busy)
+            overwrite(&rig, 100, 20, 1, MEGABYTE);
+        for (int rests = 0; rig_metrics(&rig).disk_log_bytes < values * MEGABYTE; rests++) {
+            assert_true(rests < 300);
+            rig_rest(&rig);
+        }
+        rig_stop(&rig, SIM_KILL);
+        rig_start(&rig);
+        for (unsigned number = 1; number <= values; number++)
+            assert_int_equal(rig_read(&rig, number), 2 * number);
+        rig_close(&rig);
+    }
 }
 
 static void flushed_rows_give_their_space_back(void **state)
@@ -340,7 +376,7 @@ static void flushed_rows_give_their_space_back(void **state)
     rig_close(&rig);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_torn_tail_is_dropped_for_good),
@@ -352,7 +388,10 @@ int main(void)
         cmocka_unit_test(a_record_is_read_back_or_found_damaged),
         cmocka_unit_test(many_times_the_limit_stays_within_it),
         cmocka_unit_test(journal_files_are_reused),
+        cmocka_unit_test(a_journal_file_that_holds_values_is_neither_removed_nor_reused),
         cmocka_unit_test(flushed_rows_give_their_space_back),
     };
+    if (count == 2)
+        cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

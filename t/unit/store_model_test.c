@@ -452,7 +452,7 @@ static void run(uint64_t seed, bool real, unsigned steps)
     model->random = seed;
     model->stamp = 1;
     model->key_count = below(model, 2) ? KEYS_MAX : HOT_KEYS + below(model, 200);
-    model->large = !below(model, 3);
+    model->large = real ? seed % 2 : !below(model, 3);
     model->volatile_partitions = below(model, 2);
     struct store_config config = {
         .partitions = 1 + below(model, PARTITIONS_TESTED),
@@ -461,6 +461,11 @@ static void run(uint64_t seed, bool real, unsigned steps)
         .flush_interval_ms = 1000,
         .memory_only = !below(model, 8),
     };
+    if (real && model->large) {
+        /* Then the journal's files are small, and many become segments. */
+        config.disk_limit_bytes = 16 * MEGABYTE;
+        config.memory_bytes *= 16;
+    }
     if (real) {
         rig_open_real(&model->rig, config);
     } else {

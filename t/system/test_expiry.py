@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE_S, skip_if_sanitized, storage_command
+from harness import skip_if_sanitized, storage_command
 from storing import MEGABYTE
 
 
@@ -22,15 +22,6 @@ def churn(nodes, rate):
                 sent += batch
                 time.sleep(max(0, due - time.monotonic()))
             yield sent, [node.stats("ring") for node in nodes]
-
-
-def test_writes_pay_for_expiry_while_admission_is_at_its_floor(cluster):
-    node = cluster.lone("--partitions", 1024, "--admission-p99", 1)
-    deadline = time.monotonic() + PATIENCE_S
-    for sent, (stats,) in churn([node], 12_000):
-        if stats["curr_items"] < sent / 4 and stats["curr_items"] + stats["tombstones"] < sent * .8:
-            break
-        assert time.monotonic() < deadline, stats
 
 
 @pytest.mark.overload

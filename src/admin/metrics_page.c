@@ -134,6 +134,45 @@ void metrics_write_page(struct buffer *out, const struct metric_readings *readin
     }
 }
 
+#define BY_PREFIX "prefix_"
+#define PREFIX_ROW(name_, kind_, help_) \
+    {.name = BY_PREFIX #name_, .help = (help_), .kind = (kind_)},
+
+static const struct metric prefix_metrics[] = {PREFIX_METRICS(PREFIX_ROW)};
+
+/* `text` is UTF-8 without control characters. */
+static void write_label(struct buffer *out, const char *text)
+{
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            buffer_put_u8(out, '\\');
+        buffer_put_u8(out, (uint8_t)*text);
+    }
+}
+
+void metrics_write_prefixes(struct buffer *out, const json_t *prefixes)
+{
+    for (size_t i = 0; i < COUNT_OF(prefix_metrics) && json_array_size(prefixes); i++) {
+        const struct metric *metric = &prefix_metrics[i];
+        struct prometheus_metric exposed = expose(metric);
+        write_heading(out, exposed.name, metric->help, exposed.type);
+        size_t index;
+        const json_t *figures;
+        json_array_foreach (prefixes, index, figures) {
+            buffer_printf(out, "%s{prefix=\"", exposed.name);
+            write_label(out, json_string_value(json_object_get(figures, "prefix")));
+            const json_t *value = json_object_get(figures, metric->name + strlen(BY_PREFIX));
+            buffer_printf(out, "\"} %" JSON_INTEGER_FORMAT "\n", json_integer_value(value));
+        }
+    }
+}
+
+static void write_manual_row(struct buffer *out, const struct metric *metric)
+{
+    struct prometheus_metric exposed = expose(metric);
+    buffer_printf(out, "| `%s` | %s | %s |\n", exposed.name, exposed.type, metric->help);
+}
+
 void metrics_write_manual(struct buffer *out)
 {
     buffer_printf(
@@ -150,9 +189,13 @@ void metrics_write_manual(struct buffer *out)
             buffer_printf(out, "\n## %s\n\n| Name | Type | Meaning |\n|---|---|---|\n",
                           metrics[i].group);
         group = metrics[i].group;
-        struct prometheus_metric exposed = expose(&metrics[i]);
-        buffer_printf(out, "| `%s` | %s | %s |\n", exposed.name, exposed.type, metrics[i].help);
+        write_manual_row(out, &metrics[i]);
     }
+    buffer_printf(out, "\n## By prefix\n\nFor each `--policy`, with its `prefix` as a label. A key "
+                       "counts under its longest prefix only.\n\n"
+                       "| Name | Type | Meaning |\n|---|---|---|\n");
+    for (size_t i = 0; i < COUNT_OF(prefix_metrics); i++)
+        write_manual_row(out, &prefix_metrics[i]);
     buffer_printf(out, "\n## Latency\n\nHistograms, at `/metrics` only, with a bucket for each "
                        "power of two from 16 µs to 17 s.\n\n| Name | Meaning |\n|---|---|\n");
     for (size_t i = 0; i < COUNT_OF(latencies); i++)

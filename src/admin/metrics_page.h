@@ -3,6 +3,7 @@
 #define ADMIN_METRICS_PAGE_H
 
 #include "admin/daemon_state.h"
+#include "admin/prefix_readings.h"
 #include "core/shared/admission.h"
 #include "front/front.h"
 #include "ring/members.h"
@@ -52,6 +53,8 @@ uint64_t metric_value(const struct metric *metric, const struct metric_readings 
 /* In Prometheus's text format. */
 void metrics_write_page(struct buffer *out, const struct metric_readings *readings,
                         const struct latency_readings *latency_readings);
+/* The rest of that page, from prefix_readings_report. */
+void metrics_write_prefixes(struct buffer *out, const json_t *prefixes);
 /* doc/metrics.md. */
 void metrics_write_manual(struct buffer *out);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "admin/prefix_readings.h"
 #include "admin/report_problems.h"
 #include "base/check.h"
 #include "proto/control.h"
@@ -205,6 +206,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
     uint64_t uptime_s = (instant_now().steady_us - daemon->started.steady_us) / SECOND_US;
 
     json_t *status = report_problems(&situation);
+    json_object_set_new(status, "prefixes", prefix_readings_report(daemon));
     json_object_set_new(status, "migration", migration_report(&situation));
     json_object_update_new(
         status, json_pack("{ss so sb so so so so}", "version", PACKAGE_VERSION, "node",

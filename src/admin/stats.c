@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "admin/metrics_page.h"
+#include "admin/prefix_readings.h"
 #include "base/check.h"
 #include "client/clients.h"
 #include "log/log.h"
@@ -18,9 +19,10 @@
 struct stats_snapshot {
     const struct stats *stats;
     const struct options *options;
+    const struct client_access *access;
     struct proto_writer *writer;
     const struct proto_context *context;
-    char prefix[32]; /* of every name */
+    char prefix[3 * KEY_MAX_BYTES + 2]; /* of every name */
     struct instant now;
     uint64_t memory_bytes, evictions;
     struct metric_readings readings;
@@ -30,7 +32,7 @@ struct stats_snapshot {
 static void put_text(void *context, const char *name, const char *value)
 {
     const struct stats_snapshot *report = context;
-    char full[128];
+    char full[sizeof report->prefix + 96];
     snprintf(full, sizeof full, "%s%s", report->prefix, name);
     admin_reply_stat(report->writer, report->context, full, value);
 }
@@ -222,13 +224,42 @@ static void put_admission(struct stats_snapshot *report)
     ADMISSION_METRICS(PUT_ADMISSION)
 }
 
+/* A name must stay one word, so what would end it is spelt as in a URI. */
+static void name_after_rule(struct stats_snapshot *report, const struct policy_rule *rule)
+{
+    char *next = report->prefix;
+    for (size_t i = 0; i < rule->prefix_size; i++) {
+        uint8_t byte = rule->prefix[i];
+        next +=
+            snprintf(next, 4, byte <= ' ' || byte == '%' || byte == 0x7f ? "%%%02X" : "%c", byte);
+    }
+    snprintf(next, 2, ":");
+}
+
+static void put_prefixes(struct stats_snapshot *report)
+{
+    const struct daemon *daemon = report->stats->daemon;
+    for (size_t i = 0; i < report->options->rule_count; i++) {
+        const struct policy_rule *rule = &report->options->rules[i];
+        if (access_to_prefix(report->access, rule->prefix, rule->prefix_size) == ACCESS_NONE)
+            continue;
+        struct prefix_readings readings;
+        turns_share(daemon->turns);
+        prefix_readings_take(&readings, daemon, i);
+        turns_unshare(daemon->turns);
+        name_after_rule(report, rule);
+#define PUT_PREFIX(name, kind, help) put(report, #name, readings.name);
+        PREFIX_METRICS(PUT_PREFIX)
+    }
+}
+
 static const struct stats_group {
     const char *name;
     void (*put)(struct stats_snapshot *report);
 } groups[] = {
     {"", put_general},    {"settings", put_settings},   {"slabs", put_slabs},
     {"items", put_items}, {"sizes", put_sizes},         {"conns", put_conns},
-    {"ring", put_ring},   {"admission", put_admission},
+    {"ring", put_ring},   {"admission", put_admission}, {"prefixes", put_prefixes},
 };
 
 static const struct stats_group *group_named(struct proto_span name)
@@ -239,7 +270,8 @@ static const struct stats_group *group_named(struct proto_span name)
     return NULL;
 }
 
-void stats_reply(const struct stats *stats, struct proto_span name, struct proto_writer *writer,
+void stats_reply(const struct stats *stats, struct proto_span name,
+                 const struct client_access *access, struct proto_writer *writer,
                  const struct proto_context *context)
 {
     const struct stats_group *group = group_named(name);
@@ -247,8 +279,11 @@ void stats_reply(const struct stats *stats, struct proto_span name, struct proto
         admin_reply_no_group(writer, context);
         return;
     }
-    struct stats_snapshot report = {
-        .stats = stats, .options = stats->daemon->options, .writer = writer, .context = context};
+    struct stats_snapshot report = {.stats = stats,
+                                    .options = stats->daemon->options,
+                                    .access = access,
+                                    .writer = writer,
+                                    .context = context};
     turns_share(stats->daemon->turns);
     gather(&report, stats->daemon);
     report.evictions -= stats->evictions_at_reset;

@@ -16,8 +16,9 @@ struct stats {
     uint64_t evictions_at_reset;
 };
 
-/* The whole reply for the group of that name. */
-void stats_reply(const struct stats *stats, struct proto_span name, struct proto_writer *writer,
+/* The whole reply for the group of that name. Only `prefixes` heeds `access`. */
+void stats_reply(const struct stats *stats, struct proto_span name,
+                 const struct client_access *access, struct proto_writer *writer,
                  const struct proto_context *context);
 void stats_reset(struct stats *stats);
 

@@ -55,8 +55,11 @@ static bool write_metrics(void *context, struct buffer *body)
     turns_begin(daemon->turns);
     readings_take(&readings, daemon);
     latency_readings_take(&latencies, daemon);
+    json_t *prefixes = prefix_readings_report(daemon);
     turns_end(daemon->turns);
     metrics_write_page(body, &readings, &latencies);
+    metrics_write_prefixes(body, prefixes);
+    json_decref(prefixes);
     return true;
 }
 

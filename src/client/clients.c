@@ -111,6 +111,8 @@ static struct client_worker *worker_new(struct clients *clients, unsigned index,
     worker->clients = clients;
     worker->config = &clients->config;
     worker->hasher = clients->hasher;
+    worker->prefix_counters =
+        must_calloc(clients->config.prefix_count, sizeof *worker->prefix_counters);
     worker->random = worker->index = index;
     worker->loop = index ? must_malloc(sizeof *worker->loop) : main;
     if (index)
@@ -137,6 +139,7 @@ static void worker_free(struct client_worker *worker)
     pipelines_free_pool(worker);
     spare_buffers_free(&worker->spares);
     buffer_free(&worker->starting);
+    free(worker->prefix_counters);
     deferred_cancel(&worker->submit);
     deferred_cancel(&worker->read_gathered);
     deferred_cancel(&worker->wake_others);
@@ -293,6 +296,17 @@ void clients_metrics(const struct clients *clients, struct client_metrics *metri
 #define ADD_PROTO(name, kind, help) metrics->name += worker->proto_counters.name;
         WORKER_COUNTERS(ADD_OWN)
         PROTO_COUNTERS(ADD_PROTO)
+    }
+}
+
+void clients_prefix_counts(const struct clients *clients, size_t index,
+                           struct prefix_counts *counts)
+{
+    *counts = (struct prefix_counts){0};
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+#define ADD_PREFIX(name, kind, help) \
+    counts->name += clients->workers[i]->prefix_counters[index].name;
+        PREFIX_COUNTERS(ADD_PREFIX)
     }
 }
 

@@ -11,6 +11,7 @@
 #include "client/key_detail.h"
 #include "client/logins.h"
 #include "loop/loop.h"
+#include "model/prefix_table.h"
 #include "net/sockets.h"
 #include "turn/turns.h"
 
@@ -45,9 +46,11 @@ struct clients_config {
     struct logins *logins;                    /* likewise */
     struct access_list *grants;
     struct key_detail *detail;
+    const struct prefix_table *prefixes; /* to count by; NULL if there are none */
+    size_t prefix_count;
     /* Answers an admin request other than a login or a dump: on any worker, without the lock. */
     void (*administer)(void *context, struct proto_writer *writer,
-                       const struct proto_request *request);
+                       const struct proto_request *request, const struct client_access *access);
     void *context;
 };
 

@@ -51,6 +51,8 @@ static bool admit_admin(const struct client_access *access, const struct proto_a
     case ADMIN_LOGIN:
     case ADMIN_CLUSTER:
         return true;
+    case ADMIN_STATS:
+        return span_equals(admin->word, "prefixes");
     case ADMIN_DUMP:
         return access_administers_any(access);
     default:
@@ -112,6 +114,8 @@ void confinement_apply(struct connection *connection, struct proto_request *requ
         if (admit_request(&connection->access, request))
             continue;
         counter_add(&connection->worker->counters.access_denied, 1);
+        if (request->kind == PROTO_COMMAND)
+            prefix_count_denial(connection->worker, &request->command);
         log_denial(connection, request);
         proto_deny(request);
     }

@@ -52,8 +52,7 @@ static struct admin_detail *row_of(struct key_detail *detail, struct proto_span 
 
 void key_detail_count(struct key_detail *detail, const struct command *command, enum status status)
 {
-    const unsigned touch_only = OPTION_TOUCH | OPTION_NO_VALUE;
-    bool get = fetches(command) && (command->options & touch_only) != touch_only;
+    bool get = looks_up(command);
     bool set = stores(command) || command->verb == VERB_VERSIONS_SET ||
                command->options & OPTION_TOO_LARGE;
     if (!get && !set && command->verb != VERB_DELETE)

@@ -291,7 +291,8 @@ static void administer(struct connection *connection, struct pending_request *pe
     if (!logs_in(pending)) {
         struct proto_request request = {
             .admin = pending->admin, .context = pending->context, .kind = PROTO_ADMIN};
-        config->administer(config->context, connection_writer(connection), &request);
+        config->administer(config->context, connection_writer(connection), &request,
+                           &connection->access);
     }
     pipeline_pop(connection);
 }

@@ -14,6 +14,7 @@
 #include "client/clients.h"
 #include "client/hasher.h"
 #include "client/output.h"
+#include "client/prefix_figures.h"
 
 #define WORKER_READ_BYTES (64u << 10)
 #define BATCH_REQUESTS_MAX 128
@@ -140,6 +141,10 @@ struct key_sample {
 
 #define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
 
+struct prefix_counters {
+    PREFIX_COUNTERS(WORKER_COUNTER_FIELD)
+};
+
 struct client_worker {
     struct clients *clients;
     const struct clients_config *config;
@@ -177,6 +182,7 @@ struct client_worker {
     struct {
         WORKER_COUNTERS(WORKER_COUNTER_FIELD)
     } counters;
+    struct prefix_counters *prefix_counters; /* for each of the config's `prefixes` */
 
     /* Written by this worker while it shares the lock, or by any turn. */
     struct client_latencies recent; /* since the last tick */
@@ -220,13 +226,28 @@ static inline bool only_reads(const struct command *command)
     return fetches(command) && !(command->options & OPTION_TOUCH);
 }
 
-/* Counts a command that has been answered under its key's prefix. */
+/* Fetches, and is not a mere touch. */
+static inline bool looks_up(const struct command *command)
+{
+    const unsigned touch_only = OPTION_TOUCH | OPTION_NO_VALUE;
+    return fetches(command) && (command->options & touch_only) != touch_only;
+}
+
+/* ---- prefix_figures.c ---- */
+
+void prefix_count_answer(struct client_worker *worker, const struct command *command,
+                         enum status status);
+void prefix_count_denial(struct client_worker *worker, const struct command *command);
+
+/* For each command that is answered. */
 static inline void count_by_prefix(struct client_worker *worker, const struct command *command,
                                    enum status status)
 {
     struct key_detail *detail = worker->config->detail;
     if (atomic_load_explicit(&detail->enabled, memory_order_relaxed))
         key_detail_count(detail, command, status);
+    if (worker->config->prefixes)
+        prefix_count_answer(worker, command, status);
 }
 
 /* ---- clients.c ---- */

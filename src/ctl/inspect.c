@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/check.h"
 #include "ctl/commands.h"
 
 uint64_t status_metric(const json_t *status, const char *name)
@@ -91,6 +92,25 @@ static void print_members(const json_t *members)
     }
 }
 
+static void print_prefixes(const json_t *prefixes)
+{
+    static const char *const counts[] = {"hits", "misses", "writes", "errors"};
+    if (!json_array_size(prefixes))
+        return;
+    int width = column_width(prefixes, "prefix");
+    printf("\nOn this node:\n  %-*s   %11s %11s %11s %11s\n", width, "PREFIX", "HITS", "MISSES",
+           "WRITES", "ERRORS");
+    size_t i;
+    const json_t *prefix;
+    json_array_foreach (prefixes, i, prefix) {
+        printf("  ");
+        print_cell(field_text(prefix, "prefix"), width);
+        for (size_t j = 0; j < COUNT_OF(counts); j++)
+            printf(" %11" PRIu64, field_number(prefix, counts[j]));
+        putchar('\n');
+    }
+}
+
 static void print_status(const json_t *status)
 {
     const json_t *ring = json_object_get(status, "ring");
@@ -102,6 +122,7 @@ static void print_status(const json_t *status)
                field_number(ring, "replicas"), field_number(ring, "partitions"),
                field_flag(status, "router") ? " (seen from a router)" : "");
         print_members(json_object_get(status, "members"));
+        print_prefixes(json_object_get(status, "prefixes"));
         const json_t *migration = json_object_get(status, "migration");
         if (json_is_object(migration))
             printf("Reads that came from the old pool in the last minute: %" PRIu64 "\n",

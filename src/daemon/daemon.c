@@ -45,6 +45,7 @@ struct server {
     struct host host;
     struct stats stats;
     struct key_detail detail;
+    struct prefix_table *prefixes;
     struct discovery *discovery;
     struct control *control;
     struct status_page *status_page;
@@ -67,13 +68,13 @@ static void set_memory(struct daemon *daemon, uint64_t bytes)
 }
 
 static void administer(void *context, struct proto_writer *writer,
-                       const struct proto_request *request)
+                       const struct proto_request *request, const struct client_access *access)
 {
     struct server *server = context;
     struct client_tls *tls = server->credentials.client_tls;
     switch (request->admin.verb) {
     case ADMIN_STATS:
-        stats_reply(&server->stats, request->admin.word, writer, &request->context);
+        stats_reply(&server->stats, request->admin.word, access, writer, &request->context);
         return;
     case ADMIN_CLUSTER:
         discovery_reply(server->discovery, writer, &request->context);
@@ -246,9 +247,20 @@ static void open_front(struct server *server)
     server->daemon.front = front_open(&config, &server->loop, &server->turns, &server->budget);
 }
 
+static struct prefix_table *table_of_policies(const struct options *options)
+{
+    struct reader *prefixes = must_calloc(options->rule_count, sizeof *prefixes);
+    for (size_t i = 0; i < options->rule_count; i++)
+        prefixes[i] = reader_of(options->rules[i].prefix, options->rules[i].prefix_size);
+    struct prefix_table *table = prefix_table_new(prefixes, options->rule_count);
+    free(prefixes);
+    return table;
+}
+
 static void open_clients(struct server *server)
 {
     const struct options *options = server->daemon.options;
+    server->prefixes = table_of_policies(options);
     struct clients_config config = {
         .proto = {.value_max_bytes = server->host.config.value_max_bytes,
                   .dialect = (uint8_t)options->protocol,
@@ -267,6 +279,8 @@ static void open_clients(struct server *server)
         .logins = server->credentials.logins,
         .grants = server->credentials.grants,
         .detail = &server->detail,
+        .prefixes = server->prefixes,
+        .prefix_count = options->rule_count,
         .administer = administer,
         .context = server,
     };
@@ -348,6 +362,7 @@ static bool serve(struct server *server)
     event_free(daemon->stop);
     loop_destroy(&server->loop);
     budget_destroy(&server->budget);
+    prefix_table_free(server->prefixes);
     key_detail_destroy(&server->detail);
     turns_destroy(&server->turns);
     if (ok)

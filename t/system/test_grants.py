@@ -30,7 +30,8 @@ KEYED = {
               "set {k} 0 0 20000\r\n" + "1" * 20000, "set {k} 0 0 70000\r\n" + "1" * 70000],
 }
 UNKEYED = {
-    "read": ["version", "mn", "config get cluster", "get AmazonElastiCache:cluster"],
+    "read": ["version", "mn", "config get cluster", "get AmazonElastiCache:cluster",
+             "stats prefixes"],
     "admin": ["stats cachedump 1 0", "stats cachedump 2 0", "lru_crawler metadump all",
               "lru_crawler mgdump all"],
     NOBODY: ["flush_all", "flush_all 1", "stats", "stats settings", "stats slabs", "stats items",
@@ -196,6 +197,16 @@ def test_the_longest_prefix_decides_also_in_dumps(guarded):
             listed = exchange(nested, command)
             assert b"mine:rw:k" in listed and b"mine:ro:k" not in listed
         assert exchange(nested, "stats cachedump 1 1").count(b"ITEM mine:") == 1
+
+
+def test_figures_are_shown_only_of_ones_own_prefixes(guarded):
+    for user, shown in (("read", {"mine:cart:"}), ("root", {"mine:cart:", "other:cart:"})):
+        with log_in(guarded, user) as client:
+            assert {name.rsplit(":", 1)[0] for name in client.stats("prefixes")} == shown
+    with log_in(guarded, "read") as reader:
+        errors = reader.stats("prefixes")["mine:cart::errors"]
+        assert reader.set("mine:cart:1", 1) == DENIED
+        assert reader.stats("prefixes")["mine:cart::errors"] == errors + 1
 
 
 def test_the_http_pages_show_no_key_and_no_user(guarded):

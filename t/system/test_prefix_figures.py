@@ -1,10 +1,55 @@
-"""Figures by prefix: memcached's `stats detail`."""
+"""Figures by prefix: those of the policies, and memcached's `stats detail`."""
+import re
+
 import pytest
 
 import binary
 from binary import Op
-from harness import Client, storage_command
+from harness import Client, run, storage_command
 from memcached_server import memcached
+from operating import fetch, serve_http, status, succeed
+
+
+def figures(node, prefix):
+    return {name[len(prefix) + 1:]: value for name, value in node.stats("prefixes").items()
+            if name.rsplit(":", 1)[0] == prefix}
+
+
+@pytest.mark.threaded
+def test_each_key_counts_under_its_longest_prefix_everywhere(cluster):
+    node = serve_http(cluster, cluster.new_node(
+        "--memory-only", "-I", "1k", "--policy=a:,conflicts=ordered", "--policy=a:b:,degrade=all"))
+    with node.start().connect() as client, node.connect() as other:
+        client.set_many({"a:1": "x", "a:2": "10", "a:3": "gone", "a:b:1": "y", "a": "z", "b:1": 1})
+        client.get_many(["a:1", "a:2", "a:9", "a:b:1", "a:b:9", "b:1"])
+        for command in ("mg a:1", "mg YTo4 b", "delete a:3", "delete a:9", "incr a:2 1",
+                        "touch a:1 0", "add a:1 0 0 1\r\n1", "incr a:1 1", "vget a:1"):
+            client.ask(command)
+        assert client.set("a:4", "x" * 2000).startswith(b"SERVER_ERROR")
+        assert binary.ask(other, Op.GET, b"a:1").status == binary.OK
+    expected = {"requests": 17, "hits": 4, "misses": 2, "writes": 6, "errors": 3}
+    assert figures(node, "a:") == expected
+    assert figures(node, "a:b:").items() >= {"hits": 1, "misses": 1, "writes": 1}.items()
+    assert status(node)["prefixes"][0] == {"prefix": "a:", **expected}
+    assert re.search(r"\n  a: +4 +2 +6 +3\n", succeed(node, "status"))
+    shown = re.findall(r'ringcached_prefix_(\w+?)(?:_total)?\{prefix="a:"\} (\d+)',
+                       fetch(node, "/metrics")[1])
+    assert {name: int(value) for name, value in shown} == expected
+
+
+def test_a_prefix_stays_text(cluster):
+    prefixes = ['a"} 1\\', "b c%\n\x1b[2J", "\udcff", "é" * 125]
+    node = serve_http(cluster, cluster.new_node(
+        "--memory-only", *(f"--policy={prefix},conflicts=ordered" for prefix in prefixes))).start()
+    with node.connect() as client:
+        client.send("stats prefixes\r\n")
+        names = [line.split(b" ")[1] for line in client.lines_until() if b":hits 0" in line]
+    assert names == [b'a"}%201\\:hits', b"b%20c%25%0A%1B[2J:hits", b"\xff:hits",
+                     prefixes[3].encode() + b":hits"]
+    page = fetch(node, "/metrics")[1]
+    assert run("promtool", "check", "metrics", input=page).returncode == 0
+    assert page.count("ringcached_prefix_hits_total{") == 4 and r'{prefix="a\"} 1\\"}' in page
+    assert "\x1b" not in succeed(node, "status")
 
 
 def detail(client):

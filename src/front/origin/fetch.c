@@ -18,7 +18,7 @@
 #define STORE_PAUSE_MS 100
 
 struct fetch {
-    struct origin_transfer transfer;
+    struct download download;
     struct origin *origin;
     TAILQ_ENTRY(fetch) in_queue;
     fetch_ended *ended;
@@ -34,7 +34,7 @@ struct fetch {
 
 static struct fetch *fetch_of(struct task *task)
 {
-    return CONTAINER_OF(task, struct fetch, transfer.task);
+    return CONTAINER_OF(task, struct fetch, download.task);
 }
 
 /* ---- Taking turns ---- */
@@ -48,14 +48,14 @@ static void run_queue(struct origin *origin)
         TAILQ_REMOVE(&origin->queue, fetch, in_queue);
         origin->running++;
         origin->tasks->metrics.origin_fetches_running++;
-        task_next(&fetch->transfer.task, begin);
+        task_next(&fetch->download.task, begin);
     }
 }
 
 static void release(struct task *task)
 {
     struct fetch *fetch = fetch_of(task);
-    origin_transfer_close(&fetch->transfer);
+    download_close(&fetch->download);
     blob_release(fetch->written);
 }
 
@@ -63,8 +63,8 @@ static struct fetch *enqueue(struct origin *origin, const struct task *read, enu
                              uint64_t deadline_us)
 {
     struct fetch *fetch = task_new(origin->tasks, sizeof *fetch, owner, read->key, read->key_size);
-    fetch->transfer.task.release = release;
-    fetch->transfer.task.own_budget = &origin->budget;
+    fetch->download.task.release = release;
+    fetch->download.task.own_budget = &origin->budget;
     fetch->origin = origin;
     fetch->deadline_us = deadline_us;
     TAILQ_INSERT_TAIL(&origin->queue, fetch, in_queue);
@@ -76,7 +76,7 @@ static struct fetch *enqueue(struct origin *origin, const struct task *read, enu
 static void finish(struct fetch *fetch, enum fetch_end end, const struct result *result)
 {
     struct origin *origin = fetch->origin;
-    struct task *task = &fetch->transfer.task;
+    struct task *task = &fetch->download.task;
     if (fetch->ended)
         fetch->ended(task, end, fetch->began_us, result);
     else
@@ -99,45 +99,45 @@ enum fetch_verdict {
 
 static enum fetch_verdict judge(const struct fetch *fetch)
 {
-    const struct origin_transfer *transfer = &fetch->transfer;
+    const struct download *download = &fetch->download;
     const struct page *page = &fetch->row.page;
-    switch (transfer->status) {
+    switch (download->status) {
     case 200:
     case 203:
-        return transfer->response.encoded ? VERDICT_ERROR : VERDICT_BODY;
+        return download->response.encoded ? VERDICT_ERROR : VERDICT_BODY;
     case 304:
-        return response_confirms(&transfer->response, page->etag, page->etag_size)
+        return response_confirms(&download->response, page->etag, page->etag_size)
                    ? VERDICT_CONFIRMED
                    : VERDICT_REFUSAL;
     case 404:
     case 410:
         return VERDICT_MISSING;
     default:
-        return !transfer->status || transfer->status >= 500 ? VERDICT_ERROR : VERDICT_REFUSAL;
+        return !download->status || download->status >= 500 ? VERDICT_ERROR : VERDICT_REFUSAL;
     }
 }
 
 static void report(const struct fetch *fetch, enum fetch_verdict verdict)
 {
-    const struct origin_transfer *transfer = &fetch->transfer;
+    const struct download *download = &fetch->download;
     const char *url = fetch->origin->rule->url;
     struct front_metrics *metrics = &fetch->origin->tasks->metrics;
     metrics->origin_not_modified += verdict == VERDICT_CONFIRMED;
     if (verdict < VERDICT_ERROR)
         return;
     metrics->origin_failures++;
-    if (!transfer->status)
-        log_line(LOG_LEVEL_WARNING, "a fetch from %s failed: %s", url, transfer->failure);
+    if (!download->status)
+        log_line(LOG_LEVEL_WARNING, "a fetch from %s failed: %s", url, download->failure);
     else
         log_line(
-            LOG_LEVEL_WARNING, "a fetch from %s failed: it answered %ld%s", url, transfer->status,
-            transfer->status / 100 == 2 && transfer->response.encoded ? " with a Content-Encoding"
+            LOG_LEVEL_WARNING, "a fetch from %s failed: it answered %ld%s", url, download->status,
+            download->status / 100 == 2 && download->response.encoded ? " with a Content-Encoding"
                                                                       : "");
 }
 
 static struct result result_of(const struct fetch *fetch, enum fetch_verdict verdict)
 {
-    const struct buffer *body = &fetch->transfer.body;
+    const struct buffer *body = &fetch->download.body;
     if (verdict == VERDICT_BODY)
         return (struct result){.value = body->bytes, .value_size = (uint32_t)body->size};
     return (struct result){.status = verdict == VERDICT_MISSING ? STATUS_NOT_FOUND
@@ -147,7 +147,7 @@ static struct result result_of(const struct fetch *fetch, enum fetch_verdict ver
 /* The page's age counts from the request, and the response may have had one already. */
 static void set_terms(struct fetch *fetch, struct page_terms usual, uint32_t lifetime_max_s)
 {
-    const struct response *response = &fetch->transfer.response;
+    const struct response *response = &fetch->download.response;
     const struct tasks *tasks = fetch->origin->tasks;
     struct page *page = &fetch->row.page;
     uint64_t unix_time_us = ring_unix_time_us(tasks_ring(tasks), tasks->turns->now);
@@ -159,7 +159,7 @@ static void set_terms(struct fetch *fetch, struct page_terms usual, uint32_t lif
 
 static void describe_outcome(struct fetch *fetch, enum fetch_verdict verdict, uint32_t now_s)
 {
-    const struct response *response = &fetch->transfer.response;
+    const struct response *response = &fetch->download.response;
     struct page *page = &fetch->row.page;
     if (verdict <= VERDICT_CONFIRMED && response->unshared) {
         *page = (struct page){.kind = PAGE_UNSHARED, .fresh_until_s = now_s + UNSHARED_S};
@@ -274,24 +274,24 @@ static void on_response(struct task *task)
     describe_outcome(fetch, verdict, now_s);
     fetch->row.expires_s = expiry_of_outcome(fetch, now_s);
     bool brings_body = verdict == VERDICT_BODY && fetch->row.page.kind == PAGE_BODY;
-    prepare_write(fetch, brings_body ? &fetch->transfer.body : NULL);
+    prepare_write(fetch, brings_body ? &fetch->download.body : NULL);
     if (brings_body)
-        buffer_free(&fetch->transfer.body);
+        buffer_free(&fetch->download.body);
     store(task);
 }
 
 static void request(struct fetch *fetch)
 {
     struct origin *origin = fetch->origin;
-    const struct task *task = &fetch->transfer.task;
+    const struct task *task = &fetch->download.task;
     size_t skipped = origin->rule->prefix_size;
     struct buffer url = {0};
     url_of_key(&url, origin->rule->url, task->key + skipped, task->key_size - skipped);
     origin->tasks->metrics.origin_fetches++;
     fetch->began_us = tasks_now_us(origin->tasks);
     fetch->began_s = tasks_ring_time_s(origin->tasks);
-    origin_transfer_start(&fetch->transfer, origin->transfers, (const char *)url.bytes, fetch->etag,
-                          fetch->row.page.etag_size, on_response);
+    download_start(&fetch->download, origin->downloads, (const char *)url.bytes, fetch->etag,
+                   fetch->row.page.etag_size, on_response);
     buffer_free(&url);
 }
 
@@ -319,7 +319,7 @@ static void claim(struct fetch *fetch)
         tasks_ring_time_s(origin->tasks) + origin->config->timeout_s + CLAIM_MARGIN_S;
     fetch->row.expires_s = MAX(fetch->row.expires_s, page->claimed_until_s + OUTCOME_KEPT_S);
     prepare_write(fetch, NULL);
-    task_ask(&fetch->transfer.task, fetch->write, on_claimed);
+    task_ask(&fetch->download.task, fetch->write, on_claimed);
 }
 
 static void begin(struct task *task)
@@ -355,5 +355,5 @@ void fetch_unshared(struct origin *origin, const struct task *read, struct waite
                     uint64_t deadline_us)
 {
     struct fetch *fetch = enqueue(origin, read, OWNER_UNSHARED_FETCH, deadline_us);
-    TAILQ_INSERT_TAIL(&fetch->transfer.task.waiting, waiter, link);
+    TAILQ_INSERT_TAIL(&fetch->download.task.waiting, waiter, link);
 }

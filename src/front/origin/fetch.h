@@ -7,7 +7,7 @@
 #define FRONT_ORIGIN_FETCH_H
 
 #include "front/origin/config.h"
-#include "front/origin/transfer.h"
+#include "front/origin/download.h"
 
 /* The claimant of a router: nobody can tell whether that is up, so its claims run their time. */
 #define CLAIMANT_ROUTER 1
@@ -18,7 +18,7 @@ struct origin {
     const struct origin_rule *rule;
     const struct origin_config *config;
     struct tasks *tasks;
-    struct origin_transfers *transfers;
+    struct downloads *downloads;
     struct budget budget; /* for its bodies, so that no other origin waits for a slow one's */
     unsigned running;
     TAILQ_HEAD(, fetch) queue; /* each has a client waiting, which bounds it */

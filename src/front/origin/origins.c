@@ -20,7 +20,7 @@
 
 struct origins {
     struct origin_config config;
-    struct origin_transfers *transfers;
+    struct downloads *downloads;
     struct origin each[]; /* one for each rule */
 };
 
@@ -283,9 +283,9 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
     struct origins *origins =
         must_calloc(1, sizeof *origins + config->rule_count * sizeof origins->each[0]);
     origins->config = *config;
-    origins->transfers = origin_transfers_open(
+    origins->downloads = downloads_open(
         tasks->loop,
-        &(struct origin_transfer_limits){
+        &(struct download_limits){
             .ca = config->ca,
             .timeout_s = config->timeout_s,
             .body_max_bytes = MIN(config->value_max_bytes, VALUE_MAX_BYTES - PAGE_HEAD_MAX_BYTES),
@@ -295,7 +295,7 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
         *origin = (struct origin){.rule = &config->rules[i],
                                   .config = &origins->config,
                                   .tasks = tasks,
-                                  .transfers = origins->transfers};
+                                  .downloads = origins->downloads};
         budget_init(&origin->budget, 0);
         TAILQ_INIT(&origin->queue);
     }
@@ -308,6 +308,6 @@ void origins_close(struct origins *origins)
         return;
     for (size_t i = 0; i < origins->config.rule_count; i++)
         budget_destroy(&origins->each[i].budget);
-    origin_transfers_close(origins->transfers);
+    downloads_close(origins->downloads);
     free(origins);
 }

@@ -260,11 +260,13 @@ def test_import_takes_a_pool_and_undoes_nothing(cluster):
 
         # A ring that is not migrating has forgotten its deletes by the time that this one has.
         control = cluster.lone()
-        store(control.address, "control", "x")
+        store(control.address, "later", "x", exptime=2)
+        wait_until(lambda: not get(control.address, "later"), "an expiry")
+        assert get(node.address, "expired") is None
+        control.wait_stats(tombstones=0)
+        assert node.stats("ring")["tombstones"] == 3
         node.kill()
         node.start()
-        assert ask(control.address, "delete control") == b"DELETED"
-        control.wait_stats(tombstones=0)
         for key in ("deleted", "absent", "expired", "written"):
             store(first, key, "old")
         ask(second, "delete written")

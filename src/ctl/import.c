@@ -196,7 +196,7 @@ enum ctl_outcome run_import(const struct invocation *invocation)
     copy_items(import);
     print_tally(import, invocation->argument, steady_seconds() - started_s);
 
-    enum ctl_outcome outcome = import->offers.too_large ? OUTCOME_NO : OUTCOME_YES;
+    enum ctl_outcome outcome = offers_incomplete(&import->offers) ? OUTCOME_NO : OUTCOME_YES;
     for (size_t i = 0; i < import->server_count; i++)
         memcached_close(&import->servers[i]);
     pool_access_close(&import->access);

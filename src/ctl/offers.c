@@ -49,6 +49,9 @@ static bool tally(struct offers *offers, struct offer_batch *batch, enum status 
     case STATUS_NOT_STORED:
         offers->superseded++;
         return true;
+    case STATUS_NOT_FOUND:
+        offers->too_old++;
+        return true;
     case STATUS_TOO_LARGE:
     case STATUS_TOO_MANY_VERSIONS:
         offers->too_large++;
@@ -154,4 +157,8 @@ void offers_print_exceptions(const struct offers *offers)
     if (offers->too_large)
         printf("NOT copied, for too many siblings or a value over --max-item-size: %" PRIu64 "\n",
                offers->too_large);
+    if (offers->too_old)
+        printf("NOT copied, since the ring flushed, evicted or lost touch with this node "
+               "meanwhile: %" PRIu64 " (the command can be run again)\n",
+               offers->too_old);
 }

@@ -17,7 +17,7 @@ struct offer_batch {
 
 struct offers {
     /* The tally, complete after offers_close. */
-    uint64_t applied, superseded, expired, too_large;
+    uint64_t applied, superseded, expired, too_large, too_old;
     uint64_t value_max_bytes;
     bool migrating; /* the ring has kept every tombstone since its migration began */
 
@@ -42,6 +42,12 @@ void offers_add(struct offers *offers, const struct row *row);
 void offers_close(struct offers *offers);
 /* Prints what became of the rows that were not applied, if any. */
 void offers_print_exceptions(const struct offers *offers);
+
+/* Whether it left out rows that the ring might have had to take. */
+static inline bool offers_incomplete(const struct offers *offers)
+{
+    return offers->too_large || offers->too_old;
+}
 
 /* The size of an item's value that --max-item-size must allow; 0 for a set of siblings. */
 static inline uint32_t offer_value_size(const struct row *row)

@@ -101,5 +101,5 @@ enum ctl_outcome run_restore(const struct invocation *invocation)
         putchar('\n');
     }
     archive_free(archive);
-    return offers.too_large ? OUTCOME_NO : OUTCOME_YES;
+    return offers_incomplete(&offers) ? OUTCOME_NO : OUTCOME_YES;
 }

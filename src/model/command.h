@@ -16,7 +16,11 @@ enum verb {
     VERB_DECREMENT,
     VERB_VERSIONS_GET, /* vget */
     VERB_VERSIONS_SET, /* vset; the value starts with the context (versions_context_put) */
-    /* The value is an encoded row, which takes effect if born later than the key's current one. */
+    /*
+     * The value is an encoded row, which takes effect if born later than the key's current one, and
+     * else gets STATUS_NOT_STORED. One that is no hint gets STATUS_NOT_FOUND if the ring has
+     * forgotten whether it came later.
+     */
     VERB_OFFER,
     /* The verbs below have no key, and the ring runs them itself; evaluate() never sees them. */
     VERB_FLUSH, /* every partition; `exptime` is the delay */

@@ -5,6 +5,7 @@ import signal
 import stat
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -90,28 +91,40 @@ def test_restore_replaces_older_contents_and_keeps_other_keys(cluster, tmp_path,
     assert holds(node, items)
 
 
-def test_restore_loses_to_what_happens_meanwhile(cluster, node, tmp_path):
-    items = fill(node, 60000)
-    succeed(node, "backup", tmp_path / "backup")
-    target = cluster.lone()
-    with subprocess.Popen([RINGCTL, "--data-dir", target.data_dir, "restore", tmp_path / "backup"],
-                          stdout=subprocess.PIPE) as restore, target.connect() as client:
-        # It advances in steps, so that it is caught with its first rows written and not its last.
+@contextmanager
+def restore_halted(target, backup):
+    """Yields ringctl, stopped with its first rows written and not its last."""
+    with target.connect() as client:
+        restore = subprocess.Popen([RINGCTL, "--data-dir", target.data_dir, "restore", backup],
+                                   stdout=subprocess.PIPE)
         restore.send_signal(signal.SIGSTOP)
         try:
             while not client.stats()["curr_items"]:
                 restore.send_signal(signal.SIGCONT)
                 time.sleep(0.001)
                 restore.send_signal(signal.SIGSTOP)
+            yield restore
+        finally:
+            restore.send_signal(signal.SIGCONT)
+
+
+def test_restore_loses_to_what_happens_meanwhile(cluster, node, tmp_path):
+    items = fill(node, 60000)
+    succeed(node, "backup", tmp_path / "backup")
+    target = cluster.lone()
+    with target.connect() as client:
+        with restore_halted(target, tmp_path / "backup") as restore:
             client.set_many({b"key:%d" % i: "newer" for i in range(100)})
             client.send("".join(f"delete key:{i}\r\n" for i in range(100, 200)))
             assert b"NOT_FOUND" in [client.line() for _ in range(100)]
-        finally:
-            restore.send_signal(signal.SIGCONT)
-        assert b"Skipped" in restore.stdout.read()
+        assert b"Skipped" in restore.communicate()[0] and restore.returncode == 0
         assert client.get_many(list(items)[:300]) == {
             **dict.fromkeys(list(items)[:100], b"newer"), **dict(list(items.items())[200:300])}
-    assert restore.returncode == 0
+
+    target = cluster.lone()
+    with restore_halted(target, tmp_path / "backup") as restore, target.connect() as client:
+        assert client.ask("flush_all") == b"OK"
+    assert b"NOT copied, since the ring" in restore.communicate()[0] and restore.returncode == 1
 
 
 def test_restore_and_backup_wait_out_a_lost_quorum(ring, backups, tmp_path):

@@ -48,6 +48,50 @@ static void a_delete_of_an_absent_key_leaves_a_tombstone_only_for_a_hold(void **
     node_rig_close(&rig);
 }
 
+static enum status offer(struct rig_host *host, unsigned number, uint64_t born)
+{
+    struct rig_call call;
+    struct command *command = node_rig_prepare(&call, VERB_OFFER, number);
+    struct buffer encoded = {0};
+    row_encode(&encoded, &(struct row){.key = command->key,
+                                       .key_size = command->key_size,
+                                       .value = command->key,
+                                       .born = born});
+    command->value = encoded.bytes;
+    command->value_size = (uint32_t)encoded.size;
+    node_rig_submit(host, &call, 1);
+    NODE_RIG_AWAIT(host->rig, call.answered)
+    buffer_free(&encoded);
+    return call.result.status;
+}
+
+static void an_import_whose_hold_went_unheard_is_told_so(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 4);
+    node_rig_start_all(&rig);
+    node_rig_run(&rig, LONG_US);
+    struct rig_host *primary = node_rig_primary(&rig), *importer = rig.hosts;
+    while (node_rig_metrics(importer).partitions_owned)
+        importer++;
+    importer->deaf = true;
+    node_rig_run(&rig, LONG_US);
+    uint64_t born = node_hold_tombstones(node_rig_begin(importer));
+    node_end(importer->node);
+    node_rig_run(&rig, SECOND_US);
+    set_and_delete(primary, 1);
+    NODE_RIG_AWAIT(&rig, !tombstones_on(primary))
+    assert_int_equal(node_rig_call(primary, VERB_SET, 2), STATUS_OK);
+
+    importer->deaf = false;
+    NODE_RIG_AWAIT(&rig, node_rig_metrics(importer).ready)
+    assert_int_equal(offer(importer, 2, born), STATUS_NOT_STORED);
+    assert_int_equal(offer(importer, 3, born), STATUS_NOT_FOUND);
+    assert_int_equal(offer(importer, 3, importer->node->now_born), STATUS_OK);
+    node_rig_close(&rig);
+}
+
 static void a_stand_in_is_not_waited_for_until_another_may_have_lost_hints(void **unused)
 {
     (void)unused;
@@ -123,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_delete_of_an_absent_key_leaves_a_tombstone_only_for_a_hold),
+        cmocka_unit_test(an_import_whose_hold_went_unheard_is_told_so),
         cmocka_unit_test(a_stand_in_is_not_waited_for_until_another_may_have_lost_hints),
         cmocka_unit_test(a_stand_in_that_may_hold_the_only_copy_is_waited_for_up_to_the_limit),
         cmocka_unit_test(a_stale_owner_votes_and_brings_nothing_back),

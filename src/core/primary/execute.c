@@ -111,8 +111,13 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
         (carries          ? !migration_undecided(primary, current)
          : current->stamp ? if_absent
                           : offered.born + grace < partition->replica.accepted.born_floor) ||
-        !hints_supersede(primary->node, current, &offered, &row))
+        !hints_supersede(primary->node, current, &offered, &row)) {
+        /* A tombstone that old may be a rewrite's, and stand for no delete. */
+        if (grace && !row_alive(current) &&
+            offered.born + grace < partition->replica.accepted.born_floor)
+            result.status = STATUS_NOT_FOUND;
         return answer_unwritten(primary, proposal, current->stamp, &result);
+    }
     if (carries)
         row.born = migration_birth(primary);
     if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))

@@ -500,9 +500,12 @@ void journal_trim(struct journal *journal, uint64_t checkpoint, enum journal_tri
 {
     if (trim == TRIM_ALL)
         roll_between_writes(journal);
-    /* No file may go before the name of the next is durable. */
+    /* No file may go before the name of the next is durable, so a later roll does not count. */
+    pthread_mutex_lock(&journal->lock);
+    uint64_t last_start = journal->current.start;
+    pthread_mutex_unlock(&journal->lock);
     journal_sync(journal);
-    offer_files(journal, checkpoint);
+    offer_files(journal, MIN(checkpoint, last_start));
     for (uint64_t start; trim != TRIM_FOR_REUSE && take_needless(journal, &start);)
         if (unlink(journal_file_path(journal->volume->data_dir, start).text) != 0)
             fail(journal, "remove", start);

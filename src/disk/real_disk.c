@@ -65,7 +65,8 @@ struct real_disk {
     bool changed;               /* since the checkpoint */
     pthread_t watcher;
     pthread_mutex_t measuring; /* so that measurements are published in order */
-    _Atomic uint64_t table_bytes, reusable_bytes, log_bytes, log_dead_bytes, log_live_bytes;
+    _Atomic uint64_t table_bytes, reusable_bytes, log_bytes;
+    struct log_space log_space; /* under `lock` */
 
     atomic_bool news;     /* in what follows */
     pthread_mutex_t lock; /* over what follows */
@@ -84,9 +85,11 @@ static struct real_disk *of(struct disk *interface)
 static void measure(struct real_disk *disk)
 {
     pthread_mutex_lock(&disk->measuring);
-    struct disk_space space = {
-        .position = journal_written(disk->journal),
-        .log = {disk->log_bytes, disk->log_dead_bytes, disk->log_live_bytes}};
+    struct disk_space space = {.position = journal_written(disk->journal)};
+    pthread_mutex_lock(&disk->lock);
+    space.log = disk->log_space;
+    pthread_mutex_unlock(&disk->lock);
+    space.log.bytes = disk->log_bytes;
     volume_measure(&disk->volume, &space);
     disk->table_bytes = space.table_bytes;
     uint64_t reusable_bytes = disk->reusable_bytes;
@@ -135,8 +138,9 @@ static void publish_space(struct real_disk *disk)
 {
     struct log_space log = data_log_measure(&disk->writer.table.log);
     disk->log_bytes = log.bytes;
-    disk->log_dead_bytes = log.dead_bytes;
-    disk->log_live_bytes = log.live_bytes;
+    pthread_mutex_lock(&disk->lock);
+    disk->log_space = log;
+    pthread_mutex_unlock(&disk->lock);
     disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
     measure(disk);
 }

@@ -147,11 +147,12 @@ STAILQ_HEAD(disk_job_queue, disk_job);
 void job_free(struct disk_job *job);
 void job_free_all(struct disk_job_queue *queue);
 
-/* The last two are as of a checkpoint. */
+/* All but the first are as of a checkpoint. */
 struct log_space {
-    uint64_t bytes;      /* of its own files */
-    uint64_t dead_bytes; /* in those */
-    uint64_t live_bytes; /* in those and the journal's */
+    uint64_t bytes;         /* of its own files */
+    uint64_t dead_bytes;    /* in those */
+    uint64_t live_bytes;    /* in those and the journal's */
+    uint64_t written_bytes; /* appended since the start */
 };
 
 struct disk_space {

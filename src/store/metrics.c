@@ -52,6 +52,7 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->disk_reusable_bytes =
         store->status.space.reusable_bytes + store->status.space.log.dead_bytes;
     metrics->disk_log_bytes = store->status.space.log.bytes;
+    metrics->disk_log_written_bytes = store->status.space.log.written_bytes;
     metrics->disk_free_bytes = store->status.space.free_bytes;
     metrics->disk_low = store->limits.low;
     enum room room = store_room(store);

@@ -255,6 +255,7 @@ void data_log_checkpointed(struct data_log *log, void (*remove)(void *context, u
         }
     }
     log->count = kept;
+    log->written_bytes += log->appended_bytes;
     log->appended_bytes = 0;
 }
 
@@ -265,7 +266,7 @@ static uint64_t dead_bytes(const struct log_segment *segment)
 
 struct log_space data_log_measure(const struct data_log *log)
 {
-    struct log_space space = {.bytes = log->bytes};
+    struct log_space space = {.bytes = log->bytes, .written_bytes = log->written_bytes};
     for (size_t i = 0; i < log->count; i++) {
         space.live_bytes += log->segments[i].live_bytes;
         space.dead_bytes += dead_bytes(&log->segments[i]);

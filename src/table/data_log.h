@@ -52,6 +52,7 @@ struct data_log {
     uint64_t next_serial;
     uint64_t bytes;          /* of all segments */
     uint64_t appended_bytes; /* since the checkpoint */
+    uint64_t written_bytes;  /* before that */
 };
 
 void data_log_free(struct data_log *log);

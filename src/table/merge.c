@@ -15,6 +15,8 @@
 
 /* The base takes changes at once if that writes at most so many times their bytes. */
 #define DIRECT_COST_MAX 4
+/* Or if the whole range is as small as this. */
+#define DIRECT_RANGE_BYTES (UINT64_C(2) * BLOCK_BYTES)
 /* A logged value justifies writing one part in so many of its size as blocks. */
 #define LOGGED_SHARE 16
 /* Each of these lies between its bounds by `stagger`. */
@@ -77,14 +79,15 @@ static bool belongs_in_base(const struct table *table, const struct table_range 
                             const struct merge_changes *changes)
 {
     uint64_t runs_bytes = table->changes.size;
+    uint64_t live_bytes = share_of(block_bytes_of(record), range->first, range->last);
     if (!range->run_count) {
         uint64_t spanned = share_of(block_bytes_of(record), changes->first, changes->last);
-        return MIN((changes->count - 1) * BLOCK_BYTES, spanned) <=
-               DIRECT_COST_MAX * runs_bytes + changes->logged_bytes / LOGGED_SHARE + BLOCK_BYTES;
+        return live_bytes <= DIRECT_RANGE_BYTES ||
+               MIN(changes->count * BLOCK_BYTES, spanned + BLOCK_BYTES) <=
+                   DIRECT_COST_MAX * runs_bytes + changes->logged_bytes / LOGGED_SHARE;
     }
     for (unsigned i = 0; i < range->run_count; i++)
         runs_bytes += range->runs[i].bytes;
-    uint64_t live_bytes = share_of(block_bytes_of(record), range->first, range->last);
     uint64_t charge = share_of(summary_charge(&record->summary), range->first, range->last);
     double share = RUNS_SHARE_MIN + (RUNS_SHARE_MAX - RUNS_SHARE_MIN) * stagger(table, range);
     return range->run_count == RUNS_MAX || (double)runs_bytes > share * (double)live_bytes ||

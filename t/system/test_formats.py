@@ -43,7 +43,7 @@ def assert_whole(node):
     node.wait_stats(curr_items=990 + len(small) + len(others))
 
 
-@pytest.mark.parametrize("fixture", ["data-format-1-ring"])
+@pytest.mark.parametrize("fixture", ["data-format-1-ring", "data-format-2-ring"])
 def test_a_ring_with_hints_and_undrained_journals_opens(cluster, fixture):
     """fixtures/make_ring.py made these, the first with the first release."""
     shutil.unpack_archive(FIXTURES / f"{fixture}.tar.gz", cluster.directory)

@@ -128,16 +128,7 @@ static void append(struct run *run, const char *name, uint32_t added_bytes)
     struct store_key key = {(const uint8_t *)name, .size = (uint8_t)strlen(name)};
     key.hash = key_hash(run->rig.config.hash_seed, key.bytes, key.size);
     key.partition = hash_partition(key.hash, run->rig.config.partitions);
-    struct row base;
-    assert_int_equal(rig_get(&run->rig, &key, &base), STORE_FOUND);
-    struct delta delta = {base.stamp, .suffix = (const uint8_t *)"more",
-                          .suffix_size = added_bytes};
-    struct row row = base;
-    struct buffer scratch = {0};
-    row.stamp++;
-    delta_apply(&delta, &base, &scratch, &row);
-    store_put_delta(run->rig.store, &key, &row, &delta);
-    buffer_free(&scratch);
+    rig_append(&run->rig, &key, added_bytes);
     end_batch(run, added_bytes);
 }
 

@@ -353,6 +353,35 @@ static void a_journal_file_that_holds_values_is_neither_removed_nor_reused(void 
     }
 }
 
+static void count_load(void *count)
+{
+    ++*(unsigned *)count;
+}
+
+static void readers_wait_for_the_store_to_take_large_values(void **state)
+{
+    (void)state;
+    const unsigned values = 40;
+    struct rig rig;
+    rig_open_real(&rig, usual);
+    overwrite(&rig, 0, values, values, MEGABYTE);
+    rig_drain(&rig);
+    rig_stop(&rig, SIM_KILL);
+    rig_start(&rig);
+    unsigned loaded = 0;
+    struct rig_key named;
+    for (unsigned number = 0; number < values; number++)
+        store_load(rig.store, rig_key(&rig, &named, number), count_load, &loaded);
+    while (loaded < values) {
+        unsigned before = loaded;
+        store_flush(rig.store);
+        usleep(20000); /* in which they could read far more */
+        store_poll(rig.store, rig.now);
+        assert_in_range(loaded - before, 0, 5);
+    }
+    rig_close(&rig);
+}
+
 static void flushed_rows_give_their_space_back(void **state)
 {
     (void)state;
@@ -389,6 +418,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(many_times_the_limit_stays_within_it),
         cmocka_unit_test(journal_files_are_reused),
         cmocka_unit_test(a_journal_file_that_holds_values_is_neither_removed_nor_reused),
+        cmocka_unit_test(readers_wait_for_the_store_to_take_large_values),
         cmocka_unit_test(flushed_rows_give_their_space_back),
     };
     if (count == 2)

@@ -239,6 +239,20 @@ uint64_t rig_read(struct rig *rig, unsigned number)
     return row.stamp;
 }
 
+void rig_append(struct rig *rig, const struct store_key *key, uint32_t added_bytes)
+{
+    struct row base;
+    assert_int_equal(rig_get(rig, key, &base), STORE_FOUND);
+    struct delta delta = {base.stamp, .suffix = (const uint8_t *)"more",
+                          .suffix_size = added_bytes};
+    struct row row = base;
+    struct buffer scratch = {0};
+    row.stamp++;
+    delta_apply(&delta, &base, &scratch, &row);
+    store_put_delta(rig->store, key, &row, &delta);
+    buffer_free(&scratch);
+}
+
 void rig_evict_oldest(struct rig *rig, uint64_t *horizon, uint64_t row_bytes)
 {
     *horizon += (store_excess_bytes(rig->store) + row_bytes - 1) / row_bytes;

@@ -64,6 +64,8 @@ void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
 enum store_answer rig_get(struct rig *rig, const struct store_key *key, struct row *row);
 /* The same. Returns its stamp, or 0 if it is absent. */
 uint64_t rig_read(struct rig *rig, unsigned number);
+/* A delta that adds up to four bytes, and one to the stamp. */
+void rig_append(struct rig *rig, const struct store_key *key, uint32_t added_bytes);
 /* A turn in which the horizons rise as the store asks, each stamp standing for `row_bytes`. */
 void rig_evict_oldest(struct rig *rig, uint64_t *horizon, uint64_t row_bytes);
 struct store_metrics rig_metrics(const struct rig *rig);

@@ -164,6 +164,81 @@ static void ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk(void
     rig_close(&rig);
 }
 
+/* At the end a drain changes about one row in each other block. */
+static void a_row_is_written_a_few_times_however_many_there_are(void **state)
+{
+    (void)state;
+    const unsigned keys = 80000;
+    struct rig rig;
+    struct store_config config = config_of(MEGABYTE, false);
+    config.partitions = 2;
+    rig_open_simulated(&rig, config, 1);
+    fill(&rig, 0, keys, 120);
+    rig_rest(&rig);
+    struct store_metrics metrics = rig_metrics(&rig);
+    assert_in_range(metrics.disk_log_written_bytes, metrics.bytes, 6 * metrics.bytes);
+    for (int rests = 0; rig_metrics(&rig).disk_log_bytes > metrics.bytes * 7 / 4; rests++) {
+        assert_true(rests < 100);
+        rig_rest(&rig);
+    }
+    rig_close(&rig);
+}
+
+static void touch_or_append(struct rig *rig, unsigned number, uint32_t added_bytes)
+{
+    struct rig_key named;
+    rig_append(rig, rig_key(rig, &named, number), added_bytes);
+    rig_turn(rig, 100);
+    rig_await_room(rig);
+}
+
+static void a_large_value_is_written_once_and_a_delta_costs_what_it_carries(void **state)
+{
+    (void)state;
+    const unsigned keys = 200, size = 50000;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(2 * MEGABYTE, false), 1);
+    fill(&rig, 0, keys, size);
+    for (unsigned number = 0; number < keys; number++)
+        touch_or_append(&rig, number, 0);
+    rig_rest(&rig);
+    struct store_metrics before = rig_metrics(&rig);
+    assert_true(before.journal_bytes + before.disk_log_written_bytes < before.bytes * 11 / 10);
+    for (unsigned i = 0; i < 1000; i++)
+        touch_or_append(&rig, 0, 4);
+    rig_rest(&rig);
+    struct store_metrics after = rig_metrics(&rig);
+    assert_int_equal(after.bytes - before.bytes, 4000);
+    assert_in_range(after.journal_bytes - before.journal_bytes, 4000, 100000);
+    assert_in_range(after.disk_log_written_bytes - before.disk_log_written_bytes, size, 2 * size);
+    rig_close(&rig);
+}
+
+static void files_shrink_after_deletes_while_writes_go_on(void **state)
+{
+    (void)state;
+    static const uint32_t sizes[] = {500, 5000};
+    for (size_t i = 0; i < 2; i++) {
+        const unsigned keys = 6 * MEGABYTE / sizes[i];
+        struct rig rig;
+        rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+        fill(&rig, 0, keys, sizes[i]);
+        rig_rest(&rig);
+        uint64_t full_bytes = rig_metrics(&rig).disk_log_bytes;
+        for (unsigned number = 0; number < keys; number++)
+            if (number % 3)
+                fill(&rig, number, number + 1, 0);
+        for (unsigned turns = 0; rig_metrics(&rig).disk_log_bytes > full_bytes * 2 / 3; turns++) {
+            assert_true(turns < 2000);
+            rig_put(&rig, keys, 2, 10);
+            rig_turn(&rig, 100 * MILLISECOND_US);
+        }
+        for (unsigned number = 0; number < keys; number++)
+            assert_int_equal(rig_read(&rig, number), 2 * number + 2);
+        rig_close(&rig);
+    }
+}
+
 static void a_restart_serves_at_once_and_then_needs_no_disk(void **state)
 {
     (void)state;
@@ -518,6 +593,9 @@ int main(void)
         cmocka_unit_test(a_large_partition_grows_and_goes_in_small_steps),
         cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),
         cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
+        cmocka_unit_test(a_row_is_written_a_few_times_however_many_there_are),
+        cmocka_unit_test(a_large_value_is_written_once_and_a_delta_costs_what_it_carries),
+        cmocka_unit_test(files_shrink_after_deletes_while_writes_go_on),
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
         cmocka_unit_test(loads_of_one_key_share_a_read),
         cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),

@@ -278,8 +278,8 @@ def test_an_interrupted_set_aside_is_refused_until_finished(node):
 
 def test_set_aside_with_a_damaged_record_or_another_format(node):
     node.stop()
-    (node.data_dir / "FORMAT").write_text("ringcached data format 2\n")
-    assert "format 2" in refusal(node.ringctl("set-aside", "--yes"))
+    (node.data_dir / "FORMAT").write_text("ringcached data format 99\n")
+    assert "format 99" in refusal(node.ringctl("set-aside", "--yes"))
     (node.data_dir / "FORMAT").write_text("rubbish")
     (node.data_dir / "ring").write_text("rubbish")
     assert "ringctl replace" in succeed(node, "set-aside", "--yes")

@@ -184,8 +184,11 @@ def offer(clients, data):
             selector.register(each, selectors.EVENT_WRITE)
         while ready := selector.select(0.2):
             for key, _ in ready:
-                with suppress(BlockingIOError):
-                    sent[key.fileobj] += key.fileobj.send(memoryview(data)[sent[key.fileobj]:])
+                try:
+                    with suppress(BlockingIOError):
+                        sent[key.fileobj] += key.fileobj.send(memoryview(data)[sent[key.fileobj]:])
+                except ConnectionError:  # it was closed for stalling while others were served
+                    sent[key.fileobj] = len(data)
                 if sent[key.fileobj] == len(data):
                     selector.unregister(key.fileobj)
 

@@ -38,6 +38,12 @@ static _Noreturn void on_disk_fatal(void *context, const struct storage_error *e
     log_exit(status_of(error), error->text);
 }
 
+static bool reads_links(void *context)
+{
+    const struct host *host = context;
+    return loop_is_mine(host->loop);
+}
+
 static void *on_dial(void *context, struct link *link, const char *address)
 {
     struct host *host = context;
@@ -281,7 +287,8 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
                                            .save = on_save,
                                            .log = on_log,
                                            .fatal = on_fatal,
-                                           .discard = on_discard},
+                                           .discard = on_discard,
+                                           .reads_links = reads_links},
                                   .context = host,
                                   .open_store = open_store,
                                   .takes_value = turns_takes_value,

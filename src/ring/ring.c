@@ -88,6 +88,7 @@ struct ring *ring_open(const struct ring_config *config, const struct ring_host 
                                  .user = *user,
                                  .now = now,
                                  .started_us = now.steady_us,
+                                 .listened_us = now.steady_us,
                                  .awake_us = 1,
                                  .random = config->random_seed};
     local->incarnation = random_next(&local->random);
@@ -159,10 +160,12 @@ void ring_advance(struct ring *ring, struct instant now)
 {
     struct ring_local *local = &ring->local;
     /* Threads read the clock before they take their turn, so readings may come out of order. */
-    if (now.steady_us >= local->now.steady_us) {
-        uint64_t gap = now.steady_us - local->now.steady_us;
-        local->awake_us += gap < TURN_GAP_MAX_US ? gap : TURN_GAP_MAX_US;
+    if (now.steady_us >= local->now.steady_us)
         local->now = now;
+    if (!local->host.reads_links || local->host.reads_links(local->host.context)) {
+        uint64_t gap = local->now.steady_us - local->listened_us;
+        local->awake_us += gap < TURN_GAP_MAX_US ? gap : TURN_GAP_MAX_US;
+        local->listened_us = local->now.steady_us;
     }
     if ((local->awake_us < ring->timers_due_us && !ring->membership.applied) || local->stopped)
         return;

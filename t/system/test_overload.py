@@ -218,7 +218,9 @@ def test_uploads_that_stop_short(setting):
     count = max(60, setting.clients(900))
     node = setting.start(count)
     with crowd(node, count) as clients:
-        offer(clients, storage_command("short", bytes(1_000_000))[:-1000])
+        # Unread, the whole of 9,000 uploads would use up the kernel's memory for sockets.
+        upload = storage_command("short", bytes(1_000_000))
+        offer(clients, upload[:-1000] if count < 1000 else upload[:20000])
         assert_others_are_served(node)
         assert node.stats()["budget_kicks"]
     setting.check()

@@ -51,6 +51,16 @@ static void a_pause_with_pings_in_flight_suspects_nobody(void **state)
     assert_int_equal(rig_metrics(&n[2]).peer_suspicions, 0);
 }
 
+static void turns_that_do_not_read_the_links_suspect_nobody(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    n[2].reader_held = true;
+    rig_run(*state, 2000);
+    n[2].reader_held = false;
+    rig_await(*state, 3);
+    assert_int_equal(rig_metrics(&n[2]).peer_suspicions, 0);
+}
+
 static void one_way_traffic_is_down_on_both_sides(void **state)
 {
     struct rig_node *n = rig_ring(*state, 2);
@@ -224,6 +234,7 @@ int main(void)
         RIG_TEST(a_closed_link_is_down_at_once_and_soon_back),
         RIG_TEST(silence_is_down_in_half_a_second_and_closed_later),
         RIG_TEST(a_pause_with_pings_in_flight_suspects_nobody),
+        RIG_TEST(turns_that_do_not_read_the_links_suspect_nobody),
         RIG_TEST(one_way_traffic_is_down_on_both_sides),
         RIG_TEST(a_long_frame_counts_as_life),
         RIG_TEST(a_heartbeat_flushes_lazy_frames),

@@ -55,6 +55,11 @@ static void host_fatal(void *context, const char *line)
     host_log(context, LOG_LEVEL_ERROR, line);
 }
 
+static bool host_reads_links(void *context)
+{
+    return !((struct rig_node *)context)->reader_held;
+}
+
 static bool host_discard(void *context, const struct ring_identity *identity)
 {
     struct rig_node *node = context;
@@ -207,8 +212,8 @@ struct instant rig_now(const struct rig_node *node)
 
 struct rig_node *rig_start(struct rig_node *node)
 {
-    struct ring_host host = {node,      host_dial, network_send, network_hang_up,
-                             host_save, host_log,  host_fatal,   host_discard};
+    struct ring_host host = {node,     host_dial,  network_send, network_hang_up, host_save,
+                             host_log, host_fatal, host_discard, host_reads_links};
     struct ring_user user = {node,         user_joined,  user_connected, user_disconnected,
                              user_changed, user_receive, user_needs};
     assert_null(node->ring);
@@ -283,7 +288,8 @@ static void take_turn(struct rig_node *node)
         ring_saved(node->ring);
     }
     node->pending |= node->saving.size != 0;
-    network_deliver(&node->host, node->ring);
+    if (!node->reader_held)
+        network_deliver(&node->host, node->ring);
     if (ring_superseded(node->ring)) {
         ring_start_over(node->ring);
         node->joined = false;

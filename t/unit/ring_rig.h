@@ -29,6 +29,7 @@ struct rig_node {
     uint64_t boot_id;
     int64_t skew_us, drift_percent; /* of its wall clock, and of its steady clock */
     bool frozen, disk_stuck;
+    bool reader_held;                /* it has turns, but none that reads its links */
     bool deaf;                       /* nothing reaches it */
     uint64_t needs;                  /* the node that its partitions cannot do without */
     unsigned side;                   /* nodes on different sides cannot reach each other */

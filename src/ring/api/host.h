@@ -48,6 +48,11 @@ struct ring_host {
      * record, unless there are items. False if there are. May be NULL, which is like false.
      */
     bool (*discard)(void *context, const struct ring_identity *identity);
+    /*
+     * Whether this turn is of the thread that reads the links. Only those count towards timeouts:
+     * while that thread is held up, no peer can be heard. May be NULL, which is like true.
+     */
+    bool (*reads_links)(void *context);
 };
 
 /* What the ring tells the layer above. Never called from inside ring_open. */

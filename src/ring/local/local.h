@@ -37,6 +37,7 @@ struct ring_local {
     uint64_t started_us; /* steady */
     /* The clock of all timeouts. It leaves out this node's own pauses, and is never 0. */
     uint64_t awake_us;
+    uint64_t listened_us; /* steady; the last turn that read the links */
     uint64_t joined_us;
 
     uint64_t random;

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import PATIENCE_S, RINGCACHED, SOURCE, run, serving, wait_until
+from harness import PATIENCE_S, RINGCACHED, SOURCE, run, serving, wait_healed, wait_until
 from operating import fill_up, succeed
 from origin_server import Origin, Page
 from test_security import make_certificate
@@ -346,6 +346,29 @@ def test_nginx_serves_a_site_across_a_killed_node(cluster):
             assert origin.count(paths[0]) == 2
             assert [browse("/gone")[0] for _ in range(5)] == [404] * 5
             assert origin.count("/gone") == 1
+
+
+def test_a_fetch_does_not_supersede_a_degraded_write(cluster):
+    with Origin() as origin:
+        origin.otherwise = Page(b"fetched")
+        nodes = cluster.ring(3, "--policy", f"page:,origin={origin.url}", "--write-quorum", 1)
+        items = {b"page:/%d" % i: b"written" for i in range(50)}
+        for node in nodes[1:]:
+            node.kill()
+        nodes[0].wait_stats(partitions_leaderless=64)
+        with nodes[0].connect() as client:
+            client.set_many(items)
+            for node in nodes[1:]:
+                node.start(wait=False)
+
+            def read_during_handoff():
+                client.send(b"".join(b"mg %s v q\r\n" % key for key in items) + b"mn\r\n")
+                while client.line() != b"MN":
+                    pass
+                return not nodes[0].stats("ring")["hints_pending"]
+            wait_until(read_during_handoff, "the handoff")
+            wait_healed(nodes)
+            assert client.get_many(items) == items
 
 
 def test_another_node_takes_over_a_dead_nodes_fetch(cluster):

@@ -126,6 +126,7 @@ static void tick_store(struct node *node)
     eviction_ask_tick(node);
     hints_tick(node);
     hint_watch_tick(node);
+    migration_tick(node);
     if (node->now.steady_us >= node->life->report_at_us) {
         node->life->report_at_us = node->now.steady_us + REPORT_EVERY_US;
         report(node);

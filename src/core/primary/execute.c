@@ -162,6 +162,15 @@ static const struct delta *delta_of(const struct node *node, const struct evalua
                : NULL;
 }
 
+/* A read makes the claim on a page, and must not supersede a degraded write that is on its way. */
+static uint64_t birth_of(const struct primary *primary, const struct command *command,
+                         const struct row *current)
+{
+    if (!(command->options & OPTION_INTERNAL) || command->verb != VERB_ADD)
+        return primary_born(primary);
+    return MAX(migration_birth(primary), current->stamp ? current->born : 0);
+}
+
 static enum execute_step run_command(struct primary *primary, const struct proposal *proposal,
                                      enum command_class class, const struct row *current,
                                      const struct store_use *use)
@@ -180,7 +189,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     evaluation.current = row_alive(current) && !expired ? current : NULL;
     evaluation.stamp = primary->last_stamp + 1;
     evaluation.actor = 0;
-    evaluation.born = primary_born(primary);
+    evaluation.born = birth_of(primary, &proposal->command, current);
     evaluation.now_s = node->now_s;
     evaluation.lead_s = node->lead_s;
     evaluation.value_max_bytes = node->config->value_max_bytes;
@@ -197,7 +206,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     }
     /* A degraded or imported write may be on its way, and must find that a delete came after it. */
     if (!evaluation.writes && class == CLASS_DELETE &&
-        (!hint_watch_clear(node) || node->config->migrating)) {
+        (!hint_watch_clear(node) || migration_running(node))) {
         evaluation.writes = true;
         evaluation.row = tombstone_of(&proposal->key, evaluation.stamp, evaluation.born);
     }

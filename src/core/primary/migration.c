@@ -4,23 +4,20 @@
 
 #define PERIOD_US (60 * SECOND_US / CARRIED_PERIODS)
 
-bool migration_running(const struct node *node)
+void migration_tick(struct node *node)
 {
-    bool running = node->config->migrating;
+    node->migration.reported = false;
+    node->migration.hint_floor = node->now_born;
     struct member_report member;
-    for (size_t cursor = 0; !running && ring_next_report(node->ring, &cursor, &member);)
-        running = member.report.migrating;
-    return running;
+    for (size_t cursor = 0; ring_next_report(node->ring, &cursor, &member);) {
+        node->migration.reported |= member.report.migrating;
+        node->migration.hint_floor = MIN(node->migration.hint_floor, member.report.hint_floor);
+    }
 }
 
-/* No member has a hint that was born before this. It is 0 while some member's report is unknown. */
-static uint64_t hint_floor(const struct node *node)
+bool migration_running(const struct node *node)
 {
-    uint64_t floor = node->now_born;
-    struct member_report member;
-    for (size_t cursor = 0; ring_next_report(node->ring, &cursor, &member);)
-        floor = MIN(floor, member.report.hint_floor);
-    return floor;
+    return node->config->migrating || node->migration.reported;
 }
 
 /* Recovery writes tombstones that only overwrite orphans. They alone are born below this. */
@@ -45,18 +42,18 @@ void migration_seal(const struct primary *primary, struct state_record *state)
 bool migration_seal_expired(const struct primary *primary)
 {
     return primary->partition->replica.accepted.sealed && !migration_running(primary->node) &&
-           hint_floor(primary->node);
+           primary->node->migration.hint_floor;
 }
 
 uint64_t migration_birth(const struct primary *primary)
 {
-    return MAX(hint_floor(primary->node), lowest_birth(primary) + 1) - 1;
+    return MAX(primary->node->migration.hint_floor, lowest_birth(primary) + 1) - 1;
 }
 
 void migration_count(struct node *node)
 {
     uint64_t period = node->now.steady_us / PERIOD_US;
-    struct carried_period *slot = &node->carried[period % CARRIED_PERIODS];
+    struct carried_period *slot = &node->migration.carried[period % CARRIED_PERIODS];
     if (slot->period != period)
         *slot = (struct carried_period){.period = period};
     slot->count++;
@@ -66,7 +63,7 @@ uint32_t migration_recent(const struct node *node)
 {
     uint32_t count = 0;
     for (size_t i = 0; i < CARRIED_PERIODS; i++)
-        if (node->now.steady_us / PERIOD_US - node->carried[i].period < CARRIED_PERIODS)
-            count += node->carried[i].count;
+        if (node->now.steady_us / PERIOD_US - node->migration.carried[i].period < CARRIED_PERIODS)
+            count += node->migration.carried[i].count;
     return count;
 }

@@ -8,6 +8,7 @@
 
 #include "core/primary/primary.h"
 
+void migration_tick(struct node *node);
 bool migration_running(const struct node *node);
 /* `row` is the key's, with stamp 0 if there is none. */
 bool migration_undecided(const struct primary *primary, const struct row *row);
@@ -16,7 +17,7 @@ void migration_seal(const struct primary *primary, struct state_record *state);
 /* The partition is sealed by a migration that has ended on every member. */
 bool migration_seal_expired(const struct primary *primary);
 
-/* The birth of an item from the old pool: before that of any degraded write, which must beat it. */
+/* The birth of what a read brings in: before that of any degraded write, which must beat it. */
 uint64_t migration_birth(const struct primary *primary);
 /* Counts an item that a client's command has brought over. */
 void migration_count(struct node *node);

@@ -55,10 +55,14 @@ struct node {
     uint64_t route_changes;
 
     /* Written by primary/migration.c. */
-    struct carried_period {
-        uint64_t period;
-        uint32_t count;
-    } carried[CARRIED_PERIODS];
+    struct {
+        bool reported;       /* some member's report says that it migrates */
+        uint64_t hint_floor; /* the lowest of all members; 0 while one's is unknown */
+        struct carried_period {
+            uint64_t period;
+            uint32_t count;
+        } carried[CARRIED_PERIODS];
+    } migration;
 
     /* For any part to use. */
     uint64_t random;

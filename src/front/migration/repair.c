@@ -170,6 +170,8 @@ static void on_recorded(struct task *task)
     struct repair *repair = repair_of(task);
     struct old_member *member = repair->member;
     if (task->result.status != STATUS_OK) {
+        /* The write may have happened all the same, and taken a debt that is not paid. */
+        repair->paid &= !repair->takes;
         debt_add(&member->debt, repair->recording);
         task_sleep(task, RETRY_MS, review);
         return;
@@ -272,6 +274,7 @@ static void review(struct task *task)
     }
     /* Taken before the read, so that a repair which begins after it covers these writes. */
     repair->recording = member->debt;
+    repair->takes = false;
     member->recorded |= member->debt.since != 0;
     member->debt = (struct debt){0};
     task_ask(task, (struct command){.verb = VERB_GET, .options = OPTION_INTERNAL}, on_record_read);

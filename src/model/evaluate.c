@@ -460,9 +460,11 @@ static bool page_of(const struct row *row, struct page *page)
     return page_decode(reader_of(row->value, row->value_size), row->expires_s, page);
 }
 
-static enum status store_internal(const struct command *command, struct evaluation *evaluation)
+static enum status write_internal(const struct command *command, struct evaluation *evaluation)
 {
     const struct row *current = evaluation->current;
+    if (command->verb == VERB_DELETE)
+        return discard(command, evaluation);
     if (command->verb == VERB_ADD) {
         if (current)
             return STATUS_NOT_STORED;
@@ -493,45 +495,28 @@ static enum status store_internal(const struct command *command, struct evaluati
     return stored(evaluation);
 }
 
-static enum status run_internal(const struct command *command, struct evaluation *evaluation)
+/* A client's command meets a fresh page as an ordinary item, and all else as a missing one. */
+static const struct row *item_of_page(const struct row *row, uint32_t now_s, struct row *item)
 {
-    const struct row *current = evaluation->current;
-    if (command->verb == VERB_DELETE)
-        return discard(command, evaluation);
-    if (command->verb != VERB_GET)
-        return store_internal(command, evaluation);
-    enum status status = get(command, evaluation);
-    if (current) {
-        evaluation->result->number = current->expires_s;
-        evaluation->result->marks |= current->marks & ROW_INTERNAL ? RESULT_INTERNAL : 0;
-    }
-    return status;
+    struct page page;
+    if (!page_of(row, &page) || page.kind != PAGE_BODY || page.fresh_until_s <= now_s)
+        return NULL;
+    *item = *row;
+    item->value = page.body;
+    item->value_size = page.body_size;
+    item->blob = NULL;
+    item->expires_s = page.fresh_until_s;
+    item->marks = 0;
+    return item;
 }
 
-/* A client's command meets a fresh page as an ordinary item, and all else as a missing one. */
-static enum status run_on_page(const struct command *command, struct evaluation *evaluation)
+static void conclude_on_page(const struct command *command, struct evaluation *evaluation)
 {
-    const struct row *current = evaluation->current;
-    struct page page;
-    bool fresh =
-        page_of(current, &page) && page.kind == PAGE_BODY && page.fresh_until_s > evaluation->now_s;
-    struct row item = *current;
-    item.value = page.body;
-    item.value_size = page.body_size;
-    item.blob = NULL;
-    item.expires_s = page.fresh_until_s;
-    item.marks = 0;
-
-    evaluation->current = fresh ? &item : NULL;
-    enum status status = run(command, evaluation);
-    evaluation->current = current;
     evaluation->delta.base = 0; /* replicas have the page, not the item */
-
     /* A delete also ends a fetch, and the use of a stale page. */
-    if (command->verb == VERB_DELETE && status == STATUS_NOT_FOUND &&
+    if (command->verb == VERB_DELETE && evaluation->result->status == STATUS_NOT_FOUND &&
         !(command->options & OPTION_COMPARE))
         write_tombstone(command, evaluation);
-    return status;
 }
 
 void evaluate(const struct command *command, struct evaluation *evaluation)
@@ -539,12 +524,22 @@ void evaluate(const struct command *command, struct evaluation *evaluation)
     struct result *result = evaluation->result;
     *result = (struct result){.ttl_s = -1, .item_size = command->value_size};
     evaluation->writes = false;
-    if (command->options & OPTION_INTERNAL)
-        result->status = (uint8_t)run_internal(command, evaluation);
-    else if (evaluation->current && evaluation->current->marks & ROW_INTERNAL)
-        result->status = (uint8_t)run_on_page(command, evaluation);
-    else
-        result->status = (uint8_t)run(command, evaluation);
+    const struct row *current = evaluation->current;
+    bool internal = command->options & OPTION_INTERNAL;
+    bool on_page = current && current->marks & ROW_INTERNAL && !internal;
+    struct row item;
+    if (on_page)
+        evaluation->current = item_of_page(current, evaluation->now_s, &item);
+    result->status =
+        (uint8_t)(internal && command->verb != VERB_GET ? write_internal(command, evaluation)
+                                                        : run(command, evaluation));
+    evaluation->current = current;
+    if (on_page) {
+        conclude_on_page(command, evaluation);
+    } else if (internal && current && command->verb == VERB_GET) {
+        result->number = current->expires_s;
+        result->marks |= current->marks & ROW_INTERNAL ? RESULT_INTERNAL : 0;
+    }
     /* Not a set of versions, though: a tombstone would also remove those that it never saw. */
     if (evaluation->writes && row_expired(&evaluation->row, evaluation->now_s) &&
         !(evaluation->row.marks & ROW_SIBLINGS))

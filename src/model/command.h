@@ -35,6 +35,7 @@ enum verb {
 };
 
 #define SCAN_END (UINT64_C(1) << 32)
+#define EXPTIME_RELATIVE_MAX_S (30 * 24 * 60 * 60)
 
 enum command_option {
     OPTION_COMPARE = 1 << 0,     /* only if the token equals `compare_cas` */

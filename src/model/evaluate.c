@@ -8,7 +8,6 @@
 #include "model/versions.h"
 
 enum {
-    RELATIVE_MAX_S = 30 * 24 * 60 * 60,
     LONG_AGO_S = 1,
     /* What makes a get, set or delete depend on the item, or change it in part. */
     DEPENDENT = OPTION_COMPARE | OPTION_TOUCH | OPTION_CREATE | OPTION_RECACHE | OPTION_INVALIDATE |
@@ -19,7 +18,7 @@ uint32_t expiry_of(int32_t exptime, uint32_t now_s, int64_t lead_s)
 {
     if (exptime <= 0)
         return exptime ? LONG_AGO_S : 0;
-    return expiry_shifted((uint32_t)exptime, exptime <= RELATIVE_MAX_S ? now_s : lead_s);
+    return expiry_shifted((uint32_t)exptime, exptime <= EXPTIME_RELATIVE_MAX_S ? now_s : lead_s);
 }
 
 static uint32_t expiry(int32_t exptime, const struct evaluation *evaluation)

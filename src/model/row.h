@@ -70,6 +70,12 @@ static inline uint32_t hash_position(uint64_t hash)
     return (uint32_t)hash;
 }
 
+/* What an item counts for in figures and quotas. */
+static inline uint64_t row_item_bytes(const struct row *row)
+{
+    return (uint64_t)row->key_size + row->value_size;
+}
+
 static inline bool row_expired(const struct row *row, uint32_t now_s)
 {
     return row->expires_s && row->expires_s <= now_s;

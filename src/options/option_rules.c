@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "front/origin/url.h"
 #include "log/log.h"
+#include "model/decimal.h"
 #include "options/listen.h"
 #include "options/option_table.h"
 #include "pool/wire.h"
@@ -15,8 +16,34 @@
 
 /* ---- Policies ---- */
 
-static bool set_policy_field(struct policy *policy, const char *key, const char *value)
+#define POLICY_KEYS                                                                            \
+    "the keys are read-quorum, write-quorum, durability and degrade, as the options of those " \
+    "names, conflicts=ordered|siblings, evict=never, quota=MEGABYTES, max-ttl=SECONDS and "    \
+    "origin=URL"
+
+/* 0 unless it is from 1 to `max`. */
+static uint64_t positive_number(const char *text, uint64_t max)
 {
+    const uint8_t *start = (const uint8_t *)text, *end = start + strlen(text);
+    uint64_t number;
+    return decimal_scan(start, end, &number) == end && number <= max ? number : 0;
+}
+
+static bool set_policy_field(struct policy_rule *rule, const char *key, const char *value)
+{
+    struct policy *policy = &rule->policy;
+    if (strcmp(key, "evict") == 0) {
+        rule->never_evicted = strcmp(value, "never") == 0;
+        return rule->never_evicted;
+    }
+    if (strcmp(key, "quota") == 0) {
+        rule->quota_bytes = positive_number(value, UINT32_MAX) << 20;
+        return rule->quota_bytes;
+    }
+    if (strcmp(key, "max-ttl") == 0) {
+        rule->max_ttl_s = (uint32_t)positive_number(value, INT32_MAX);
+        return rule->max_ttl_s;
+    }
     if (strcmp(key, "conflicts") == 0) {
         policy->siblings = strcmp(value, "siblings") == 0;
         return policy->siblings || strcmp(value, "ordered") == 0;
@@ -51,7 +78,7 @@ static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, cha
     const char *prefix = text_trim(strsep(&rest, ","));
     if (!*prefix || strlen(prefix) > KEY_MAX_BYTES || !rest)
         return log_failure("--policy takes PREFIX,KEY=VALUE,... with a prefix of 1 to %d bytes, "
-                           "not \"%s\"",
+                           "not \"%s\"; " POLICY_KEYS,
                            KEY_MAX_BYTES, whole);
     rule->prefix_size = (uint8_t)strlen(prefix);
     memcpy(rule->prefix, prefix, rule->prefix_size);
@@ -64,8 +91,8 @@ static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, cha
                 return false;
             continue;
         }
-        if (!value || !set_policy_field(&rule->policy, key, text_trim(value)))
-            return log_failure("--policy %s: cannot set \"%s\" to \"%s\"; see --help", whole, key,
+        if (!value || !set_policy_field(rule, key, text_trim(value)))
+            return log_failure("--policy %s: cannot set \"%s\" to \"%s\"; " POLICY_KEYS, whole, key,
                                value ? value : "");
         sets_degrade |= strcmp(key, "degrade") == 0;
     }
@@ -73,9 +100,24 @@ static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, cha
         return log_failure("--policy %s: conflicts=siblings always has degrade=all", whole);
     if (rule->policy.siblings && origin->url)
         return log_failure("--policy %s: conflicts=siblings cannot have an origin", whole);
+    origin->max_ttl_s = rule->max_ttl_s;
     origin->prefix = rule->prefix;
     origin->prefix_size = rule->prefix_size;
     return true;
+}
+
+static bool check_announcement(const struct options *options)
+{
+    size_t bytes = 0;
+    bool announced = false;
+    for (size_t i = 0; i < options->rule_count; i++) {
+        bytes += POLICY_ANNOUNCED_BYTES + options->rules[i].prefix_size;
+        announced |= options->rules[i].never_evicted || options->rules[i].quota_bytes;
+    }
+    return !announced || bytes <= RING_RETENTION_MAX_BYTES ||
+           log_failure("--policy: with evict or quota, all prefixes may come to %d bytes, "
+                       "counting %d more for each; these come to %zu",
+                       RING_RETENTION_MAX_BYTES, POLICY_ANNOUNCED_BYTES, bytes);
 }
 
 static bool complete_policies(struct options *options)
@@ -96,12 +138,13 @@ static bool complete_policies(struct options *options)
         free(copy);
         if (!ok)
             return false;
+        rule->never_evicted |= options->no_eviction && rule->quota_bytes;
         for (const struct policy_rule *other = options->rules; other < rule; other++)
             if (other->prefix_size == rule->prefix_size &&
                 memcmp(other->prefix, rule->prefix, rule->prefix_size) == 0)
                 return log_failure("--policy %s: that prefix already has a policy", text);
     }
-    return true;
+    return check_announcement(options);
 }
 
 /* ---- Addresses ---- */

@@ -192,7 +192,8 @@ const struct option_row option_rows[] = {
         "reads, which may then be stale.", .words = degradations, .shared = true),
     ROW("policy", 0, LINES, "PREFIX,KEY=VALUE,...", policies, NULL,
         "For keys that start with PREFIX, set read-quorum, write-quorum, durability, degrade, "
-        "conflicts (ordered or siblings), or origin (the URL that missing keys are fetched from). May be repeated; the longest prefix wins.",
+        "conflicts (ordered or siblings), evict=never, quota (in megabytes), max-ttl (in seconds), "
+        "or origin (the URL that missing keys are fetched from). May be repeated; the longest prefix wins.",
         .shared = true),
     ROW("admission-p99", 0, NUMBER, "MILLISECONDS", admission_p99_ms, "50",
         "Slow background work as the 99th percentile of reads nears this; 0 never does.",

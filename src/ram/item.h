@@ -22,7 +22,7 @@ enum item_use {
     ITEM_HINT = 1 << 4,
     ITEM_GONE = 1 << 5,  /* stands for the absence of a row */
     ITEM_BLIND = 1 << 6, /* put without knowing the row on disk */
-    ITEM_NEW = 1 << 7,   /* the table is known to have no row of its key */
+    ITEM_NEW = 1 << 7,   /* unless it is blind: the table is known to have no row of its key */
     ITEM_TIME_SHIFT = 8, /* the low bits of the second of the last put or use */
 };
 

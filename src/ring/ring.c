@@ -305,6 +305,17 @@ bool ring_all_evict(const struct ring *ring)
     return ring->membership.others_evict && (local->config->evicts || local->config->router);
 }
 
+bool ring_next_retention(const struct ring *ring, size_t *cursor, struct reader *retention)
+{
+    while (*cursor < ring->local.view.member_count) {
+        const struct member *member = ring->local.view.members[(*cursor)++];
+        *retention = member->info.retention;
+        if (member_present(member) && member->id != ring->local.identity.self)
+            return true;
+    }
+    return false;
+}
+
 void ring_report(struct ring *ring, const struct ring_report *report)
 {
     struct ring_local *local = &ring->local;

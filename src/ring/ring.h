@@ -64,6 +64,8 @@ bool ring_superseded(const struct ring *ring);
 void ring_start_over(struct ring *ring);
 /* Every member, up or not, asks for eviction. That is gossiped, and so outlasts restarts. */
 bool ring_all_evict(const struct ring *ring);
+/* Likewise the `retention` of each other member, until ring_version rises. `cursor` starts at 0. */
+bool ring_next_retention(const struct ring *ring, size_t *cursor, struct reader *retention);
 
 void ring_report(struct ring *ring, const struct ring_report *report);
 /* Changes those two fields of it. Every heartbeat from now on shows them. */

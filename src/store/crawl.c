@@ -5,6 +5,7 @@
  */
 #include "store/crawl.h"
 #include "store/crawl_queue.h"
+#include "store/prefixes.h"
 #include "store/rows.h"
 #include "store/scan.h"
 
@@ -56,6 +57,8 @@ static void look_at(struct store *store, struct store_partition *partition,
         return;
     }
     note_recent(partition, &scanned->row);
+    if (partition->usage && !prefixes_counted(partition, scanned->hash))
+        prefixes_count(store, partition, &scanned->row, ADDED);
     filter_add(&partition->crawl.filter, scanned->hash);
     if (scanned->traits & TRAIT_IN_RAM)
         return;
@@ -77,6 +80,7 @@ static void step_done(void *context, const struct scanned_row *rows, size_t coun
         for (size_t i = 0; i < count; i++)
             look_at(store, partition, &rows[i]);
         crawl->from = next;
+        partition->counted_until = MAX(partition->counted_until, next);
         if (next == POSITIONS)
             end(store, partition);
     }

@@ -1,5 +1,7 @@
 #include "store/crawl_queue.h"
 
+#include "store/prefixes.h"
+
 #define FILTER_BITS_MAX 16
 #define FILTER_BITS_MIN 4
 #define FILTER_SHARE 3 /* filters take at most one part in so many of RAM */
@@ -7,7 +9,8 @@
 bool crawl_is_wanted(const struct store_partition *partition)
 {
     return partition->summary.sweeping || partition->warming || partition->crawl.begun ||
-           partition->crawl.purges || partition->filter.count > partition->filter.capacity;
+           partition->crawl.purges || prefixes_uncounted(partition) ||
+           partition->filter.count > partition->filter.capacity;
 }
 
 void crawl_review(struct store *store, struct store_partition *partition)

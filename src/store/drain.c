@@ -5,6 +5,7 @@
  */
 #include "store/drain.h"
 #include "store/limits.h"
+#include "store/prefixes.h"
 #include "store/rows.h"
 
 #define JOB_BYTES (256u << 10)
@@ -67,7 +68,9 @@ static void take_item(struct store *store, struct store_partition *partition,
     uint64_t copy = item_copy(entry->item);
     struct scanned_row *taken =
         row_list_add(&request->job.rows, entry->hash, &row, copy != COPY_IN_TABLE);
-    taken->traits = traits | (use & ITEM_NEW ? TRAIT_NEW : 0);
+    uint8_t known = use & ITEM_BLIND ? TRAIT_HIDES_COUNTED : TRAIT_NEW;
+    taken->traits = traits | (use & ITEM_NEW ? known : 0);
+    taken->replaced_bytes = 0;
     taken->copy = copy;
     request->has_traits |= traits;
     item_set_use(entry->item, use & ~(uint32_t)(ITEM_BLIND | ITEM_NEW));
@@ -193,6 +196,8 @@ static void finish_row(struct store *store, uint32_t number, const struct scanne
     partition->blind_count -= (drained->traits & TRAIT_BLIND) != 0;
     if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
         partition->summary.inexact &= ~(UINT64_C(1) << leaf);
+    if (drained->replaced_bytes)
+        prefixes_add(store, partition, &drained->row, drained->replaced_bytes, REMOVED);
     if (drained->traits & TRAIT_GONE) {
         struct store_key key = key_of_row(number, drained);
         struct index_slot slot = find_key(store, &key);

@@ -8,6 +8,7 @@
 #include "store/ages.h"
 #include "store/crawl.h"
 #include "store/crawl_queue.h"
+#include "store/prefixes.h"
 #include "store/rows.h"
 
 #define PROBATION_SHARE 10 /* it gives way while it holds more than one part in so many */
@@ -157,6 +158,10 @@ static enum eviction_verdict judge(struct store *store, const struct eviction_ca
         requeue(store, slot, queue);
         return VERDICT_PASSED_OVER;
     }
+    if (!dead && store->config.memory_only && prefixes_never_evicted(store, &row)) {
+        requeue(store, slot, QUEUE_MAIN);
+        return queue == QUEUE_MAIN ? VERDICT_PASSED_OVER : VERDICT_DEALT_WITH;
+    }
     if (!dead && too_young(store, candidate, &row)) {
         if (queue == QUEUE_PROBATION)
             return VERDICT_TOO_SOON;
@@ -165,6 +170,8 @@ static enum eviction_verdict judge(struct store *store, const struct eviction_ca
     }
     if (queue == QUEUE_PROBATION)
         add_ghost(store, candidate->hash);
+    if (!dead && store->config.memory_only)
+        prefixes_note_eviction(store, &row);
     evict(store, candidate, slot, use, dead);
     return VERDICT_DEALT_WITH;
 }

@@ -10,6 +10,7 @@
 #include "store/limits.h"
 #include "store/load.h"
 #include "store/load_table.h"
+#include "store/prefixes.h"
 #include "store/reclaim.h"
 #include "store/records.h"
 #include "store/replay.h"
@@ -108,6 +109,7 @@ void store_close(struct store *store)
     sketch_free(&store->ghosts);
     sketch_free(&store->uses);
     ages_close(store);
+    prefixes_close(store);
     free(store->partitions);
     free(store);
 }

@@ -18,6 +18,8 @@
 /* The journal since the checkpoint is what a start has to replay. */
 #define JOURNAL_MIN_BYTES (128 * MEGABYTE)
 #define JOURNAL_MAX_BYTES (1024 * MEGABYTE)
+/* Of the rows that fit, this share may be never evicted. Each eviction writes those again. */
+#define UNEVICTABLE_SHARE 0.75
 #define COST_UNKNOWN 1.25
 /* Writers wait this long for an eviction before they are refused. */
 #define OVER_LIMIT_MAX_US (5 * SECOND_US)
@@ -76,6 +78,17 @@ static bool above(const struct store *store, double threshold)
     return capacity && usage_bytes(store) > threshold * (double)capacity;
 }
 
+bool store_crowded(const struct store *store)
+{
+    uint64_t capacity =
+        store->config.memory_only ? store->limits.ram_bytes : store->config.disk_limit_bytes;
+    if (!capacity || !may_evict(store) || !store->prefixes.unevictable_charge)
+        return false;
+    double share = (double)store->prefixes.unevictable_charge / (double)(store->charge + 1);
+    return share * usage_bytes(store) >
+           UNEVICTABLE_SHARE * thresholds_of(store).evict * (double)capacity;
+}
+
 void limits_calibrate(struct store *store)
 {
     uint64_t charge = 0;
@@ -103,7 +116,7 @@ static uint64_t dead_charge(const struct store *store, const struct store_partit
 uint64_t store_excess_bytes(const struct store *store)
 {
     double threshold = thresholds_of(store).evict;
-    if (!may_evict(store) || !above(store, threshold))
+    if (!may_evict(store) || !above(store, threshold) || nothing_to_evict(store))
         return 0;
     uint64_t charge = store->charge;
     for (uint32_t i = 0; i < store->config.partitions; i++)
@@ -185,7 +198,9 @@ static enum room review_capacity(struct store *store)
     }
     if (!limits->over_limit_since_us)
         limits->over_limit_since_us = store->now.steady_us;
-    if (!may_evict(store) || store->now.steady_us - limits->over_limit_since_us > OVER_LIMIT_MAX_US)
+    bool stuck = nothing_to_evict(store) && above(store, thresholds_of(store).wait);
+    if (!may_evict(store) || stuck ||
+        store->now.steady_us - limits->over_limit_since_us > OVER_LIMIT_MAX_US)
         return ROOM_FULL;
     return above(store, thresholds_of(store).refuse) ? ROOM_NONE : ROOM_BACKLOGGED;
 }

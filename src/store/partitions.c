@@ -1,6 +1,7 @@
 /* What the store keeps of a partition beside its rows: its state, floors and summary. */
 #include "store/ages.h"
 #include "store/crawl_queue.h"
+#include "store/prefixes.h"
 #include "store/records.h"
 #include "store/rows.h"
 
@@ -47,9 +48,25 @@ void store_clear(struct store *store, uint32_t partition)
     kept->blind_count = 0;
     kept->floors = (struct store_stamps){0};
     crawl_reset(store, kept);
+    prefixes_clear(store, kept);
     ages_restart(store, partition, 0);
     kept->clears++;
     kept->clear_pending = kept->record_dirty = store->drain.cleared = true;
+}
+
+void store_count_prefixes(struct store *store, const struct prefix_table *table, size_t count)
+{
+    CHECK(count && !store->prefixes.count);
+    store->prefixes = (struct store_prefixes){
+        .table = table, .each = must_calloc(count, sizeof *store->prefixes.each), .count = count};
+    struct store_usage *usage = must_calloc(store->config.partitions * count, sizeof *usage);
+    for (uint32_t i = 0; i < store->config.partitions; i++) {
+        struct store_partition *partition = &store->partitions[i];
+        CHECK(!partition->crawl.begun);
+        partition->usage = usage + i * count;
+        partition->counted_until = summary_rows(&partition->summary) ? 0 : POSITIONS;
+        crawl_review(store, partition);
+    }
 }
 
 const struct store_summary *store_summary(const struct store *store, uint32_t partition)

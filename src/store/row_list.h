@@ -13,6 +13,9 @@ enum row_trait {
     TRAIT_BLIND = 1 << 1,  /* the row that this one replaces on disk is still in the summary */
     TRAIT_IN_RAM = 1 << 2, /* found in the RAM table */
     TRAIT_NEW = 1 << 3,    /* the table has no row of the key */
+    /* Blind, over a row that is counted by prefix. A drain sets `replaced_bytes` if that is an
+     * item. */
+    TRAIT_HIDES_COUNTED = 1 << 4,
 };
 
 /* All zeroes is an empty list. */

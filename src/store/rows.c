@@ -6,6 +6,7 @@
 #include "store/ages.h"
 #include "store/crawl_queue.h"
 #include "store/load_table.h"
+#include "store/prefixes.h"
 #include "store/records.h"
 
 /* Copying so many bytes of a value takes a replay about as long as one key does. */
@@ -113,6 +114,8 @@ static inline void count_row(struct store *store, struct store_partition *partit
 {
     summary_count(&partition->summary, hash, row, sign);
     store->charge += sign * row_charge(row, true);
+    if (prefixes_counted(partition, hash))
+        prefixes_count(store, partition, row, sign);
 }
 
 static inline void uncount_item(struct store *store, struct store_partition *partition,
@@ -180,7 +183,7 @@ static inline void change(struct store *store, const struct store_key *key, cons
         overwrite(store, partition, key->hash, slot, row, use);
     } else {
         if (may_be_on_disk(partition, key->hash)) {
-            use |= ITEM_BLIND;
+            use |= prefixes_counted(partition, key->hash) ? ITEM_HIDES_COUNTED : ITEM_BLIND;
             partition->blind[hash_leaf(key->hash)]++;
             partition->blind_count++;
             partition->summary.inexact |= UINT64_C(1) << hash_leaf(key->hash);

@@ -65,7 +65,9 @@ struct store_partition {
     uint32_t expires_s;                     /* no row expires earlier, unless it is `warming` */
     struct store_summary summary;
     uint32_t blind[STORE_LEAVES], blind_count;
-    uint64_t table_charge; /* the summary_charge of its rows in the table */
+    uint64_t table_charge;     /* the summary_charge of its rows in the table */
+    struct store_usage *usage; /* by prefix; NULL without any, and for the hints */
+    uint64_t counted_until;    /* the position up to which that counts rows */
     struct store_crawl crawl;
     struct buffer state;
 };
@@ -83,6 +85,13 @@ struct store_ages {
     uint64_t fresh_bytes;                     /* of those that were new values, not rewrites */
     uint64_t tombstones, tombstone_key_bytes; /* of those that were tombstones */
     uint32_t purge_next, advised;             /* partitions */
+};
+
+struct store_prefixes {
+    const struct prefix_table *table;
+    struct store_prefix *each;
+    size_t count;
+    uint64_t unevictable_charge; /* of the items that are never evicted */
 };
 
 struct store_drain {
@@ -152,6 +161,7 @@ struct store {
     uint64_t ghosts_until_fitted;               /* to add before their number is looked at again */
     struct sketch uses; /* of keys, beside those that their items count; see store_uses */
     struct store_ages ages;
+    struct store_prefixes prefixes;
     struct store_limits limits;
     struct store_drain drain;
     struct store_reclaim reclaim;
@@ -251,6 +261,12 @@ static inline uint64_t idle_us(const struct store *store)
 static inline bool may_evict(const struct store *store)
 {
     return !store->config.no_eviction && store->evicts != STORE_EVICTS_NOTHING;
+}
+
+/* So little else is left that to raise horizons would only write the same rows again. */
+static inline bool nothing_to_evict(const struct store *store)
+{
+    return store->prefixes.unevictable_charge > store->charge - store->charge / 16;
 }
 
 static inline bool evicts_by_itself(const struct store *store)

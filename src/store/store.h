@@ -22,6 +22,7 @@
 #include "base/instant.h"
 #include "base/metric.h"
 #include "model/delta.h"
+#include "model/prefix_table.h"
 #include "model/room.h"
 #include "model/row.h"
 
@@ -107,7 +108,8 @@ void store_drop(struct store *store, const struct store_key *key);
 struct scanned_row {
     struct row row; /* without values, `value` may be NULL while `value_size` is true */
     uint64_t hash;
-    uint64_t copy; /* this and the next are the store's own */
+    uint64_t copy;           /* this and the rest are the store's own */
+    uint32_t replaced_bytes; /* see TRAIT_HIDES_COUNTED */
     uint8_t traits;
 };
 
@@ -161,6 +163,31 @@ struct store_summary {
 };
 
 const struct store_summary *store_summary(const struct store *store, uint32_t partition);
+
+/* ---- Prefixes ---- */
+
+/* Of items, keys and values. Dead ones count until they are freed, as in a summary. */
+struct store_usage {
+    uint64_t items, bytes;
+};
+
+struct store_prefix {
+    struct store_usage usage;
+    uint64_t evictions; /* by the store itself */
+    bool never_evicted;
+};
+
+/*
+ * At most once, right after store_open: counts each item under its longest prefix in the table,
+ * which must last while the store is used. What the store has by then is counted by store_maintain.
+ */
+void store_count_prefixes(struct store *store, const struct prefix_table *table, size_t count);
+const struct store_prefix *store_prefix(const struct store *store, size_t index);
+struct store_usage store_prefix_usage(const struct store *store, uint32_t partition, size_t index);
+/* The store does not evict such items by itself, nor expect to be rid of them by horizons. */
+void store_never_evict(struct store *store, size_t index, bool never);
+/* Whether they take so much of it that more would leave too little for the rest. */
+bool store_crowded(const struct store *store);
 
 /* ---- Durability ---- */
 

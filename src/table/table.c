@@ -134,7 +134,7 @@ static void place_value(struct table *table, const struct disk_job *job, struct 
 
 /* Accounts for one change and adds it to `table->changes`. */
 static void add_change(struct table *table, struct disk_job *job, struct table_overlay *overlay,
-                       const struct scanned_row *change, struct merge_changes *changes)
+                       struct scanned_row *change, struct merge_changes *changes)
 {
     struct drain_job *drain = job->drain;
     const struct block_row *old =
@@ -147,6 +147,8 @@ static void add_change(struct table *table, struct disk_job *job, struct table_o
         count_row(&drain->record, old, REMOVED);
     if (old && change->traits & TRAIT_BLIND)
         summary_count(&drain->replaced, old->scanned.hash, &old->scanned.row, ADDED);
+    if (old && change->traits & TRAIT_HIDES_COUNTED && !(old->scanned.row.marks & ROW_TOMBSTONE))
+        change->replaced_bytes = (uint32_t)row_item_bytes(&old->scanned.row);
     if (row.form != FORM_DELETION)
         count_row(&drain->record, &row, ADDED);
     block_row_encode(&table->changes, &row);
@@ -156,7 +158,7 @@ static void add_change(struct table *table, struct disk_job *job, struct table_o
 /* Applies the job's rows from `next` on that fall in one range. Returns the first that does not. */
 static size_t drain_range(struct table *table, struct disk_job *job, size_t next)
 {
-    const struct scanned_row *rows = job->rows.rows;
+    struct scanned_row *rows = job->rows.rows;
     struct table_range range;
     merge_range_at(table, job->partition, &job->drain->record, hash_position(rows[next].hash),
                    &range);

@@ -454,6 +454,6 @@ void clients_finish(struct world *world)
     world_await(world, clients_busy, "the last commands are answered");
     for (key = workload->newest; key; key = key->older) {
         damage_permit_losses(world, key->name, key->class);
-        evictions_permit(world, key->name);
+        evictions_permit(world, key->name, key->class);
     }
 }

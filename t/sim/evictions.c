@@ -11,15 +11,18 @@
 #include "machine.h"
 
 #define GOSSIP_US SECOND_US
+#define EVERY_PARTITION UINT32_MAX
 
 struct move {
-    uint64_t time_us, horizon;
+    uint64_t time_us, horizon; /* with no horizon, any item may have gone */
     uint32_t partition;
+    unsigned classes; /* of the keys that it may take, a bit for each */
     struct move *earlier;
 };
 
 struct evictions {
     struct move *last;
+    uint64_t founder;
     struct wish {
         bool evicts; /* as the other members may still believe */
         uint64_t unheard_us;
@@ -66,19 +69,51 @@ static bool all_ask(const struct world *world)
     return true;
 }
 
+/* "A key is never evicted if any member's policy for it says `evict=never`". */
+static bool keeps_prefixed(const struct world *world)
+{
+    const struct machine *first = world->machines[0];
+    if (world->settings.keeping != KEEPING_FIRST)
+        return world->settings.keeping == KEEPING_ALL;
+    if (first->id != world->evictions->founder || first->leaving || first->retired)
+        return false;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (world->machines[i]->store &&
+            ring_removed(node_ring(world->machines[i]->node), first->id))
+            return false;
+    return true;
+}
+
+static void permit(struct world *world, uint32_t partition, uint64_t horizon, unsigned classes)
+{
+    struct move *move = must_malloc(sizeof *move);
+    *move =
+        (struct move){world_time_us(world), horizon, partition, classes, world->evictions->last};
+    world->evictions->last = move;
+}
+
+static unsigned evictable_classes(const struct world *world)
+{
+    return keeps_prefixed(world) ? ~(1u << KEY_PREFIXED) : ~0u;
+}
+
 static void watch_lone_node(struct machine *machine)
 {
-    static char every_key[] = HISTORY_EVERY_KEY;
     struct store_metrics metrics;
     store_metrics(machine->store, &metrics);
-    uint64_t now_us = world_time_us(machine->world);
     if (metrics.evictions > machine->evicted_alone)
-        history_add(&machine->world->history, &(struct operation){.key = every_key,
-                                                                  .verb = OP_EVICTION,
-                                                                  .fate = FATE_DOUBTFUL,
-                                                                  .from_us = now_us,
-                                                                  .until_us = now_us});
+        permit(machine->world, EVERY_PARTITION, 0, evictable_classes(machine->world));
     machine->evicted_alone = metrics.evictions;
+}
+
+/* "At its quota a prefix evicts its own items, and no others." */
+static void watch_quota(struct machine *machine)
+{
+    struct node_prefix prefix;
+    node_prefix(machine->node, KEY_PREFIXED - 1, &prefix);
+    if (prefix.evictions > machine->evicted_prefixed)
+        permit(machine->world, EVERY_PARTITION, 0, 1u << KEY_PREFIXED);
+    machine->evicted_prefixed = prefix.evictions;
 }
 
 void evictions_watch(struct machine *machine)
@@ -87,30 +122,31 @@ void evictions_watch(struct machine *machine)
     struct evictions *evictions = world->evictions;
     if (!evictions || !machine->store)
         return;
+    evictions->founder = machine->node->identity.founder;
     watch_wish(machine);
     evictions->asked = evictions->asked || all_ask(world);
     if (evictions->asked && machine->config.memory_only)
         watch_lone_node(machine);
+    if (world->settings.quota_kb)
+        watch_quota(machine);
     for (uint32_t partition = 0; partition < world->settings.partitions; partition++) {
         uint64_t horizon = machine->node->partitions[partition].replica.accepted.horizon;
         if (horizon <= evictions->horizons[partition])
             continue;
         evictions->horizons[partition] = horizon;
-        if (!evictions->asked)
-            continue;
-        struct move *move = must_malloc(sizeof *move);
-        *move = (struct move){world_time_us(world), horizon, partition, evictions->last};
-        evictions->last = move;
+        if (evictions->asked)
+            permit(world, partition, horizon, evictable_classes(world));
     }
 }
 
-void evictions_permit(struct world *world, char *key)
+void evictions_permit(struct world *world, char *key, enum key_class class)
 {
     if (!world->evictions)
         return;
     uint32_t partition = world_partition_of(world, key);
     for (const struct move *move = world->evictions->last; move; move = move->earlier)
-        if (move->partition == partition)
+        if ((move->partition == partition || move->partition == EVERY_PARTITION) &&
+            move->classes & (1u << class))
             history_add(&world->history, &(struct operation){.key = key,
                                                              .verb = OP_EVICTION,
                                                              .fate = FATE_DOUBTFUL,

@@ -10,6 +10,6 @@ void evictions_free(struct world *world);
 /* After each of the machine's turns. */
 void evictions_watch(struct machine *machine);
 /* Adds the moves of the horizon over the key to the history. */
-void evictions_permit(struct world *world, char *key);
+void evictions_permit(struct world *world, char *key, enum key_class class);
 
 #endif

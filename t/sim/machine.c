@@ -218,6 +218,10 @@ static void configure(struct machine *machine)
     const struct settings *settings = &world->settings;
     bool expects = settings->expect && !is_founded(world) && !machine->router;
     machine->running_policies = *machine->policies;
+    struct policy_rule *prefixed = &machine->running_policies.rules[KEY_PREFIXED - 1];
+    prefixed->never_evicted =
+        settings->keeping == KEEPING_ALL || (settings->keeping == KEEPING_FIRST && !machine->index);
+    prefixed->quota_bytes = (uint64_t)settings->quota_kb << 10;
     world->policies_mixed |= machine->policies != settings->policies;
     machine->config = (struct node_config){
         .ring = {.advertise = machine->router ? NULL : machine->address,
@@ -294,7 +298,7 @@ void machine_start(struct machine *machine)
     machine->host.listening = machine->node != NULL;
     machine->wake_us = UINT64_MAX;
     machine->most_members = 0;
-    machine->evicted_alone = 0;
+    machine->evicted_alone = machine->evicted_prefixed = 0;
     machine_wake(machine);
 }
 

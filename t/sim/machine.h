@@ -51,8 +51,8 @@ struct machine {
     uint64_t saved_us; /* when `saving` is on disk; 0 if nothing is being saved */
     uint64_t wake_us;
     unsigned hurried_turns;
-    unsigned most_members;  /* that it has counted */
-    uint64_t evicted_alone; /* items, at the last look */
+    unsigned most_members;                    /* that it has counted */
+    uint64_t evicted_alone, evicted_prefixed; /* items, at the last look */
     unsigned freezes;
     bool stopping, stop_begun, leaving;
 

@@ -79,6 +79,7 @@ static void choose_policies(struct chooser *chooser, struct settings *settings)
          {"other_prefix_quorums", "other_prefix_durability", "other_prefix_degrade"}},
     };
     SET(prefixed, 0, 0, 0, 1);
+    SET(keeping, KEEPING_NONE, KEEPING_ALL, KEEPING_ALL, KEEPING_FIRST);
     SET_IN_CHAOS(carts, 0, 0, 0, 0, 1);
     SET_IN_CHAOS(mixed, 0, 0, 0, 0, 1);
     for (unsigned i = 0; i < COUNT_OF(settings->policies); i++) {
@@ -155,6 +156,7 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
     SET(memory_kb, tight ? TIGHT_MEMORY_KB : AMPLE_MEMORY_KB);
     SET(cold_keys, tight || settings->scenario == SCENARIO_odd_options ? 100 : 0);
     SET(disk_limit_kb, 0, 0, tight && !settings->memory_only ? 512 : 0);
+    SET(quota_kb, 0, tight && settings->prefixed && !settings->keeping ? 96 : 0);
     SET(flush_interval_ms, 100, 1000, 1000);
     SET(sync_us, 100, 1000, 5000, 20000);
     SET(latency_us, 50, 200, 1000, 5000);

@@ -81,6 +81,12 @@ enum key_class {
     KEY_CLASS_COUNT,
 };
 
+enum keeping {
+    KEEPING_NONE,
+    KEEPING_ALL,
+    KEEPING_FIRST, /* the founder alone */
+};
+
 struct policies {
     struct policy policy;
     struct policy_rule rules[KEY_CLASS_COUNT - 1];
@@ -92,6 +98,8 @@ struct settings {
     struct policies policies[2]; /* nodes have the first, unless they are `mixed` or get new ones */
     unsigned mixed;
     unsigned prefixed, carts;
+    unsigned keeping;  /* which machines have evict=never for prefixed keys */
+    unsigned quota_kb; /* of those keys, on every machine */
     unsigned memory_only, memory_kb, disk_limit_kb, flush_interval_ms, sync_us;
     unsigned latency_us, window_bytes;
     unsigned link_kb_s;   /* what each link carries; 0 is no limit */
@@ -135,8 +143,9 @@ static inline char key_class_letter(enum key_class class)
 /* Whether all members may come to ask for eviction, and to need it. */
 static inline bool settings_evict(const struct settings *settings)
 {
-    return settings->disk_limit_kb || (settings->memory_only && settings->cold_keys) ||
-           settings->faults[FAULT_limit_disk] || settings->faults[FAULT_diskless_join];
+    return settings->disk_limit_kb || settings->quota_kb ||
+           (settings->memory_only && settings->cold_keys) || settings->faults[FAULT_limit_disk] ||
+           settings->faults[FAULT_diskless_join];
 }
 
 #endif

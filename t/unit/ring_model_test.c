@@ -130,8 +130,8 @@ static struct buffer random_update(uint64_t *random)
     change.weight = 1 + (uint32_t)random_below(random, 3);
     change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, 7);
     change.other = change.kind == CHANGE_REPLACE ? change.subject % 12 + 1 : 0;
-    struct member_info info = {change.weight, change.zone ? "here" : "there", "", "",
-                               change.order % 2};
+    struct member_info info = {change.weight,    change.zone ? "here" : "there",      "", "",
+                               change.order % 2, reader_of("kept", change.weight - 1)};
     if (change.order % 4)
         view_put_change(&update, &change);
     else

@@ -60,6 +60,14 @@ struct node_metrics {
     NODE_METRICS(METRIC_FIELD)
 };
 
+/* The keys whose longest prefix is that of one policy, or that have none. */
+struct node_prefix {
+    uint64_t items, bytes; /* that this node keeps */
+    uint64_t evictions;    /* that it has made, as a primary or alone */
+    uint64_t quota_bytes;  /* this and the next as the members have agreed */
+    bool never_evicted;
+};
+
 /* A partition as this node knows it. */
 struct node_partition {
     uint64_t primary; /* 0 if none answers */

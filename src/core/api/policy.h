@@ -33,7 +33,14 @@ struct policy_rule {
     uint8_t prefix[KEY_MAX_BYTES];
     uint8_t prefix_size;
     struct policy policy;
+    uint32_t max_ttl_s; /* 0 is none */
+    /* These two are for the members to agree on: see shared/retention.h. */
+    bool never_evicted;
+    uint64_t quota_bytes; /* 0 is none */
 };
+
+/* What a rule takes of RING_RETENTION_MAX_BYTES, beside its prefix, if any rule has either. */
+#define POLICY_ANNOUNCED_BYTES 10
 
 /* A request's R or W as a number, for `owners` owners. */
 static inline unsigned quorum_size(unsigned setting, unsigned owners)

@@ -10,6 +10,7 @@
 #include "core/primary/replication.h"
 #include "core/protocol/repair_messages.h"
 #include "core/shared/continuation.h"
+#include "core/shared/retention.h"
 #include "ring/ring.h"
 
 /*
@@ -35,9 +36,10 @@ struct eviction {
     uint64_t snapshot, snapshot_offset; /* rows stamped after this may not have been seen */
     uint64_t below;                     /* as asked; 0 for a purge */
     uint64_t horizon, born_floor;
-    size_t renewed;   /* candidates dealt with */
-    unsigned awaited; /* slots */
-    uint8_t uses;     /* that it takes to stay */
+    uint64_t renewed_stamp; /* the last that was given out when the renewals ended */
+    size_t renewed;         /* candidates dealt with */
+    unsigned awaited;       /* slots */
+    uint8_t uses;           /* that it takes to stay */
     bool scanning;
     bool expired, rescanned;  /* a purge has made tombstones, and gone on to cover them too */
     struct buffer candidates; /* of struct eviction_row */
@@ -233,11 +235,14 @@ static void choose(struct eviction *eviction)
             eviction->horizon = candidate->stamp;
             break;
         }
-        candidate->goes = candidate->dead || candidate->uses < eviction->uses;
-        if (candidate->goes) {
-            primary->node->counters.evicted_items += !candidate->dead;
+        const uint8_t *key = eviction->keys.bytes + candidate->key_offset;
+        candidate->goes =
+            candidate->dead || (candidate->uses < eviction->uses &&
+                                !retention_never_evicts(primary->node, key, candidate->key_size));
+        if (candidate->goes)
             eviction->born_floor = MAX(eviction->born_floor, candidate->born + 1);
-        }
+        if (candidate->goes && !candidate->dead)
+            retention_count_eviction(primary->node, key, candidate->key_size);
     }
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&primary->partition->replica.accepted) & ~primary->up_to_date)
@@ -280,7 +285,15 @@ static bool raise_horizon(struct eviction *eviction, struct state_record *state)
     if (primary->rewrites || primary->node->self.room > ROOM_EVICTING || !renew(eviction) ||
         primary->rewrites)
         return false;
-    /* The renewals come before the horizon in the stream, so no replica has the one alone. */
+    /*
+     * A follower that attaches now, or is being spared rows, gets the horizon without the rows that
+     * replace those below it. If it were elected, items that are never evicted would be lost.
+     */
+    if (!eviction->renewed_stamp)
+        eviction->renewed_stamp = primary->last_stamp;
+    if (primary->node->retention->any_never &&
+        primary->partition->replica.committed < eviction->renewed_stamp)
+        return false;
     *state = primary->partition->replica.accepted;
     state->horizon = MAX(state->horizon, eviction->horizon);
     state->born_floor = MAX(state->born_floor, eviction->born_floor);

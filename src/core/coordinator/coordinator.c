@@ -5,6 +5,7 @@
 #include "core/coordinator/pipelining.h"
 #include "core/coordinator/read.h"
 #include "core/coordinator/requests.h"
+#include "core/coordinator/ttl_cap.h"
 #include "core/primary/operation.h"
 #include "core/primary/primary.h"
 #include "core/protocol/stream_messages.h"
@@ -143,7 +144,10 @@ void coordinator_submit(struct node *node, struct request *request, request_done
     progress->partition = command->key_size
                               ? hash_partition(request->hash, node->identity.partitions)
                               : command->flags;
-    progress->policy = context_policy(node, command->key, command->key_size);
+    const struct policy_rule *rule = context_rule(node, command->key, command->key_size);
+    progress->policy = rule ? rule->policy : node->config->policy;
+    if (rule && rule->max_ttl_s)
+        ttl_cap_apply(node, command, rule->max_ttl_s);
     command->siblings = progress->policy.siblings;
     progress->class = request_class(command);
 

@@ -43,7 +43,7 @@ bool read_alone(const struct node *node, const struct command *command, uint64_t
     struct store_key key = context_key(node, command->key, command->key_size, hash);
     const struct partition *partition = &node->partitions[key.partition];
     struct policy policy =
-        node->config->rule_count ? context_policy(node, key.bytes, key.size) : node->config->policy;
+        node->reads_differ ? context_policy(node, key.bytes, key.size) : node->config->policy;
     bool entitled =
         primary_sole_voter(partition) ||
         (policy_reads_by_lease(policy) && partition->replica.lease_until_us > now.steady_us);

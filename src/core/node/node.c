@@ -9,6 +9,7 @@
 #include "core/background/eviction_ask.h"
 #include "core/background/expiry.h"
 #include "core/background/handoff.h"
+#include "core/background/quota_eviction.h"
 #include "core/background/refill.h"
 #include "core/background/tombstones.h"
 #include "core/coordinator/coordinator.h"
@@ -29,6 +30,7 @@
 #include "core/primary/lifecycle.h"
 #include "core/primary/operation.h"
 #include "core/primary/primary.h"
+#include "core/primary/quota.h"
 #include "core/primary/replication.h"
 #include "core/protocol/state_record.h"
 #include "core/replica/dedup.h"
@@ -46,6 +48,7 @@
 #include "core/shared/contacts.h"
 #include "core/shared/continuation.h"
 #include "core/shared/pause.h"
+#include "core/shared/retention.h"
 #include "core/shared/timekeeping.h"
 #include "ring/ring_time.h"
 
@@ -110,6 +113,9 @@ static void on_joined(void *context)
 
     if (!node->config->ring.router)
         node->store = node->host.open_store(node->host.context, &node->identity);
+    if (node->store && node->prefixes)
+        store_count_prefixes(node->store, node->prefixes, node->config->rule_count);
+    retention_review(node);
     bool restarted = node->store && store_get_state(node->store, node->identity.partitions).left;
     if (node->store)
         load_replicas(node);
@@ -139,6 +145,7 @@ static void close_joined_parts(struct node *node)
 static void on_changed(void *context)
 {
     struct node *node = context;
+    retention_review(node);
     partitions_review_all(node);
     coordinator_reconsider(node);
     primaries_reconsider(node);
@@ -183,6 +190,7 @@ static bool on_receive(void *context, struct peer *peer, struct message *message
 
 static void open_parts(struct node *node)
 {
+    retention_open(node);
     contacts_open(node);
     flow_open(node);
     status_open(node);
@@ -193,6 +201,7 @@ static void open_parts(struct node *node)
     operations_open(node);
     grants_open(node);
     leases_open(node);
+    quotas_open(node);
     requests_open(node);
     pipelining_open(node, coordinator_dispatch);
     flush_all_open(node);
@@ -200,6 +209,7 @@ static void open_parts(struct node *node)
     locate_open(node);
     anti_entropy_open(node);
     expiry_open(node);
+    quota_eviction_open(node);
 }
 
 static void close_parts(struct node *node)
@@ -208,12 +218,14 @@ static void close_parts(struct node *node)
     if (node->partitions)
         close_joined_parts(node);
     continuations_close(node);
+    quota_eviction_close(node);
     expiry_close(node);
     anti_entropy_close(node);
     locate_close(node);
     submit_close(node);
     flush_all_close(node);
     pipelining_close(node);
+    quotas_close(node);
     leases_close(node);
     grants_close(node);
     operations_close(node);
@@ -224,6 +236,7 @@ static void close_parts(struct node *node)
     node_record_close(node);
     flow_close(node);
     contacts_close(node);
+    retention_close(node);
 }
 
 struct node *node_open(const struct node_config *config, const struct node_host *host,
@@ -241,7 +254,11 @@ struct node *node_open(const struct node_config *config, const struct node_host 
 
     struct ring_user user = {node,       on_joined,  on_connected, on_disconnected,
                              on_changed, on_receive, on_needs};
-    node->ring = ring_open(&config->ring, &node->host.ring, &user, now);
+    node->ring_config = config->ring;
+    node->ring_config.retention =
+        reader_of(node->retention->announced.bytes, node->retention->announced.size);
+    CHECK(node->ring_config.retention.left <= RING_RETENTION_MAX_BYTES);
+    node->ring = ring_open(&node->ring_config, &node->host.ring, &user, now);
     if (node->ring)
         return node;
     node_close(node);
@@ -355,6 +372,17 @@ bool node_stopped(const struct node *node)
 void node_metrics(const struct node *node, struct node_metrics *metrics)
 {
     observe_metrics(node, metrics);
+}
+
+size_t node_rule_of(const struct node *node, const uint8_t *key, size_t size)
+{
+    size_t index = prefix_table_find(node->prefixes, key, size);
+    return index == NO_PREFIX ? node->config->rule_count : index;
+}
+
+void node_prefix(const struct node *node, size_t rule, struct node_prefix *prefix)
+{
+    *prefix = node->store ? observe_prefix(node, rule) : (struct node_prefix){0};
 }
 
 const struct admission *node_admission(const struct node *node)

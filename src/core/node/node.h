@@ -67,6 +67,10 @@ bool node_stopped(const struct node *node);
 /* ---- For operators ---- */
 
 void node_metrics(const struct node *node, struct node_metrics *metrics);
+/* The index of the key's rule in the config; `rule_count` if it has none. */
+size_t node_rule_of(const struct node *node, const uint8_t *key, size_t size);
+/* For such an index. After a start, items count as the store is read through. */
+void node_prefix(const struct node *node, size_t rule, struct node_prefix *prefix);
 const struct admission *node_admission(const struct node *node);
 
 void node_partition(const struct node *node, uint32_t index, struct node_partition *view);

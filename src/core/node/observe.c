@@ -4,6 +4,7 @@
 #include "core/primary/primary.h"
 #include "core/replica/hints.h"
 #include "core/replica/route.h"
+#include "core/shared/retention.h"
 #include "ring/ring.h"
 
 /* Whether the known owners and primary are those that the ring wants, as far as they can be. */
@@ -132,4 +133,31 @@ bool observe_needs(const struct node *node, const struct partition *partition, u
     bool votes = counted & 1u << state_slot(state, node->identity.self);
     return (votes && !replica_filled(partition)) || !set_survives(voters.first, up, removed) ||
            !set_survives(voters.second, up, removed);
+}
+
+static struct node_prefix observe_rule(const struct node *node, size_t rule)
+{
+    const struct store_prefix *stored = store_prefix(node->store, rule);
+    const struct retention_rule *agreed = &node->retention->rules[rule];
+    return (struct node_prefix){stored->usage.items, stored->usage.bytes,
+                                stored->evictions + agreed->evictions, agreed->quota_bytes,
+                                agreed->never_evicted};
+}
+
+struct node_prefix observe_prefix(const struct node *node, size_t rule)
+{
+    if (rule < node->config->rule_count)
+        return observe_rule(node, rule);
+    struct store_metrics stored;
+    store_metrics(node->store, &stored);
+    struct node_prefix rest = {.items = stored.curr_items,
+                               .bytes = stored.bytes,
+                               .evictions = stored.evictions + node->counters.evicted_items};
+    for (size_t i = 0; i < node->config->rule_count; i++) {
+        struct node_prefix named = observe_rule(node, i);
+        rest.items -= named.items;
+        rest.bytes -= named.bytes;
+        rest.evictions -= named.evictions;
+    }
+    return rest;
 }

@@ -4,6 +4,7 @@
 #include "core/background/eviction_ask.h"
 #include "core/background/expiry.h"
 #include "core/background/handoff.h"
+#include "core/background/quota_eviction.h"
 #include "core/background/refill.h"
 #include "core/coordinator/coordinator.h"
 #include "core/coordinator/flush_all.h"
@@ -21,6 +22,7 @@
 #include "core/primary/lease.h"
 #include "core/primary/migration.h"
 #include "core/primary/primary.h"
+#include "core/primary/quota.h"
 #include "core/primary/replication.h"
 #include "core/protocol/message.h"
 #include "core/replica/acks.h"
@@ -124,6 +126,7 @@ static void tick_store(struct node *node)
     pause_tick(node);
     lease_tick(node);
     eviction_ask_tick(node);
+    quotas_tick(node);
     hints_tick(node);
     hint_watch_tick(node);
     migration_tick(node);
@@ -203,6 +206,7 @@ static void work(struct node *node)
         anti_entropy_run(node);
         refill_run(node);
         eviction_ask_run(node);
+        quota_eviction_run(node);
         expiry_run(node);
         struct contact *contact;
         LIST_FOREACH (contact, &node->contacts, link)

@@ -4,6 +4,7 @@
 #include "core/primary/flush.h"
 #include "core/primary/grants.h"
 #include "core/primary/migration.h"
+#include "core/primary/quota.h"
 #include "core/primary/replication.h"
 #include "core/primary/stream_flow.h"
 #include "core/replica/hint_watch.h"
@@ -56,6 +57,21 @@ static enum execute_step answer_unwritten(struct primary *primary, const struct 
     return STEP_DONE;
 }
 
+/* As admit. A hint has been acknowledged, so it is too late to refuse it. */
+static bool within_quota(struct primary *primary, const struct proposal *proposal,
+                         const struct row *row, enum execute_step *step)
+{
+    const struct command *command = &proposal->command;
+    if (command->verb == VERB_OFFER && command->options & OPTION_HINT)
+        return true;
+    enum quota_verdict verdict = quota_check(primary, &proposal->key, row);
+    if (verdict == QUOTA_FULL)
+        *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
+    else if (verdict != QUOTA_FITS)
+        *step = verdict == QUOTA_WAITS ? STEP_LATER : STEP_LOAD;
+    return verdict == QUOTA_FITS;
+}
+
 /* Whether the row may be written now. If not, `step` says what has become of the proposal. */
 static bool admit(struct primary *primary, const struct proposal *proposal, const struct row *row,
                   const struct delta *delta, enum execute_step *step)
@@ -76,6 +92,9 @@ static bool admit(struct primary *primary, const struct proposal *proposal, cons
         if (mask_count(primary_up(primary) & owners) < needed)
             room = ROOM_BACKLOGGED;
     }
+    if (room == ROOM_AMPLE && quota_may_bind(primary->node) &&
+        !within_quota(primary, proposal, row, step))
+        return false;
     if (room == ROOM_BACKLOGGED)
         *step = STEP_LATER;
     else if (room == ROOM_FULL && !(row->marks & ROW_TOMBSTONE))

@@ -12,6 +12,7 @@
 #include "core/replica/replica.h"
 #include "core/shared/contacts.h"
 #include "core/shared/flow.h"
+#include "core/shared/retention.h"
 
 /* Copies the answer's value, so it comes before any put that could move that. */
 static struct replication_entry *push(struct primary *primary, struct primary_reply reply)
@@ -180,8 +181,11 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
     struct replication_entry *entry = push(primary, reply);
     entry->write_quorum = policy.write_quorum;
     entry->durability = policy.durability;
-    bool leased = policy.write_quorum == QUORUM_ALL || !primary->node->config->rule_count ||
-                  policy_reads_by_lease(context_policy(primary->node, key->bytes, key->size));
+    const struct node *node = primary->node;
+    bool leased =
+        policy.write_quorum == QUORUM_ALL || !node->config->rule_count ||
+        policy_reads_by_lease(node->reads_differ ? context_policy(node, key->bytes, key->size)
+                                                 : node->config->policy);
     entry->awaits_holders = leased ? HOLDERS_ALL : HOLDERS_UNLIKE;
     entry->early = may_be_early && row->stamp - primary->partition->replica.committed < EARLY_MAX &&
                    policy.write_quorum != QUORUM_MAJORITY &&
@@ -201,7 +205,12 @@ void replicate_rewrite(struct primary *primary, const struct store_key *key, con
         fresh.cas = fresh.stamp;
     struct replication_entry *entry = push(primary, reply);
     entry->awaits_holders = HOLDERS_ALL;
-    entry->durability = context_policy(primary->node, key->bytes, key->size).durability;
+    /* A horizon is about to take its old version from every disk. */
+    bool only_version =
+        primary->eviction && retention_never_evicts(primary->node, key->bytes, key->size);
+    entry->durability = only_version
+                            ? DURABILITY_QUORUM
+                            : context_policy(primary->node, key->bytes, key->size).durability;
     write_row(primary, key, &fresh, NULL, entry, &(struct request_id){0});
 }
 

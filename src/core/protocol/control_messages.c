@@ -10,6 +10,7 @@ enum {
     STATUS_FLAG_SHOWS_ORPHANS = 1 << 3,
     STATUS_FLAG_LARGE_BACKLOGGED = 1 << 4,
     STATUS_FLAG_SINGLE_HINTS = 1 << 5,
+    STATUS_FLAG_CROWDED = 1 << 6,
 };
 
 void message_send_status(struct peer *to, const struct message_status *status)
@@ -22,6 +23,7 @@ void message_send_status(struct peer *to, const struct message_status *status)
                                 (status->memory_only ? STATUS_FLAG_MEMORY_ONLY : 0) |
                                 (status->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0) |
                                 (status->large_backlogged ? STATUS_FLAG_LARGE_BACKLOGGED : 0) |
+                                (status->crowded ? STATUS_FLAG_CROWDED : 0) |
                                 (status->single_hints ? STATUS_FLAG_SINGLE_HINTS : 0));
     buffer_put_u64(&to->out, status->leased_keys);
     buffer_put_u32(&to->out, status->window_bytes);
@@ -38,6 +40,7 @@ bool message_decode_status(struct reader *in, struct message_status *status)
     status->memory_only = flags & STATUS_FLAG_MEMORY_ONLY;
     status->shows_orphans = flags & STATUS_FLAG_SHOWS_ORPHANS;
     status->large_backlogged = flags & STATUS_FLAG_LARGE_BACKLOGGED;
+    status->crowded = flags & STATUS_FLAG_CROWDED;
     status->single_hints = flags & STATUS_FLAG_SINGLE_HINTS;
     status->leased_keys = reader_u64(in);
     status->window_bytes = reader_u32(in);

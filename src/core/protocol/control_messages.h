@@ -12,7 +12,7 @@ struct message_status {
     uint64_t incarnation, leased_keys;
     uint32_t window_bytes;
     uint8_t room;
-    bool large_backlogged, stopping, stalled, memory_only, shows_orphans, single_hints;
+    bool large_backlogged, crowded, stopping, stalled, memory_only, shows_orphans, single_hints;
 };
 
 #define RUN_MAX (UINT64_MAX >> 1)

@@ -9,6 +9,8 @@ static void note_policy(struct node *node, const struct policy_rule *rule)
 {
     bool leased = policy_reads_by_lease(rule->policy);
     node->wants_leases |= leased;
+    node->reads_differ |=
+        rule->policy.siblings || leased != policy_reads_by_lease(node->config->policy);
     node->single_hints |= rule->policy.write_quorum == 1;
     node->self.leased_keys =
         key_hash(node->self.leased_keys + leased, rule->prefix, rule->prefix_size);
@@ -34,6 +36,7 @@ void status_send(const struct node *node, struct contact *to)
                                                  .window_bytes = node->flow->window_bytes,
                                                  .room = self->room,
                                                  .large_backlogged = self->large_backlogged,
+                                                 .crowded = self->crowded,
                                                  .stopping = self->stopping,
                                                  .stalled = self->stalled,
                                                  .memory_only = self->memory_only,
@@ -58,8 +61,11 @@ void status_update(struct node *node, bool force)
 {
     enum room room = room_now(node);
     bool large_backlogged = node->store && !store_takes_large(node->store);
-    if (room == node->self.room && large_backlogged == node->self.large_backlogged && !force)
+    bool crowded = node->store && store_crowded(node->store);
+    if (room == node->self.room && large_backlogged == node->self.large_backlogged &&
+        crowded == node->self.crowded && !force)
         return;
+    node->self.crowded = crowded;
     node->self.large_backlogged = large_backlogged;
     if (room < node->self.room || (room == ROOM_FULL && room != node->self.room) || force)
         partitions_review_all(node);
@@ -97,6 +103,7 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
     from->leased_keys = status.leased_keys;
     from->room = status.room;
     from->large_backlogged = status.large_backlogged;
+    from->crowded = status.crowded;
     from->stopping = status.stopping;
     from->stalled = status.stalled;
     from->memory_only = status.memory_only;

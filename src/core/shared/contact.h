@@ -74,6 +74,7 @@ struct contact {
     /* What it last said of itself. Written by replica/status.c. */
     uint64_t incarnation; /* differs on each start */
     uint8_t room;
+    bool crowded;          /* its store wants no more items that are never evicted */
     bool large_backlogged; /* its store takes no large value for now */
     bool stopping;
     bool stalled;         /* see replica/disk_watch.h */

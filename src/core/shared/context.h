@@ -21,6 +21,7 @@
 struct node {
     /* Written by node/ alone. */
     const struct node_config *config;
+    struct ring_config ring_config;
     struct node_host host;
     struct ring *ring;
     struct store *store; /* NULL on a router */
@@ -50,6 +51,7 @@ struct node {
 
     /* Written by replica/status.c and replica/route.c. */
     bool wants_leases;
+    bool reads_differ;  /* some rule has siblings, or differs from the default about leases */
     bool shows_orphans; /* some node's reads may show a write that did not commit */
     bool single_hints;  /* some node acknowledges a hint that only one member has */
     uint64_t route_changes;
@@ -64,6 +66,9 @@ struct node {
         } carried[CARRIED_PERIODS];
     } migration;
 
+    /* Written by retention.c. */
+    struct prefix_table *prefixes; /* of the rules */
+
     /* For any part to use. */
     uint64_t random;
     uint64_t serial; /* names this node's questions, other than requests */
@@ -74,6 +79,7 @@ struct node {
 
     /* The parts. These exist from node_open on. */
     struct node_record *record;
+    struct retention *retention;
     struct node_flow *flow;
     struct dedup *dedup;
     struct disk_watch *disk_watch;
@@ -81,6 +87,7 @@ struct node {
     struct operations *operations;
     struct grants *grants;
     struct leases *leases;
+    struct quotas *quotas;
     struct requests *requests;
     struct pipelining *pipelining;
     struct flush_rounds *flushes;
@@ -88,6 +95,7 @@ struct node {
     struct locates *locates;
     struct comparisons *comparisons;
     struct expiry_sweeps *sweeps;
+    struct quota_rounds *quota_rounds;
     struct node_life *life;
 
     /* These are NULL until the node has joined a ring. */
@@ -162,6 +170,18 @@ static inline enum command_class request_class(const struct command *command)
     return command->verb < VERB_OFFER ? command_class(command) : CLASS_CONDITIONAL;
 }
 
-struct policy context_policy(const struct node *node, const uint8_t *key, size_t size);
+/* NULL if the key has none. */
+static inline const struct policy_rule *context_rule(const struct node *node, const uint8_t *key,
+                                                     size_t size)
+{
+    size_t index = prefix_table_find(node->prefixes, key, size);
+    return index == NO_PREFIX ? NULL : &node->config->rules[index];
+}
+
+static inline struct policy context_policy(const struct node *node, const uint8_t *key, size_t size)
+{
+    const struct policy_rule *rule = context_rule(node, key, size);
+    return rule ? rule->policy : node->config->policy;
+}
 
 #endif

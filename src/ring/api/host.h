@@ -18,7 +18,8 @@ struct ring_config {
     unsigned replicas, partitions; /* used when founding */
     unsigned weight_milli;
     bool router;
-    bool evicts;          /* this node asks for eviction; see ring_all_evict */
+    bool evicts;             /* this node asks for eviction; see ring_all_evict */
+    struct reader retention; /* the layer above's own; see ring_next_retention */
     const char *settings; /* what should be alike on all nodes, for `ringctl status` to compare */
     uint64_t random_seed; /* differs on every start */
     struct reader saved;  /* the last record given to `save`; empty on a new node */

@@ -4,6 +4,7 @@
 
 #define REPLICAS_MAX 7
 #define RING_MEMBERS_MAX 4096
+#define RING_RETENTION_MAX_BYTES UINT16_MAX
 #define RING_NAME_MAX_BYTES 300 /* of an address or a zone */
 
 #endif

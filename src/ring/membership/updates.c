@@ -30,11 +30,17 @@ void updates_propose_info(struct update_queue *queue)
     const struct ring_local *local = queue->local;
     const struct ring_config *config = local->config;
     const struct member *self = local_self(local);
-    struct member_info info = {self ? self->info.version + 1 : 1, text_or_empty(config->advertise),
-                               text_or_empty(config->client_address), text_or_empty(config->zone),
-                               config->evicts};
+    struct member_info info = {self ? self->info.version + 1 : 1,
+                               text_or_empty(config->advertise),
+                               text_or_empty(config->client_address),
+                               text_or_empty(config->zone),
+                               config->evicts,
+                               config->retention};
     if (self && !strcmp(info.address, self->info.address) && !strcmp(info.zone, self->info.zone) &&
-        !strcmp(info.client_address, self->info.client_address) && info.evicts == self->info.evicts)
+        !strcmp(info.client_address, self->info.client_address) &&
+        info.evicts == self->info.evicts && info.retention.left == self->info.retention.left &&
+        (!info.retention.left ||
+         !memcmp(info.retention.next, self->info.retention.next, info.retention.left)))
         return;
     view_put_info(&queue->unsaved, local->identity.self, &info);
     queue->own_change = true;

@@ -3,7 +3,7 @@
 #include "ring/wire/fields.h"
 
 #define RECORD_MAGIC 0x47524352 /* "RCRG" */
-#define RECORD_VERSION 2        /* in 1, a member's info does not say whether it evicts */
+#define RECORD_VERSION 2        /* in 1, a member's info says nothing of eviction */
 #define CHECKSUM_BYTES 8
 
 void record_encode(struct buffer *out, const struct ring_identity *identity,

@@ -7,7 +7,9 @@
 
 /* Changes start with their change_kind. */
 #define UPDATE_INFO 0
-#define UPDATE_EVICTING_INFO 128
+/* Added to that. */
+#define INFO_EVICTS 128
+#define INFO_HAS_RETENTION 64
 
 /* ---- Members ---- */
 
@@ -45,6 +47,7 @@ static void free_info(struct member_info *info)
         free((char *)info->address);
         free((char *)info->client_address);
         free((char *)info->zone);
+        free((uint8_t *)info->retention.next);
     }
 }
 
@@ -55,7 +58,7 @@ static struct member *find_or_add(struct ring_view *view, uint64_t id)
         size_t at = member_position(view, id);
         view->members = open_gap(view->members, &view->member_count, at, sizeof member);
         member = view->members[at] = must_malloc(sizeof *member);
-        *member = (struct member){.id = id, .info = {0, "", "", "", false}};
+        *member = (struct member){.id = id, .info = {0, "", "", "", false, {0}}};
     }
     return member;
 }
@@ -85,6 +88,7 @@ struct view_update {
     struct view_change change; /* of a member's info, only `kind` and `subject` */
     uint32_t version;
     bool evicts;
+    struct reader retention;
     char address[RING_NAME_MAX_BYTES + 1];
     char client_address[RING_NAME_MAX_BYTES + 1];
     char zone[RING_NAME_MAX_BYTES + 1];
@@ -102,12 +106,17 @@ void view_put_change(struct buffer *updates, const struct view_change *change)
 
 void view_put_info(struct buffer *updates, uint64_t id, const struct member_info *info)
 {
-    buffer_put_u8(updates, info->evicts ? UPDATE_EVICTING_INFO : UPDATE_INFO);
+    buffer_put_u8(updates, UPDATE_INFO | (info->evicts ? INFO_EVICTS : 0) |
+                               (info->retention.left ? INFO_HAS_RETENTION : 0));
     buffer_put_u64(updates, id);
     buffer_put_u32(updates, info->version);
     wire_put_text(updates, info->address, RING_NAME_MAX_BYTES);
     wire_put_text(updates, info->client_address, RING_NAME_MAX_BYTES);
     wire_put_text(updates, info->zone, RING_NAME_MAX_BYTES);
+    if (info->retention.left) {
+        buffer_put_u16(updates, (uint16_t)info->retention.left);
+        buffer_put(updates, info->retention.next, info->retention.left);
+    }
 }
 
 void view_put_buckets(struct buffer *updates, const struct ring_view *view, uint64_t buckets)
@@ -122,13 +131,16 @@ void view_put_buckets(struct buffer *updates, const struct ring_view *view, uint
     }
 }
 
-static bool read_info(struct reader *in, struct view_update *update)
+static bool read_info(struct reader *in, uint8_t kind, struct view_update *update)
 {
     update->version = reader_u32(in);
     wire_get_text(in, update->address, RING_NAME_MAX_BYTES);
     wire_get_text(in, update->client_address, RING_NAME_MAX_BYTES);
     wire_get_text(in, update->zone, RING_NAME_MAX_BYTES);
-    return update->version != 0;
+    size_t size = kind & INFO_HAS_RETENTION ? reader_u16(in) : 0;
+    update->retention = reader_of(reader_bytes(in, size), size);
+    update->evicts = kind & INFO_EVICTS;
+    return update->version != 0 && !size == !(kind & INFO_HAS_RETENTION);
 }
 
 static bool read_change(struct reader *in, struct view_change *change)
@@ -146,10 +158,9 @@ static bool read_update(struct reader *in, struct view_update *update)
 {
     update->bytes = in->next;
     uint8_t kind = reader_u8(in);
-    update->evicts = kind == UPDATE_EVICTING_INFO;
-    update->change.kind = update->evicts ? UPDATE_INFO : kind;
+    update->change.kind = kind & ~(INFO_EVICTS | INFO_HAS_RETENTION) ? kind : UPDATE_INFO;
     update->change.subject = reader_u64(in);
-    bool sound = update->change.kind == UPDATE_INFO ? read_info(in, update)
+    bool sound = update->change.kind == UPDATE_INFO ? read_info(in, kind, update)
                                                     : read_change(in, &update->change);
     update->size = (size_t)(in->next - update->bytes);
     return sound && !in->failed && update->change.subject;
@@ -231,9 +242,14 @@ static void take_info(struct ring_view *view, const struct view_update *update)
     toggle_in_digest(view, member->id, member->info_hash);
     view->version += update->version - member->info.version;
     free_info(&member->info);
-    member->info = (struct member_info){update->version, must_strdup(update->address),
+    struct buffer retention = {0};
+    buffer_put(&retention, update->retention.next, update->retention.left);
+    member->info = (struct member_info){update->version,
+                                        must_strdup(update->address),
                                         must_strdup(update->client_address),
-                                        must_strdup(update->zone), update->evicts};
+                                        must_strdup(update->zone),
+                                        update->evicts,
+                                        reader_of(retention.bytes, retention.size)};
     member->info_hash = update_hash(update);
 }
 

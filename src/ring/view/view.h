@@ -36,6 +36,7 @@ struct member_info {
     uint32_t version; /* 0 if there is none yet */
     const char *address, *client_address, *zone;
     bool evicts;
+    struct reader retention;
 };
 
 struct member {

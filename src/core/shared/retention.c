@@ -1,0 +1,173 @@
+/* Announced:  {prefix_size:1 prefix never:1 quota_bytes:8}, or nothing if no rule has either. */
+#include "core/shared/retention.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "ring/ring.h"
+
+struct announced_rule {
+    struct reader prefix;
+    uint64_t quota_bytes;
+    bool never_evicted;
+};
+
+struct retention_member {
+    struct buffer announced;
+    struct buffer rules; /* of struct announced_rule, which point into that */
+    struct prefix_table *table;
+};
+
+static struct reader prefix_of(const struct policy_rule *rule)
+{
+    return reader_of(rule->prefix, rule->prefix_size);
+}
+
+void retention_open(struct node *node)
+{
+    size_t count = node->config->rule_count;
+    struct retention *retention = node->retention =
+        must_calloc(1, sizeof *retention + count * sizeof retention->rules[0]);
+    struct buffer prefixes = {0};
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct policy_rule *rule = &node->config->rules[i];
+        struct reader prefix = prefix_of(rule);
+        buffer_put(&prefixes, &prefix, sizeof prefix);
+        buffer_put_u8(&retention->announced, rule->prefix_size);
+        buffer_put(&retention->announced, rule->prefix, rule->prefix_size);
+        buffer_put_u8(&retention->announced, rule->never_evicted);
+        buffer_put_u64(&retention->announced, rule->quota_bytes);
+        any |= rule->never_evicted || rule->quota_bytes;
+    }
+    if (!any)
+        buffer_free(&retention->announced);
+    node->prefixes = prefix_table_new(BUFFER_ITEMS(&prefixes, struct reader), count);
+    buffer_free(&prefixes);
+}
+
+static struct retention_member *member_at(const struct retention *retention, size_t index)
+{
+    return index < BUFFER_COUNT(&retention->members, struct retention_member)
+               ? &BUFFER_ITEMS(&retention->members, struct retention_member)[index]
+               : NULL;
+}
+
+static void forget_members(struct retention *retention)
+{
+    struct retention_member *member;
+    for (size_t i = 0; (member = member_at(retention, i)); i++) {
+        buffer_free(&member->announced);
+        buffer_free(&member->rules);
+        prefix_table_free(member->table);
+    }
+    buffer_free(&retention->members);
+    retention->any_never = retention->any_quota = false;
+}
+
+void retention_close(struct node *node)
+{
+    forget_members(node->retention);
+    buffer_free(&node->retention->announced);
+    free(node->retention);
+    prefix_table_free(node->prefixes);
+}
+
+static bool same_bytes(struct reader one, struct reader other)
+{
+    return one.left == other.left && (!one.left || !memcmp(one.next, other.next, one.left));
+}
+
+/* NULL unless the member has a rule for just that prefix. */
+static const struct announced_rule *rule_named(const struct retention_member *member,
+                                               struct reader prefix)
+{
+    const struct announced_rule *rules = BUFFER_ITEMS(&member->rules, struct announced_rule);
+    for (size_t i = 0; i < BUFFER_COUNT(&member->rules, struct announced_rule); i++)
+        if (same_bytes(rules[i].prefix, prefix))
+            return &rules[i];
+    return NULL;
+}
+
+/* Takes the rules up to the first that is malformed. */
+static void add_member(struct retention *retention, struct reader announced)
+{
+    const struct retention_member *other;
+    for (size_t i = 0; (other = member_at(retention, i)); i++)
+        if (same_bytes(announced, reader_of(other->announced.bytes, other->announced.size)))
+            return;
+    struct retention_member member = {0};
+    struct buffer prefixes = {0};
+    buffer_put(&member.announced, announced.next, announced.left);
+    for (struct reader in = reader_of(member.announced.bytes, announced.left); in.left;) {
+        struct announced_rule rule;
+        size_t size = reader_u8(&in);
+        rule.prefix = reader_of(reader_bytes(&in, size), size);
+        rule.never_evicted = reader_u8(&in);
+        rule.quota_bytes = reader_u64(&in);
+        if (in.failed || !size || rule_named(&member, rule.prefix))
+            break;
+        retention->any_never |= rule.never_evicted;
+        buffer_put(&member.rules, &rule, sizeof rule);
+        buffer_put(&prefixes, &rule.prefix, sizeof rule.prefix);
+    }
+    member.table = prefix_table_new(BUFFER_ITEMS(&prefixes, struct reader),
+                                    BUFFER_COUNT(&prefixes, struct reader));
+    buffer_free(&prefixes);
+    buffer_put(&retention->members, &member, sizeof member);
+}
+
+static uint64_t agreed_quota(const struct retention *retention, struct reader prefix)
+{
+    uint64_t largest = 0;
+    const struct retention_member *member;
+    for (size_t i = 0; (member = member_at(retention, i)); i++) {
+        const struct announced_rule *rule = rule_named(member, prefix);
+        if (!rule || !rule->quota_bytes)
+            return 0;
+        largest = rule->quota_bytes > largest ? rule->quota_bytes : largest;
+    }
+    return largest;
+}
+
+void retention_review(struct node *node)
+{
+    struct retention *retention = node->retention;
+    if (!node->store || retention->ring_version == ring_version(node->ring))
+        return;
+    retention->ring_version = ring_version(node->ring);
+    forget_members(retention);
+    add_member(retention, reader_of(retention->announced.bytes, retention->announced.size));
+    struct reader announced;
+    for (size_t cursor = 0; ring_next_retention(node->ring, &cursor, &announced);)
+        add_member(retention, announced);
+    for (size_t i = 0; i < node->config->rule_count; i++) {
+        struct reader prefix = prefix_of(&node->config->rules[i]);
+        struct retention_rule *rule = &retention->rules[i];
+        rule->never_evicted = retention_never_evicts(node, prefix.next, prefix.left);
+        rule->quota_bytes = agreed_quota(retention, prefix);
+        retention->any_quota |= rule->quota_bytes != 0;
+        store_never_evict(node->store, i, rule->never_evicted);
+    }
+}
+
+bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t size)
+{
+    const struct retention_member *member;
+    for (size_t i = 0; node->retention->any_never && (member = member_at(node->retention, i));
+         i++) {
+        size_t index = prefix_table_find(member->table, key, size);
+        if (index != NO_PREFIX &&
+            BUFFER_ITEMS(&member->rules, struct announced_rule)[index].never_evicted)
+            return true;
+    }
+    return false;
+}
+
+void retention_count_eviction(struct node *node, const uint8_t *key, size_t size)
+{
+    size_t index = prefix_table_find(node->prefixes, key, size);
+    node->counters.evicted_items++;
+    if (index != NO_PREFIX)
+        node->retention->rules[index].evictions++;
+}

@@ -1,0 +1,34 @@
+/*
+ * Which items may be evicted, by the policies of all the members together. Each member announces
+ * its `evict` and `quota` keys in its info, so they hold while it is away. Where members differ,
+ * the setting that loses less wins: a key is never evicted if any member says so, and a prefix has
+ * a quota only if every member gives it one, and then the largest.
+ *
+ * It writes `retention`, and tells the store what never to evict.
+ */
+#ifndef CORE_SHARED_RETENTION_H
+#define CORE_SHARED_RETENTION_H
+
+#include "core/shared/context.h"
+
+struct retention {
+    struct buffer announced; /* by this node */
+    uint64_t ring_version;   /* of what follows */
+    bool any_never, any_quota;
+    struct buffer members; /* of struct retention_member, one for each different announcement */
+    struct retention_rule {
+        uint64_t quota_bytes; /* 0 is none */
+        uint64_t evictions;   /* by this node as a primary */
+        bool never_evicted;
+    } rules[]; /* for each of this node's */
+};
+
+/* Also makes the node's `prefixes`. */
+void retention_open(struct node *node);
+void retention_close(struct node *node);
+/* When the store has opened, and whenever the members may have changed. */
+void retention_review(struct node *node);
+bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t size);
+void retention_count_eviction(struct node *node, const uint8_t *key, size_t size);
+
+#endif

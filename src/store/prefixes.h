@@ -1,0 +1,41 @@
+/*
+ * Items and bytes by key prefix. Owns `prefixes`, and each partition's `usage` and `counted_until`.
+ *
+ * These are not stored, as the prefixes may differ at the next start. A partition's first crawl
+ * counts its rows, and changes count from when that has passed their position.
+ */
+#ifndef STORE_PREFIXES_H
+#define STORE_PREFIXES_H
+
+#include "store/state.h"
+
+/* Both at once, on an item, say that it is blind and that the row which it hides is counted. */
+#define ITEM_HIDES_COUNTED (ITEM_BLIND | ITEM_NEW)
+
+void prefixes_close(struct store *store);
+/* Counts an item with that row's key, and of so many bytes, as ADDED or REMOVED. */
+void prefixes_add(struct store *store, struct store_partition *partition, const struct row *row,
+                  uint64_t bytes, uint64_t sign);
+/* For a partition that has no rows now. */
+void prefixes_clear(struct store *store, struct store_partition *partition);
+void prefixes_note_eviction(struct store *store, const struct row *row);
+bool prefixes_never_evicted(const struct store *store, const struct row *row);
+
+static inline bool prefixes_counted(const struct store_partition *partition, uint64_t hash)
+{
+    return partition->usage && hash_position(hash) < partition->counted_until;
+}
+
+static inline bool prefixes_uncounted(const struct store_partition *partition)
+{
+    return partition->usage && partition->counted_until < POSITIONS;
+}
+
+static inline void prefixes_count(struct store *store, struct store_partition *partition,
+                                  const struct row *row, uint64_t sign)
+{
+    if (!(row->marks & ROW_TOMBSTONE))
+        prefixes_add(store, partition, row, row_item_bytes(row), sign);
+}
+
+#endif

@@ -1,4 +1,4 @@
-/* The requests that wait for other nodes: locate, scan and offer. */
+/* The requests that wait for other nodes: locate, scan, offer and flush. */
 #include "admin/control_job.h"
 
 #include <event2/event.h>
@@ -43,7 +43,7 @@ static void start_locate(struct control_job *job, struct node *node)
         node_locate(node, job->request.bytes, job->request.size, on_located, job);
 }
 
-/* The work of a scan or an offer. */
+/* The work of a scan, an offer or a flush. */
 struct control_batch {
     struct control_job *job;
     size_t pending;
@@ -141,6 +141,33 @@ static void start_offer(struct control_job *job, struct node *node)
         node_submit(node, &batch->entries[i].submission.request);
 }
 
+static void on_flushed(struct submission *submission, const struct result *result)
+{
+    struct control_job *job =
+        CONTAINER_OF(submission, struct control_batch_entry, submission)->batch->job;
+    if (result->status == STATUS_OK)
+        end_job(job);
+    else if (result->status == STATUS_TOO_MANY_FLUSHES)
+        control_job_refuse(job, "too many prefixes are still being freed; try again later");
+    else if (result->status == STATUS_MIGRATING)
+        control_job_refuse(job, "no prefix can be flushed while a member has --migrate-from");
+    else
+        control_job_refuse(job, "some partitions did not answer, and may keep their items; see "
+                                "ringctl status, and run this again");
+}
+
+static void start_flush(struct control_job *job, struct node *node)
+{
+    struct command flush = {
+        .verb = VERB_FLUSH, .key = job->request.bytes, .key_size = (uint8_t)job->request.size};
+    if (job->session->daemon->options->flush_disabled)
+        control_job_refuse(job, "this node has -F (--disable-flush-all)");
+    else if (job->request.size == 0 || job->request.size > KEY_MAX_BYTES)
+        control_job_refuse(job, "a prefix has 1 to 250 bytes");
+    else
+        node_submit(node, batch_add(batch_new(job, 1), flush, on_flushed));
+}
+
 void control_job_start(struct control_job *job)
 {
     struct turns *turns = job->session->daemon->turns;
@@ -155,6 +182,8 @@ void control_job_start(struct control_job *job)
         start_scan(job, node);
     else if (job->type == CONTROL_OFFER)
         start_offer(job, node);
+    else if (job->type == CONTROL_FLUSH)
+        start_flush(job, node);
     else
         control_job_refuse(job, MALFORMED);
     turns_end(turns);

@@ -28,6 +28,8 @@ enum ctl_outcome run_replace(const struct invocation *invocation);
 enum ctl_outcome run_repair(const struct invocation *invocation);
 enum ctl_outcome run_recover(const struct invocation *invocation);
 
+enum ctl_outcome run_flush(const struct invocation *invocation);
+
 enum ctl_outcome run_set_aside(const struct invocation *invocation);
 
 /* Prints " with the prefix P", unless it stands for every key. */

@@ -32,6 +32,7 @@ static const struct subcommand {
     {"recover", "", run_recover, TAKES_YES, "go on without a majority that is gone for good"},
     {"set-aside", "", run_set_aside, OFFLINE | TAKES_YES,
      "move a stopped node's damaged data away, to refill it"},
+    {"flush", "PREFIX", run_flush, 0, "delete every item whose key starts with PREFIX"},
     {"backup", "DIR", run_backup, TAKES_PREFIX, "copy the whole ring's items into a new directory"},
     {"verify", "DIR", run_verify, OFFLINE, "check that a backup is complete and undamaged"},
     {"restore", "DIR", run_restore, TAKES_PREFIX, "load a backup into the ring"},

@@ -23,7 +23,11 @@ enum verb {
      */
     VERB_OFFER,
     /* The verbs below have no key, and the ring runs them itself; evaluate() never sees them. */
-    VERB_FLUSH, /* every partition; `exptime` is the delay */
+    /*
+     * Every partition; `exptime` is the delay. A host may give a prefix as the key. A primary gets
+     * it for partition `flags`, with the names of any prefixes as the value.
+     */
+    VERB_FLUSH,
     /*
      * Live rows of partition `flags` from position `delta` on. The result's value is a run of
      * encoded rows (with empty values under OPTION_NO_VALUE; `cas` is intact and `stamp` holds the
@@ -101,6 +105,8 @@ enum status {
     STATUS_BAD_CONTEXT,       /* vset: not a context that vget gave for this key */
     STATUS_TOO_MANY_VERSIONS, /* vset: the client must merge some first */
     STATUS_ORIGIN_FAILED,
+    STATUS_TOO_MANY_FLUSHES, /* flush_prefix: see PREFIX_FLUSHES_MAX */
+    STATUS_MIGRATING,        /* flush_prefix: the old pool has no such command */
     STATUS_COUNT,
 };
 

@@ -88,7 +88,7 @@ const struct option_row option_rows[] = {
         "does not log in; 0 never does.", .max = DAY_S),
     FLAG("enable-shutdown", 'A', shutdown_enabled,
          "Allow the shutdown command.", .stat = "shutdown_command"),
-    FLAG("disable-flush-all", 'F', flush_disabled, "Refuse flush_all."),
+    FLAG("disable-flush-all", 'F', flush_disabled, "Refuse flush_all, flush_prefix and ringctl flush."),
     FLAG("disable-dumping", 'X', dump_disabled, "Refuse the commands that list keys."),
     ROW("prefix-delimiter", 'D', TEXT, "CHARACTER", detail_delimiter, ":",
         "What ends a key's prefix in stats detail. Giving it turns those statistics on.",

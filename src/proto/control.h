@@ -29,6 +29,7 @@ enum control_type {
     CONTROL_SCAN,    /* partition:4 position:8 -> status:1 next_position:8 rows */
     CONTROL_OFFER,   /* only_if_absent:1 rows -> a status:1 for each row */
     CONTROL_LEFT,    /* unasked, last and empty: the node has left the ring and is stopping */
+    CONTROL_FLUSH,   /* a prefix -> nothing */
 };
 
 struct control_header {

@@ -43,6 +43,16 @@ static bool flush(struct parse *parse, struct line *line)
     return parse_flush(parse, delay, line->after);
 }
 
+static bool flush_prefix(struct parse *parse, struct line *line)
+{
+    struct word prefix = line_word(line);
+    if (!prefix.size || prefix.size > KEY_MAX_BYTES || !line_done(line))
+        return answer(parse, line, MESSAGE_BAD_FORMAT);
+    parse->request->command.key = prefix.bytes;
+    parse->request->command.key_size = (uint8_t)prefix.size;
+    return parse_flush(parse, 0, line->after);
+}
+
 static bool verbosity(struct parse *parse, struct line *line)
 {
     struct proto_admin admin = {.verb = ADMIN_VERBOSITY};
@@ -236,6 +246,7 @@ static const struct {
     {"stats", stats},
     {"quit", quit},
     {"flush_all", flush},
+    {"flush_prefix", flush_prefix},
     {"verbosity", verbosity},
     {"config", configuration},
     {"cache_memlimit", memory_limit},

@@ -64,7 +64,7 @@ void call_prepare(struct call *call, unsigned padding_bytes, const struct call *
     blob_release(command->blob);
     *command = (struct command){
         .key = (const uint8_t *)operation->key,
-        .key_size = operation->verb == OP_FLUSH ? 0 : (uint8_t)strlen(operation->key),
+        .key_size = (uint8_t)strcspn(operation->key, HISTORY_EVERY_KEY),
         .value = call->bytes.bytes,
         .value_size = (uint32_t)call->bytes.size,
         .verb = commands[operation->verb].verb,
@@ -159,6 +159,7 @@ bool call_conclude(struct call *call, unsigned padding_bytes, const struct resul
         [STATUS_NO_QUORUM] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_OVERLOADED] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_TOO_MANY_VERSIONS] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_TOO_MANY_FLUSHES] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_IN_DOUBT] = {FATE_DOUBTFUL, REPLY_NONE},
     };
     struct operation *operation = &call->operation;

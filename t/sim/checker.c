@@ -175,17 +175,17 @@ static bool check_key(const struct key_history *key, const struct order *order, 
     return !fault;
 }
 
-static bool on_every_key(const struct operation *operation)
+static bool on_a_prefix(const struct operation *operation)
 {
-    return strcmp(operation->key, HISTORY_EVERY_KEY) == 0;
+    return strstr(operation->key, HISTORY_EVERY_KEY);
 }
 
-/* Operations on every key come first. */
+/* Operations on prefixes come first. */
 static int by_key(const void *left, const void *right)
 {
     const struct operation *a = *(const struct operation *const *)left;
     const struct operation *b = *(const struct operation *const *)right;
-    int order = on_every_key(b) - on_every_key(a);
+    int order = on_a_prefix(b) - on_a_prefix(a);
     return order ? order : strcmp(a->key, b->key);
 }
 
@@ -197,18 +197,20 @@ static size_t split_by_key(const struct history *history, struct key_history *ke
     size_t shared = 0, count = 0;
     for (size_t i = 0; i < history->count; i++) {
         all[i] = &history->operations[i];
-        shared += on_every_key(all[i]);
+        shared += on_a_prefix(all[i]);
     }
     qsort(all, history->count, pointer_size, by_key);
     for (size_t start = shared, end = shared; start < history->count; start = end) {
         while (end < history->count && by_key(&all[start], &all[end]) == 0)
             end++;
         struct key_history *key = &keys[count++];
-        key->count = shared + end - start;
-        key->operations = must_calloc(key->count, pointer_size);
+        key->count = end - start;
+        key->operations = must_calloc(shared + key->count, pointer_size);
         key->clock_error_us = history->clock_error_us;
-        memcpy(key->operations, all, shared * pointer_size);
-        memcpy(key->operations + shared, all + start, (end - start) * pointer_size);
+        memcpy(key->operations, all + start, key->count * pointer_size);
+        for (size_t i = 0; i < shared; i++)
+            if (strncmp(all[i]->key, all[start]->key, strcspn(all[i]->key, HISTORY_EVERY_KEY)) == 0)
+                key->operations[key->count++] = all[i];
         qsort(key->operations, key->count, pointer_size, operations_by_time);
     }
     free(all);

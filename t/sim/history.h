@@ -16,7 +16,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define HISTORY_EVERY_KEY "*"
+#define HISTORY_EVERY_KEY "*" /* after a prefix: every key that starts with that */
 #define HISTORY_NEVER UINT64_MAX
 
 enum operation_verb {
@@ -90,7 +90,7 @@ struct history {
     uint64_t clock_error_us;
 };
 
-/* The operations on one key, and those on every key, in the order of `from_us`. */
+/* The operations on one key, and those on its prefixes, in the order of `from_us`. */
 struct key_history {
     const struct operation **operations;
     size_t count;

@@ -187,7 +187,9 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
     SET(operations, 150, 300, 450);
     SET(duration_ms, 1500, 3000, 5000);
     SET(expiry, 0, 1, settings->scenario == SCENARIO_wrong_clock);
+    SET(prefix_flushes, 0, 0, 0, 0, 1);
     SET(flushes, 0, 0, 0, 2);
+    settings->flushes += 4 * settings->prefix_flushes;
     SET_IN_CHAOS(early, 0, 0, 0, 0, 0, 0, 0, 0, 1);
     SET(tombstones, 0, 0, 0, 0, 0, 0, 0, 1);
 }

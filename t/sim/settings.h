@@ -108,10 +108,11 @@ struct settings {
     unsigned skew_ms, drift_ppm;
     unsigned clients, depth, hot_keys, cold_keys, padding_bytes, operations, duration_ms;
     unsigned expiry, flushes;
-    unsigned observers;    /* spare clients look for writes that took effect out of order */
-    unsigned early;        /* the load starts while the ring still forms */
-    unsigned founder_copy; /* the founder's disk is copied while it is alone */
-    unsigned tombstones;   /* the run waits until all are collected */
+    unsigned prefix_flushes; /* most flushes are of a prefix */
+    unsigned observers;      /* spare clients look for writes that took effect out of order */
+    unsigned early;          /* the load starts while the ring still forms */
+    unsigned founder_copy;   /* the founder's disk is copied while it is alone */
+    unsigned tombstones;     /* the run waits until all are collected */
     unsigned tombstone_limit, hint_age_ms;
     unsigned fault_count;
     unsigned faults[FAULT_COUNT]; /* 1 for each kind that may strike */

@@ -87,10 +87,15 @@ void workload_fill(struct world *world, struct workload *workload, struct call *
                    struct key *key, enum operation_verb verb)
 {
     static char every_key[] = HISTORY_EVERY_KEY;
+    /* Whole classes, and parts of them that no policy declares. */
+    static char prefixes[][4] = {"a*", "a*", "b*", "c*", "a1*", "b1*", "a2*"};
     struct operation *operation = &call->operation;
     *operation = (struct operation){.key = key ? key->name : every_key, .verb = verb};
     if (!key) {
-        operation->ttl_s = world_one_in(world, 4);
+        if (world->settings.prefix_flushes && !world_one_in(world, 8))
+            operation->key = prefixes[world_between(world, 0, COUNT_OF(prefixes) - 1)];
+        else
+            operation->ttl_s = world_one_in(world, 4);
         return;
     }
     bool stores = verb >= OP_SET && verb <= OP_REPLACE;

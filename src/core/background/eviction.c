@@ -77,6 +77,7 @@ static void note_candidate(struct eviction *eviction, const struct scanned_row *
     const struct primary *primary = eviction->primary;
     const struct row *row = &scanned->row;
     struct buffer *keys = &eviction->keys;
+    struct store_key key = scanned_key(scanned, primary->partition->index);
     if (row->stamp >= MAX(eviction->below, blind_horizon(primary)))
         return;
     struct eviction_row candidate = {
@@ -87,7 +88,8 @@ static void note_candidate(struct eviction *eviction, const struct scanned_row *
         .bytes = row->key_size + row->value_size,
         .key_size = row->key_size,
         .uses = eviction_uses_of(primary->node, primary->partition, scanned, eviction->below),
-        .dead = !row_alive(row) || row_expired(row, primary->node->now_s),
+        .dead = !row_alive(row) || row_expired(row, primary->node->now_s) ||
+                replica_flushed(primary->node, &key, row),
     };
     buffer_put(&eviction->candidates, &candidate, sizeof candidate);
     buffer_put(keys, row->key, row->key_size);

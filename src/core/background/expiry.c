@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/primary/flush.h"
 #include "core/primary/proposal.h"
 #include "core/primary/replication.h"
 #include "core/shared/continuation.h"
@@ -17,6 +18,9 @@
 #define PAUSE_MIN_US (2 * SECOND_US)
 /* Pausing this long for each row of the whole table keeps unpaid sweeps near 1% of a core. */
 #define PAUSE_PER_ROW_US 10
+/* Between sweeps for flushed prefixes, so that each sweep and state record serves many. */
+#define FLUSH_PAUSE_US (SECOND_US / 2)
+#define URGENT_FLUSHES (PREFIX_FLUSHES_MAX / 8)
 
 enum expiry_stage {
     EXPIRY_IDLE,
@@ -30,6 +34,10 @@ struct expiry {
     enum expiry_stage stage;
     uint64_t position, unpaid_at_us;
     uint64_t spent_writes; /* of the primary's `expiring_writes` */
+    /* The last stamp given out when the sweep under way began, and when the last began and ended.
+     */
+    uint64_t begun_stamp, swept_stamp, ended_stamp;
+    uint64_t flush_sweep_at_us;
     bool paid;
     bool in_admission_queue; /* also after writes have paid, and it has passed that queue */
 };
@@ -70,10 +78,11 @@ void expiry_end(struct primary *primary)
 
 bool expiry_check_row(struct primary *primary, const struct scanned_row *scanned)
 {
-    if (!row_expired(&scanned->row, primary->node->now_s))
-        return false;
     struct store_key key = scanned_key(scanned, primary->partition->index);
-    primary->node->counters.expired_items++;
+    bool expired = row_expired(&scanned->row, primary->node->now_s);
+    if (!expired && !replica_flushed(primary->node, &key, &scanned->row))
+        return false;
+    primary->node->counters.expired_items += expired;
     replicate_rewrite(primary, &key, NULL, scanned->row.born, (struct primary_reply){0});
     return true;
 }
@@ -88,19 +97,43 @@ static uint64_t rows_of(const struct primary *primary)
     return summary_of(primary)->items + summary_of(primary)->tombstones;
 }
 
+/* Forgets the flushed prefixes that are done with, and counts those that are due to be swept. */
+static unsigned review_flushes(struct primary *primary)
+{
+    const struct replica *replica = &primary->partition->replica;
+    struct expiry *expiry = primary->expiry;
+    if (!replica->accepted.flush_count)
+        return 0;
+    if (replica->committed >= expiry->ended_stamp)
+        flush_forget_prefixes(primary, expiry->swept_stamp);
+    if (primary->node->now.steady_us < expiry->flush_sweep_at_us ||
+        replica->committed < expiry->ended_stamp)
+        return 0;
+    unsigned unswept = 0;
+    for (size_t i = 0; i < replica->accepted.flush_count; i++)
+        unswept +=
+            prefix_flush_at(state_flushes(&replica->accepted), i).stamp > expiry->swept_stamp;
+    return unswept;
+}
+
 void expiry_review(struct primary *primary)
 {
     struct node *node = primary->node;
     struct expiry *expiry = primary->expiry;
     bool expired = primary->next_expiry_s <= node->now_s && summary_of(primary)->expiring;
-    if (expiry->stage == EXPIRY_SCANNING || primary->unreconciled || !(expired || expiry->position))
+    if (expiry->stage == EXPIRY_SCANNING || primary->unreconciled)
         return;
+    unsigned flushes = review_flushes(primary);
+    if (!expired && !flushes && !expiry->position)
+        return;
+    expiry->paid |= flushes >= URGENT_FLUSHES;
     if (!expiry->paid &&
         (primary->expiring_writes - expiry->spent_writes) * ROWS_PER_WRITE >= rows_of(primary)) {
         expiry->paid = true;
         expiry->spent_writes = primary->expiring_writes;
     }
-    bool due = expiry->paid || expiry->position || node->now.steady_us >= expiry->unpaid_at_us;
+    bool due =
+        expiry->paid || flushes || expiry->position || node->now.steady_us >= expiry->unpaid_at_us;
     enum expiry_stage stage =
         expiry->paid || rows_of(primary) < SMALL_ROWS ? EXPIRY_READY : EXPIRY_TO_ADMIT;
     if (!due || expiry->stage >= stage)
@@ -121,6 +154,9 @@ static void end_sweep(struct primary *primary)
     primary->expiry->unpaid_at_us =
         node->now.steady_us + PAUSE_MIN_US + rows_in_all * PAUSE_PER_ROW_US;
     primary->expiry->paid = false;
+    primary->expiry->swept_stamp = primary->expiry->begun_stamp;
+    primary->expiry->ended_stamp = primary->last_stamp;
+    primary->expiry->flush_sweep_at_us = node->now.steady_us + FLUSH_PAUSE_US;
 }
 
 static void scanned(void *context, const struct scanned_row *rows, size_t count, uint64_t next)
@@ -134,7 +170,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         return;
     for (size_t i = 0; i < count; i++) {
         const struct row *row = &rows[i].row;
-        if (!row_alive(row) || !row->expires_s || !state_keeps(&partition->replica.accepted, row))
+        if (!row_alive(row) || !state_keeps(&partition->replica.accepted, row))
             continue;
         if (!expiry_check_row(primary, &rows[i]))
             primary_note_expiry(primary, row->expires_s);
@@ -155,8 +191,10 @@ static void start_step(struct primary *primary, uint32_t bytes)
         partition_review_at(node, primary->partition, node->now.steady_us + 1);
         return;
     }
-    if (!expiry->position)
+    if (!expiry->position) {
         primary_forget_expiries(primary);
+        expiry->begun_stamp = primary->last_stamp;
+    }
     expiry->stage = EXPIRY_SCANNING;
     struct expiry_scan *scan = continuation_new(node, sizeof *scan, NULL);
     scan->partition = primary->partition;

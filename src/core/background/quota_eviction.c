@@ -65,9 +65,9 @@ static void release(void *self)
 static uint64_t last_used(const struct node *node, const struct partition *partition,
                           const struct scanned_row *scanned)
 {
-    if (row_expired(&scanned->row, node->now_s))
-        return 0;
     struct store_key key = scanned_key(scanned, partition->index);
+    if (row_expired(&scanned->row, node->now_s) || replica_flushed(node, &key, &scanned->row))
+        return 0;
     struct store_use use = {.now_s = node->now_s};
     struct row row;
     if (store_get(node->store, &key, &row, &use) != STORE_FOUND || !use.fetched)

@@ -56,7 +56,7 @@ bool read_alone(const struct node *node, const struct command *command, uint64_t
     struct store_use use = {.now_s = now_s, .bump = !(command->options & OPTION_NO_BUMP)};
     struct row row;
     return !state_flush_due(&partition->replica.accepted, now_s) &&
-           replica_get(node, &key, &row, &use) != STORE_ON_DISK &&
+           replica_read(node, &key, &row, &use) != STORE_ON_DISK &&
            row.stamp <= partition->replica.committed &&
            read_evaluate(command, &row, now_s, node->lead_s, &use, result);
 }
@@ -143,7 +143,7 @@ static bool conclude_locally(struct node *node, struct request *request)
     struct store_key key = request_key(request);
     struct store_use use = {.now_s = node->now_s, .bump = bumps(request)};
     struct row row;
-    if (replica_get(node, &key, &row, &use) == STORE_ON_DISK)
+    if (replica_read(node, &key, &row, &use) == STORE_ON_DISK)
         row.stamp = READ_NO_STAMP;
     return conclude(node, request, &row, &use);
 }
@@ -160,7 +160,7 @@ static bool count_own_row(struct node *node, struct request *request, unsigned *
     struct row row;
     bool may_answer =
         lookup_may_answer(node, &key, progress->committed ? READ_ANY_STATE : progress->since);
-    if (may_answer && replica_get(node, &key, &row, NULL) == STORE_ON_DISK)
+    if (may_answer && replica_read(node, &key, &row, NULL) == STORE_ON_DISK)
         return false; /* it is asked like any other, and answers when the disk has */
     *candidates &= ~own;
     if (!may_answer)

@@ -65,8 +65,10 @@ void elections_open(struct node *node)
 void election_abandon(struct node *node, const struct partition *partition)
 {
     struct election *election = election_of(node, partition);
-    if (election->campaign)
+    if (election->campaign) {
         buffer_free(&election->campaign->intents);
+        state_release(&election->campaign->state);
+    }
     free(election->campaign);
     election->campaign = NULL;
 }
@@ -113,17 +115,19 @@ static void ask_every_member(struct node *node, struct partition *partition)
 static void stand(struct node *node, struct partition *partition, struct state_record state,
                   uint32_t above, enum campaign_phase phase)
 {
-    election_abandon(node, partition);
     above = MAX(above, MAX(partition->replica.promised, stamp_epoch(state.stamp)));
-    if (above >= EPOCH_MAX)
+    if (above >= EPOCH_MAX) {
+        election_abandon(node, partition);
         return;
-    struct campaign *campaign = election_of(node, partition)->campaign =
-        must_calloc(1, sizeof *campaign);
+    }
+    struct campaign *campaign = must_calloc(1, sizeof *campaign);
+    state_hold(&campaign->state, &state); /* which may be that of the last campaign */
+    election_abandon(node, partition);
+    election_of(node, partition)->campaign = campaign;
     campaign->epoch = above + 1;
     campaign->round = (uint32_t)random_next(&node->random);
     campaign->phase = phase;
     campaign->orphaned = !voters_all(election_remaining_voters(node, &state));
-    campaign->state = state;
     campaign->deadline_us = node->now.steady_us +
                             (phase == CAMPAIGN_PREPARE ? PROMISE_TIMEOUT_US : PRE_VOTE_TIMEOUT_US);
     partition_review_at(node, partition, campaign->deadline_us);
@@ -311,6 +315,7 @@ static void count_votes(struct node *node, struct partition *partition)
                                          campaign->commit_at_us};
         intents_replace(node, partition,
                         reader_of(campaign->intents.bytes, campaign->intents.size));
+        campaign->state.flushes = NULL; /* `state` takes them over */
         election_abandon(node, partition);
         *election_of(node, partition) = (struct election){0};
         election_forget_the_gone(node, &state, granted);
@@ -318,6 +323,7 @@ static void count_votes(struct node *node, struct partition *partition)
         if (!(granted & ~state.stale & ~lost_rows))
             state.stale = 0;
         primary_begin(node, partition, &state, &result);
+        state_release(&state);
     } else if (campaign->answered == campaign->awaited) {
         /* An answer may have shown voters that were not asked. */
         if ((campaign->learned || campaign->phase == CAMPAIGN_PROBE) &&
@@ -338,7 +344,7 @@ void election_take_vote(struct node *node, const struct delivery *delivery,
     campaign->highest_promise = MAX(campaign->highest_promise, vote->promised);
     if (state_supersedes(&vote->state, &campaign->state) &&
         (vote->granted || campaign->phase != CAMPAIGN_PREPARE)) {
-        campaign->state = vote->state;
+        state_hold(&campaign->state, &vote->state);
         campaign->learned = true;
     }
     if (vote->granted && campaign->count < STATE_SLOTS) {

@@ -27,7 +27,9 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     struct primary *primary = primary_of(dump->partition, dump->epoch);
     for (size_t i = 0; primary && i < count; i++) {
         struct row row = rows[i].row;
-        if (!state_keeps(&dump->partition->replica.accepted, &row))
+        struct store_key key = scanned_key(&rows[i], dump->partition->index);
+        if (!state_keeps(&dump->partition->replica.accepted, &row) ||
+            replica_flushed(node, &key, &row))
             continue;
         if (dump->since) {
             /* A touch keeps the birth, so any row that has had one may be meant. */

@@ -113,20 +113,33 @@ static bool has_value(struct primary *primary, const struct proposal *proposal)
            flow_has_value(primary->node, proposal->transfer, BUDGET_FORWARDED);
 }
 
+/* One from before the flush of its prefix becomes a delete, which also beats its later copies. */
+static bool decode_offer(const struct primary *primary, const struct proposal *proposal,
+                         struct row *offered)
+{
+    const struct store_key *key = &proposal->key;
+    struct reader in = reader_of(proposal->command.value, proposal->command.value_size);
+    if (!row_decode(&in, offered))
+        return false;
+    const struct state_record *state = &primary->partition->replica.accepted;
+    if (offered->born < partition_flush_over(primary->node, state, key->bytes, key->size).born)
+        *offered = tombstone_of(key, offered->stamp, offered->born);
+    return true;
+}
+
 static enum execute_step run_offer(struct primary *primary, const struct proposal *proposal,
                                    const struct row *current)
 {
     if (!has_value(primary, proposal))
         return STEP_FLOW;
     struct partition *partition = primary->partition;
-    struct reader in = reader_of(proposal->command.value, proposal->command.value_size);
     struct row offered, row;
     struct result result = {.status = STATUS_NOT_STORED};
     /* An import's rows share one birth, and the eviction of some must not shut out the rest. */
     unsigned grace = !(proposal->command.options & OPTION_HINT);
     bool if_absent = proposal->command.options & OPTION_COMPARE;
     bool carries = if_absent && migration_running(primary->node);
-    if (!row_decode(&in, &offered) ||
+    if (!decode_offer(primary, proposal, &offered) ||
         (carries          ? !migration_undecided(primary, current)
          : current->stamp ? if_absent
                           : offered.born + grace < partition->replica.accepted.born_floor) ||
@@ -267,10 +280,18 @@ static enum execute_step run_keyless(struct primary *primary, const struct propo
 {
     if (proposal->command.verb == VERB_SCAN)
         return dump_start(primary, proposal) ? STEP_DONE : STEP_LATER;
+    struct primary_reply reply = {&proposal->reply_to, &(struct result){.status = STATUS_OK}};
+    if (proposal->command.value_size) {
+        if (!has_value(primary, proposal))
+            return STEP_FLOW;
+        enum status status = flush_prefixes(
+            primary, reader_of(proposal->command.value, proposal->command.value_size), reply);
+        return status == STATUS_OK ? STEP_DONE : execute_refuse(primary, proposal, status);
+    }
     int32_t delay = proposal->command.exptime;
-    flush_partition(
-        primary, delay > 0 ? expiry_of(delay, primary->node->now_s, primary->node->lead_s) : 0,
-        (struct primary_reply){&proposal->reply_to, &(struct result){.status = STATUS_OK}});
+    flush_partition(primary,
+                    delay > 0 ? expiry_of(delay, primary->node->now_s, primary->node->lead_s) : 0,
+                    reply);
     return STEP_DONE;
 }
 
@@ -343,6 +364,8 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
     use.bump |= proposal->command.verb == VERB_GET && (proposal->command.options & OPTION_TOUCH);
     if (replica_get(primary->node, &proposal->key, &row, &use) == STORE_ON_DISK)
         return STEP_LOAD;
+    if (replica_flushed(primary->node, &proposal->key, &row))
+        row = tombstone_of(&proposal->key, row.stamp, row.born);
     if (proposal->command.verb == VERB_OFFER)
         return run_offer(primary, proposal, &row);
     return run_command(primary, proposal, class, &row, &use);

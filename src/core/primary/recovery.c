@@ -101,6 +101,9 @@ void recovery_reconcile(struct primary *primary, const struct proposal *proposal
         best = recovery->best->row;
     bool kept = best.stamp && state_keeps(state, &best);
     primary->node->counters.repaired_rows += !proposal->reply_to.contact && !primary->eviction;
-    replicate_rewrite(primary, &proposal->key, kept ? &best : NULL,
-                      state->born_floor ? state->born_floor - 1 : 0, (struct primary_reply){0});
+    /* A fresh stamp would lift it over the flush of its prefix. */
+    bool flushed = kept && replica_flushed(primary->node, &proposal->key, &best);
+    uint64_t born = flushed ? best.born : state->born_floor ? state->born_floor - 1 : 0;
+    replicate_rewrite(primary, &proposal->key, kept && !flushed ? &best : NULL, born,
+                      (struct primary_reply){0});
 }

@@ -60,8 +60,10 @@ void replication_pop(struct primary *primary)
     primary->early -= entry->early;
     if (entry->result.blob)
         blob_release(entry->result.blob);
-    if (entry->state)
+    if (entry->state) {
+        state_release(entry->state);
         free(entry->state);
+    }
     STAILQ_INSERT_HEAD(&primary->node->primaries->spare_entries, entry, next);
 }
 
@@ -256,8 +258,8 @@ void replicate_state(struct primary *primary, struct state_record state, bool ch
     entry->voters = voters;
     entry->awaits_holders = changes_reads ? HOLDERS_ALL : HOLDERS_NONE;
     entry->durability = DURABILITY_QUORUM;
-    entry->state = must_malloc(sizeof state);
-    *entry->state = state;
+    entry->state = must_calloc(1, sizeof state);
+    state_hold(entry->state, &state);
     await_acks(primary, entry, BARRIER_SYNC, BARRIER_SYNC);
     primary->state_offset = entry->offset;
 

@@ -1,16 +1,43 @@
 #include "core/protocol/state_record.h"
 
+#include <stdlib.h>
+
 #include "base/check.h"
 
 enum {
     STATE_SYNCS = 1 << 0,
     STATE_HAS_STALE = 1 << 1,
     STATE_SEALED = 1 << 2,
+    STATE_HAS_FLUSHES = 1 << 3,
 };
 
 struct state_record state_initial(uint64_t founder)
 {
     return (struct state_record){.owners = 1, .future = 1, .ids = {founder}};
+}
+
+static size_t flush_bytes(const struct state_record *state)
+{
+    return (size_t)state->flush_count * PREFIX_FLUSH_BYTES;
+}
+
+void state_hold(struct state_record *held, const struct state_record *state)
+{
+    const uint8_t *old = held->flushes;
+    *held = *state;
+    if (held->flushes == old)
+        return;
+    held->flushes = state->flush_count ? memcpy(must_malloc(flush_bytes(state)), state->flushes,
+                                                flush_bytes(state))
+                                       : NULL;
+    free((uint8_t *)old);
+}
+
+void state_release(struct state_record *held)
+{
+    free((uint8_t *)held->flushes);
+    held->flushes = NULL;
+    held->flush_count = 0;
 }
 
 unsigned state_slot(const struct state_record *state, uint64_t id)
@@ -67,9 +94,14 @@ void state_encode(struct buffer *out, const struct state_record *state)
     buffer_put_u64(out, state->configuration);
     buffer_put_u64(out, state->shared_born);
     buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0) |
-                           (state->sealed ? STATE_SEALED : 0));
+                           (state->sealed ? STATE_SEALED : 0) |
+                           (state->flush_count ? STATE_HAS_FLUSHES : 0));
     if (state->stale)
         buffer_put_u16(out, state->stale);
+    if (state->flush_count) {
+        buffer_put_u16(out, state->flush_count);
+        buffer_put(out, state->flushes, flush_bytes(state));
+    }
 }
 
 static bool valid_set(unsigned set)
@@ -112,6 +144,9 @@ bool state_decode(struct reader *in, struct state_record *state)
     state->sealed = flags & STATE_SEALED;
     state->stale = flags & STATE_HAS_STALE ? reader_u16(in) : 0;
     in->failed |= state->configuration > INT64_MAX || state->stale >= 1u << STATE_SLOTS;
+    state->flush_count = flags & STATE_HAS_FLUSHES ? reader_u16(in) : 0;
+    state->flushes = state->flush_count ? reader_bytes(in, flush_bytes(state)) : NULL;
+    in->failed = in->failed || !prefix_flushes_valid(state_flushes(state));
     return !in->failed;
 }
 

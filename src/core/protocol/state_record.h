@@ -11,6 +11,7 @@
 #ifndef CORE_PROTOCOL_STATE_RECORD_H
 #define CORE_PROTOCOL_STATE_RECORD_H
 
+#include "core/protocol/prefix_flush.h"
 #include "model/row.h"
 #include "ring/api/limits.h"
 
@@ -63,6 +64,7 @@ struct voters {
     uint16_t first, second;
 };
 
+/* A view of its list of flushes, unless it is written only by state_hold. */
 struct state_record {
     /* The stamp of the last record that changed what a read may answer, or began an epoch. */
     uint64_t changed;
@@ -74,6 +76,7 @@ struct state_record {
     uint8_t phase;
     bool syncs;            /* an owner is away, so no write counts before its sync */
     bool sealed;           /* rows have gone during a migration, so no key counts as undecided */
+    uint16_t flush_count;  /* of `flushes` */
     uint64_t born_ceiling; /* no offer born after this has been applied */
     uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
     uint64_t stamp;
@@ -83,12 +86,16 @@ struct state_record {
      * descends from this one is more than one behind it. It is 0 while the founder is alone.
      */
     uint64_t configuration;
-    uint64_t shared_born; /* when the founder ceased to be alone */
+    uint64_t shared_born;   /* when the founder ceased to be alone */
+    const uint8_t *flushes; /* see prefix_flush.h */
     uint64_t ids[STATE_SLOTS];
 };
 
 /* What every partition is before its first record. */
 struct state_record state_initial(uint64_t founder);
+/* Assigns, and gives `held` a list of its own. It is all zeroes or from state_initial at first. */
+void state_hold(struct state_record *held, const struct state_record *state);
+void state_release(struct state_record *held);
 unsigned state_slot(const struct state_record *state, uint64_t id);
 /* Starts, redirects or calls off a move towards `ids`. False if that is the plan already. */
 bool state_plan(struct state_record *state, const uint64_t *ids, unsigned count);
@@ -154,6 +161,17 @@ static inline bool state_keeps(const struct state_record *state, const struct ro
 static inline bool state_trusts(const struct state_record *state, unsigned slot, uint64_t stamp)
 {
     return !(state->stale & (1u << slot)) || stamp >= state->tombstones;
+}
+
+static inline struct prefix_flushes state_flushes(const struct state_record *state)
+{
+    return (struct prefix_flushes){state->flushes, state->flush_count};
+}
+
+static inline void state_set_flushes(struct state_record *state, const struct buffer *list)
+{
+    state->flush_count = (uint16_t)prefix_flushes_in(list).count;
+    state->flushes = state->flush_count ? list->bytes : NULL;
 }
 
 static inline bool state_flush_due(const struct state_record *state, uint32_t now_s)

@@ -56,7 +56,7 @@ bool lookup_on_read(struct node *node, const struct delivery *delivery)
     struct store_use use = {.now_s = node->now_s, .bump = read.flags & READ_BUMP};
     unsigned up_to_date = replica_up_to_date(partition) ? READ_REPLY_UP_TO_DATE : 0;
     if (lookup_may_answer(node, &delivery->key, read.changed)) {
-        if (replica_get(node, &delivery->key, &reply.row, read.flags ? &use : NULL) ==
+        if (replica_read(node, &delivery->key, &reply.row, read.flags ? &use : NULL) ==
             STORE_ON_DISK) {
             delivery_defer(node, delivery, &delivery->key, NULL);
             return true;
@@ -91,7 +91,9 @@ static bool consider_hint(struct node *node, const struct delivery *delivery, st
         delivery_defer(node, delivery, &key, NULL);
         return false;
     }
-    if (answer == STORE_FOUND && hint.born >= delivery->partition->route.known.born_floor &&
+    const struct state_record *state = &delivery->partition->route.known;
+    if (answer == STORE_FOUND && hint.born >= state->born_floor &&
+        hint.born >= partition_flush_over(node, state, key.bytes, key.size).born &&
         hints_supersede(node, row, &hint, &later))
         *row = later;
     return true;
@@ -111,7 +113,10 @@ bool lookup_on_fetch(struct node *node, const struct delivery *delivery)
                                             partition->replica.voter && replica_filled(partition)};
     if (fetch.has_query)
         reply.seen = dedup_ask(node, partition, &fetch.query);
-    if (replica_get(node, &delivery->key, &reply.row, NULL) == STORE_ON_DISK) {
+    enum store_answer answer = fetch.purpose == FETCH_RECONCILE
+                                   ? replica_get(node, &delivery->key, &reply.row, NULL)
+                                   : replica_read(node, &delivery->key, &reply.row, NULL);
+    if (answer == STORE_ON_DISK) {
         delivery_defer(node, delivery, &delivery->key, NULL);
     } else if (fetch.purpose != FETCH_DEGRADED || consider_hint(node, delivery, &reply.row)) {
         if (reply.row.stamp)

@@ -18,8 +18,11 @@ void partitions_open(struct node *node)
 
 void partitions_close(struct node *node)
 {
-    for (uint32_t i = 0; i < node->identity.partitions; i++)
+    for (uint32_t i = 0; i < node->identity.partitions; i++) {
         free(node->partitions[i].replica.intents.items);
+        state_release(&node->partitions[i].replica.accepted);
+        state_release(&node->partitions[i].route.known);
+    }
     free(node->partitions);
     free(node->reviews);
     node->partitions = NULL;

@@ -77,6 +77,38 @@ static inline enum store_answer replica_get(const struct node *node, const struc
     return answer;
 }
 
+static inline struct prefix_flush partition_flush_over(const struct node *node,
+                                                       const struct state_record *state,
+                                                       const uint8_t *key, size_t size)
+{
+    return state->flush_count
+               ? prefix_flushes_over(state_flushes(state), node->identity.ring_id, key, size)
+               : (struct prefix_flush){0};
+}
+
+/*
+ * Whether flush_prefix has killed the item. Like one that has expired, it is replicated and
+ * reconciled as any other row until the primary has replaced it with a tombstone.
+ */
+static inline bool replica_flushed(const struct node *node, const struct store_key *key,
+                                   const struct row *row)
+{
+    const struct state_record *state = &node->partitions[key->partition].replica.accepted;
+    return state->flush_count && row_alive(row) &&
+           row->stamp < partition_flush_over(node, state, key->bytes, key->size).stamp;
+}
+
+/* replica_get for a reader, to whom such an item is absent. */
+static inline enum store_answer replica_read(const struct node *node, const struct store_key *key,
+                                             struct row *row, struct store_use *use)
+{
+    enum store_answer answer = replica_get(node, key, row, use);
+    if (!replica_flushed(node, key, row))
+        return answer;
+    row->stamp = 0;
+    return STORE_ABSENT;
+}
+
 /* Has the partition reviewed, at the end of this turn or at the first tick from `at_us` on. */
 static inline void partition_review_at(struct node *node, const struct partition *partition,
                                        uint64_t at_us)

@@ -43,10 +43,11 @@ static bool load_partition(struct node *node, struct partition *partition)
                                    : standing == STANDING_ROLLED_BACK ? REPLICA_ROLLED_BACK
                                                                       : REPLICA_BEHIND;
         bool lone = ring_member_count(node->ring) == 1;
-        if (version == 1 ? !state_decode_version_1(&in, node->identity.founder, lone,
-                                                   &partition->replica.accepted)
-                         : !state_decode(&in, &partition->replica.accepted))
+        struct state_record state;
+        if (version == 1 ? !state_decode_version_1(&in, node->identity.founder, lone, &state)
+                         : !state_decode(&in, &state))
             return false;
+        state_hold(&partition->replica.accepted, &state);
     }
     partition->replica.voter = is_voter(node, &partition->replica.accepted);
     partition->replica.missed_below = replica_epoch_end(partition);
@@ -100,7 +101,7 @@ void replica_accept(struct node *node, struct partition *partition,
         partition->replica.lease_until_us = 0;
     /* After a reboot, a stored `syncs` would claim that no unsynced write was acknowledged. */
     bool stops_syncing = partition->replica.accepted.syncs && !state->syncs;
-    partition->replica.accepted = *state;
+    state_hold(&partition->replica.accepted, state);
     partition->replica.voter = is_voter(node, state);
     partition->replica.intents.version = 1;
     replica_save(node, partition);

@@ -10,7 +10,7 @@ void route_know(struct node *node, struct partition *partition, const struct sta
     FOR_EACH_BIT (slot, state_listed(state))
         if (!partition->route.listed[slot] || partition->route.listed[slot]->id != state->ids[slot])
             partition->route.listed[slot] = contacts_find(node, state->ids[slot]);
-    partition->route.known = *state;
+    state_hold(&partition->route.known, state);
     partition->route.own_slot = (uint8_t)state_slot(state, node->identity.self);
 }
 

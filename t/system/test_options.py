@@ -43,6 +43,10 @@ def test_help_fits_a_terminal():
     ("-o proxy_config=x", "proxy_config is not supported"),
     ("--peer-listen 127.0.0.1:1", "needs --secret-file"),
     ("--policy cart:,conflicts=merge", '"conflicts" to "merge"'),
+    ("--policy s:,evicts=never", "s:,evicts=never: cannot set \"evicts\""),
+    ("--policy s:,evict=always", "evict=never, quota=MEGABYTES, max-ttl=SECONDS"),
+    ("--policy s:,quota=0", '"quota" to "0"'),
+    ("--policy s:,max-ttl=1h", '"max-ttl" to "1h"'),
     ("--config absent.conf", "absent.conf: No such file"),
     ("-Z -o ssl_chain_cert=absent.pem", "absent.pem: No such file"),
 ])

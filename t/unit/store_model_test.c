@@ -13,6 +13,7 @@
 #define HOT_KEYS 10
 #define PARTITIONS_TESTED 5
 #define PREFIX_MAX_BYTES 256
+#define KEY_PREFIXES 2
 
 struct version {
     uint64_t stamp; /* 0 is none */
@@ -52,6 +53,7 @@ struct model {
     struct rig_key keys[KEYS_MAX];
     struct contents now, at_start;
     struct buffer changes;
+    struct prefix_table *prefixes; /* of some keys, and of all */
 };
 
 struct question {
@@ -377,6 +379,7 @@ static void crash(struct model *model)
     rig_stop(&model->rig, kind);
     forget_questions(model);
     rig_start(&model->rig);
+    store_count_prefixes(model->rig.store, model->prefixes, KEY_PREFIXES);
     uint64_t end = store_progress(model->rig.store)->synced;
     assert_in_range(end, kind == SIM_KILL ? before.written : before.synced, before.appended);
     model->now = model->at_start;
@@ -389,12 +392,31 @@ static void crash(struct model *model)
     model->changes.size = 0;
 }
 
+static void check_prefixes(const struct model *model)
+{
+    struct store_usage expected[KEY_PREFIXES] = {0};
+    for (unsigned i = 0; i < model->key_count; i++) {
+        struct row row = row_of(model, i);
+        size_t index = prefix_table_find(model->prefixes, row.key, row.key_size);
+        if (index == NO_PREFIX || !visible(model, i) || row.marks & ROW_TOMBSTONE ||
+            model->keys[i].key.partition == model->rig.config.partitions)
+            continue;
+        expected[index].items++;
+        expected[index].bytes += row.key_size + row.value_size;
+    }
+    for (size_t i = 0; i < KEY_PREFIXES; i++) {
+        assert_int_equal(store_prefix(model->rig.store, i)->usage.items, expected[i].items);
+        assert_int_equal(store_prefix(model->rig.store, i)->usage.bytes, expected[i].bytes);
+    }
+}
+
 static void check_everything(struct model *model)
 {
     do
         rig_rest(&model->rig);
     while (model->owed);
     rig_rest(&model->rig);
+    check_prefixes(model);
     for (uint32_t partition = 0; partition <= model->rig.config.partitions; partition++) {
         assert_true(check_partition(model, partition));
         scan(model, partition, true);
@@ -479,6 +501,11 @@ static void run(uint64_t seed, bool real, unsigned steps)
         if (i % 8 == 7)
             model->keys[i].key.partition = config.partitions;
     }
+    const uint8_t *first = model->keys[1].key.bytes;
+    const struct reader prefixes[KEY_PREFIXES] = {reader_of(first, model->keys[1].key.size),
+                                                  reader_of(first, 4)};
+    model->prefixes = prefix_table_new(prefixes, KEY_PREFIXES);
+    store_count_prefixes(model->rig.store, model->prefixes, KEY_PREFIXES);
     for (unsigned i = 0; i < steps; i++)
         step(model);
     check_everything(model);
@@ -487,6 +514,7 @@ static void run(uint64_t seed, bool real, unsigned steps)
     check_no_space_is_lost(model);
     rig_close(&model->rig);
     buffer_free(&model->changes);
+    prefix_table_free(model->prefixes);
     free(model);
 }
 

@@ -84,6 +84,8 @@ void session_endure(enum status status, double *since_s, const char *consequence
 {
     if (status == STATUS_NO_SPACE)
         fail("the ring is out of space; %s", consequence);
+    if (status == STATUS_OVER_QUOTA)
+        fail("a prefix is at its quota; %s", consequence);
     if (status != STATUS_NO_QUORUM && status != STATUS_IN_DOUBT && status != STATUS_OVERLOADED)
         fail("the node refused the request with status %d; %s", status, consequence);
     if (*since_s == 0)

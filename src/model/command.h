@@ -105,10 +105,16 @@ enum status {
     STATUS_BAD_CONTEXT,       /* vset: not a context that vget gave for this key */
     STATUS_TOO_MANY_VERSIONS, /* vset: the client must merge some first */
     STATUS_ORIGIN_FAILED,
+    STATUS_OVER_QUOTA,       /* to a client as STATUS_NO_SPACE, but no fault of the ring */
     STATUS_TOO_MANY_FLUSHES, /* flush_prefix: see PREFIX_FLUSHES_MAX */
     STATUS_MIGRATING,        /* flush_prefix: the old pool has no such command */
     STATUS_COUNT,
 };
+
+static inline bool status_lacks_space(enum status status)
+{
+    return status == STATUS_NO_SPACE || status == STATUS_OVER_QUOTA;
+}
 
 enum result_mark {
     RESULT_WON = 1 << 0,       /* meta W */

@@ -84,6 +84,7 @@ enum echo {
     X(BAD_CONTEXT, "CLIENT_ERROR bad context", INVALID, "Bad context")                          \
     X(TOO_MANY_VERSIONS, "SERVER_ERROR too many versions", NOT_STORED, "Too many versions")     \
     X(ORIGIN_FAILED, "SERVER_ERROR origin failed", TEMPORARY, "Origin failed")                  \
+    X(OVER_QUOTA, "SERVER_ERROR out of memory storing object", NO_MEMORY, "Out of memory")      \
     X(TOO_MANY_FLUSHES, "SERVER_ERROR too many flushes", BUSY, "Too many flushes")              \
     X(MIGRATING, "SERVER_ERROR not during a migration", NOT_SUPPORTED, "Not while migrating")   \
     X(OK, "OK", OK, "")                                                                         \

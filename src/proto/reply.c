@@ -37,7 +37,7 @@ static inline void count_lookup(enum status status, _Atomic uint64_t *hits,
 
 static void count_result(struct proto_counters *counters, enum form form, enum status status)
 {
-    if (status == STATUS_NO_SPACE)
+    if (status_lacks_space(status))
         add_one(&counters->store_no_memory);
     switch (form) {
     case FORM_GET:

@@ -159,6 +159,7 @@ bool call_conclude(struct call *call, unsigned padding_bytes, const struct resul
         [STATUS_NO_QUORUM] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_OVERLOADED] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_TOO_MANY_VERSIONS] = {FATE_REFUSED, REPLY_NONE},
+        [STATUS_OVER_QUOTA] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_TOO_MANY_FLUSHES] = {FATE_REFUSED, REPLY_NONE},
         [STATUS_IN_DOUBT] = {FATE_DOUBTFUL, REPLY_NONE},
     };

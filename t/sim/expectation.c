@@ -35,7 +35,9 @@ const char *expectation_broken(const struct machine *machine, const struct opera
                             : NULL;
     if (fault)
         return fault;
-    if (status == STATUS_NO_SPACE && !needs_room)
+    if (status == STATUS_OVER_QUOTA && (class != KEY_PREFIXED || !world->settings.quota_kb))
+        return "a key without a quota was refused for one";
+    if (status_lacks_space(status) && !needs_room)
         return "a read or a delete was refused for want of space";
     /* "Other commands that were in flight at that moment may get `SERVER_ERROR`." */
     if ((expectation->exempt & machine_bit(machine)) ||

@@ -65,7 +65,9 @@ static bool within_quota(struct primary *primary, const struct proposal *proposa
     if (command->verb == VERB_OFFER && command->options & OPTION_HINT)
         return true;
     enum quota_verdict verdict = quota_check(primary, &proposal->key, row);
-    if (verdict == QUOTA_FULL)
+    if (verdict == QUOTA_EXCEEDED)
+        *step = execute_refuse(primary, proposal, STATUS_OVER_QUOTA);
+    else if (verdict == QUOTA_CROWDED)
         *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
     else if (verdict != QUOTA_FITS)
         *step = verdict == QUOTA_WAITS ? STEP_LATER : STEP_LOAD;

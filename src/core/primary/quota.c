@@ -112,13 +112,13 @@ enum quota_verdict quota_check(struct primary *primary, const struct store_key *
     uint64_t bytes = (uint64_t)key->size + row->value_size;
     uint64_t more = bytes - MIN(bytes, row_alive(&old) ? row_item_bytes(&old) : 0);
     if (crowded || !more)
-        return more ? QUOTA_FULL : QUOTA_FITS;
+        return more ? QUOTA_CROWDED : QUOTA_FITS;
 
     struct quota *quota = &node->quotas->each[rule];
     if (owned_excess(node, rule, more, false)) {
         if (bytes > share_of(node, rule, node->quotas->owned) ||
             retention_never_evicts(node, key->bytes, key->size))
-            return QUOTA_FULL;
+            return QUOTA_EXCEEDED;
         if (led_excess(node, rule, more, false)) {
             quota->awaited_bytes = MAX(quota->awaited_bytes, more);
             return QUOTA_WAITS;

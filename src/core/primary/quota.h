@@ -15,7 +15,8 @@ enum quota_verdict {
     QUOTA_FITS,
     QUOTA_NEEDS_ROW, /* the key's row is on disk */
     QUOTA_WAITS,     /* for an eviction */
-    QUOTA_FULL,
+    QUOTA_EXCEEDED,
+    QUOTA_CROWDED, /* the owners take no more that is never evicted */
 };
 
 void quotas_open(struct node *node);

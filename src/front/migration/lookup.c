@@ -39,10 +39,11 @@ static void on_offered(struct task *task)
     enum status status = task->result.status;
     if (status == STATUS_IN_DOUBT && lookup->offers < ATTEMPTS_MAX)
         offer(task);
-    else if (status == STATUS_NO_SPACE && lookup->item.status == STATUS_NO_SPACE)
+    else if (status_lacks_space(status) && lookup->item.status == STATUS_NO_SPACE)
         conclude(task, &lookup->item);
     else
-        conclude(task, status > STATUS_NO_SPACE ? &task->result : NULL);
+        conclude(task,
+                 status > STATUS_NO_SPACE && !status_lacks_space(status) ? &task->result : NULL);
 }
 
 static void offer(struct task *task)

@@ -236,7 +236,7 @@ static void on_stored(struct task *task)
 {
     struct fetch *fetch = fetch_of(task);
     enum status status = task->result.status;
-    if (status == STATUS_NO_SPACE) {
+    if (status_lacks_space(status)) {
         task_ask(task,
                  (struct command){.verb = VERB_DELETE,
                                   .options = OPTION_INTERNAL | OPTION_COMPARE,
@@ -300,7 +300,7 @@ static void on_claimed(struct task *task)
     struct fetch *fetch = fetch_of(task);
     enum status status = task->result.status;
     if (status != STATUS_OK) {
-        bool refused = status == STATUS_NO_SPACE || status == STATUS_NO_QUORUM;
+        bool refused = status_lacks_space(status) || status == STATUS_NO_QUORUM;
         finish(fetch, refused ? FETCH_REFUSED : FETCH_ENDED, NULL);
         return;
     }

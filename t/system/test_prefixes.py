@@ -7,7 +7,7 @@ from harness import storage_command, wait_settled, wait_until
 from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_until_refused, keys_of, present,
                      put, value_of)
 
-LIMIT_MB = 12
+LIMIT_MB = 16
 ON_DISK = ("--disk-limit", LIMIT_MB, "-m", 8, "--durability", "buffered")
 IN_RAM = ("--memory-only", "-m", LIMIT_MB)
 PAGE = 20000

@@ -67,10 +67,9 @@ static struct request *batch_add(struct control_batch *batch, struct command com
 {
     struct control_batch_entry *entry = &batch->entries[batch->pending++];
     entry->batch = batch;
-    entry->submission.complete = complete;
-    entry->submission.request.command = command;
-    entry->submission.request.client = batch->job->session->client;
-    entry->submission.request.hash = 0;
+    entry->submission =
+        (struct submission){.request = {.command = command, .client = batch->job->session->client},
+                            .complete = complete};
     return &entry->submission.request;
 }
 

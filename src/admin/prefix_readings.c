@@ -5,6 +5,10 @@
 void prefix_readings_take(struct prefix_readings *readings, const struct daemon *daemon,
                           size_t rule)
 {
+    struct node_prefix stored;
+    node_prefix(daemon->turns->node, rule, &stored);
+#define COPY_STORED(name, kind, help) readings->name = stored.name;
+    PREFIX_STORED_METRICS(COPY_STORED)
     struct prefix_counts counts;
     clients_prefix_counts(daemon->clients, rule, &counts);
 #define COPY_COUNT(name, kind, help) readings->name = counts.name;

@@ -7,7 +7,12 @@
 #include "admin/daemon_state.h"
 #include "client/prefix_figures.h"
 
-#define PREFIX_METRICS(X) PREFIX_COUNTERS(X)
+#define PREFIX_STORED_METRICS(X)                         \
+    X(items, METRIC_GAUGE, "Items that this node keeps") \
+    X(bytes, METRIC_GAUGE, "Their keys and values")      \
+    X(evictions, METRIC_COUNTER, "Items that this node has evicted")
+
+#define PREFIX_METRICS(X) PREFIX_STORED_METRICS(X) PREFIX_COUNTERS(X)
 
 struct prefix_readings {
     PREFIX_METRICS(METRIC_FIELD)

@@ -94,17 +94,19 @@ static void print_members(const json_t *members)
 
 static void print_prefixes(const json_t *prefixes)
 {
-    static const char *const counts[] = {"hits", "misses", "writes", "errors"};
+    static const char *const counts[] = {"hits", "misses", "writes", "evictions", "errors"};
     if (!json_array_size(prefixes))
         return;
     int width = column_width(prefixes, "prefix");
-    printf("\nOn this node:\n  %-*s   %11s %11s %11s %11s\n", width, "PREFIX", "HITS", "MISSES",
-           "WRITES", "ERRORS");
+    printf("\nOn this node:\n  %-*s  %11s %9s %11s %11s %11s %11s %11s\n", width, "PREFIX", "ITEMS",
+           "DATA", "HITS", "MISSES", "WRITES", "EVICTIONS", "ERRORS");
     size_t i;
     const json_t *prefix;
     json_array_foreach (prefixes, i, prefix) {
         printf("  ");
         print_cell(field_text(prefix, "prefix"), width);
+        printf("%11" PRIu64 " %9s", field_number(prefix, "items"),
+               words_of_bytes((double)field_number(prefix, "bytes")).text);
         for (size_t j = 0; j < COUNT_OF(counts); j++)
             printf(" %11" PRIu64, field_number(prefix, counts[j]));
         putchar('\n');

@@ -28,13 +28,15 @@ KEYED = {
               "ms {k} 1\r\n1", "ms {b} 1 b q\r\n1", "ms {k} 1 MA\r\n1", "ma {k}", "ma {b} b q N0",
               "md {k} I", "md {k} x", "md {b} b q", "delete {k}",
               "set {k} 0 0 20000\r\n" + "1" * 20000, "set {k} 0 0 70000\r\n" + "1" * 70000],
+    "admin": ["flush_prefix {k}"],
 }
 UNKEYED = {
     "read": ["version", "mn", "config get cluster", "get AmazonElastiCache:cluster",
              "stats prefixes"],
     "admin": ["stats cachedump 1 0", "stats cachedump 2 0", "lru_crawler metadump all",
               "lru_crawler mgdump all"],
-    NOBODY: ["flush_all", "flush_all 1", "stats", "stats settings", "stats slabs", "stats items",
+    NOBODY: ["flush_all", "flush_all 1", "flush_prefix m", "stats",
+             "stats settings", "stats slabs", "stats items",
              "stats sizes", "stats conns", "stats ring", "stats admission", "stats reset",
              "stats detail on", "stats detail off", "stats detail dump", "stats of_the_future",
              "verbosity 1", "cache_memlimit 100", "shutdown", "refresh_certs", "lru mode flat",
@@ -175,7 +177,8 @@ def test_multi_gets_and_noreply_keep_their_framing(guarded):
             assert exchange(client, f"get {keys}") == hit + DENIED
             assert exchange(client, "get mine:a") == hit + b"END"
         for command in ("set other:hidden 0 0 1 noreply\r\n1", "delete other:hidden noreply",
-                        "incr other:hidden 1 noreply", "flush_all noreply", "shutdown noreply"):
+                        "incr other:hidden 1 noreply", "flush_all noreply", "shutdown noreply",
+                        "flush_prefix other: noreply"):
             assert exchange(client, command) == b""
         # In base64 the key is what the letters decode to, whatever they spell.
         assert exchange(client, "mg mine b") == DENIED
@@ -188,7 +191,7 @@ def test_a_reader_does_not_win_a_stale_item(guarded):
         assert writer.ask("mg mine:stale") == b"HD X W"
 
 
-def test_the_longest_prefix_decides_also_in_dumps(guarded):
+def test_the_longest_prefix_decides_also_in_dumps_and_flushes(guarded):
     with log_in(guarded, "admin") as admin, log_in(guarded, "nested") as nested:
         admin.set_many({"mine:ro:k": 1, "mine:rw:k": 2})
         assert nested.get("mine:ro:k") == b"1" and nested.set("mine:ro:k", 3) == DENIED
@@ -197,6 +200,10 @@ def test_the_longest_prefix_decides_also_in_dumps(guarded):
             listed = exchange(nested, command)
             assert b"mine:rw:k" in listed and b"mine:ro:k" not in listed
         assert exchange(nested, "stats cachedump 1 1").count(b"ITEM mine:") == 1
+        for prefix in ("mine:", "mine:r", "mine:ro:", "mine:ro:k"):
+            assert nested.ask(f"flush_prefix {prefix}") == DENIED
+        assert nested.ask("flush_prefix mine:rw") == b"OK"
+        assert nested.get_many(["mine:ro:k", "mine:rw:k"]) == {b"mine:ro:k": b"1"}
 
 
 def test_figures_are_shown_only_of_ones_own_prefixes(guarded):

@@ -5,7 +5,7 @@ import pytest
 
 import binary
 from binary import Op
-from harness import Client, run, storage_command
+from harness import Client, run, storage_command, wait_until
 from memcached_server import memcached
 from operating import fetch, serve_http, status, succeed
 
@@ -27,14 +27,28 @@ def test_each_key_counts_under_its_longest_prefix_everywhere(cluster):
             client.ask(command)
         assert client.set("a:4", "x" * 2000).startswith(b"SERVER_ERROR")
         assert binary.ask(other, Op.GET, b"a:1").status == binary.OK
-    expected = {"requests": 17, "hits": 4, "misses": 2, "writes": 6, "errors": 3}
+    expected = {"requests": 17, "hits": 4, "misses": 2, "writes": 6, "errors": 3,
+                "items": 2, "bytes": len("a:1x" "a:211"), "evictions": 0}
     assert figures(node, "a:") == expected
     assert figures(node, "a:b:").items() >= {"hits": 1, "misses": 1, "writes": 1}.items()
     assert status(node)["prefixes"][0] == {"prefix": "a:", **expected}
-    assert re.search(r"\n  a: +4 +2 +6 +3\n", succeed(node, "status"))
+    assert re.search(r"\n  a: +2 +9 \w+ +4 +2 +6 +0 +3\n", succeed(node, "status"))
     shown = re.findall(r'ringcached_prefix_(\w+?)(?:_total)?\{prefix="a:"\} (\d+)',
                        fetch(node, "/metrics")[1])
     assert {name: int(value) for name, value in shown} == expected
+
+
+def test_evictions_count_under_the_prefix_that_lost_the_items(cluster):
+    node = cluster.lone("--memory-only", "--policy=keep:,evict=never", "--policy=page:,quota=1")
+    with node.connect() as client:
+        client.set_many({f"keep:{i}": "v" for i in range(10)})
+        client.set_many({f"page:{i}": "v" * 4000 for i in range(600)})
+
+    def all_accounted_for():
+        pages = figures(node, "page:")
+        return pages["evictions"] and pages["items"] + pages["evictions"] == pages["writes"] == 600
+    wait_until(all_accounted_for, "each page to be kept or evicted")
+    assert figures(node, "keep:").items() >= {"items": 10, "bytes": 70, "evictions": 0}.items()
 
 
 def test_a_prefix_stays_text(cluster):

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/check.h"
+#include "front/migration/debt.h"
 #include "front/origin/response.h"
 #include "front/origin/url.h"
 #include "fuzz/fuzz.h"
@@ -106,7 +107,20 @@ void fuzz_pool(const uint8_t *bytes, size_t size)
     free(text);
 }
 
-/* The value of an internal row. */
+/* Whether the bytes record a debt. */
+static bool check_debt_record(const uint8_t *bytes, size_t size)
+{
+    struct debt_record record = debt_record_decode(reader_of(bytes, size));
+    struct buffer encoded = {0};
+    debt_record_encode(&encoded, &record);
+    struct debt_record again = debt_record_decode(reader_of(encoded.bytes, encoded.size));
+    CHECK(again.repairer == record.repairer && again.open.since == record.open.since &&
+          again.taken.since == record.taken.since && again.taken.flush == record.taken.flush);
+    buffer_free(&encoded);
+    return !debt_record_empty(&record);
+}
+
+/* The value of an internal row: a page, or the record of a debt. */
 void fuzz_page(const uint8_t *bytes, size_t size)
 {
     struct row row = {.value = bytes,
@@ -117,6 +131,7 @@ void fuzz_page(const uint8_t *bytes, size_t size)
     struct result result;
     evaluate(&(struct command){.verb = VERB_GET},
              &(struct evaluation){.current = &row, .now_s = 1000, .result = &result});
+    CHECK(!check_debt_record(bytes, size) || result.status == STATUS_NOT_FOUND);
     struct page page, again;
     if (!page_decode(reader_of(bytes, size), row.expires_s, &page)) {
         CHECK(result.status == STATUS_NOT_FOUND);

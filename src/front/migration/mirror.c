@@ -21,7 +21,6 @@
 #include "model/evaluate.h"
 
 #define ROUNDS_MAX 8
-#define RELATIVE_MAX_S (30 * 24 * 60 * 60)
 #define ARGUMENTS_MAX_BYTES 96
 
 struct mirror {
@@ -126,7 +125,7 @@ static bool is_item(const struct result *result)
 
 static int64_t exptime_of(const struct task *task, int32_t ttl_s)
 {
-    if (ttl_s <= RELATIVE_MAX_S)
+    if (ttl_s <= EXPTIME_RELATIVE_MAX_S)
         return ttl_s < 0 ? 0 : MAX(ttl_s, 1);
     return MIN((int64_t)(task->tasks->turns->now.wall_us / SECOND_US) + ttl_s, INT32_MAX);
 }

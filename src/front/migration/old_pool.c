@@ -1,18 +1,10 @@
 #include "front/migration/old_pool.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/check.h"
 
 #define BIRTH_MARGIN (2 * SECOND_US / BORN_TICK_US)
-
-void debt_add(struct debt *debt, struct debt more)
-{
-    if (more.since)
-        debt->since = debt->since ? MIN(debt->since, more.since) : more.since;
-    debt->flush |= more.flush;
-}
 
 void old_member_missed(struct old_member *member, struct debt debt)
 {

@@ -2,14 +2,9 @@
 #ifndef FRONT_MIGRATION_OLD_POOL_H
 #define FRONT_MIGRATION_OLD_POOL_H
 
+#include "front/migration/debt.h"
 #include "front/migration/old_server.h"
 #include "front/task/task.h"
-
-/* What a server has missed. All zeroes is nothing. */
-struct debt {
-    uint64_t since; /* a birth: the writes and deletes from then on */
-    bool flush;     /* and before those, a flush */
-};
 
 struct old_member {
     struct old_server *server;
@@ -33,7 +28,6 @@ static inline bool old_member_owed(const struct old_member *member)
     return member->recorded || member->debt.since || member->flush_due_s;
 }
 
-void debt_add(struct debt *debt, struct debt more);
 void old_member_missed(struct old_member *member, struct debt debt);
 
 /* One server's part in an exchange. */

@@ -1,10 +1,7 @@
 /*
- * The record of a server's debt is an internal row, changed only by compare-and-swap:
- *
- *   version:1 repairer:8 since:8 flush:1 since:8 flush:1
- *
- * Any node adds to the first debt. A member that reaches the server moves that to the second, and
- * clears the second once it is paid. So what is missed during a repair waits for the next.
+ * The record of a server's debt is changed only by compare-and-swap. Any node adds to its `open`
+ * debt. A member that reaches the server moves that to `taken`, and clears it once it is paid. So
+ * what is missed during a repair waits for the next.
  */
 #include "front/migration/repair.h"
 
@@ -14,15 +11,9 @@
 #include "front/migration/mirror.h"
 #include "log/log.h"
 
-#define RECORD_VERSION 0x81 /* no page starts so, and clients see none but pages */
 #define REVIEW_MS 500
 #define RETRY_MS 100
 #define MIRRORS_MAX 16
-
-struct debt_record {
-    uint64_t repairer;
-    struct debt open, taken;
-};
 
 struct repair {
     struct exchange exchange;
@@ -141,30 +132,6 @@ static void pay(struct repair *repair)
 
 /* ---- The record ---- */
 
-static void put_debt(struct buffer *out, struct debt debt)
-{
-    buffer_put_u64(out, debt.since);
-    buffer_put_u8(out, debt.flush);
-}
-
-static struct debt take_debt(struct reader *in)
-{
-    struct debt debt = {.since = reader_u64(in)};
-    debt.flush = reader_u8(in);
-    return debt;
-}
-
-/* What is no record counts as an empty one, and is removed. */
-static struct debt_record record_of(const struct result *result)
-{
-    struct reader in = reader_of(result->value, result->value_size);
-    bool known = reader_u8(&in) == RECORD_VERSION && result->marks & RESULT_INTERNAL;
-    struct debt_record record = {.repairer = reader_u64(&in)};
-    record.open = take_debt(&in);
-    record.taken = take_debt(&in);
-    return known && !in.failed ? record : (struct debt_record){0};
-}
-
 static void on_recorded(struct task *task)
 {
     struct repair *repair = repair_of(task);
@@ -176,7 +143,7 @@ static void on_recorded(struct task *task)
         task_sleep(task, RETRY_MS, review);
         return;
     }
-    member->recorded = repair->record.open.since || repair->record.taken.since;
+    member->recorded = !debt_record_empty(&repair->record);
     repair->paid = false;
     if (repair->takes)
         pay(repair);
@@ -194,7 +161,7 @@ static void amend(struct repair *repair)
         record->repairer = 0;
         record->taken = repair->paid ? (struct debt){0} : record->taken;
     }
-    repair->takes = (record->open.since || record->taken.since) && !repair->exchange.pool->router &&
+    repair->takes = !debt_record_empty(record) && !repair->exchange.pool->router &&
                     old_server_up(repair->member->server) &&
                     !(record->repairer && tasks_member_up(tasks, record->repairer));
     if (repair->takes) {
@@ -213,18 +180,15 @@ static void on_record_read(struct task *task)
         return;
     }
     bool present = result->status == STATUS_OK;
-    repair->record = record_of(result);
     /* A client's item has no token that an internal set would take, so that goes first. */
     bool foreign = present && !(result->marks & RESULT_INTERNAL);
+    repair->record = debt_record_decode(reader_of(result->value, foreign ? 0 : result->value_size));
     amend(repair);
     struct buffer *encoded = &repair->exchange.line;
     encoded->size = 0;
-    buffer_put_u8(encoded, RECORD_VERSION);
-    buffer_put_u64(encoded, repair->record.repairer);
-    put_debt(encoded, repair->record.open);
-    put_debt(encoded, repair->record.taken);
+    debt_record_encode(encoded, &repair->record);
 
-    bool empty = !repair->record.open.since && !repair->record.taken.since;
+    bool empty = debt_record_empty(&repair->record);
     struct command write = {.verb = present ? VERB_SET : VERB_ADD,
                             .options = OPTION_INTERNAL | OPTION_COMPARE,
                             .compare_cas = result->cas};

@@ -286,11 +286,12 @@ def test_the_meta_recipe_loses_to_an_invalidation(nodes):
     exec(recipe_block("python", "def cached").replace("11211", str(nodes[0].port)), recipe)
 
     def invalidated_meanwhile():
-        assert ask(nodes[1], "delete report") == b"DELETED"
+        assert get(nodes[1], "report") is None  # not the placeholder
+        recipe["invalidate"](b"report")
         return b"outdated"
     with recipe["server"], recipe["replies"]:
         assert recipe["cached"](b"report", invalidated_meanwhile) == b"outdated"
-        assert get(nodes[2], "report") is None
+        assert get(nodes[2], "computed:report") is None
         assert recipe["cached"](b"report", lambda: b"current") == b"current"
         assert recipe["cached"](b"report", None) == b"current"
 

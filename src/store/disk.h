@@ -152,6 +152,7 @@ struct log_space {
     uint64_t bytes;         /* of its own files */
     uint64_t dead_bytes;    /* in those */
     uint64_t live_bytes;    /* in those and the journal's */
+    uint64_t block_bytes;   /* of the live ones, those that are not values */
     uint64_t written_bytes; /* appended since the start */
 };
 

@@ -52,8 +52,8 @@ static bool is_due(const struct store *store)
     if (store->stopping || rested_us > AGE_MAX_US)
         return has_changes(store) || drain->holds_spare_journal;
     if (store->limits.short_of_space && (has_changes(store) || drain->holds_spare_journal))
-        return rested_us > REST_US ||
-               (store->limits.awaits_drain && store_room(store) == ROOM_BACKLOGGED);
+        return rested_us > REST_US || (store->limits.awaits_drain && has_changes(store) &&
+                                       store_room(store) == ROOM_BACKLOGGED);
     return (store->dirty_bytes || drain->holds_spare_journal || drain->cleared) &&
            rested_us > REST_US && idle_us(store) > IDLE_US;
 }

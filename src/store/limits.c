@@ -95,8 +95,9 @@ void limits_calibrate(struct store *store)
     for (uint32_t i = 0; i <= store->config.partitions; i++)
         charge += store->partitions[i].table_charge;
     const struct disk_space *space = &store->status.space;
-    /* The ordered store's files never shrink to what they hold, which in format 1 is everything. */
-    uint64_t used = less(space->table_bytes, space->reusable_bytes) / 3 * 4 + space->log.live_bytes;
+    /* Blocks and pages are rewritten whenever a row in them goes, which needs room to be cheap. */
+    uint64_t rewritten = less(space->table_bytes, space->reusable_bytes) + space->log.block_bytes;
+    uint64_t used = space->log.live_bytes - space->log.block_bytes + rewritten + rewritten / 4;
     /* A table that is nearly empty is mostly overhead, and says nothing. */
     if (charge && MAX(charge, used) > store->config.disk_limit_bytes / 4)
         store->limits.cost = MIN((double)used / (double)charge, 2 * COST_UNKNOWN);

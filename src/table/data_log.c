@@ -269,6 +269,8 @@ struct log_space data_log_measure(const struct data_log *log)
     struct log_space space = {.bytes = log->bytes, .written_bytes = log->written_bytes};
     for (size_t i = 0; i < log->count; i++) {
         space.live_bytes += log->segments[i].live_bytes;
+        if (stream_of(log->segments[i].number) != STREAM_VALUES)
+            space.block_bytes += log->segments[i].live_bytes;
         space.dead_bytes += dead_bytes(&log->segments[i]);
     }
     return space;

@@ -26,7 +26,7 @@
 #define RUNS_SHARE_MAX 0.62
 /* Garbage may be one part in so many of the rows. */
 #define GARBAGE_SHARE 3
-#define THRIFTY_GARBAGE_SHARE 24
+#define THRIFTY_GARBAGE_SHARE 12
 
 /* Hashes are even, so a share of the positions has that share of a partition. */
 static uint64_t share_of(uint64_t bytes, uint32_t first, uint32_t last)

@@ -19,7 +19,8 @@ from .services import Memcached, Node, Service
 
 ITEM_BYTES = Data.key_size + Data.value_size
 BUFFERED = ("--durability", "buffered")
-EXTSTORE = (*SMALL, "-o", "ext_path=extstore:2G,ext_item_age=1,ext_max_sleep=100000")
+EXTSTORE = (*SMALL, "-o", "ext_path=extstore:2G,ext_max_sleep=10000")
+PARTS = 20
 
 
 @dataclass
@@ -129,33 +130,44 @@ def drop_page_cache(service: Service) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def set_cost(service: Service, data: Data) -> float:
-    """extstore drops what it has not written in time, so it gets half of `-m` at once."""
-    spent_ns, stored = -service.cpu_ns(), 0
-    part = replace(data, keys=data.keys // 20)
-    for first_key in range(0, 20 * part.keys, part.keys):
+def set_cost(service: Service, data: Data) -> tuple[float, int]:
+    """CPU, and the keys lost. extstore drops what it cannot write in time, so this is paced."""
+    with service:
+        spent_ns = -service.cpu_ns()
+        stored = apply(service, Load("set", data, order="sequential",
+                                     rate=50_000_000 // data.value_size))["operations"]
+        service.drain()
+        spent_ns += service.cpu_ns()
+        return spent_ns / 1000 / stored, stored - service.fronts[0].stats("")["curr_items"]
+
+
+def fill_in_parts(service: Service, data: Data) -> None:
+    """Half of `-m` at a time, so that extstore keeps every key."""
+    stored, part = 0, replace(data, keys=data.keys // PARTS)
+    for first_key in range(0, PARTS * part.keys, part.keys):
         load = Load("set", part, order="sequential", first_key=first_key)
         stored += apply(service, load)["operations"]
         if isinstance(service, Memcached):
             wait_for(lambda: service.fronts[0].stats("")["extstore_objects_written"] >= stored,
                      "extstore to write", pause_s=0.1)
     service.drain()
-    return (spent_ns + service.cpu_ns()) / 1000 / stored
 
 
 def get_cost(service: Service, data: Data, seed: int) -> tuple[float, int]:
     spent_ns = -service.cpu_ns()
-    load = Load(data=replace(data, keys=data.keys // 20 * 20), operations=data.keys // 2, seed=seed)
-    report = apply(service, load, may_miss=True)
+    stored = replace(data, keys=data.keys // PARTS * PARTS)
+    report = apply(service, Load(data=stored, operations=data.keys // 2, seed=seed), may_miss=True)
     return (spent_ns + service.cpu_ns()) / 1000 / report["operations"], report["misses"]
 
 
-def large_costs(service: Service, data: Data) -> list[tuple[float, int]]:
-    """CPU and misses: of sets, and of gets with the page cache and without."""
-    with service:
-        costs = [(set_cost(service, data), 0), get_cost(service, data, 1)]
-        drop_page_cache(service)
-        return [*costs, get_cost(service, data, 2)]
+def large_costs(setter: Service, getter: Service, data: Data) -> list[tuple[float, int]]:
+    """Of sets, and of gets with the page cache and without."""
+    costs = [set_cost(setter, data)]
+    with getter:
+        fill_in_parts(getter, data)
+        costs.append(get_cost(getter, data, 1))
+        drop_page_cache(getter)
+        return [*costs, get_cost(getter, data, 2)]
 
 
 def large(lab: Lab, value_size: int) -> Outcome:
@@ -163,12 +175,13 @@ def large(lab: Lab, value_size: int) -> Outcome:
     findings = []
     for (what, target), (peer_us, peer_misses), (our_us, misses) in zip(
             [("sets, `buffered`", 1), ("cold gets", 1.2), ("cold gets, page cache dropped", 1.2)],
-            large_costs(Memcached(lab, *EXTSTORE), data),
-            large_costs(Node(lab, *SMALL, *BUFFERED), data)):
+            large_costs(Memcached(lab, *EXTSTORE),
+                        Memcached(lab, *EXTSTORE, "-o", "ext_item_age=1"), data),
+            large_costs(Node(lab, *SMALL, *BUFFERED), Node(lab, *SMALL, *BUFFERED), data)):
         findings.append(Finding(
             f"Values of {value_size:,} bytes, ten times `-m {SMALL_MB}`: {what}",
-            f"{peer_us / our_us:.2f}x: {our_us:.1f} µs of CPU and {misses} misses; "
-            f"extstore {peer_us:.1f} µs and {peer_misses}", f"{target}x; no miss",
+            f"{peer_us / our_us:.2f}x: {our_us:.1f} µs of CPU and {misses} keys lost; "
+            f"extstore {peer_us:.1f} µs and {peer_misses}", f"{target}x; no key lost",
             peer_us / our_us >= target and not misses))
     return Outcome(findings=findings)
 

@@ -27,13 +27,23 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} sees {{ $value }} partitions without a majority."
       - alert: RingcachedRequestsFailing
-        expr: >
-          rate(ringcached_quorum_errors_total[2m]) + rate(ringcached_doubt_errors_total[2m])
-          + rate(ringcached_overload_errors_total[2m]) > 0
+        expr: rate(ringcached_server_errors_total[2m]) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} keeps answering SERVER_ERROR. See ringctl status."
+      - alert: RingcachedConnectionsRefused
+        expr: rate(ringcached_rejected_connections_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses connections. Raise --conn-limit."
+      - alert: RingcachedUnhealthy
+        expr: max by (job) (ringcached_unhealthy) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ring is unhealthy. ringctl status on any node says why, and what to do."
       - alert: RingcachedDegraded
         expr: >
           rate(ringcached_degraded_reads_total[2m]) + rate(ringcached_degraded_writes_total[2m]) > 0
@@ -58,7 +68,19 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} refuses writes until it has disk space."
+          summary: "{{ $labels.instance }} takes no writes until it has disk space."
+      - alert: RingcachedMemoryFull
+        expr: ringcached_memory_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has filled -m and may not evict, so it takes no writes."
+      - alert: RingcachedDiskStalled
+        expr: ringcached_disk_stalled == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} hangs, so the node counts as down."
       - alert: RingcachedSlowSyncs
         expr: histogram_quantile(0.99, rate(ringcached_sync_duration_seconds_bucket[5m])) > 0.25
         for: 15m
@@ -66,7 +88,7 @@ groups:
         annotations:
           summary: "The disk of {{ $labels.instance }} syncs slowly, and writes wait for it."
       - alert: RingcachedSlowReads
-        expr: ringcached_read_p99_seconds > ringcached_threshold_seconds
+        expr: ringcached_read_p99_seconds > (ringcached_threshold_seconds > 0)
         for: 15m
         labels: {severity: warning}
         annotations:

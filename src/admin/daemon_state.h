@@ -13,6 +13,7 @@ struct daemon {
     struct budget *budget;
     struct turns *turns;
     struct clients *clients;
+    struct monitor *monitor;
     struct front *front;   /* NULL with neither an origin nor an old pool */
     struct store *store;   /* under the lock; NULL until joined, and always on a router */
     uint64_t memory_bytes; /* under the lock; -m, until cache_memlimit */

@@ -1,7 +1,9 @@
 #include "admin/metrics_page.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
+#include "admin/monitor.h"
 #include "base/check.h"
 #include "log/log_queue.h"
 #include "net/stream.h"
@@ -44,6 +46,19 @@ static const struct metrics_latency {
      offsetof(struct latency_readings, store.sync)},
 };
 
+/* The store's own count of these is not what their names mean to operators and their tools. */
+static void translate_store(struct metric_readings *readings, bool memory_only)
+{
+    struct store_metrics *store = &readings->store;
+    store->evictions += readings->node.evicted_items;
+    /* Tools take `bytes` over `limit_maxbytes` for how full the RAM is. */
+    readings->process.data_bytes = store->bytes;
+    if (!memory_only)
+        store->bytes = MIN(store->bytes, MIN(store->ram_bytes, store->ram_limit_bytes));
+    readings->process.memory_full = store->disk_full && memory_only;
+    store->disk_full &= !memory_only;
+}
+
 void readings_take(struct metric_readings *readings, const struct daemon *daemon)
 {
     const struct node *node = daemon->turns->node;
@@ -56,6 +71,9 @@ void readings_take(struct metric_readings *readings, const struct daemon *daemon
     front_metrics(daemon->front, &readings->front);
     if (daemon->store)
         store_metrics(daemon->store, &readings->store);
+    translate_store(readings, daemon->options->memory_only);
+    readings->process.unhealthy = monitor_health(daemon->monitor) == HEALTH_UNHEALTHY;
+    readings->process.settling = monitor_health(daemon->monitor) == HEALTH_SETTLING;
 }
 
 void latency_readings_take(struct latency_readings *readings, const struct daemon *daemon)

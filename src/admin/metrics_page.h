@@ -9,9 +9,14 @@
 #include "ring/members.h"
 #include "store/store.h"
 
-#define PROCESS_METRICS(X)                                       \
-    X(log_lines_dropped, METRIC_COUNTER,                         \
-      "Log lines lost because standard error did not take them") \
+#define PROCESS_METRICS(X)                                                                       \
+    X(unhealthy, METRIC_GAUGE, "1 while this node finds the ring unhealthy")                     \
+    X(settling, METRIC_GAUGE, "1 while it finds it settling: a join, a restart, a catch-up")     \
+    X(data_bytes, METRIC_GAUGE, "Bytes of the keys and values that it keeps, in RAM or on disk") \
+    X(memory_full, METRIC_GAUGE,                                                                 \
+      "1 while, with --memory-only, it takes no writes for want of RAM")                         \
+    X(log_lines_dropped, METRIC_COUNTER,                                                         \
+      "Log lines lost because standard error did not take them")                                 \
     X(peer_key_updates, METRIC_COUNTER, "Times that a peer link changed the TLS key it sends with")
 
 struct process_metrics {

@@ -1,10 +1,10 @@
 #include "admin/report.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
+#include "admin/history.h"
+#include "admin/monitor.h"
 #include "admin/prefix_readings.h"
-#include "admin/report_problems.h"
 #include "base/check.h"
 #include "proto/control.h"
 #include "ring/ring_time.h"
@@ -71,10 +71,12 @@ json_t *report_name(const struct ring *ring, uint64_t id)
     return name;
 }
 
-static const char *condition_of(const struct ring_member *member)
+static const char *condition_of(const struct ring_member *member, enum member_presence presence)
 {
     if (!member->up)
-        return "down";
+        return presence == PRESENCE_STOPPED   ? "stopped"
+               : presence == PRESENCE_LINKING ? "linking"
+                                              : "down";
     if (member->report.faults)
         return "faulty";
     if (member->state == MEMBER_LEAVING)
@@ -82,7 +84,29 @@ static const char *condition_of(const struct ring_member *member)
     return member_unsettled_partitions(member) ? "syncing" : "up";
 }
 
-static json_t *member_report(const struct ring_member *member)
+static json_t *vitals_report(const struct ring_vitals *vitals)
+{
+    json_t *report = json_object();
+#define SET_FIGURE(name, metric) json_object_set_new(report, #name, number(vitals->name));
+    VITALS_FIGURES(SET_FIGURE)
+    return report;
+}
+
+/* Null if the member has not reported since this node's start: it is not known to be 0. */
+static json_t *reported(const struct ring_member *member, uint64_t value)
+{
+    return member->reported ? number(value) : json_null();
+}
+
+static json_t *router_report(const struct ring_member *router)
+{
+    return json_pack("{so so sb sb so so}", "id", id_text(router->id), "address",
+                     text(router->address), "self", router->self, "up", router->up, "round_trip_us",
+                     number(router->round_trip_us), "vitals",
+                     router->has_vitals ? vitals_report(&router->vitals) : json_null());
+}
+
+static json_t *member_report(const struct ring_member *member, enum member_presence presence)
 {
     const struct ring_report *own = &member->report;
     json_t *report =
@@ -90,18 +114,20 @@ static json_t *member_report(const struct ring_member *member)
                   text(member->address), "client_address", text(member->client_address), "zone",
                   text(member->zone), "weight", member->weight_milli / 1000.0, "self", member->self,
                   "up", member->up, "state", member_state_name(member->state), "condition",
-                  condition_of(member), "settings", text(member->settings));
+                  condition_of(member, presence), "settings", text(member->settings));
     json_object_set_new(report, "evicts", json_boolean(member->evicts));
     json_object_set_new(report, "share", number(member->share));
-    json_object_set_new(report, "partitions_owned", number(own->partitions_owned));
+    json_object_set_new(report, "partitions_owned", reported(member, own->partitions_owned));
     json_object_set_new(report, "partitions_led", number(member->up ? own->partitions_led : 0));
     json_object_set_new(report, "partitions_unsettled", number(own->partitions_unsettled));
-    json_object_set_new(report, "items", number(own->items));
-    json_object_set_new(report, "bytes", number(own->bytes));
-    json_object_set_new(report, "hints", number(own->hints));
+    json_object_set_new(report, "items", reported(member, own->items));
+    json_object_set_new(report, "bytes", reported(member, own->bytes));
+    json_object_set_new(report, "hints", reported(member, own->hints));
     json_object_set_new(report, "round_trip_us", number(member->round_trip_us));
     json_object_set_new(report, "clock_offset_us",
                         member->clock_known ? json_integer(member->clock_offset_us) : json_null());
+    json_object_set_new(report, "vitals",
+                        member->has_vitals ? vitals_report(&member->vitals) : json_null());
     return report;
 }
 
@@ -120,24 +146,6 @@ static json_t *metrics_report(const struct metric_readings *readings)
     for (size_t i = 0; i < metric_count; i++)
         json_object_set_new(report, metrics[i].name, number(metric_value(&metrics[i], readings)));
     return report;
-}
-
-/* What a node tells its peers about itself is up to a second old. */
-static void refresh_own_report(struct report_situation *situation)
-{
-    const struct metric_readings *now = &situation->readings;
-    for (size_t i = 0; i < situation->members.count; i++) {
-        struct ring_report *report = &situation->members.members[i].report;
-        if (!situation->members.members[i].self)
-            continue;
-        report->partitions_owned = (uint32_t)now->node.partitions_owned;
-        report->partitions_led = (uint32_t)now->node.partitions_led;
-        report->partitions_unsettled =
-            (uint32_t)MAX(now->node.partitions_moving, now->node.partitions_behind);
-        report->items = now->store.curr_items;
-        report->bytes = now->store.bytes;
-        report->hints = now->node.hints_pending;
-    }
 }
 
 /* Finds a zone that some partitions cannot do without, and counts them. */
@@ -184,28 +192,38 @@ static json_t *migration_report(const struct report_situation *situation)
     return migrating ? json_pack("{so}", "reads_in_last_minute", number(carried)) : json_null();
 }
 
+/* What needs the other nodes' vitals, or a memory. */
+static json_t *activity_report(const struct daemon *daemon,
+                               const struct report_situation *situation, uint32_t to_settle)
+{
+    const struct history *history = monitor_history(daemon->monitor);
+    struct ring_vitals totals = report_situation_totals(situation);
+    json_t *routers = json_array();
+    for (size_t i = 0; i < situation->routers.count; i++)
+        json_array_append_new(routers, router_report(&situation->routers.members[i]));
+    return json_pack("{si so so so so}", "vitals_window_s", VITALS_WINDOW_S, "vitals",
+                     vitals_report(&totals), "routers", routers, "progress",
+                     history_progress(history, to_settle, daemon->turns->now), "events",
+                     history_events(history));
+}
+
 json_t *report_status(const struct daemon *daemon, const struct node *node)
 {
-    struct report_situation situation = {.options = daemon->options,
-                                         .front = daemon->front,
-                                         .stopping = daemon->stopping,
-                                         .obstacle = ring_obstacle(node_ring(node)),
-                                         .conflict = ring_conflict(node_ring(node)),
-                                         .members = list_members(node_ring(node), false)};
-    readings_take(&situation.readings, daemon);
-    refresh_own_report(&situation);
-    bool joined = situation.readings.node.joined;
-    if (joined)
-        situation.identity = ring_identity(node_ring(node));
+    struct report_situation situation;
+    monitor_look(daemon->monitor, &situation);
+    bool joined = situation.identity != NULL;
     if (joined && spans_zones(&situation.members))
         find_vital_zone(&situation, node_ring(node));
 
     json_t *members = json_array();
     for (size_t i = 0; i < situation.members.count; i++)
-        json_array_append_new(members, member_report(&situation.members.members[i]));
+        json_array_append_new(members,
+                              member_report(&situation.members.members[i], situation.presences[i]));
     uint64_t uptime_s = (instant_now().steady_us - daemon->started.steady_us) / SECOND_US;
 
-    json_t *status = report_problems(&situation);
+    struct report_verdict verdict;
+    json_t *status = report_problems(&situation, &verdict);
+    json_object_update_new(status, activity_report(daemon, &situation, verdict.to_settle));
     json_object_set_new(status, "prefixes", prefix_readings_report(daemon));
     json_object_set_new(status, "migration", migration_report(&situation));
     json_object_update_new(
@@ -214,7 +232,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
                           daemon->options->router, "uptime_s", number(uptime_s), "ring",
                           joined ? report_ring(node) : json_null(), "members", members, "metrics",
                           metrics_report(&situation.readings)));
-    free(situation.members.members);
+    report_situation_free(&situation);
     return status;
 }
 

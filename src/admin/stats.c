@@ -69,7 +69,7 @@ static void gather(struct stats_snapshot *report, const struct daemon *daemon)
     readings_take(&report->readings, daemon);
     if (report->readings.node.joined)
         report->identity = *ring_identity(node_ring(daemon->turns->node));
-    report->evictions = report->readings.store.evictions + report->readings.node.evicted_items;
+    report->evictions = report->readings.store.evictions;
 }
 
 #define PUT_CLIENTS(name, kind, help) put(report, #name, report->readings.clients.name);
@@ -138,7 +138,8 @@ static void put_settings(struct stats_snapshot *report)
 static void put_slabs(struct stats_snapshot *report)
 {
     const struct client_metrics *clients = &report->readings.clients;
-    uint64_t items = report->readings.store.curr_items, bytes = report->readings.store.bytes;
+    uint64_t items = report->readings.store.curr_items;
+    uint64_t bytes = report->readings.process.data_bytes;
     if (items) {
         uint64_t chunk_bytes = MAX(1, howmany(bytes, items));
         snprintf(report->prefix, sizeof report->prefix, "%d:", ADMIN_SLAB_CLASS);
@@ -160,7 +161,7 @@ static void put_slabs(struct stats_snapshot *report)
         report->prefix[0] = '\0';
     }
     put(report, "active_slabs", items != 0);
-    put(report, "total_malloced", bytes);
+    put(report, "total_malloced", report->readings.store.bytes);
 }
 
 static void put_items(struct stats_snapshot *report)

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "admin/history.h"
 #include "admin/metrics_page.h"
+#include "admin/monitor.h"
 #include "admin/report.h"
 #include "base/check.h"
 #include "net/http.h"
@@ -12,7 +14,6 @@
 struct status_page {
     struct daemon *daemon;
     struct http *http;
-    bool was_ready;
 };
 
 static bool write_html(void *context, struct buffer *body)
@@ -43,6 +44,8 @@ static bool write_status(void *context, struct buffer *body)
     if (node_joined(node))
         json_object_set_new(status, "map", report_map(node));
     turns_end(daemon->turns);
+    json_object_set_new(status, "history",
+                        history_samples(monitor_history(daemon->monitor), instant_now()));
     report_encode(body, status);
     return true;
 }
@@ -71,39 +74,21 @@ static bool write_liveness(void *context, struct buffer *body)
     return true;
 }
 
-/* A new owner has the rows a moment before it has a vote, and is not ready until then. */
-static bool votes_where_placed(const struct node *node)
-{
-    const struct ring *ring = node_ring(node);
-    const struct ring_identity *identity = ring_identity(ring);
-    for (uint32_t i = 0; i < identity->partitions; i++) {
-        struct node_partition view;
-        uint64_t ids[REPLICAS_MAX];
-        node_partition(node, i, &view);
-        for (unsigned count = ring_preference(ring, i, ids, identity->replicas); count--;)
-            if (ids[count] == identity->self && !view.voter)
-                return false;
-    }
-    return true;
-}
-
 /*
  * A node that has been ready stays so while it can serve any partition. Otherwise one partition
  * without a majority would take every node out of a load balancer.
  */
-static const char *obstacle_to_service(struct status_page *page, const struct node *node)
+static const char *obstacle_to_service(const struct status_page *page, const struct node *node)
 {
     struct node_metrics now;
     node_metrics(node, &now);
-    if (!page->was_ready)
-        page->was_ready = now.ready && !now.partitions_behind && votes_where_placed(node);
     if (page->daemon->stopping)
         return "stopping";
     if (!now.joined)
         return "not joined";
     if (now.partitions_leaderless == ring_identity(node_ring(node))->partitions)
         return "no partition has a primary";
-    return page->was_ready ? NULL : "catching up";
+    return monitor_was_ready(page->daemon->monitor) ? NULL : "catching up";
 }
 
 static bool write_readiness(void *context, struct buffer *body)

@@ -64,6 +64,11 @@ static void print_cell(const char *text, int width)
 static void print_figures(const json_t *member)
 {
     char partitions[48];
+    if (json_is_null(json_object_get(member, "items"))) {
+        snprintf(partitions, sizeof partitions, "?/%" PRIu64, field_number(member, "share"));
+        printf("%11s %5s %11s %9s", partitions, "?", "?", "?");
+        return;
+    }
     snprintf(partitions, sizeof partitions, "%" PRIu64 "/%" PRIu64,
              field_number(member, "partitions_owned"), field_number(member, "share"));
     printf("%11s %5" PRIu64 " %11" PRIu64 " %9s", partitions,

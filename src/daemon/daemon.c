@@ -11,6 +11,7 @@
 
 #include "admin/control.h"
 #include "admin/discovery.h"
+#include "admin/monitor.h"
 #include "admin/stats.h"
 #include "admin/status_page.h"
 #include "base/check.h"
@@ -194,11 +195,11 @@ static void start_serving(struct deferred *deferred)
  */
 static bool may_serve(struct server *server)
 {
-    struct node_metrics metrics;
-    node_metrics(server->turns.node, &metrics);
-    if (!metrics.joined)
+    struct node_metrics now;
+    node_metrics(server->turns.node, &now);
+    if (!now.joined)
         return server->daemon.options->join.count != 0;
-    return metrics.ready || metrics.members > 1 || ++server->unready_ticks > UNREADY_TICKS_MAX;
+    return now.ready || now.members > 1 || ++server->unready_ticks > UNREADY_TICKS_MAX;
 }
 
 static void supervise(struct deferred *deferred)
@@ -206,6 +207,7 @@ static void supervise(struct deferred *deferred)
     struct server *server = CONTAINER_OF(deferred, struct server, supervise);
     const struct ring *ring = node_ring(server->turns.node);
     clients_tick(server->daemon.clients);
+    monitor_tick(server->daemon.monitor);
     if (server->daemon.stopping) {
         advance_stop(server);
     } else if (ring_has_left(ring)) {
@@ -339,6 +341,7 @@ static bool serve(struct server *server)
     daemon->turns = &server->turns;
     daemon->budget = &server->budget;
     daemon->started = instant_now();
+    daemon->monitor = monitor_open(daemon);
     daemon->memory_bytes = daemon->options->memory_mb << 20;
 
     bool ok = host_open(&server->host, daemon, &server->loop, server->credentials.peer_tls,
@@ -359,6 +362,7 @@ static bool serve(struct server *server)
     /* Last, so that a successor cannot have its control socket removed by this process. */
     if (server->host.dir)
         data_dir_close(server->host.dir);
+    monitor_close(daemon->monitor);
     event_free(daemon->stop);
     loop_destroy(&server->loop);
     budget_destroy(&server->budget);

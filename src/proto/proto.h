@@ -165,28 +165,32 @@ void proto_deny(struct proto_request *request);
 /* ---- Replies ---- */
 
 /* memcached's counters of the same names. */
-#define PROTO_COUNTERS(X)                                                         \
-    X(cmd_get, METRIC_COUNTER, "Keys asked for")                                  \
-    X(cmd_set, METRIC_COUNTER, "Storage commands")                                \
-    X(cmd_flush, METRIC_COUNTER, "Flush commands")                                \
-    X(cmd_touch, METRIC_COUNTER, "Keys asked to be touched")                      \
-    X(cmd_meta, METRIC_COUNTER, "Meta debug commands")                            \
-    X(get_hits, METRIC_COUNTER, "Keys asked for and found")                       \
-    X(get_misses, METRIC_COUNTER, "Keys asked for and not found")                 \
-    X(delete_misses, METRIC_COUNTER, "Deletes that removed nothing")              \
-    X(delete_hits, METRIC_COUNTER, "Deletes that removed an item")                \
-    X(incr_misses, METRIC_COUNTER, "Increments of a missing key")                 \
-    X(incr_hits, METRIC_COUNTER, "Increments that succeeded")                     \
-    X(decr_misses, METRIC_COUNTER, "Decrements of a missing key")                 \
-    X(decr_hits, METRIC_COUNTER, "Decrements that succeeded")                     \
-    X(cas_misses, METRIC_COUNTER, "Compare-and-swaps of a missing key")           \
-    X(cas_hits, METRIC_COUNTER, "Compare-and-swaps that succeeded")               \
-    X(cas_badval, METRIC_COUNTER, "Compare-and-swaps whose token did not match")  \
-    X(touch_hits, METRIC_COUNTER, "Keys touched")                                 \
-    X(touch_misses, METRIC_COUNTER, "Keys asked to be touched and not found")     \
-    X(store_too_large, METRIC_COUNTER, "Writes refused for the size of the item") \
-    X(store_no_memory, METRIC_COUNTER, "Writes refused for want of space")        \
-    X(auth_cmds, METRIC_COUNTER, "Attempts to log in")                            \
+#define PROTO_COUNTERS(X)                                                                          \
+    X(requests, METRIC_COUNTER, "Commands on items; each key of a multi-get counts")               \
+    X(server_errors, METRIC_COUNTER, "Those that failed for want of space, a quorum or an origin") \
+    X(space_failed, METRIC_COUNTER, "Those that failed for want of space")                         \
+    X(origin_failed, METRIC_COUNTER, "Those that failed for want of an origin")                    \
+    X(cmd_get, METRIC_COUNTER, "Keys asked for")                                                   \
+    X(cmd_set, METRIC_COUNTER, "Storage commands")                                                 \
+    X(cmd_flush, METRIC_COUNTER, "Flush commands")                                                 \
+    X(cmd_touch, METRIC_COUNTER, "Keys asked to be touched")                                       \
+    X(cmd_meta, METRIC_COUNTER, "Meta debug commands")                                             \
+    X(get_hits, METRIC_COUNTER, "Keys asked for and found")                                        \
+    X(get_misses, METRIC_COUNTER, "Keys asked for and not found")                                  \
+    X(delete_misses, METRIC_COUNTER, "Deletes that removed nothing")                               \
+    X(delete_hits, METRIC_COUNTER, "Deletes that removed an item")                                 \
+    X(incr_misses, METRIC_COUNTER, "Increments of a missing key")                                  \
+    X(incr_hits, METRIC_COUNTER, "Increments that succeeded")                                      \
+    X(decr_misses, METRIC_COUNTER, "Decrements of a missing key")                                  \
+    X(decr_hits, METRIC_COUNTER, "Decrements that succeeded")                                      \
+    X(cas_misses, METRIC_COUNTER, "Compare-and-swaps of a missing key")                            \
+    X(cas_hits, METRIC_COUNTER, "Compare-and-swaps that succeeded")                                \
+    X(cas_badval, METRIC_COUNTER, "Compare-and-swaps whose token did not match")                   \
+    X(touch_hits, METRIC_COUNTER, "Keys touched")                                                  \
+    X(touch_misses, METRIC_COUNTER, "Keys asked to be touched and not found")                      \
+    X(store_too_large, METRIC_COUNTER, "Writes refused for the size of the item")                  \
+    X(store_no_memory, METRIC_COUNTER, "Writes refused for want of space")                         \
+    X(auth_cmds, METRIC_COUNTER, "Attempts to log in")                                             \
     X(auth_errors, METRIC_COUNTER, "Attempts to log in that failed")
 
 #define PROTO_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;

@@ -35,10 +35,24 @@ static inline void count_lookup(enum status status, _Atomic uint64_t *hits,
         add_one(misses);
 }
 
-static void count_result(struct proto_counters *counters, enum form form, enum status status)
+/* What a client brings on itself, such as by exceeding a quota, is no server error. */
+static void count_failure(struct proto_counters *counters, enum status status)
 {
+    if (status <= STATUS_OVERLOADED || status == STATUS_ORIGIN_FAILED)
+        add_one(&counters->server_errors);
+    if (status == STATUS_NO_SPACE)
+        add_one(&counters->space_failed);
     if (status_lacks_space(status))
         add_one(&counters->store_no_memory);
+    if (status == STATUS_ORIGIN_FAILED)
+        add_one(&counters->origin_failed);
+}
+
+static void count_result(struct proto_counters *counters, enum form form, enum status status)
+{
+    add_one(&counters->requests);
+    if (status >= STATUS_NO_SPACE)
+        count_failure(counters, status);
     switch (form) {
     case FORM_GET:
     case FORM_VERSIONS:

@@ -2,6 +2,7 @@
 
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
+#include "ring/link/vitals.h"
 #include "ring/transfer/transfer.h"
 
 static bool on_hello(struct ring *ring, struct link *link, struct reader *in)
@@ -71,6 +72,8 @@ static bool on_frame(void *context, struct link *link, struct message *message)
         return poll_on_replace_request(&ring->polls, link, in);
     case FRAME_REPLACE_REPLY:
         return founding_on_replace_reply(&ring->founding, link, in);
+    case FRAME_VITALS:
+        return vitals_on_vitals(link, in);
     case FRAME_TRANSFER:
         return transfers_on_frame(&link->peer, in, link->links->local->awake_us);
     }

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "ring/link/relay.h"
+#include "ring/link/vitals.h"
 #include "ring/parts.h"
 
 #define ID_PREFIX_MIN 4
@@ -32,6 +33,8 @@ static struct ring_member describe(const struct ring *ring, const struct member 
         .round_trip_us = peer ? peer->round_trip_us : 0,
         .share = placement_load(local->view.placement, member->id).owned,
         .report = self ? local->report : member->link->report,
+        .vitals = member->link->vitals,
+        .has_vitals = member->link->has_vitals,
     };
     described.clock_known = clock_offset(&ring->clock, member, &described.clock_offset_us);
     return described;
@@ -48,6 +51,41 @@ struct ring_member *ring_members(const struct ring *ring, bool former, size_t *c
             members[(*count)++] = describe(ring, member);
     }
     return members;
+}
+
+struct ring_member *ring_routers(const struct ring *ring, size_t *count)
+{
+    const struct ring_local *local = &ring->local;
+    struct ring_member *routers = must_calloc(ring->links.active_count + 1, sizeof *routers);
+    const struct ring_member blank = {
+        .address = "", .client_address = "", .zone = "", .settings = ""};
+    *count = 0;
+    if (local->config->router && local->joined) {
+        struct ring_member *self = &routers[(*count)++];
+        *self = blank;
+        self->id = local->identity.self;
+        self->address = text_or_empty(local->config->client_address);
+        self->self = self->up = true;
+    }
+    for (size_t i = 0; i < ring->links.active_count; i++) {
+        const struct link *link = ring->links.active[i];
+        if (!link->hello.router)
+            continue;
+        struct ring_member *router = &routers[(*count)++];
+        *router = blank;
+        router->id = link->peer.id;
+        router->address = text_or_empty(link->address);
+        router->up = link->peer.up;
+        router->round_trip_us = link->peer.round_trip_us;
+        router->vitals = link->vitals;
+        router->has_vitals = link->has_vitals;
+    }
+    return routers;
+}
+
+void ring_publish_vitals(struct ring *ring, const struct ring_vitals *vitals)
+{
+    vitals_publish(&ring->links, vitals);
 }
 
 const char *ring_obstacle(const struct ring *ring)

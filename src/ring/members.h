@@ -5,6 +5,7 @@
 #include "ring/api/member.h"
 #include "ring/api/metrics.h"
 #include "ring/api/time.h"
+#include "ring/api/vitals.h"
 #include "ring/ring.h"
 
 /* Strings are never NULL, may be empty, are users' text, and last until the next turn. */
@@ -27,6 +28,8 @@ struct ring_member {
     uint32_t round_trip_us;
     uint32_t share; /* partitions that the placement gives it */
     struct ring_report report;
+    struct ring_vitals vitals; /* the last that it told, up or not; all zeroes for this node */
+    bool has_vitals;
 };
 
 /*
@@ -34,6 +37,15 @@ struct ring_member {
  * removed as well. Empty until joined. Release with free().
  */
 struct ring_member *ring_members(const struct ring *ring, bool former, size_t *count);
+
+/*
+ * The routers that are linked to this member or, on a router, that router alone. They have only
+ * `id`, `address`, `self`, `up`, `round_trip_us` and vitals. Release with free().
+ */
+struct ring_member *ring_routers(const struct ring *ring, size_t *count);
+
+/* Cheap if they have not changed. */
+void ring_publish_vitals(struct ring *ring, const struct ring_vitals *vitals);
 
 /* Why this node has not joined yet, in words for the operator; empty if there is no more to say. */
 const char *ring_obstacle(const struct ring *ring);

@@ -276,9 +276,9 @@ void store_maintain(struct store *store, uint64_t bytes);
 
 #define STORE_METRICS(X)                                                                    \
     X(curr_items, METRIC_GAUGE, "Items that this node keeps, in RAM or on disk")            \
-    X(bytes, METRIC_GAUGE, "Bytes of their keys and values")                                \
+    X(bytes, METRIC_GAUGE, "Bytes of their keys and values, as far as they fit in RAM")     \
     X(tombstones, METRIC_GAUGE, "Deletions that this node still remembers")                 \
-    X(evictions, METRIC_COUNTER, "Items that a memory-only node evicted by itself")         \
+    X(evictions, METRIC_COUNTER, "Items that this node evicted, as a primary or alone")     \
     X(dirty_items, METRIC_GAUGE, "Items not yet drained to the disk table")                 \
     X(dirty_bytes, METRIC_GAUGE, "RAM held by items that await a drain")                    \
     X(ram_items, METRIC_GAUGE, "Items and tombstones in RAM")                               \
@@ -303,7 +303,7 @@ void store_maintain(struct store *store, uint64_t bytes);
     X(disk_log_written_bytes, METRIC_COUNTER, "Bytes that drains and cleaning added to it") \
     X(disk_free_bytes, METRIC_GAUGE, "Free space on the data directory's filesystem")       \
     X(disk_low, METRIC_GAUGE, "1 while the filesystem is nearly full")                      \
-    X(disk_full, METRIC_GAUGE, "1 while writes are refused for want of space")              \
+    X(disk_full, METRIC_GAUGE, "1 while it takes no writes for want of disk space")         \
     X(writes_held, METRIC_GAUGE, "1 while writers wait for a drain or an eviction")
 
 struct store_metrics {

@@ -61,6 +61,13 @@ def fetch(node, path, method="GET"):
     return answer
 
 
+def scrape(node):
+    """The samples at /metrics, by their names and labels."""
+    lines = fetch(node, "/metrics")[1].splitlines()
+    return {name: float(value)
+            for name, value in (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))}
+
+
 def fill(node, count=500):
     items = {b"key:%d" % i: b"value %d" % i for i in range(count)}
     with node.connect() as client:

@@ -1,6 +1,8 @@
 """Stores values that can be checked, and looks at the space that they take."""
+import errno
 import hashlib
 import os
+import shutil
 
 from harness import wait_until
 
@@ -68,3 +70,15 @@ def fill_until_refused(node, size):
             keys.append(key)
     assert reply == NO_SPACE
     return keys
+
+
+def fill_filesystem(path, leave=0):
+    """Takes all its free space but `leave` bytes, and returns the file that holds it."""
+    hog = path / "hog"
+    with hog.open("ab", buffering=0) as file:
+        try:
+            while not leave or shutil.disk_usage(path).free > leave:
+                file.write(bytes(1 << 18))
+        except OSError as error:
+            assert error.errno == errno.ENOSPC
+    return hog

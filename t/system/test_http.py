@@ -87,7 +87,7 @@ def test_readiness(cluster):
     assert fetch(node, "/readyz") == (503, "not joined\n")
     assert '"ring":null' in fetch(node, "/status.json")[1]
     wait_settled([seed.start(), node])
-    assert fetch(node, "/readyz") == (200, "ready\n")
+    wait_until(lambda: fetch(node, "/readyz") == (200, "ready\n"))
     seed.kill()
     wait_until(lambda: fetch(node, "/readyz") == (503, "no partition has a primary\n"))
 

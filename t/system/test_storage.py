@@ -13,8 +13,8 @@ import pytest
 from faulty_disk import Faults
 from harness import (RINGCACHED, run, skip_if_sanitized, storage_command, wait_settled,
                      wait_until)
-from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_until_refused, keys_of, present,
-                     put, space_taken, value_of, wait_writable)
+from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_filesystem, fill_until_refused,
+                     keys_of, present, put, space_taken, value_of, wait_writable)
 
 
 def faulty_nodes(cluster, count, *args):
@@ -283,10 +283,7 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     keys = keys_of("key", 2000)
     put(node, keys, 1000)
     fault.wait_held()
-    hog = small_filesystem / "hog"
-    with pytest.raises(OSError), hog.open("wb", buffering=0) as file:
-        while True:
-            file.write(bytes(MEGABYTE))
+    hog = fill_filesystem(small_filesystem)
     fault.end("hold-write")
     node.wait_stats(disk_full=1)
     with node.connect() as client:

@@ -7,6 +7,8 @@
 #include "admin/report_problems.h"
 
 static struct ring_member members[3];
+static struct ring_member router;
+static enum member_presence presences[3];
 static struct report_situation situation;
 
 static int make_healthy(void **state)
@@ -23,10 +25,14 @@ static int make_healthy(void **state)
                                           .clock_known = true,
                                           .share = 8,
                                           .report.partitions_owned = 8};
+    memset(presences, 0, sizeof presences);
+    router = (struct ring_member){.id = 9, .address = "app:1", .up = true};
     situation = (struct report_situation){
         .options = &options,
         .identity = &identity,
         .members = {members, 3},
+        .presences = presences,
+        .routers = {&router, 1},
         .readings.node = {.members = 3, .members_up = 3, .ready = 1, .settled = 1}};
     return 0;
 }
@@ -34,7 +40,7 @@ static int make_healthy(void **state)
 /* `words` are from the first problem, or NULL if there must be none. */
 static void expect(const char *health, bool settled, const char *words)
 {
-    json_t *report = report_problems(&situation);
+    json_t *report = report_problems(&situation, &(struct report_verdict){0});
     assert_string_equal(json_string_value(json_object_get(report, "health")), health);
     assert_int_equal(json_is_true(json_object_get(report, "settled")), settled);
     json_t *first = json_array_get(json_object_get(report, "problems"), 0);
@@ -61,9 +67,9 @@ static void the_worst_comes_first(void **state)
     expect("healthy", true, "has b=22 where this node has b=2.");
     members[1].report.partitions_owned = 3;
     expect("settling", false, "5 on the node");
-    situation.readings.store.disk_low = 1;
+    members[1].vitals.symptoms = SYMPTOM_DISK_LOW;
     expect("unhealthy", false, "nearly full");
-    situation.readings.store.disk_full = 1;
+    members[0].report.faults = members[2].report.faults = FAULT_DISK_FULL;
     expect("unhealthy", false, "refuses writes");
 }
 
@@ -73,6 +79,7 @@ static void hints_for_a_dead_node_are_not_waited_for(void **state)
     members[0].report.hints = 7;
     expect("settling", false, "7 writes");
     members[1].up = false;
+    presences[1] = PRESENCE_DOWN;
     members[1].address = "\033[2J";
     situation.readings.node.members_up = 2;
     expect("unhealthy", true, "(\\x1b[2J) does not answer");
@@ -93,6 +100,7 @@ static void a_relayed_link_is_named(void **state)
 {
     (void)state;
     members[1].relayed_by = 3;
+    presences[1] = PRESENCE_RELAYED;
     expect("unhealthy", true, "only through node 0000000000000003");
 }
 
@@ -105,6 +113,75 @@ static void a_disagreement_about_eviction_is_named(void **state)
     expect("healthy", true, NULL);
 }
 
+static void a_symptom_of_any_node_is_named(void **state)
+{
+    (void)state;
+    static const enum node_symptom bad[] = {SYMPTOM_NO_PRIMARY, SYMPTOM_MEMBER_DOWN,
+                                            SYMPTOM_RELAYED,    SYMPTOM_RING_SPLIT,
+                                            SYMPTOM_OTHER_RING, SYMPTOM_OLD_SERVER_DOWN};
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+        members[2].vitals.symptoms = 0;
+        router.vitals.symptoms = bad[i];
+        expect("unhealthy", true, "Node 0000000000000009 (app:1) ");
+        members[2].vitals.symptoms = bad[i];
+        expect("unhealthy", true, "Node 0000000000000003 (host:1), like 1 more, ");
+    }
+}
+
+static void errors_are_named_wherever_clients_got_them(void **state)
+{
+    (void)state;
+    router.vitals = (struct ring_vitals){.errors = 5};
+    members[1].vitals = (struct ring_vitals){.errors = 3, .space_errors = 1};
+    expect("unhealthy", true,
+           "7 requests failed in the last 10 s, 5 of them at node 0000000000000009");
+    router.up = false;
+    members[1].vitals.errors = 1;
+    expect("unhealthy", true, "1 writes were refused for want of space");
+    members[1].vitals = (struct ring_vitals){.errors = 2, .origin_errors = 2};
+    expect("unhealthy", true, "2 reads failed at an origin");
+    members[1].vitals = (struct ring_vitals){.rejected_connections = 4};
+    expect("unhealthy", true, "4 connections were refused");
+}
+
+static void a_full_node_is_told_which_limit_it_has_reached(void **state)
+{
+    (void)state;
+    members[1].report.faults = FAULT_DISK_FULL;
+    members[1].vitals.symptoms = SYMPTOM_MEMORY_FULL;
+    expect("unhealthy", true, "has filled the RAM");
+    members[1].vitals.symptoms = SYMPTOM_AT_DISK_LIMIT;
+    expect("unhealthy", true, "its --disk-limit, and counts as down");
+}
+
+static void what_is_routine_is_settling_until_it_is_overdue(void **state)
+{
+    (void)state;
+    struct node_metrics *node = &situation.readings.node;
+    members[1].up = members[2].up = false;
+    presences[1] = presences[2] = PRESENCE_LINKING;
+    *node = (struct node_metrics){.members = 3, .members_up = 1, .partitions_leaderless = 8};
+    expect("settling", false, "getting a new primary");
+    presences[1] = presences[2] = PRESENCE_STOPPED;
+    situation.primaries_overdue = true;
+    expect("unhealthy", false, "election is overdue");
+    presences[1] = presences[2] = PRESENCE_DOWN;
+    situation.primaries_overdue = false;
+    expect("unhealthy", false, "fail or are degraded");
+
+    make_healthy(NULL);
+    members[1].up = false;
+    presences[1] = PRESENCE_STOPPED;
+    expect("settling", true, "stopped cleanly");
+
+    situation.identity = NULL;
+    situation.obstacle = "";
+    situation.starting = true;
+    expect("settling", false, "is starting");
+    situation.starting = false;
+    expect("unhealthy", false, "has not joined");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +191,10 @@ int main(void)
         cmocka_unit_test_setup(a_fault_of_any_member_is_named, make_healthy),
         cmocka_unit_test_setup(a_relayed_link_is_named, make_healthy),
         cmocka_unit_test_setup(a_disagreement_about_eviction_is_named, make_healthy),
+        cmocka_unit_test_setup(a_symptom_of_any_node_is_named, make_healthy),
+        cmocka_unit_test_setup(errors_are_named_wherever_clients_got_them, make_healthy),
+        cmocka_unit_test_setup(a_full_node_is_told_which_limit_it_has_reached, make_healthy),
+        cmocka_unit_test_setup(what_is_routine_is_settling_until_it_is_overdue, make_healthy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

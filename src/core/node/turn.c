@@ -115,13 +115,19 @@ static void advance_stop(struct node *node)
     node->life->drained = !node->store || store_drain_all(node->store);
 }
 
-static void tick_store(struct node *node)
+/* A router has no background work to hold back, but its operator wants the read p99 too. */
+static void tick_admission(struct node *node)
 {
-    const struct store_latencies *latencies = store_latencies(node->store);
+    static const struct store_latencies none;
+    const struct store_latencies *latencies = node->store ? store_latencies(node->store) : &none;
     struct admission_signals signals = {&node->life->reads,     &latencies->disk_read,
                                         &latencies->queue_wait, &latencies->sync,
                                         latencies->conflicts,   node->foreground_requests};
     admission_observe(node->admission, &signals, node->now.steady_us);
+}
+
+static void tick_store(struct node *node)
+{
     disk_watch_tick(node);
     pause_tick(node);
     lease_tick(node);
@@ -155,6 +161,7 @@ static void tick(struct node *node)
     locate_tick(node);
     contacts_tick(node);
     flow_tick(node);
+    tick_admission(node);
     if (node->store)
         tick_store(node);
 }

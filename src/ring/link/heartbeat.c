@@ -1,5 +1,7 @@
 #include "ring/link/heartbeat.h"
 
+#include "ring/link/vitals.h"
+
 #define PING_INTERVAL_US (100 * MILLISECOND_US)
 #define PONG_TIMEOUT_US (400 * MILLISECOND_US)
 /* In a large ring, idle links between nodes that share no partition are pinged at this pace. */
@@ -22,6 +24,7 @@ static void send_heartbeat(struct link *link, enum frame_type type)
         link->faults_sent = local->report.faults;
         heartbeat.has_report = true;
     }
+    vitals_offer(link);
     local->metrics.heartbeat_bytes += heartbeat_encode(link_out(link), type, &heartbeat);
 }
 
@@ -36,6 +39,8 @@ static void take_heartbeat(struct link *link, const struct heartbeat *heartbeat,
         if (answers_ping)
             member->link->report_as_of_us = link->ping_steady_us;
     }
+    /* They may have come before the link was in use, or the member known. */
+    vitals_keep(link);
     link->digest = heartbeat->digest;
     link->version = heartbeat->version;
     int64_t started_us = (int64_t)local->now.steady_us - (int64_t)heartbeat->uptime_us;

@@ -47,6 +47,8 @@ struct member_link {
     struct ring_report report;
     uint64_t report_as_of_us; /* see struct member_report */
     bool reported;
+    struct ring_vitals vitals;
+    bool has_vitals;
 };
 
 struct link {
@@ -93,6 +95,11 @@ struct link {
     struct clock_source clock;
     uint64_t report_sent_us;
     uint32_t faults_sent;
+
+    /* vitals.c's. */
+    struct ring_vitals vitals; /* the peer's */
+    bool has_vitals;
+    uint64_t vitals_sent_version, vitals_sent_us;
 };
 
 struct link_hooks {

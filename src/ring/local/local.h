@@ -11,6 +11,7 @@
 #include "base/repeat_filter.h"
 #include "ring/api/host.h"
 #include "ring/api/metrics.h"
+#include "ring/api/vitals.h"
 #include "ring/view/view.h"
 
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
@@ -32,6 +33,8 @@ struct ring_local {
 
     struct ring_report report;
     bool reported;
+    struct ring_vitals vitals;
+    uint64_t vitals_version; /* rises when they change; 0 until there are any */
 
     struct instant now;
     uint64_t started_us; /* steady */

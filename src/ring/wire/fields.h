@@ -28,6 +28,28 @@ static inline void wire_get_text(struct reader *in, char *text, size_t max)
     text[size] = 0;
 }
 
+/* Unsigned LEB128: seven bits a byte, the lowest first, with the top bit set on all but the last.
+ */
+static inline void wire_put_varint(struct buffer *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        buffer_put_u8(out, (uint8_t)(value | 0x80));
+    buffer_put_u8(out, (uint8_t)value);
+}
+
+static inline uint64_t wire_get_varint(struct reader *in)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = reader_u8(in);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    in->failed = true;
+    return 0;
+}
+
 static inline void wire_put_identity(struct buffer *out, const struct ring_identity *identity)
 {
     buffer_put_u64(out, identity->self);

@@ -181,6 +181,23 @@ bool heartbeat_decode(struct reader *in, enum frame_type type, struct heartbeat 
     return !in->failed && !(heartbeat->uptime_us >> 62);
 }
 
+size_t vitals_encode(struct peer *peer, const struct ring_vitals *vitals)
+{
+    size_t start = peer_begin(peer, FRAME_VITALS);
+    wire_put_varint(&peer->out, vitals->symptoms);
+#define PUT_FIGURE(name, metric) wire_put_varint(&peer->out, vitals->name);
+    VITALS_FIGURES(PUT_FIGURE)
+    return end_frame(peer, start);
+}
+
+bool vitals_decode(struct reader *in, struct ring_vitals *vitals)
+{
+    vitals->symptoms = wire_get_varint(in);
+#define GET_FIGURE(name, metric) vitals->name = wire_get_varint(in);
+    VITALS_FIGURES(GET_FIGURE)
+    return !in->failed;
+}
+
 /* ---- Gossip ---- */
 
 size_t pull_encode(struct peer *peer, const uint64_t digests[DIGEST_BUCKETS])

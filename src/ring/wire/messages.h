@@ -10,6 +10,7 @@
 #include "ring/api/member.h"
 #include "ring/api/peer.h"
 #include "ring/api/report.h"
+#include "ring/api/vitals.h"
 
 #define PEER_PROTOCOL_VERSION 2
 #define SETTINGS_MAX_BYTES 4096
@@ -31,6 +32,7 @@ enum frame_type {
     FRAME_REPLACE,
     FRAME_REPLACE_REPLY,
     FRAME_TRANSFER,
+    FRAME_VITALS,
 };
 
 /* ---- Handshake ---- */
@@ -91,6 +93,9 @@ struct heartbeat {
 
 size_t heartbeat_encode(struct peer *peer, enum frame_type type, const struct heartbeat *heartbeat);
 bool heartbeat_decode(struct reader *in, enum frame_type type, struct heartbeat *heartbeat);
+
+size_t vitals_encode(struct peer *peer, const struct ring_vitals *vitals);
+bool vitals_decode(struct reader *in, struct ring_vitals *vitals);
 
 /* ---- Gossip ---- */
 

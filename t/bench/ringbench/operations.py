@@ -80,14 +80,14 @@ def repair(lab: Lab) -> Outcome:
         stale.stop(signal.SIGTERM)
         shutil.rmtree(data)
         copy.rename(data)
-        wanted = metric(others[0], "bytes")
+        wanted = metric(others[0], "data_bytes")
         repair_bytes = -ring.total("repair_bytes", others)
         all_bytes = -ring.total("peer_bytes_sent", others)
 
         def heal() -> None:
             stale.start()
             stale.await_port()
-            wait_for(lambda: metric(stale, "bytes") == wanted and ring.settled(), "the repair")
+            wait_for(lambda: metric(stale, "data_bytes") == wanted and ring.settled(), "the repair")
         seconds = timed(heal)
         repair_bytes += ring.total("repair_bytes")
         all_bytes += ring.total("peer_bytes_sent")
@@ -144,7 +144,7 @@ def fill_node(lab: Lab) -> Outcome:
     with Ring(lab) as ring:
         fill(ring, Data(600_000, value_size=1000))
         seconds = timed(lambda: join(ring))
-        size = metric(ring.fronts[-1], "bytes")
+        size = metric(ring.fronts[-1], "data_bytes")
     rate = size / 2**20 / seconds
     return found("Filling a fourth node with 1 KB items, from its start until all is settled",
                  f"{rate:.0f} MB/s ({megabytes(size)} in {seconds:.1f} s)", "100 MB/s", rate >= 100)

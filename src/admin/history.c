@@ -7,6 +7,9 @@
 #include "base/check.h"
 #include "proto/control.h"
 
+/* A move that has not advanced for this long has no pace to go by. */
+#define STALLED_US (30 * SECOND_US)
+
 struct history_sample {
     uint64_t steady_us;
     struct ring_vitals totals;
@@ -24,6 +27,8 @@ struct history {
     /* The most partitions that were to settle in this move, and when; 0 if nothing moves. */
     uint32_t peak;
     uint64_t peak_us;
+    uint32_t to_settle;
+    uint64_t advanced_us; /* when that last changed */
 };
 
 struct history *history_new(void)
@@ -146,6 +151,10 @@ void history_note(struct history *history, const struct report_situation *situat
         history->peak = to_settle;
         history->peak_us = now.steady_us;
     }
+    if (to_settle != history->to_settle)
+        history->advanced_us = now.steady_us;
+    history->to_settle = to_settle;
+
     uint64_t step = now.steady_us / (HISTORY_STEP_S * SECOND_US);
     if (step != history->sampled_step) {
         history->sampled_step = step;
@@ -188,8 +197,9 @@ json_t *history_progress(const struct history *history, uint32_t left, struct in
     if (!left)
         return json_null();
     uint32_t total = MAX(history->peak, left), done = total - left;
+    bool paced = done && now.steady_us - history->advanced_us < STALLED_US;
     uint64_t elapsed_ms = (now.steady_us - history->peak_us) / MILLISECOND_US;
     return json_pack(
         "{sI sI so}", "total", (json_int_t)total, "done", (json_int_t)done, "seconds_left",
-        done ? json_integer((json_int_t)howmany(elapsed_ms * left / done, 1000)) : json_null());
+        paced ? json_integer((json_int_t)howmany(elapsed_ms * left / done, 1000)) : json_null());
 }

@@ -5,6 +5,7 @@
 
 #include "admin/history.h"
 #include "admin/own_vitals.h"
+#include "admin/ring_prefixes.h"
 #include "base/check.h"
 
 /* How long a node may take to join or link, or a partition to elect, before that is a problem. */
@@ -25,6 +26,7 @@ struct monitor {
     const struct daemon *daemon;
     struct vitals_window window;
     struct history *history;
+    struct ring_prefixes *prefixes;
     enum ring_health health;
     bool was_ready, stopping;
     uint64_t readiness_due_us;
@@ -41,6 +43,7 @@ struct monitor *monitor_open(const struct daemon *daemon)
     struct monitor *monitor = must_calloc(1, sizeof *monitor);
     monitor->daemon = daemon;
     monitor->history = history_new();
+    monitor->prefixes = ring_prefixes_new(daemon);
     monitor->health = HEALTH_SETTLING;
     return monitor;
 }
@@ -48,6 +51,7 @@ struct monitor *monitor_open(const struct daemon *daemon)
 void monitor_close(struct monitor *monitor)
 {
     history_free(monitor->history);
+    ring_prefixes_free(monitor->prefixes);
     free(monitor->members);
     free(monitor->leaderless_since_us);
     free(monitor);
@@ -226,6 +230,7 @@ void monitor_tick(struct monitor *monitor)
     struct client_metrics clients;
     clients_metrics(daemon->clients, &clients);
     own_vitals_sample(&monitor->window, period, &clients);
+    ring_prefixes_sample(monitor->prefixes, period);
 
     struct report_situation situation;
     monitor_look(monitor, &situation);
@@ -249,6 +254,11 @@ enum ring_health monitor_health(const struct monitor *monitor)
 bool monitor_was_ready(const struct monitor *monitor)
 {
     return monitor->was_ready;
+}
+
+json_t *monitor_prefixes(const struct monitor *monitor)
+{
+    return ring_prefixes_report(monitor->prefixes);
 }
 
 const struct history *monitor_history(const struct monitor *monitor)

@@ -24,6 +24,8 @@ void monitor_look(const struct monitor *monitor, struct report_situation *situat
 enum ring_health monitor_health(const struct monitor *monitor);
 /* At some tick, the node knew every primary and had caught up. Needs no turn. */
 bool monitor_was_ready(const struct monitor *monitor);
+/* See ring_prefixes_report. */
+json_t *monitor_prefixes(const struct monitor *monitor);
 /* Needs no turn. */
 const struct history *monitor_history(const struct monitor *monitor);
 

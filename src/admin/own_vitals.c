@@ -6,18 +6,25 @@
 #define DISK_GRAIN_BYTES 100000
 #define FREE_GRAIN_BYTES 1000000
 
+void vitals_window_put(void *samples, size_t size, uint64_t last, uint64_t period,
+                       const void *sample)
+{
+    uint8_t *bytes = samples;
+    /* Nothing was served in the periods that the node slept through. */
+    for (uint64_t i = last + 1; i < MIN(period, last + VITALS_SAMPLES); i++)
+        memcpy(bytes + i % VITALS_SAMPLES * size, bytes + last % VITALS_SAMPLES * size, size);
+    memcpy(bytes + period % VITALS_SAMPLES * size, sample, size);
+}
+
 void own_vitals_sample(struct vitals_window *window, uint64_t period,
                        const struct client_metrics *clients)
 {
-    /* Nothing was served in the periods that the node slept through. */
-    struct ring_vitals totals = window->totals[window->period % VITALS_SAMPLES];
-    for (uint64_t i = window->period + 1; i < MIN(period, window->period + 1 + VITALS_SAMPLES); i++)
-        window->totals[i % VITALS_SAMPLES] = totals;
+    struct ring_vitals totals = {0};
 #define TOTAL(name, metric) totals.name = clients->metric;
     VITALS_TRAFFIC(TOTAL)
     VITALS_FAILURES(TOTAL)
+    vitals_window_put(window->totals, sizeof totals, window->period, period, &totals);
     window->period = period;
-    window->totals[period % VITALS_SAMPLES] = totals;
 }
 
 static uint64_t symptoms_of_links(const struct report_situation *situation)

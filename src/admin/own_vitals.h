@@ -14,6 +14,10 @@ struct vitals_window {
     uint64_t period; /* the latest, counted from the start */
 };
 
+/* Puts a period's sample among VITALS_SAMPLES of that size, the latest of which is of `last`. */
+void vitals_window_put(void *samples, size_t size, uint64_t last, uint64_t period,
+                       const void *sample);
+
 void own_vitals_sample(struct vitals_window *window, uint64_t period,
                        const struct client_metrics *clients);
 /* Traffic is as of the latest sample; all else, failures too, as of the situation. */

@@ -41,8 +41,10 @@ static bool write_status(void *context, struct buffer *body)
     struct daemon *daemon = ((struct status_page *)context)->daemon;
     const struct node *node = turns_begin(daemon->turns);
     json_t *status = report_status(daemon, node);
-    if (node_joined(node))
+    if (node_joined(node)) {
         json_object_set_new(status, "map", report_map(node));
+        json_object_set_new(status, "ring_prefixes", monitor_prefixes(daemon->monitor));
+    }
     turns_end(daemon->turns);
     json_object_set_new(status, "history",
                         history_samples(monitor_history(daemon->monitor), instant_now()));

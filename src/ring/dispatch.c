@@ -1,5 +1,6 @@
 #include "ring/dispatch.h"
 
+#include "ring/link/details.h"
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
 #include "ring/link/vitals.h"
@@ -74,6 +75,10 @@ static bool on_frame(void *context, struct link *link, struct message *message)
         return founding_on_replace_reply(&ring->founding, link, in);
     case FRAME_VITALS:
         return vitals_on_vitals(link, in);
+    case FRAME_DETAILS_REQUEST:
+        return details_on_request(link);
+    case FRAME_DETAILS:
+        return details_on_details(link, in);
     case FRAME_TRANSFER:
         return transfers_on_frame(&link->peer, in, link->links->local->awake_us);
     }

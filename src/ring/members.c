@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/check.h"
+#include "ring/link/details.h"
 #include "ring/link/relay.h"
 #include "ring/link/vitals.h"
 #include "ring/parts.h"
@@ -86,6 +87,37 @@ struct ring_member *ring_routers(const struct ring *ring, size_t *count)
 void ring_publish_vitals(struct ring *ring, const struct ring_vitals *vitals)
 {
     vitals_publish(&ring->links, vitals);
+}
+
+void ring_ask_details(struct ring *ring)
+{
+    details_ask(&ring->links);
+}
+
+bool ring_next_details(const struct ring *ring, size_t *cursor, struct ring_details *next)
+{
+    while (*cursor < ring->links.active_count) {
+        const struct link *link = ring->links.active[(*cursor)++];
+        if (!link->peer.up)
+            continue;
+        *next = (struct ring_details){
+            link->peer.id,
+            link->details_us ? ring->local.now.steady_us - link->details_us : UINT64_MAX,
+            reader_of(link->details.bytes, link->details.size)};
+        return true;
+    }
+    return false;
+}
+
+bool ring_details_wanted(const struct ring *ring)
+{
+    return ring->links.details_wanted;
+}
+
+void ring_answer_details(struct ring *ring, const struct buffer *details)
+{
+    CHECK(details->size <= RING_DETAILS_MAX_BYTES);
+    details_answer(&ring->links, details);
 }
 
 const char *ring_obstacle(const struct ring *ring)

@@ -47,6 +47,22 @@ struct ring_member *ring_routers(const struct ring *ring, size_t *count);
 /* Cheap if they have not changed. */
 void ring_publish_vitals(struct ring *ring, const struct ring_vitals *vitals);
 
+/* What a peer last answered to ring_ask_details. The bytes last until the next turn. */
+struct ring_details {
+    uint64_t id;
+    uint64_t age_us; /* UINT64_MAX if it has not answered */
+    struct reader bytes;
+};
+
+/* Asks every member and router that is up, but none more than once a second. */
+void ring_ask_details(struct ring *ring);
+/* For each of those. `cursor` starts at 0. False after the last. */
+bool ring_next_details(const struct ring *ring, size_t *cursor, struct ring_details *next);
+/* Whether a peer awaits this node's, and the answer to all that do: RING_DETAILS_MAX_BYTES at most.
+ */
+bool ring_details_wanted(const struct ring *ring);
+void ring_answer_details(struct ring *ring, const struct buffer *details);
+
 /* Why this node has not joined yet, in words for the operator; empty if there is no more to say. */
 const char *ring_obstacle(const struct ring *ring);
 

@@ -5,7 +5,7 @@ import json
 import random
 import time
 
-from harness import PATIENCE_S, Client, wait_until
+from harness import PATIENCE_S, Client, serving, wait_until
 
 FAR_FUTURE = 2_100_000_000
 
@@ -59,6 +59,15 @@ def fetch(node, path, method="GET"):
     answer = reply.status, reply.read().decode()
     connection.close()
     return answer
+
+
+def nginx_serving(cluster, address, site):
+    """Runs nginx for the block, with that inside its `http`."""
+    temporary = "".join(f"{kind}_temp_path {cluster.directory};\n"
+                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    config = cluster.write("nginx.conf", f"""daemon off; master_process off; events {{}}
+        pid {cluster.directory}/nginx.pid; http {{ access_log off; {temporary} {site} }}""")
+    return serving(address, "/usr/sbin/nginx", "-e", "stderr", "-c", config)
 
 
 def scrape(node):

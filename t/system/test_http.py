@@ -1,17 +1,13 @@
-"""What --http-listen serves. $SCREENSHOT names a PNG file in which to keep the status page."""
-import html
-import os
+"""What --http-listen serves; test_status_page.py has the page in a browser."""
 import re
-import shutil
 import socket
 
 import pytest
 
 from harness import BUILD, PATIENCE_S, SOURCE, Client, run, wait_settled, wait_until
-from operating import fetch, fill, serve_http, wait_problem
+from operating import fetch, serve_http
 
 CONNECTIONS_MAX = 64
-ZONE = '<img/src=x/onerror="document.title=1">é'
 
 
 def watched(cluster, *args, seeds=()):
@@ -90,35 +86,3 @@ def test_readiness(cluster):
     wait_until(lambda: fetch(node, "/readyz") == (200, "ready\n"))
     seed.kill()
     wait_until(lambda: fetch(node, "/readyz") == (503, "no partition has a primary\n"))
-
-
-def render(node, directory, *args):
-    done = run(shutil.which("chromium"), "--headless", "--disable-gpu", "--disable-quic",
-               "--no-first-run", "--disable-background-networking", "--disable-component-update",
-               "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-               f"--user-data-dir={directory}", "--virtual-time-budget=3000",
-               "--window-size=1240,1000", "--enable-logging=stderr",
-               *["--no-sandbox"] * (os.geteuid() == 0), *args, "http://%s:%d/" % node.http)
-    assert done.returncode == 0 and "CONSOLE" not in done.stderr, done.stderr
-    return done.stdout
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_status_page_in_a_browser(cluster, tmp_path):
-    first = watched(cluster, "--zone", ZONE)
-    others = [cluster.join([first], "--zone", zone) for zone in ("b", "c", "d")]
-    wait_settled([first, *others])
-    fill(first)
-    others[0].kill()
-    wait_problem(first, "node-down")
-    first.wait_stats(ready=1)
-
-    page = render(first, tmp_path / "browser", "--dump-dom")
-    assert re.search(r'id="health"[^>]*>unhealthy<', page)
-    assert f"({others[0].peer_address}) does not answer" in page and "3 of 4 up" in page
-    assert (page.count('class="share"'), page.count('class="partitions"')) == (4, 3)
-    assert page.count('<td class="down">') == 1
-    assert "Threshold</dt><dd>50 ms" in page and re.search(r"Slices a second</dt><dd>[1-9]", page)
-    assert f"<td>{html.escape(ZONE, quote=False)}</td>" in page and "<img" not in page
-    if screenshot := os.environ.get("SCREENSHOT"):
-        render(first, tmp_path / "browser", f"--screenshot={screenshot}")

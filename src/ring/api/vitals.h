@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 #define VITALS_WINDOW_S 10
+/* Of what a node tells only when asked; see ring_ask_details. */
+#define RING_DETAILS_MAX_BYTES (64u << 10)
 
 /* What only the node itself can see. Part of the peer protocol. */
 enum node_symptom {

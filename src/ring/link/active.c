@@ -16,6 +16,7 @@ static void link_free(struct link *link)
         relay_free(link->circuit);
     transfers_free(link->peer.transfers);
     buffer_free(&link->peer.out);
+    buffer_free(&link->details);
     free(link->address);
     free(link->settings);
     free(link);

@@ -100,6 +100,12 @@ struct link {
     struct ring_vitals vitals; /* the peer's */
     bool has_vitals;
     uint64_t vitals_sent_version, vitals_sent_us;
+
+    /* details.c's. */
+    struct buffer details;   /* the peer's */
+    uint64_t details_us;     /* steady; when they came, or 0 */
+    uint64_t details_ask_us; /* when it may be asked again; 0 until it has been */
+    bool wants_details;
 };
 
 struct link_hooks {
@@ -120,6 +126,9 @@ struct links {
     struct link **active; /* in order of id */
     size_t active_count;
     bool any_closing, ever_linked;
+
+    /* details.c's. */
+    bool details_wanted;
 
     /* dial.c's. */
     struct seed *seeds;

@@ -198,6 +198,18 @@ bool vitals_decode(struct reader *in, struct ring_vitals *vitals)
     return !in->failed;
 }
 
+void details_request_encode(struct peer *peer)
+{
+    end_frame(peer, peer_begin(peer, FRAME_DETAILS_REQUEST));
+}
+
+void details_encode(struct peer *peer, const struct buffer *details)
+{
+    size_t start = peer_begin(peer, FRAME_DETAILS);
+    buffer_put(&peer->out, details->bytes, details->size);
+    end_frame(peer, start);
+}
+
 /* ---- Gossip ---- */
 
 size_t pull_encode(struct peer *peer, const uint64_t digests[DIGEST_BUCKETS])

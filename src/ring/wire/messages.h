@@ -33,6 +33,8 @@ enum frame_type {
     FRAME_REPLACE_REPLY,
     FRAME_TRANSFER,
     FRAME_VITALS,
+    FRAME_DETAILS_REQUEST,
+    FRAME_DETAILS,
 };
 
 /* ---- Handshake ---- */
@@ -96,6 +98,10 @@ bool heartbeat_decode(struct reader *in, enum frame_type type, struct heartbeat 
 
 size_t vitals_encode(struct peer *peer, const struct ring_vitals *vitals);
 bool vitals_decode(struct reader *in, struct ring_vitals *vitals);
+
+void details_request_encode(struct peer *peer);
+/* The body is just the details. */
+void details_encode(struct peer *peer, const struct buffer *details);
 
 /* ---- Gossip ---- */
 

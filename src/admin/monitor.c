@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "admin/history.h"
 #include "admin/own_vitals.h"
 #include "admin/ring_prefixes.h"
+#include "admin/timeline.h"
 #include "base/check.h"
 
 /* How long a node may take to join or link, or a partition to elect, before that is a problem. */
@@ -25,7 +25,7 @@ struct member_memory {
 struct monitor {
     const struct daemon *daemon;
     struct vitals_window window;
-    struct history *history;
+    struct timeline *timeline;
     struct ring_prefixes *prefixes;
     enum ring_health health;
     bool was_ready, stopping;
@@ -42,7 +42,7 @@ struct monitor *monitor_open(const struct daemon *daemon)
 {
     struct monitor *monitor = must_calloc(1, sizeof *monitor);
     monitor->daemon = daemon;
-    monitor->history = history_new();
+    monitor->timeline = timeline_new();
     monitor->prefixes = ring_prefixes_new(daemon);
     monitor->health = HEALTH_SETTLING;
     return monitor;
@@ -50,7 +50,7 @@ struct monitor *monitor_open(const struct daemon *daemon)
 
 void monitor_close(struct monitor *monitor)
 {
-    history_free(monitor->history);
+    timeline_free(monitor->timeline);
     ring_prefixes_free(monitor->prefixes);
     free(monitor->members);
     free(monitor->leaderless_since_us);
@@ -240,8 +240,8 @@ void monitor_tick(struct monitor *monitor)
     struct report_verdict verdict;
     json_t *report = report_problems(&situation, &verdict);
     monitor->health = verdict.health;
-    history_note(monitor->history, &situation, json_object_get(report, "problems"),
-                 verdict.to_settle, daemon->turns->now);
+    timeline_note(monitor->timeline, &situation, json_object_get(report, "problems"),
+                  verdict.to_settle, daemon->turns->now);
     json_decref(report);
     report_situation_free(&situation);
 }
@@ -261,7 +261,7 @@ json_t *monitor_prefixes(const struct monitor *monitor)
     return ring_prefixes_report(monitor->prefixes);
 }
 
-const struct history *monitor_history(const struct monitor *monitor)
+const struct timeline *monitor_timeline(const struct monitor *monitor)
 {
-    return monitor->history;
+    return monitor->timeline;
 }

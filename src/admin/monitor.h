@@ -8,7 +8,7 @@
 
 #include "admin/report_problems.h"
 
-struct history;
+struct timeline;
 struct monitor;
 
 /* These two need no turn. */
@@ -27,6 +27,6 @@ bool monitor_was_ready(const struct monitor *monitor);
 /* See ring_prefixes_report. */
 json_t *monitor_prefixes(const struct monitor *monitor);
 /* Needs no turn. */
-const struct history *monitor_history(const struct monitor *monitor);
+const struct timeline *monitor_timeline(const struct monitor *monitor);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "admin/history.h"
 #include "admin/monitor.h"
 #include "admin/prefix_readings.h"
+#include "admin/timeline.h"
 #include "base/check.h"
 #include "proto/control.h"
 #include "ring/ring_time.h"
@@ -196,15 +196,15 @@ static json_t *migration_report(const struct report_situation *situation)
 static json_t *activity_report(const struct daemon *daemon,
                                const struct report_situation *situation, uint32_t to_settle)
 {
-    const struct history *history = monitor_history(daemon->monitor);
+    const struct timeline *timeline = monitor_timeline(daemon->monitor);
     struct ring_vitals totals = report_situation_totals(situation);
     json_t *routers = json_array();
     for (size_t i = 0; i < situation->routers.count; i++)
         json_array_append_new(routers, router_report(&situation->routers.members[i]));
     return json_pack("{si so so so so}", "vitals_window_s", VITALS_WINDOW_S, "vitals",
                      vitals_report(&totals), "routers", routers, "progress",
-                     history_progress(history, to_settle, daemon->turns->now), "events",
-                     history_events(history));
+                     timeline_progress(timeline, to_settle, daemon->turns->now), "events",
+                     timeline_events(timeline));
 }
 
 json_t *report_status(const struct daemon *daemon, const struct node *node)

@@ -104,8 +104,10 @@ struct ring_vitals report_situation_totals(const struct report_situation *situat
     uint64_t worst_us = 0;
     const struct ring_member *node;
     for (size_t i = 0; (node = node_at(situation, i)); i++) {
-        if (!node->up)
+        if (!node->up) {
+            totals.disk_bytes += node->vitals.disk_bytes;
             continue;
+        }
 #define ADD_FIGURE(name, metric) totals.name += node->vitals.name;
         VITALS_FIGURES(ADD_FIGURE)
         worst_us = MAX(worst_us, node->vitals.read_p99_us);
@@ -200,14 +202,14 @@ static void examine_failures(struct problem_list *findings)
         enum problem_severity severity;
         const char *code, *what, *remedy;
     } kinds[] = {
-        {ring_errors, SEVERITY_ERROR, "requests-failing", "requests failed",
+        {ring_errors, SEVERITY_ERROR, "requests-failing", "Failed requests",
          "Mend the other problems. If there are none, see quorum_errors, doubt_errors and "
          "overload_errors in that node's stats ring, and its log."},
-        {space_errors, SEVERITY_ERROR, "writes-refused", "writes were refused for want of space",
+        {space_errors, SEVERITY_ERROR, "writes-refused", "Writes refused for want of space",
          "Make room on the nodes that are full, or delete items."},
-        {origin_errors, SEVERITY_WARNING, "origin-failing", "reads failed at an origin",
+        {origin_errors, SEVERITY_WARNING, "origin-failing", "Reads that an origin failed",
          "That node's log names the origin and the cause."},
-        {rejected_connections, SEVERITY_ERROR, "connections-refused", "connections were refused",
+        {rejected_connections, SEVERITY_ERROR, "connections-refused", "Refused connections",
          "Raise --conn-limit, or let the clients keep fewer connections."},
     };
     for (const struct failure_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
@@ -221,8 +223,8 @@ static void examine_failures(struct problem_list *findings)
         }
         if (worst)
             find(findings, kind->severity, kind->code, kind->remedy,
-                 "%" PRIu64 " %s in the last %d s, %" PRIu64 " of them at node %s.", total,
-                 kind->what, VITALS_WINDOW_S, kind->count(&worst->vitals), name_of(worst).text);
+                 "%s in the last %d s: %" PRIu64 ", of which %" PRIu64 " at node %s.", kind->what,
+                 VITALS_WINDOW_S, total, kind->count(&worst->vitals), name_of(worst).text);
     }
 }
 

@@ -48,7 +48,10 @@ struct report_verdict {
 };
 
 void report_situation_free(struct report_situation *situation);
-/* The sums over the members and routers that are up; of `read_p99_us`, the greatest. */
+/*
+ * The sums over the members and routers that are up. `disk_bytes` counts those that are down too,
+ * and `read_p99_us` is the greatest.
+ */
 struct ring_vitals report_situation_totals(const struct report_situation *situation);
 
 /* How many of its partitions a member has still to receive, give away or catch up on. */

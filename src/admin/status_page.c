@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "admin/history.h"
 #include "admin/metrics_page.h"
 #include "admin/monitor.h"
 #include "admin/report.h"
+#include "admin/timeline.h"
 #include "base/check.h"
 #include "net/http.h"
 
@@ -46,8 +46,8 @@ static bool write_status(void *context, struct buffer *body)
         json_object_set_new(status, "ring_prefixes", monitor_prefixes(daemon->monitor));
     }
     turns_end(daemon->turns);
-    json_object_set_new(status, "history",
-                        history_samples(monitor_history(daemon->monitor), instant_now()));
+    json_object_set_new(status, "timeline",
+                        timeline_samples(monitor_timeline(daemon->monitor), instant_now()));
     report_encode(body, status);
     return true;
 }

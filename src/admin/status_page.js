@@ -21,10 +21,12 @@ const recorded = new Map(); // by subject: the samples since this page was opene
 
 const known = value => Number.isFinite(value);
 const ifKnown = format => value => known(value) ? format(value) : UNKNOWN;
-const rounded = value =>
-  value.toLocaleString("en", value < 100 ? {maximumSignificantDigits: 3} : {maximumFractionDigits: 0});
+const rounded = value => value.toLocaleString("en",
+  value < 100 ? {maximumSignificantDigits: 3} : {maximumFractionDigits: 0});
 const count = ifKnown(rounded);
-const brief = value => value.toLocaleString("en", {notation: "compact", maximumSignificantDigits: 3});
+const brief = value =>
+  value.toLocaleString("en", {notation: "compact", maximumSignificantDigits: 3});
+const perSecond = ifKnown(value => `${rounded(value)}/s`);
 const percent = ifKnown(share => `${+(100 * share).toFixed(1)}%`);
 const milliseconds = ifKnown(us => `${rounded(us / 1000)} ms`);
 const clock = time => new Date(time).toLocaleTimeString("en-GB");
@@ -43,11 +45,11 @@ function duration(seconds) {
 
 // Vitals count over a window. What they lack is NaN or undefined here.
 function rates(vitals) {
-  const perSecond = name => vitals?.[name] / latest.vitals_window_s;
+  const rate = name => vitals?.[name] / latest.vitals_window_s;
   return {
     ...vitals,
-    requests: perSecond("requests"),
-    errors: perSecond("errors"),
+    requests: rate("requests"),
+    errors: rate("errors"),
     read_p99_us: vitals?.read_p99_us || NaN, // 0 is for no reads
     hitRate: vitals?.hits / (vitals?.hits + vitals?.misses),
   };
@@ -178,10 +180,10 @@ const SPACE_CHARTS = [
   {title: "Disk", name: "disk_bytes", format: bytes, least: 1000},
 ];
 
-function ringSamples({history, vitals, at}) {
-  const names = Object.keys(history);
-  const past = history.age_ms.map((age, index) => ({
-    ...rates(Object.fromEntries(names.map(name => [name, history[name][index]]))), at: at - age}));
+function ringSamples({timeline, vitals, at}) {
+  const names = Object.keys(timeline);
+  const past = timeline.age_ms.map((age, index) => ({
+    ...rates(Object.fromEntries(names.map(name => [name, timeline[name][index]]))), at: at - age}));
   return [...past, {...rates(vitals), at}];
 }
 
@@ -199,7 +201,8 @@ const subjects = status => [
   ...allPrefixes(status).map(prefix => ({
     key: `prefix ${prefixName(prefix)}`, label: `prefix ${prefixName(prefix)}`,
     values: rates(prefix),
-    charts: [...TRAFFIC_CHARTS, {title: "Data, all copies", name: "bytes", format: bytes, least: 1000}]})),
+    charts: [...TRAFFIC_CHARTS,
+      {title: "Data, all copies", name: "bytes", format: bytes, least: 1000}]})),
 ];
 
 function record(status) {
@@ -207,7 +210,8 @@ function record(status) {
   const present = [...subjects(status), {key: "admission", values: {slices, read_p99_us}}];
   for (const {key, values} of present) {
     const samples = recorded.get(key) ?? [];
-    if (!(status.at - samples.at(-1)?.at < SAMPLE_EVERY_MS)) samples.push({...values, at: status.at});
+    if (!(status.at - samples.at(-1)?.at < SAMPLE_EVERY_MS))
+      samples.push({...values, at: status.at});
     recorded.set(key, samples);
   }
   for (const [key, samples] of recorded) {
@@ -312,15 +316,17 @@ const TRAFFIC_COLUMNS = [
 ];
 
 const conditionOf = node => fault ? "unknown" : node.condition ?? (node.up ? "up" : "down");
-const offset = ifKnown(us => `clock ${us <= -5000 ? "−" : "+"}${(Math.abs(us) / 1e6).toFixed(2)} s`);
+const offset =
+  ifKnown(us => `clock ${us <= -5000 ? "−" : "+"}${(Math.abs(us) / 1e6).toFixed(2)} s`);
 
 // The sizes of a node that is down are the last that it told; its rates are unknown.
 const NODE_COLUMNS = [
   ["Node", node => noted(node.id, usersText(node.address || "no peer address")), () => "name"],
   ["Zone", node => usersText(node.zone || UNKNOWN), () => "name"],
   ["State", node => noted(conditionOf(node),
-    [node.router && "router", node.self && "this one", !node.up && node.vitals && "sizes as last seen"]
-      .filter(Boolean).join(", ")), node => `name ${conditionOf(node)}`],
+    [node.router && "router", node.self && "this one",
+      !node.up && node.vitals && "sizes as last seen"].filter(Boolean).join(", ")),
+  node => `name ${conditionOf(node)}`],
   ...TRAFFIC_COLUMNS,
   ["Read p99", node => milliseconds(node.now.read_p99_us)],
   ["Memory", ({vitals}) => vitals?.ram_limit_bytes ?
@@ -331,7 +337,8 @@ const NODE_COLUMNS = [
     each.code.startsWith("disk-")) ? "error" : ""],
   ["Items", node => known(node.items) ? noted(count(node.items), bytes(node.bytes)) : UNKNOWN],
   ["Partitions", node => node.router ? UNKNOWN : noted(
-    `${count(node.partitions_owned)} of ${count(node.share)}`, `leads ${count(node.partitions_led)}`)],
+    `${count(node.partitions_owned)} of ${count(node.share)}`,
+    `leads ${count(node.partitions_led)}`)],
   ["Round trip", node => noted(node.up && !node.self ? milliseconds(node.round_trip_us) : UNKNOWN,
     known(node.clock_offset_us) ? offset(node.clock_offset_us) : "")],
 ];
@@ -353,9 +360,10 @@ function showTables(status) {
   const prefixes = allPrefixes(status).map(prefix =>
     ({...prefix, key: prefixName(prefix), now: rates(fault ? null : prefix)}));
   const {answered, asked} = status.ring_prefixes ?? {};
-  fill("prefixes", ...prefixes.length ? [html("h2", {}, "Prefixes"), table(PREFIX_COLUMNS, prefixes),
-    html("p", {class: "warning"},
-      ...answered < asked ? [`Only ${answered} of ${asked} nodes have answered so far.`] : [])] : []);
+  fill("prefixes", ...prefixes.length ? [
+    html("h2", {}, "Prefixes"), table(PREFIX_COLUMNS, prefixes),
+    html("p", {class: "warning"}, ...answered < asked ?
+      [`Only ${answered} of ${asked} nodes have answered so far.`] : [])] : []);
 }
 
 // ---- The rest ----
@@ -368,10 +376,10 @@ function showTotals(status) {
   fill("totals",
     figure("Members", status.ring ? membersUp(status) : UNKNOWN,
       fault ? "" : `client connections: ${count(now.connections)}`, allUp ? "" : "warning"),
-    figure("Requests", `${count(now.requests)}/s`, fault ? "" :
+    figure("Requests", perSecond(now.requests), fault ? "" :
       `${bytes((now.bytes_read + now.bytes_written) / status.vitals_window_s)}/s`),
     figure("Hit rate", percent(now.hitRate)),
-    figure("Errors", `${count(now.errors)}/s`,
+    figure("Errors", perSecond(now.errors),
       now.errors ? `${percent(Math.min(1, now.errors / now.requests))} of requests` : "",
       now.errors ? "error" : ""),
     figure("Read p99", milliseconds(now.read_p99_us), "on the slowest node"),
@@ -403,7 +411,8 @@ function showEvents({events}) {
 
 function showBackground({metrics, before, at}) {
   const rate = name => before && !fault ?
-    `${bytes(Math.max(0, metrics[name] - before.metrics[name]) * 1000 / (at - before.at))}/s` : UNKNOWN;
+    `${bytes(Math.max(0, metrics[name] - before.metrics[name]) * 1000 / (at - before.at))}/s` :
+    UNKNOWN;
   fill("background",
     figure("Threshold", metrics.threshold_us ? milliseconds(metrics.threshold_us) : "off"),
     figure("Slices a second", count(metrics.slices)),
@@ -422,14 +431,15 @@ function showHeader(status) {
   document.getElementById("health").className = fault ? "error" : health;
   document.title = `${health} - ringcached`;
   document.querySelector("main").className = fault ? "stale" : "";
-  const since = status ? ` What is below is from ${clock(status.at)}; try another node's page.` : "";
+  const since = status ?
+    ` What is below is from ${clock(status.at)}; try another node's page.` : "";
   fill("contact", ...fault ? [`${fault}.${since}`] : []);
 }
 
 function showStatus(status) {
   fill("identity", (status.ring ?
-    `ring ${status.ring.id}, seen from ${status.router ? "router" : "node"} ${status.node}, ` : "") +
-    `version ${status.version}`);
+    `ring ${status.ring.id}, seen from ${status.router ? "router" : "node"} ${status.node}, ` :
+    "") + `version ${status.version}`);
   fill("problems", ...status.problems.map(({severity, code, node, what, remedy}) =>
     html("div", {"data-key": `${severity} ${code} ${node ?? ""}`},
       html("p", {}, html("strong", {class: severity}, severity), " ", usersText(what)),
@@ -450,7 +460,7 @@ async function fetchStatus() {
   if (!reply.ok) throw new Error(`The answer was HTTP ${reply.status}`);
   const status = await reply.json().catch(() => null);
   const lists = ["problems", "members", "routers", "events"];
-  if (!status?.metrics || !status.history || !lists.every(name => Array.isArray(status[name])))
+  if (!status?.metrics || !status.timeline || !lists.every(name => Array.isArray(status[name])))
     throw new Error("The answer was not this version's status");
   return status;
 }
@@ -458,7 +468,8 @@ async function fetchStatus() {
 async function refresh() {
   try {
     const status = await fetchStatus();
-    latest = {...status, at: Date.now(), before: latest && {at: latest.at, metrics: latest.metrics}};
+    const before = latest && {at: latest.at, metrics: latest.metrics};
+    latest = {...status, at: Date.now(), before};
     fault = null;
     record(latest);
   } catch (error) {

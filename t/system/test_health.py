@@ -8,7 +8,7 @@ import yaml
 
 from harness import SOURCE, Client, run, wait_settled, wait_until
 from operating import fetch, fill, scrape, serve_http, status, wait_healthy, wait_problem
-from storing import fill_filesystem, keys_of, put
+from storing import NO_SPACE, fill_filesystem, keys_of, put
 from test_storage import small_filesystem  # noqa: F401, a fixture
 
 
@@ -129,6 +129,16 @@ def test_a_full_memory_only_node_is_told_of_its_memory(cluster):
     assert "-m" in problem["remedy"] and "disk" not in node.ringctl("status").stdout
     values = scrape(node)
     assert (values["ringcached_memory_full"], values["ringcached_disk_full"]) == (1, 0)
+
+
+def test_what_clients_bring_on_themselves_is_no_fault(cluster):
+    node = cluster.lone("--policy", "key:,quota=1,evict=never")
+    wait_healthy(node)
+    with node.connect() as client:
+        assert any(client.set(key, bytes(50000)) == NO_SPACE for key in keys_of("key", 100))
+        assert client.set("large", bytes(2 << 20)).startswith(b"SERVER_ERROR object too large")
+        assert client.stats()["server_errors"] == 0
+    assert status(node)["vitals"]["errors"] == status(node)["vitals"]["space_errors"] == 0
 
 
 def test_stats_and_metrics_agree_and_bytes_fit_the_limit(cluster):

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import PATIENCE_S, RINGCACHED, SOURCE, run, serving, wait_healed, wait_until
-from operating import fill_up, succeed
+from harness import PATIENCE_S, RINGCACHED, SOURCE, run, wait_healed, wait_until
+from operating import fill_up, nginx_serving, succeed
 from origin_server import Origin, Page
 from test_security import make_certificate
 
@@ -309,11 +309,7 @@ def nginx(cluster, nodes, origin):
     for i, node in enumerate(nodes):
         site = site.replace(f"192.0.2.{i + 1}:11211", "%s:%d" % node.address)
     assert "192.0.2" not in site and "backend:" not in site
-    temporary = "".join(f"{kind}_temp_path {cluster.directory};\n"
-                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    config = cluster.write("nginx.conf", f"""daemon off; master_process off; events {{}}
-        pid {cluster.directory}/nginx.pid; http {{ access_log off; {temporary} {site} }}""")
-    return address, serving(address, "/usr/sbin/nginx", "-e", "stderr", "-c", config)
+    return address, nginx_serving(cluster, address, site)
 
 
 def test_nginx_serves_a_site_across_a_killed_node(cluster):

@@ -94,6 +94,7 @@ def check_figures(browser, entry):
     ring, node = totals(browser), rows(browser, "nodes")[entry]
     assert ring["Hit rate"] == node["Hit rate"] == "75%" and ring["Errors"] == "0/s"
     assert all(number(ring[name]) > 0 for name in ("Requests", "Read p99", "Memory", "Disk"))
+    wait_until(lambda: rows(browser, "prefixes")['"session:"']["Items, all copies"] == "90")
     assert "of" in node["Memory"] and "free" in node["Disk"]
     for labels in browser.each("#charts svg", "[...element.querySelectorAll('text')]"
                                               ".map(each => each.textContent)"):
@@ -139,7 +140,7 @@ def test_the_page_through_an_incident(small_filesystem, cluster, tmp_path):  # n
 
             hog = fill_filesystem(small_filesystem)
             browser.wait_text("#problems", f"{sick_id} ({sick.peer_address}) has a full disk")
-            browser.wait_text("#problems", "writes were refused for want of space")
+            browser.wait_text("#problems", "Writes refused for want of space")
             wait_until(lambda: number(rows(browser, "prefixes")[f'"{PREFIX}"']["Errors/s"]) > 0)
             nodes = rows(browser, "nodes")
             assert browser.text("#health") == "unhealthy" and number(totals(browser)["Errors"]) > 0

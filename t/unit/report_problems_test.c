@@ -134,14 +134,14 @@ static void errors_are_named_wherever_clients_got_them(void **state)
     router.vitals = (struct ring_vitals){.errors = 5};
     members[1].vitals = (struct ring_vitals){.errors = 3, .space_errors = 1};
     expect("unhealthy", true,
-           "7 requests failed in the last 10 s, 5 of them at node 0000000000000009");
+           "Failed requests in the last 10 s: 7, of which 5 at node 0000000000000009");
     router.up = false;
     members[1].vitals.errors = 1;
-    expect("unhealthy", true, "1 writes were refused for want of space");
+    expect("unhealthy", true, "want of space in the last 10 s: 1,");
     members[1].vitals = (struct ring_vitals){.errors = 2, .origin_errors = 2};
-    expect("unhealthy", true, "2 reads failed at an origin");
+    expect("unhealthy", true, "origin failed in the last 10 s: 2,");
     members[1].vitals = (struct ring_vitals){.rejected_connections = 4};
-    expect("unhealthy", true, "4 connections were refused");
+    expect("unhealthy", true, "connections in the last 10 s: 4,");
 }
 
 static void a_full_node_is_told_which_limit_it_has_reached(void **state)

@@ -228,6 +228,78 @@ static void a_router_finds_a_member_soon_after_its_power_cut(void **state)
     assert_int_equal(rig_metrics(router).links_broken, broken);
 }
 
+static uint64_t heartbeat_bytes_in_ten_seconds(struct rig *rig, struct rig_node *node, bool busy)
+{
+    struct ring_vitals vitals = {.requests = 10000000,
+                                 .hits = 9000000,
+                                 .misses = 500000,
+                                 .bytes_read = 1u << 30,
+                                 .bytes_written = UINT64_C(1) << 33,
+                                 .connections = 20000,
+                                 .read_p99_us = 900,
+                                 .ram_bytes = UINT64_C(1) << 36,
+                                 .ram_limit_bytes = UINT64_C(1) << 36,
+                                 .disk_bytes = UINT64_C(1) << 40,
+                                 .disk_free_bytes = UINT64_C(1) << 40};
+    uint64_t before = rig_metrics(node).heartbeat_bytes;
+    for (int i = 0; i < 100; i++) {
+        vitals.requests += busy;
+        ring_publish_vitals(node->ring, &vitals);
+        rig_run(rig, 100);
+    }
+    return rig_metrics(node).heartbeat_bytes - before;
+}
+
+static void vitals_are_small_and_go_only_when_they_change(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    heartbeat_bytes_in_ten_seconds(*state, &n[0], false);
+    uint64_t idle = heartbeat_bytes_in_ten_seconds(*state, &n[0], false);
+    uint64_t busy = heartbeat_bytes_in_ten_seconds(*state, &n[0], true);
+    /* Ten of 57 bytes, give or take a few heartbeats. */
+    assert_in_range(busy - idle, 250, 900);
+    assert_int_equal(rig_member(&n[1], n[0].id).vitals.disk_bytes, UINT64_C(1) << 40);
+    assert_true(rig_member(&n[1], n[0].id).vitals.requests > 10000080);
+}
+
+static void a_symptom_goes_at_once_and_outlasts_the_link(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 2);
+    ring_publish_vitals(n[0].ring, &(struct ring_vitals){.requests = 1});
+    rig_run(*state, 200);
+    ring_publish_vitals(
+        n[0].ring, &(struct ring_vitals){.symptoms = SYMPTOM_STOPPING, .disk_bytes = UINT64_MAX});
+    rig_run(*state, 30);
+    rig_crash(&n[0], false);
+    rig_run(*state, 6000);
+    struct ring_member stopped = rig_member(&n[1], n[0].id);
+    assert_true(!stopped.up && stopped.vitals.symptoms == SYMPTOM_STOPPING);
+    assert_true(stopped.vitals.disk_bytes == UINT64_MAX);
+}
+
+static void details_go_only_to_those_who_ask(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    assert_false(ring_details_wanted(n[2].ring));
+    ring_ask_details(n[0].ring);
+    rig_run(*state, 50);
+    assert_true(ring_details_wanted(n[2].ring));
+    ring_answer_details(n[2].ring, &(struct buffer){(uint8_t *)"abc", 3, 3});
+    ring_ask_details(n[0].ring);
+    rig_run(*state, 50);
+    assert_false(ring_details_wanted(n[2].ring));
+    for (int i = 0; i < 2; i++) {
+        struct ring_details details;
+        size_t cursor = 0;
+        while (ring_next_details(n[i].ring, &cursor, &details)) {
+            bool answered = i == 0 && details.id == n[2].id;
+            assert_int_equal(details.bytes.left, answered ? 3 : 0);
+            assert_int_equal(details.age_us < SECOND_US, answered);
+        }
+        assert_int_equal(cursor, 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +314,9 @@ int main(void)
         RIG_TEST(malformed_frames_cost_only_the_link),
         RIG_TEST(another_protocol_version_is_explained),
         RIG_TEST(reports_and_settings_reach_all),
+        RIG_TEST(vitals_are_small_and_go_only_when_they_change),
+        RIG_TEST(a_symptom_goes_at_once_and_outlasts_the_link),
+        RIG_TEST(details_go_only_to_those_who_ask),
         RIG_TEST(a_router_follows_the_ring_without_joining),
         RIG_TEST(a_router_finds_a_member_soon_after_its_power_cut),
     };

@@ -16,6 +16,7 @@ static void begin(struct store *store, struct store_partition *partition)
 {
     struct store_crawl *crawl = &partition->crawl;
     crawl->begun = crawl->all_in_ram = true;
+    crawl->counts = prefixes_uncounted(partition);
     crawl->from = 0;
     partition->recent = NO_STAMPS;
     partition->recent_expires_s = UINT32_MAX;
@@ -57,7 +58,7 @@ static void look_at(struct store *store, struct store_partition *partition,
         return;
     }
     note_recent(partition, &scanned->row);
-    if (partition->usage && !prefixes_counted(partition, scanned->hash))
+    if (partition->crawl.counts)
         prefixes_count(store, partition, &scanned->row, ADDED);
     filter_add(&partition->crawl.filter, scanned->hash);
     if (scanned->traits & TRAIT_IN_RAM)
@@ -80,7 +81,8 @@ static void step_done(void *context, const struct scanned_row *rows, size_t coun
         for (size_t i = 0; i < count; i++)
             look_at(store, partition, &rows[i]);
         crawl->from = next;
-        partition->counted_until = MAX(partition->counted_until, next);
+        if (crawl->counts)
+            partition->counted_until = next;
         if (next == POSITIONS)
             end(store, partition);
     }

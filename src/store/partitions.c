@@ -56,17 +56,9 @@ void store_clear(struct store *store, uint32_t partition)
 
 void store_count_prefixes(struct store *store, const struct prefix_table *table, size_t count)
 {
-    CHECK(count && !store->prefixes.count);
-    store->prefixes = (struct store_prefixes){
-        .table = table, .each = must_calloc(count, sizeof *store->prefixes.each), .count = count};
-    struct store_usage *usage = must_calloc(store->config.partitions * count, sizeof *usage);
-    for (uint32_t i = 0; i < store->config.partitions; i++) {
-        struct store_partition *partition = &store->partitions[i];
-        CHECK(!partition->crawl.begun);
-        partition->usage = usage + i * count;
-        partition->counted_until = summary_rows(&partition->summary) ? 0 : POSITIONS;
-        crawl_review(store, partition);
-    }
+    prefixes_restart(store, table, count);
+    for (uint32_t i = 0; i < store->config.partitions; i++)
+        crawl_review(store, &store->partitions[i]);
 }
 
 const struct store_summary *store_summary(const struct store *store, uint32_t partition)

@@ -8,6 +8,35 @@ void prefixes_close(struct store *store)
     free(store->partitions[0].usage);
 }
 
+static void uncount_hidden_rows(struct store *store, struct store_partition *partition)
+{
+    struct index_walk walk = {&partition->index, &store->space, 0, POSITIONS, .dirty_only = true};
+    for (const struct index_entry *entry; (entry = index_walk_peek(&walk));
+         index_walk_advance(&walk))
+        if (item_use(entry->item) & ITEM_BLIND)
+            item_set_use(entry->item, item_use(entry->item) & ~(uint32_t)ITEM_NEW);
+    index_walk_free(&walk);
+}
+
+void prefixes_restart(struct store *store, const struct prefix_table *table, size_t count)
+{
+    struct store_prefix *each = count ? must_calloc(count, sizeof *each) : NULL;
+    struct store_usage *usage =
+        count ? must_calloc(store->config.partitions * count, sizeof *usage) : NULL;
+    for (size_t i = 0; i < MIN(count, store->prefixes.count); i++)
+        each[i].evictions = store->prefixes.each[i].evictions;
+    prefixes_close(store);
+    store->prefixes = (struct store_prefixes){.table = table, .each = each, .count = count};
+    for (uint32_t i = 0; i < store->config.partitions; i++) {
+        struct store_partition *partition = &store->partitions[i];
+        if (partition->usage && partition->blind_count)
+            uncount_hidden_rows(store, partition);
+        partition->usage = count ? usage + i * count : NULL;
+        partition->counted_until = summary_rows(&partition->summary) ? 0 : POSITIONS;
+        partition->crawl.counts = false;
+    }
+}
+
 static uint64_t usage_charge(struct store_usage usage)
 {
     return usage.bytes + usage.items * ROW_OVERHEAD_BYTES;

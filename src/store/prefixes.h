@@ -1,7 +1,7 @@
 /*
  * Items and bytes by key prefix. Owns `prefixes`, and each partition's `usage` and `counted_until`.
  *
- * These are not stored, as the prefixes may differ at the next start. A partition's first crawl
+ * These are not stored, as the prefixes may differ at the next start. A partition's next crawl
  * counts its rows, and changes count from when that has passed their position.
  */
 #ifndef STORE_PREFIXES_H
@@ -12,6 +12,8 @@
 /* Both at once, on an item, say that it is blind and that the row which it hides is counted. */
 #define ITEM_HIDES_COUNTED (ITEM_BLIND | ITEM_NEW)
 
+/* Forgets all counts but those of evictions. The caller has the partitions crawled. */
+void prefixes_restart(struct store *store, const struct prefix_table *table, size_t count);
 void prefixes_close(struct store *store);
 /* Counts an item with that row's key, and of so many bytes, as ADDED or REMOVED. */
 void prefixes_add(struct store *store, struct store_partition *partition, const struct row *row,

@@ -35,6 +35,7 @@ struct store_crawl {
     TAILQ_ENTRY(store_partition) link;
     bool queued, reading, begun;
     bool purges;     /* it is to free tombstones and expired rows too */
+    bool counts;     /* it is to count items by prefix too */
     bool all_in_ram; /* every row seen so far is */
     uint64_t from;
     uint64_t step_bytes;

@@ -178,8 +178,8 @@ struct store_prefix {
 };
 
 /*
- * At most once, right after store_open: counts each item under its longest prefix in the table,
- * which must last while the store is used. What the store has by then is counted by store_maintain.
+ * From now on, counts each item under its longest prefix in the table, which must last while it is
+ * used. What the store has already is counted by store_maintain. An index keeps its evictions.
  */
 void store_count_prefixes(struct store *store, const struct prefix_table *table, size_t count);
 const struct store_prefix *store_prefix(const struct store *store, size_t index);

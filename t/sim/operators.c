@@ -224,3 +224,14 @@ bool fault_diskless_join(struct machine *victim, uint64_t span_us)
     faults_end_with(give_room, joiner, span_us, 0);
     return true;
 }
+
+void operators_make_room(struct world *world)
+{
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        struct machine *machine = world->machines[i];
+        if (machine->store && machine->config.memory_only && store_crowded(machine->store)) {
+            machine->memory_kb *= 2;
+            store_set_memory(machine->store, (uint64_t)machine->memory_kb << 10);
+        }
+    }
+}

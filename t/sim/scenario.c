@@ -67,10 +67,17 @@ static void trouble(struct world *world)
     clients_stop(world);
 }
 
+/* An owner that has no room for what is never evicted cannot catch up by itself. */
+static const char *diverged_with_room(struct world *world)
+{
+    operators_make_room(world);
+    return health_diverged(world);
+}
+
 static void heal_and_judge(struct world *world)
 {
     world_await(world, clients_busy, "all commands are answered");
-    world_await(world, health_diverged, "the replicas agree");
+    world_await(world, diverged_with_room, "the replicas agree");
     if (world->settings.tombstones)
         world_await(world, health_tombstones, "the tombstones are collected");
     if (world->failed) {

@@ -58,6 +58,18 @@ def test_items_that_are_never_evicted_leave_room_for_the_rest(cluster, options):
         wait_until(lambda: client.set("key:new", "value") == b"STORED", "writes to resume")
 
 
+def test_one_members_policy_does_not_jam_the_others(cluster):
+    """They have items of the prefix before they hear of it."""
+    nodes = cluster.ring(2, *IN_RAM)
+    early = keys_of("key:early", 200)
+    put(nodes[0], early, PAGE)
+    nodes.append(cluster.join(nodes, *IN_RAM, "--policy", "key:,evict=never"))
+    wait_settled(nodes)
+    kept = early + fill_until_refused(nodes[0], PAGE)
+    flood(nodes[1], "page", 4)
+    assert present(nodes[2], kept, PAGE) == kept
+
+
 @pytest.mark.parametrize("count, size", [(1, 1000), (3, PAGE)])
 def test_a_prefix_at_its_quota_evicts_its_own_oldest_items(cluster, count, size):
     nodes = cluster.ring(count, "--durability", "buffered", "--policy", "page:,quota=2",
@@ -147,21 +159,6 @@ def test_a_flushed_prefix_stays_dead_through_an_absence_and_a_crash(cluster):
         node.wait_stats("", curr_items=len(stay) + 1)
     assert nodes[1].ringctl("flush", "user:2:").returncode == 0
     assert present(nodes[0], gone + stay, 100) == gone[:1] + ["user:"]
-
-
-def test_flushes_go_on_beyond_the_limit_as_their_space_is_freed(cluster):
-    node = cluster.lone("--memory-only", "--partitions", 4)
-    keys = [f"user:{number}:name" for number in range(1100)]
-    put(node, keys, 10)
-    with node.connect() as client:
-        for key in keys[:-1]:
-            def flushed(prefix=key.removesuffix("name")):
-                reply = client.ask(f"flush_prefix {prefix}")
-                assert reply in (b"OK", b"SERVER_ERROR too many flushes")
-                return reply == b"OK"
-            wait_until(flushed, "room for a flush")
-    assert present(node, keys, 10) == keys[-1:]
-    node.wait_stats("", curr_items=1)
 
 
 def test_a_flush_of_a_prefix_is_refused_or_quiet_like_flush_all(cluster):

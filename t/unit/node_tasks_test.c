@@ -63,6 +63,33 @@ static void a_scan_shows_only_live_rows_of_a_partition_that_exists(void **unused
     node_rig_close(&rig);
 }
 
+static void flushes_of_prefixes_are_refused_at_the_limit_until_some_are_swept(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    open_ring(&rig, 3);
+    struct rig_host *host = node_rig_other(node_rig_primary(&rig));
+    const unsigned first = 1000, last = first + PREFIX_FLUSHES_MAX;
+    set_many(host, first, PREFIX_FLUSHES_MAX + 1, 10, 0);
+    /* No prefix is forgotten while an import may bring older rows. */
+    node_hold_tombstones(node_rig_begin(host));
+    node_end(host->node);
+    node_rig_run(&rig, SECOND_US);
+    for (unsigned number = first; number < last; number++)
+        assert_int_equal(node_rig_call(host, VERB_FLUSH, number), STATUS_OK);
+    assert_int_equal(node_rig_call(host, VERB_FLUSH, last), STATUS_TOO_MANY_FLUSHES);
+    NODE_RIG_AWAIT(&rig, summary_of(host)->items == 1)
+    assert_int_equal(node_rig_call(host, VERB_GET, last), STATUS_OK);
+
+    node_release_tombstones(node_rig_begin(host));
+    node_end(host->node);
+    NODE_RIG_AWAIT(&rig, !host->node->partitions[0].route.known.flush_count)
+    assert_int_equal(node_rig_call(host, VERB_FLUSH, last), STATUS_OK);
+    assert_int_equal(node_rig_call(host, VERB_GET, last), STATUS_NOT_FOUND);
+    assert_int_equal(node_rig_call(host, VERB_GET, first), STATUS_NOT_FOUND);
+    node_rig_close(&rig);
+}
+
 struct located {
     bool done;
     unsigned owners, answered, present;
@@ -348,6 +375,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_shows_only_live_rows_of_a_partition_that_exists),
+        cmocka_unit_test(flushes_of_prefixes_are_refused_at_the_limit_until_some_are_swept),
         cmocka_unit_test(locate_ends_although_an_owner_is_silent),
         cmocka_unit_test(repair_heals_a_replica_that_has_diverged_silently),
         cmocka_unit_test(a_listing_that_makes_no_sense_is_refused),

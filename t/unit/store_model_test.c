@@ -462,6 +462,8 @@ static void step(struct model *model)
         store_sync(model->rig.store);
     else if (choice < 830 && store_needs_maintenance(model->rig.store))
         store_maintain(model->rig.store, 512u << 10);
+    else if (choice == 831 && !below(model, 3))
+        store_count_prefixes(model->rig.store, model->prefixes, KEY_PREFIXES);
     else if (choice == 830 && !below(model, model->rig.sim ? 1 : 4))
         crash(model);
     else

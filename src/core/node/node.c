@@ -113,8 +113,6 @@ static void on_joined(void *context)
 
     if (!node->config->ring.router)
         node->store = node->host.open_store(node->host.context, &node->identity);
-    if (node->store && node->prefixes)
-        store_count_prefixes(node->store, node->prefixes, node->config->rule_count);
     retention_review(node);
     bool restarted = node->store && store_get_state(node->store, node->identity.partitions).left;
     if (node->store)

@@ -37,6 +37,7 @@
 #include "core/role/review.h"
 #include "core/shared/contacts.h"
 #include "core/shared/pause.h"
+#include "core/shared/retention.h"
 #include "ring/ring.h"
 
 #define TICK_US \
@@ -132,6 +133,7 @@ static void tick_store(struct node *node)
     pause_tick(node);
     lease_tick(node);
     eviction_ask_tick(node);
+    retention_review(node);
     quotas_tick(node);
     hints_tick(node);
     hint_watch_tick(node);

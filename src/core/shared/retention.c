@@ -23,6 +23,18 @@ static struct reader prefix_of(const struct policy_rule *rule)
     return reader_of(rule->prefix, rule->prefix_size);
 }
 
+static void put_prefix(struct buffer *list, struct reader prefix)
+{
+    buffer_put_u8(list, (uint8_t)prefix.left);
+    buffer_put(list, prefix.next, prefix.left);
+}
+
+static struct reader next_prefix(struct reader *list)
+{
+    size_t size = reader_u8(list);
+    return reader_of(reader_bytes(list, size), size);
+}
+
 void retention_open(struct node *node)
 {
     size_t count = node->config->rule_count;
@@ -34,8 +46,7 @@ void retention_open(struct node *node)
         const struct policy_rule *rule = &node->config->rules[i];
         struct reader prefix = prefix_of(rule);
         buffer_put(&prefixes, &prefix, sizeof prefix);
-        buffer_put_u8(&retention->announced, rule->prefix_size);
-        buffer_put(&retention->announced, rule->prefix, rule->prefix_size);
+        put_prefix(&retention->announced, prefix);
         buffer_put_u8(&retention->announced, rule->never_evicted);
         buffer_put_u64(&retention->announced, rule->quota_bytes);
         any |= rule->never_evicted || rule->quota_bytes;
@@ -69,6 +80,8 @@ void retention_close(struct node *node)
 {
     forget_members(node->retention);
     buffer_free(&node->retention->announced);
+    buffer_free(&node->retention->counted);
+    prefix_table_free(node->retention->counted_table);
     free(node->retention);
     prefix_table_free(node->prefixes);
 }
@@ -100,12 +113,10 @@ static void add_member(struct retention *retention, struct reader announced)
     struct buffer prefixes = {0};
     buffer_put(&member.announced, announced.next, announced.left);
     for (struct reader in = reader_of(member.announced.bytes, announced.left); in.left;) {
-        struct announced_rule rule;
-        size_t size = reader_u8(&in);
-        rule.prefix = reader_of(reader_bytes(&in, size), size);
+        struct announced_rule rule = {.prefix = next_prefix(&in)};
         rule.never_evicted = reader_u8(&in);
         rule.quota_bytes = reader_u64(&in);
-        if (in.failed || !size || rule_named(&member, rule.prefix))
+        if (in.failed || !rule.prefix.left || rule_named(&member, rule.prefix))
             break;
         retention->any_never |= rule.never_evicted;
         buffer_put(&member.rules, &rule, sizeof rule);
@@ -130,6 +141,56 @@ static uint64_t agreed_quota(const struct retention *retention, struct reader pr
     return largest;
 }
 
+static bool is_listed(const struct buffer *list, struct reader prefix)
+{
+    for (struct reader in = reader_of(list->bytes, list->size); in.left;)
+        if (same_bytes(next_prefix(&in), prefix))
+            return true;
+    return false;
+}
+
+/* A store that took another member's items for evictable would wait for ever to be rid of them. */
+static struct buffer prefixes_to_count(const struct node *node)
+{
+    struct buffer list = {0};
+    for (size_t i = 0; i < node->config->rule_count; i++)
+        put_prefix(&list, prefix_of(&node->config->rules[i]));
+    const struct retention_member *member;
+    for (size_t i = 1; (member = member_at(node->retention, i)); i++) {
+        const struct announced_rule *rules = BUFFER_ITEMS(&member->rules, struct announced_rule);
+        for (size_t j = 0; j < BUFFER_COUNT(&member->rules, struct announced_rule); j++)
+            if (rules[j].never_evicted && !is_listed(&list, rules[j].prefix))
+                put_prefix(&list, rules[j].prefix);
+    }
+    return list;
+}
+
+static void tell_store(struct node *node)
+{
+    struct retention *retention = node->retention;
+    struct buffer list = prefixes_to_count(node), found = {0};
+    for (struct reader in = reader_of(list.bytes, list.size); in.left;) {
+        struct reader prefix = next_prefix(&in);
+        buffer_put(&found, &prefix, sizeof prefix);
+    }
+    const struct reader *prefixes = BUFFER_ITEMS(&found, struct reader);
+    size_t count = BUFFER_COUNT(&found, struct reader);
+    struct buffer unused = list;
+    if (!same_bytes(reader_of(list.bytes, list.size),
+                    reader_of(retention->counted.bytes, retention->counted.size))) {
+        prefix_table_free(retention->counted_table);
+        unused = retention->counted;
+        retention->counted = list;
+        retention->counted_table = prefix_table_new(prefixes, count);
+        store_count_prefixes(node->store, retention->counted_table, count);
+    }
+    for (size_t i = 0; i < count; i++)
+        store_never_evict(node->store, i,
+                          retention_never_evicts(node, prefixes[i].next, prefixes[i].left));
+    buffer_free(&unused);
+    buffer_free(&found);
+}
+
 void retention_review(struct node *node)
 {
     struct retention *retention = node->retention;
@@ -147,8 +208,8 @@ void retention_review(struct node *node)
         rule->never_evicted = retention_never_evicts(node, prefix.next, prefix.left);
         rule->quota_bytes = agreed_quota(retention, prefix);
         retention->any_quota |= rule->quota_bytes != 0;
-        store_never_evict(node->store, i, rule->never_evicted);
     }
+    tell_store(node);
 }
 
 bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t size)

@@ -4,7 +4,7 @@
  * the setting that loses less wins: a key is never evicted if any member says so, and a prefix has
  * a quota only if every member gives it one, and then the largest.
  *
- * It writes `retention`, and tells the store what never to evict.
+ * It writes `retention`, and tells the store what to count and what never to evict.
  */
 #ifndef CORE_SHARED_RETENTION_H
 #define CORE_SHARED_RETENTION_H
@@ -16,6 +16,9 @@ struct retention {
     uint64_t ring_version;   /* of what follows */
     bool any_never, any_quota;
     struct buffer members; /* of struct retention_member, one for each different announcement */
+    /* What the store counts: this node's prefixes, then those that only others never evict. */
+    struct buffer counted; /* size:1 and the bytes, for each */
+    struct prefix_table *counted_table;
     struct retention_rule {
         uint64_t quota_bytes; /* 0 is none */
         uint64_t evictions;   /* by this node as a primary */

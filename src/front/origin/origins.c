@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "front/origin/fetch.h"
 #include "front/origin/url.h"
+#include "model/prefix_table.h"
 
 #define POLL_MIN_MS 4
 #define POLL_MAX_MS 100
@@ -21,6 +22,7 @@
 struct origins {
     struct origin_config config;
     struct downloads *downloads;
+    struct prefix_table *prefixes;
     struct origin each[]; /* one for each rule */
 };
 
@@ -237,15 +239,9 @@ static void look(struct task *task)
 static const struct origin_rule *rule_of(const struct origins *origins,
                                          const struct command *command)
 {
-    const struct origin_rule *best = NULL;
-    for (size_t i = 0; i < origins->config.rule_count; i++) {
-        const struct origin_rule *rule = &origins->config.rules[i];
-        if (rule->prefix_size <= command->key_size &&
-            (!best || rule->prefix_size > best->prefix_size) &&
-            memcmp(rule->prefix, command->key, rule->prefix_size) == 0)
-            best = rule;
-    }
-    return best && best->url ? best : NULL;
+    size_t index = prefix_table_find(origins->prefixes, command->key, command->key_size);
+    return index != NO_PREFIX && origins->config.rules[index].url ? &origins->config.rules[index]
+                                                                  : NULL;
 }
 
 bool origins_cover(const struct origins *origins, const struct command *command)
@@ -290,7 +286,9 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
             .timeout_s = config->timeout_s,
             .body_max_bytes = MIN(config->value_max_bytes, VALUE_MAX_BYTES - PAGE_HEAD_MAX_BYTES),
             .idle_connections_max = config->fetches_max});
+    struct reader *prefixes = must_calloc(config->rule_count, sizeof *prefixes);
     for (size_t i = 0; i < config->rule_count; i++) {
+        prefixes[i] = reader_of(config->rules[i].prefix, config->rules[i].prefix_size);
         struct origin *origin = &origins->each[i];
         *origin = (struct origin){.rule = &config->rules[i],
                                   .config = &origins->config,
@@ -299,6 +297,8 @@ struct origins *origins_open(struct tasks *tasks, const struct origin_config *co
         budget_init(&origin->budget, 0);
         TAILQ_INIT(&origin->queue);
     }
+    origins->prefixes = prefix_table_new(prefixes, config->rule_count);
+    free(prefixes);
     return origins;
 }
 
@@ -309,5 +309,6 @@ void origins_close(struct origins *origins)
     for (size_t i = 0; i < origins->config.rule_count; i++)
         budget_destroy(&origins->each[i].budget);
     downloads_close(origins->downloads);
+    prefix_table_free(origins->prefixes);
     free(origins);
 }

@@ -425,6 +425,11 @@ void clients_set_and_delete_through(struct machine *machine)
     }
 }
 
+void clients_flush_through(struct machine *machine)
+{
+    send_when_idle(machine->world, machine, NULL, OP_FLUSH);
+}
+
 void clients_delete_some_through(struct machine *machine)
 {
     struct key *key = machine->world->load->workload.newest;

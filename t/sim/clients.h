@@ -20,6 +20,7 @@ void clients_set_through(struct machine *machine);
 void clients_set_and_delete_through(struct machine *machine);
 /* Deletes every other key of the last clients_set_through. */
 void clients_delete_some_through(struct machine *machine);
+void clients_flush_through(struct machine *machine);
 /* On a healed ring: reads every key, and sends every verb, and one through each machine. */
 void clients_finish(struct world *world);
 

@@ -169,6 +169,7 @@ static bool apply_to_absent(struct model *model, const struct operation *operati
             item->born_us = operation->from_us;
         return declined(operation, REPLY_NOT_FOUND);
     case OP_FLUSH:
+        item->born_us = operation->from_us;
         return answered(operation);
     default:
         return declined(operation, REPLY_NOT_FOUND);

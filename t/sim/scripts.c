@@ -210,6 +210,8 @@ static void long_split(struct world *world)
     clients_set_through(one);
     world_run(world, OUTAGE_US);
     clients_delete_some_through(outside);
+    if (world->settings.prefix_flushes)
+        clients_flush_through(outside);
     await_recovery(world);
 }
 

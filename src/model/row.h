@@ -13,7 +13,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 #define XXH_INLINE_ALL
+/* Where a file hashes only short literals, gcc 12 warns about the code for long input. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #include <xxhash.h>
+#pragma GCC diagnostic pop
 
 #include "base/blob.h"
 #include "base/buffer.h"

@@ -231,7 +231,7 @@ bool coordinator_on_result(struct node *node, const struct delivery *delivery)
     struct result result;
     if (!message_decode_result(delivery->in, &message, &result))
         return false;
-    if (delivery->transfer && message.result) {
+    if (delivery->transfer && message.outcome == OUTCOME_ANSWERED) {
         struct request *request = answered_by(node, &message);
         FLOW_ATTACH(&result, delivery->transfer);
         if (!transfer_complete(delivery->transfer) &&

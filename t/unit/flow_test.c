@@ -132,6 +132,23 @@ static void a_coordinator_that_is_down_does_not_keep_the_key(void **state)
     assert_in_range(rig.now_us - asked_us, 250 * MILLISECOND_US, SECOND_US);
 }
 
+static void a_new_primary_fetches_few_large_rows_at_a_time(void **state)
+{
+    (void)state;
+    struct rig_host *lagging = node_rig_other(primary), *third = rig.hosts;
+    while (third == primary || third == lagging)
+        third++;
+    node_rig_kill(lagging);
+    submit_sets(primary, 60, LARGE_BYTES / 4);
+    NODE_RIG_AWAIT(&rig, count_answered(60, STATUS_OK) == 60)
+    node_rig_kill(primary);
+    node_rig_start(lagging);
+    third->budget.peak = 0;
+    NODE_RIG_AWAIT(&rig, lagging->store && store_summary(lagging->store, 0)->items == 61)
+    assert_ptr_equal(node_rig_primary(&rig), lagging);
+    assert_in_range(third->budget.peak, 1, LARGE_BYTES);
+}
+
 static void disks_that_all_stall_cause_no_handover_and_only_timeouts(void **state)
 {
     (void)state;
@@ -159,6 +176,7 @@ int main(void)
         TEST(a_primary_that_does_not_answer_is_sent_only_its_credit),
         TEST(a_follower_that_is_down_is_spared_and_healed),
         TEST(a_coordinator_that_is_down_does_not_keep_the_key),
+        TEST(a_new_primary_fetches_few_large_rows_at_a_time),
         TEST(disks_that_all_stall_cause_no_handover_and_only_timeouts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

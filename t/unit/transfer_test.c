@@ -245,6 +245,22 @@ static void steps_out_of_turn_are_malformed(void **state)
     }
 }
 
+static void pushes_take_memory_one_at_a_time_and_are_bounded(void **state)
+{
+    (void)state;
+    for (uint32_t id = 1; id <= TRANSFERS_INBOUND_MAX + 1; id++) {
+        transfer_message_encode(&sender,
+                                &(struct transfer_message){TRANSFER_PUSH, id, VALUE_BYTES, NULL});
+        assert_int_equal(carry(&sender, &receiver), id <= TRANSFERS_INBOUND_MAX);
+    }
+    for (uint32_t id = 1; id <= 2; id++) {
+        transfer_message_encode(&sender,
+                                &(struct transfer_message){TRANSFER_CHUNK, id, 1, value->bytes});
+        assert_int_equal(carry(&sender, &receiver), id == 1);
+    }
+    assert_int_equal(receiver.transfers->charged_bytes[BUDGET_REPLICATED], VALUE_BYTES);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -259,6 +275,7 @@ int main(void)
         TEST(a_small_value_does_not_wait_for_all_of_a_large_one),
         TEST(the_window_follows_what_the_link_carries),
         TEST(steps_out_of_turn_are_malformed),
+        TEST(pushes_take_memory_one_at_a_time_and_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,6 +16,14 @@
 /* How long a coordinator may be down before its command makes way for those of others. */
 #define GIVE_WAY_AFTER_US (250 * MILLISECOND_US)
 
+/*
+ * A rewrite keeps the row that it has fetched until it has run, and nobody knows that row's size
+ * beforehand. So the number that may fetch at once rises with small rows and halves with large
+ * ones.
+ */
+#define FETCHING_MIN 2u
+#define FETCHING_MAX 1024u
+
 #define OPERATION_BUCKETS 1024
 
 struct primary_operation {
@@ -31,17 +39,23 @@ struct primary_operation {
     uint64_t tag, started_us;
     unsigned awaited;
     bool first_on_key, loading;
+    bool fetching, queued_to_fetch; /* of a rewrite */
+    TAILQ_ENTRY(primary_operation) in_fetch_queue;
     uint8_t key[];
 };
 
 /* Of all the node's primaries: by hash, and newest first. */
 struct operations {
     LIST_HEAD(, primary_operation) buckets[OPERATION_BUCKETS];
+    TAILQ_HEAD(, primary_operation) fetch_queue;
+    unsigned fetching, fetching_max;
 };
 
 void operations_open(struct node *node)
 {
     node->operations = must_calloc(1, sizeof *node->operations);
+    TAILQ_INIT(&node->operations->fetch_queue);
+    node->operations->fetching_max = FETCHING_MIN;
 }
 
 void operations_close(struct node *node)
@@ -57,6 +71,59 @@ static void release(void *self)
     recovery_release(&operation->recovery);
 }
 
+static void ask_electors(struct primary_operation *operation)
+{
+    struct primary *primary = operation->primary;
+    /* The tag names the bucket, in which the answers find the operation. */
+    operation->tag =
+        ++primary->node->serial << TAG_SLOT_BITS | operation->proposal.key.hash % OPERATION_BUCKETS;
+    operation->awaited = primary->elector_count;
+    recovery_ask(primary, &operation->proposal, &operation->recovery, operation->tag);
+}
+
+static void leave_fetch_queue(struct operations *operations, struct primary_operation *rewrite)
+{
+    if (rewrite->queued_to_fetch)
+        TAILQ_REMOVE(&operations->fetch_queue, rewrite, in_fetch_queue);
+    rewrite->queued_to_fetch = false;
+}
+
+/* One whose electors are down queues again at its next review. */
+static void start_fetches(struct operations *operations)
+{
+    struct primary_operation *rewrite;
+    while (operations->fetching < operations->fetching_max &&
+           (rewrite = TAILQ_FIRST(&operations->fetch_queue))) {
+        leave_fetch_queue(operations, rewrite);
+        if (!recovery_electors_answer(rewrite->primary))
+            continue;
+        rewrite->fetching = true;
+        operations->fetching++;
+        ask_electors(rewrite);
+    }
+}
+
+static void fetch(struct operations *operations, struct primary_operation *operation)
+{
+    if (operation->proposal.reply_to.contact || operation->fetching) {
+        ask_electors(operation);
+    } else if (!operation->queued_to_fetch) {
+        operation->queued_to_fetch = true;
+        TAILQ_INSERT_TAIL(&operations->fetch_queue, operation, in_fetch_queue);
+        start_fetches(operations);
+    }
+}
+
+static void end_fetch(struct operations *operations, struct primary_operation *operation)
+{
+    leave_fetch_queue(operations, operation);
+    if (!operation->fetching)
+        return;
+    operation->fetching = false;
+    operations->fetching--;
+    start_fetches(operations);
+}
+
 static void unlist(struct primary_operation *operation)
 {
     struct primary *primary = operation->primary;
@@ -65,6 +132,7 @@ static void unlist(struct primary_operation *operation)
     primary->rewrites -= !operation->proposal.reply_to.contact;
     operation->primary = NULL;
     flow_cancel(primary->node, &operation->waiter);
+    end_fetch(primary->node->operations, operation);
     stream_cancel_ahead(primary->node, &operation->proposal.command);
     if (operation->next_on_key)
         operation->next_on_key->first_on_key = true;
@@ -82,16 +150,6 @@ static void loaded(void *context)
         resume(operation);
     else
         continuation_free(&operation->continuation);
-}
-
-static void ask_electors(struct primary_operation *operation)
-{
-    struct primary *primary = operation->primary;
-    /* The tag names the bucket, in which the answers find the operation. */
-    operation->tag =
-        ++primary->node->serial << TAG_SLOT_BITS | operation->proposal.key.hash % OPERATION_BUCKETS;
-    operation->awaited = primary->elector_count;
-    recovery_ask(primary, &operation->proposal, &operation->recovery, operation->tag);
 }
 
 static void flow_allows(struct flow_waiter *waiter)
@@ -112,11 +170,13 @@ static void wait_for(struct primary_operation *operation, enum execute_step step
         flow_wait(primary->node, &operation->waiter, flow_allows);
     else
         flow_cancel(primary->node, &operation->waiter);
+    if (step != STEP_FETCH)
+        leave_fetch_queue(primary->node->operations, operation);
     if (step == STEP_LOAD) {
         operation->loading = true;
         store_load(primary->node->store, &operation->proposal.key, loaded, operation);
     } else if (step == STEP_FETCH && recovery_electors_answer(primary)) {
-        ask_electors(operation);
+        fetch(primary->node->operations, operation);
     }
     partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
 }
@@ -368,6 +428,10 @@ struct partition *operation_take_fetched(struct node *node, const struct contact
     if (stamp_epoch(MAX(reply->row.stamp, reply->seen.stamp)) > operation->primary->epoch)
         return operation->primary->partition;
     recovery_note(operation->primary, &operation->recovery, from, reply);
+    unsigned *fetching_max = &node->operations->fetching_max;
+    *fetching_max = reply->row.stamp && reply->row.value_size >= BLOB_MIN_BYTES
+                        ? MAX(*fetching_max / 2, FETCHING_MIN)
+                        : MIN(*fetching_max + 1, FETCHING_MAX);
     if (--operation->awaited == 0) {
         operation->recovery.fetched = true;
         resume(operation);

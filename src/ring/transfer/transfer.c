@@ -36,6 +36,7 @@ static struct transfer *begin(struct peer *peer, struct transfer fields)
     *transfer = fields;
     transfer->peer = peer;
     transfer->share = TRANSFER_UNCHARGED;
+    peer->transfers->inbound_count += !transfer->outbound;
     TAILQ_INSERT_TAIL(list_of(peer->transfers, transfer), transfer, in_link);
     return transfer;
 }
@@ -57,6 +58,7 @@ static void free_if_unused(struct transfer *transfer)
 static void end(struct transfers *transfers, struct transfer *transfer)
 {
     TAILQ_REMOVE(list_of(transfers, transfer), transfer, in_link);
+    transfers->inbound_count -= !transfer->outbound;
     if (transfer->blob)
         transfers->charged_bytes[transfer->share] -= transfer->size;
     transfers->changed = true;
@@ -362,15 +364,27 @@ struct transfer *transfers_take_attached(struct transfers *transfers)
 static bool on_announcement(struct peer *peer, enum transfer_step step, uint32_t id, uint32_t size)
 {
     struct transfers *transfers = peer->transfers;
-    if (size < BLOB_MIN_BYTES || size > RING_FRAME_MAX_BYTES || find(&transfers->inbound, id) ||
+    if (size < BLOB_MIN_BYTES || size > RING_FRAME_MAX_BYTES ||
+        transfers->inbound_count == TRANSFERS_INBOUND_MAX || find(&transfers->inbound, id) ||
         (step != TRANSFER_PUSH && transfers->attached))
         return false;
     struct transfer *transfer =
         begin(peer, (struct transfer){.id = id, .size = size, .ahead = step != TRANSFER_OFFER});
     if (step == TRANSFER_PUSH)
-        make_room(transfer, blob_new(size), BUDGET_REPLICATED);
+        transfer->pushed = true;
     else
         transfers->attached = transfer_hold(transfer);
+    return true;
+}
+
+/* Pushes are sent one after another, so only one at a time takes memory for bytes yet to come. */
+static bool begin_push(const struct transfers *transfers, struct transfer *push)
+{
+    const struct transfer *other;
+    TAILQ_FOREACH (other, &transfers->inbound, in_link)
+        if (other->pushed && other->accepted && !transfer_complete(other))
+            return false;
+    make_room(push, blob_new(push->size), BUDGET_REPLICATED);
     return true;
 }
 
@@ -381,7 +395,8 @@ static bool on_chunk(struct peer *peer, uint32_t id, struct reader chunk)
     send_step(peer, TRANSFER_CONFIRM, id, (uint32_t)chunk.left);
     if (!transfer)
         return true;
-    if (!transfer->accepted || chunk.left > transfer->size - transfer->moved)
+    if (!(transfer->accepted || (transfer->pushed && begin_push(peer->transfers, transfer))) ||
+        chunk.left > transfer->size - transfer->moved)
         return false;
     memcpy(transfer->blob->bytes + transfer->moved, chunk.next, chunk.left);
     transfer->moved += (uint32_t)chunk.left;

@@ -21,6 +21,8 @@
 #include "base/budget.h"
 #include "ring/api/peer.h"
 
+/* On one link, towards one node. A sender's budget keeps it far below this. */
+#define TRANSFERS_INBOUND_MAX 8192
 /* For a value that the request which it belongs to has reserved. */
 #define TRANSFER_UNCHARGED BUDGET_SHARES
 
@@ -32,6 +34,7 @@ struct transfer {
     unsigned holds;
     uint8_t share;
     bool outbound, accepted;
+    bool pushed;         /* at the receiver, which accepts it at its first chunk */
     bool ahead;          /* and not yet attached */
     bool holds_messages; /* it was attached before it had been sent */
 };
@@ -49,6 +52,7 @@ struct transfers {
     bool changed;      /* one was accepted, has arrived, has been sent or has ended; it may clear */
 
     struct transfer_list outbound, inbound;
+    size_t inbound_count;
     struct transfer *attached; /* to the next message that arrives */
     uint32_t last_id;
     struct buffer held;

@@ -3,6 +3,7 @@
 
 #include "core/shared/flow.h"
 #include "node_rig.h"
+#include "ring/ring.h"
 
 #define LARGE_BYTES (1u << 20)
 #define MEDIUM_BYTES 100000u
@@ -60,6 +61,14 @@ static unsigned count_answered(unsigned count, enum status status)
 static size_t used_bytes(const struct rig_host *host, enum budget_share share)
 {
     return host->budget.shares[share].used;
+}
+
+static struct rig_host *host_of(uint64_t id)
+{
+    struct rig_host *host = rig.hosts;
+    while (host->node->identity.self != id)
+        host++;
+    return host;
 }
 
 static void hang_disks(bool hung)
@@ -135,9 +144,9 @@ static void a_coordinator_that_is_down_does_not_keep_the_key(void **state)
 static void a_new_primary_fetches_few_large_rows_at_a_time(void **state)
 {
     (void)state;
-    struct rig_host *lagging = node_rig_other(primary), *third = rig.hosts;
-    while (third == primary || third == lagging)
-        third++;
+    uint64_t ids[3];
+    assert_int_equal(ring_preference(primary->node->ring, 0, ids, 3), 3);
+    struct rig_host *lagging = host_of(ids[1]), *third = host_of(ids[2]);
     node_rig_kill(lagging);
     submit_sets(primary, 60, LARGE_BYTES / 4);
     NODE_RIG_AWAIT(&rig, count_answered(60, STATUS_OK) == 60)

@@ -62,6 +62,7 @@ class Client:
         if segment_bytes:
             self.socket = socket.socket()
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment_bytes)
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 16 * segment_bytes)
             self.socket.settimeout(PATIENCE_S)
             self.socket.connect(address)
         elif isinstance(address, tuple):

@@ -163,7 +163,7 @@ def only(*shapes):
 
 @contextmanager
 def crowd(node, count):
-    """With loopback's segments, the buffers of a large crowd would use up the kernel's memory."""
+    """A large crowd gets small buffers, or the kernel would run short and drop peers' packets."""
     segment_bytes = 1460 if count > 200 else None
     with ExitStack() as stack:
         yield [stack.enter_context(Client(node.address, segment_bytes=segment_bytes))

@@ -58,6 +58,7 @@ static void free_if_unused(struct transfer *transfer)
 static void end(struct transfers *transfers, struct transfer *transfer)
 {
     TAILQ_REMOVE(list_of(transfers, transfer), transfer, in_link);
+    CHECK(TAILQ_FIRST(&transfers->outbound) != transfer);
     transfers->inbound_count -= !transfer->outbound;
     if (transfer->blob)
         transfers->charged_bytes[transfer->share] -= transfer->size;

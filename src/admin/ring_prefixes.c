@@ -71,11 +71,8 @@ void ring_prefixes_sample(struct ring_prefixes *prefixes, uint64_t period)
 
 static void add_figure(json_t *sum, const char *name, uint64_t value)
 {
-    json_t *figure = json_object_get(sum, name);
-    if (figure)
-        json_integer_set(figure, (json_int_t)((uint64_t)json_integer_value(figure) + value));
-    else
-        json_object_set_new(sum, name, json_integer((json_int_t)value));
+    uint64_t total = (uint64_t)json_integer_value(json_object_get(sum, name)) + value;
+    json_object_set_new(sum, name, json_integer((json_int_t)total));
 }
 
 /* Nodes need not have the same policies. What is malformed is left out. */

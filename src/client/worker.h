@@ -38,7 +38,7 @@ enum pending_state {
 };
 
 /* What becomes of a read's value. Its worker and the thread that completes it race to decide. */
-enum retention {
+enum read_retention {
     RETENTION_OPEN,
     RETENTION_PINNED,
     RETENTION_DROPPED,

@@ -20,6 +20,7 @@
 #define JOURNAL_MAX_BYTES (1024 * MEGABYTE)
 /* Of the rows that fit, this share may be never evicted. Each eviction writes those again. */
 #define UNEVICTABLE_SHARE 0.75
+#define BLOCK_WRITES 4 /* about the bytes that a drain writes for each byte of small rows */
 #define COST_UNKNOWN 1.25
 /* Writers wait this long for an eviction before they are refused. */
 #define OVER_LIMIT_MAX_US (5 * SECOND_US)
@@ -185,6 +186,9 @@ static bool directory_nears_limit(struct store *store)
     /* Values that stay in the journal take no more space when they are drained. */
     uint64_t owed =
         less(store->dirty_bytes, store->journaled_value_bytes) + store->drain.flight_bytes;
+    /* Small rows have the blocks around them rewritten too. */
+    double block_share = (double)space->log.block_bytes / (double)(space->log.live_bytes + 1);
+    owed += (uint64_t)((double)owed * block_share * (BLOCK_WRITES - 1));
     return files + owed > limit - slack / 8;
 }
 

@@ -4,6 +4,8 @@
 #define CLEAN_RETRY_US SECOND_US
 /* Under load, dead space is left until it comes to so many of the smallest segments. */
 #define CLEAN_BUSY_MIN_SEGMENTS 32
+/* A step must do as much as the drain jobs between two steps, or it would fall behind them. */
+#define CLEAN_STEP_SEGMENTS 8
 #define COMPACT_BUSY_MIN_BYTES (128 * MEGABYTE)
 #define COMPACT_MIN_BYTES MEGABYTE /* WiredTiger does not try for less */
 
@@ -12,6 +14,12 @@ struct reclaim_request {
     struct clean_job clean;
     struct compact_job compact;
 };
+
+/* Of --disk-limit. */
+static uint64_t unused_bytes(const struct store *store, uint64_t used_bytes)
+{
+    return store->config.disk_limit_bytes - MIN(used_bytes, store->config.disk_limit_bytes);
+}
 
 /* Under load, much of what is live now will die by itself, and need never be moved. */
 static uint64_t dead_bytes_allowed(const struct store *store)
@@ -22,8 +30,10 @@ static uint64_t dead_bytes_allowed(const struct store *store)
         return bytes / 64;
     if (store->limits.must_shrink)
         return slack ? MIN(bytes, slack) / 8 : bytes / 8;
-    return idle_us(store) > IDLE_US ? bytes / 4 + least
-                                    : bytes / 3 + CLEAN_BUSY_MIN_SEGMENTS * least;
+    uint64_t allowed =
+        idle_us(store) > IDLE_US ? bytes / 4 + least : bytes / 3 + CLEAN_BUSY_MIN_SEGMENTS * least;
+    uint64_t unused = unused_bytes(store, store->status.space.log.live_bytes);
+    return slack ? MIN(allowed, MAX(unused / 3 * 2, slack / 8)) : allowed;
 }
 
 static bool cleaning_is_due(const struct store *store)
@@ -40,11 +50,13 @@ static struct clean_job plan_cleaning(const struct store *store)
         .wanted_bytes = space->log.dead_bytes - dead_bytes_allowed(store) / 2,
         .move_bytes = MIN(space->log.bytes / 8, space->free_bytes / 4),
         .free_bytes = space->free_bytes / 2,
+        .step_bytes = CLEAN_STEP_SEGMENTS * store->disk->segment_min_bytes,
         .dead_share_min = store->limits.must_shrink ? 1.0 / 32 : 1.0 / 4,
     };
-    if (store->config.disk_limit_bytes)
+    uint64_t slack = disk_slack_bytes(store->config.disk_limit_bytes);
+    if (slack)
         plan.move_bytes =
-            MIN(plan.move_bytes, disk_slack_bytes(store->config.disk_limit_bytes) / 8);
+            MIN(plan.move_bytes, MAX(unused_bytes(store, space->total_bytes) / 4, slack / 8));
     return plan;
 }
 

@@ -10,12 +10,12 @@
 
 struct clean_work {
     uint64_t began_bytes; /* the log's `appended_bytes` */
-    uint64_t read_bytes;
+    uint64_t read_bytes, most_bytes;
 };
 
 static bool is_over(const struct table *table, const struct clean_work *work)
 {
-    return table->log.appended_bytes - work->began_bytes + work->read_bytes > table->range_bytes;
+    return table->log.appended_bytes - work->began_bytes + work->read_bytes > work->most_bytes;
 }
 
 /* Rewrites the rows whose values it moves. Returns the position that it got to. */
@@ -83,7 +83,8 @@ void clean_step(struct table *table, struct clean_job *job)
         table->clean_partition = 0;
         table->clean_from = 0;
     }
-    struct clean_work work = {.began_bytes = table->log.appended_bytes};
+    struct clean_work work = {.began_bytes = table->log.appended_bytes,
+                              .most_bytes = job->step_bytes};
     bool values = data_log_has_victims(&table->log, true),
          any = data_log_has_victims(&table->log, false);
     while (any && table->clean_partition <= table->partitions && !is_over(table, &work))

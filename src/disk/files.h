@@ -10,7 +10,7 @@
 
 #define JOURNAL_DIRECTORY "journal"
 #define TABLE_DIRECTORY "table"
-#define SEGMENT_DIRECTORY TABLE_DIRECTORY "/segments"
+#define SEGMENT_DIRECTORY "table/segments"
 
 struct storage_error {
     char text[1280];

@@ -33,7 +33,8 @@ static void prefetch_items(const struct index_space *space, struct index_bucket 
 
 struct index_slot index_locate(const struct index *index, uint64_t hash, uint64_t reference)
 {
-    for (struct index_bucket *bucket = index_home(index, hash);; bucket++) {
+    for (struct index_bucket *bucket = index_table_home(index_table_of(index, hash), hash);;
+         bucket++) {
         for (unsigned bits = bucket_match(bucket, hash_tag(hash)); bits; bits &= bits - 1)
             if (slot_reference(slot_first(bucket, bits)) == reference)
                 return slot_first(bucket, bits);

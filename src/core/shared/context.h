@@ -79,7 +79,7 @@ struct node {
 
     /* The parts. These exist from node_open on. */
     struct node_record *record;
-    struct retention *retention;
+    struct node_retention *retention;
     struct node_flow *flow;
     struct dedup *dedup;
     struct disk_watch *disk_watch;

@@ -32,13 +32,14 @@ static void put_prefix(struct buffer *list, struct reader prefix)
 static struct reader next_prefix(struct reader *list)
 {
     size_t size = reader_u8(list);
-    return reader_of(reader_bytes(list, size), size);
+    const uint8_t *bytes = reader_bytes(list, size);
+    return reader_of(bytes, bytes ? size : 0);
 }
 
 void retention_open(struct node *node)
 {
     size_t count = node->config->rule_count;
-    struct retention *retention = node->retention =
+    struct node_retention *retention = node->retention =
         must_calloc(1, sizeof *retention + count * sizeof retention->rules[0]);
     struct buffer prefixes = {0};
     bool any = false;
@@ -57,14 +58,14 @@ void retention_open(struct node *node)
     buffer_free(&prefixes);
 }
 
-static struct retention_member *member_at(const struct retention *retention, size_t index)
+static struct retention_member *member_at(const struct node_retention *retention, size_t index)
 {
     return index < BUFFER_COUNT(&retention->members, struct retention_member)
                ? &BUFFER_ITEMS(&retention->members, struct retention_member)[index]
                : NULL;
 }
 
-static void forget_members(struct retention *retention)
+static void forget_members(struct node_retention *retention)
 {
     struct retention_member *member;
     for (size_t i = 0; (member = member_at(retention, i)); i++) {
@@ -103,7 +104,7 @@ static const struct announced_rule *rule_named(const struct retention_member *me
 }
 
 /* Takes the rules up to the first that is malformed. */
-static void add_member(struct retention *retention, struct reader announced)
+static void add_member(struct node_retention *retention, struct reader announced)
 {
     const struct retention_member *other;
     for (size_t i = 0; (other = member_at(retention, i)); i++)
@@ -128,7 +129,7 @@ static void add_member(struct retention *retention, struct reader announced)
     buffer_put(&retention->members, &member, sizeof member);
 }
 
-static uint64_t agreed_quota(const struct retention *retention, struct reader prefix)
+static uint64_t agreed_quota(const struct node_retention *retention, struct reader prefix)
 {
     uint64_t largest = 0;
     const struct retention_member *member;
@@ -167,7 +168,7 @@ static struct buffer prefixes_to_count(const struct node *node)
 
 static void tell_store(struct node *node)
 {
-    struct retention *retention = node->retention;
+    struct node_retention *retention = node->retention;
     struct buffer list = prefixes_to_count(node), found = {0};
     for (struct reader in = reader_of(list.bytes, list.size); in.left;) {
         struct reader prefix = next_prefix(&in);
@@ -193,7 +194,7 @@ static void tell_store(struct node *node)
 
 void retention_review(struct node *node)
 {
-    struct retention *retention = node->retention;
+    struct node_retention *retention = node->retention;
     if (!node->store || retention->ring_version == ring_version(node->ring))
         return;
     retention->ring_version = ring_version(node->ring);

@@ -11,7 +11,7 @@
 
 #include "core/shared/context.h"
 
-struct retention {
+struct node_retention {
     struct buffer announced; /* by this node */
     uint64_t ring_version;   /* of what follows */
     bool any_never, any_quota;

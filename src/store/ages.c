@@ -109,6 +109,11 @@ void ages_restart(struct store *store, uint32_t number, uint64_t below)
         store->ages.generations[i].below[number] = below;
 }
 
+void ages_note_copy(struct store *store)
+{
+    store->ages.disordered_until = store->ages.put_bytes + store->charge;
+}
+
 void ages_review(struct store *store)
 {
     const struct store_ages *ages = &store->ages;
@@ -181,13 +186,19 @@ struct age_rank {
     uint32_t partition, generation;
 };
 
+static int by_birth(const void *left, const void *right)
+{
+    const struct age_rank *a = left, *b = right;
+    return a->born != b->born ? (a->born > b->born) - (a->born < b->born)
+                              : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
 static int by_age(const void *left, const void *right)
 {
     const struct age_rank *a = left, *b = right;
     if (a->generation != b->generation)
         return a->generation < b->generation ? -1 : 1;
-    return a->born != b->born ? (a->born > b->born) - (a->born < b->born)
-                              : (a->partition > b->partition) - (a->partition < b->partition);
+    return by_birth(left, right);
 }
 
 /*
@@ -251,6 +262,11 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
     /* The births of rows from before the start are known only once they have been read. */
     if (warming && store->limits.room == ROOM_AMPLE)
         count = 0;
+    /* A refill puts whole partitions, and by generations the first would lose its newest rows. */
+    if (store->ages.put_bytes < store->ages.disordered_until) {
+        qsort(ranks, count, sizeof *ranks, by_birth);
+        count = (count + 1) / 2;
+    }
     qsort(ranks, count, sizeof *ranks, by_age);
     for (size_t i = 0; i < count; i++) {
         unsigned first = ranks[i].generation;

@@ -206,6 +206,8 @@ static inline void count_put(struct store *store, uint32_t number, const struct 
     struct store_ages *ages = &store->ages;
     if (partition->below == UINT64_MAX)
         ages_restart(store, number, row->stamp);
+    if (row->stamp + 1 < partition->below && number < store->config.partitions)
+        ages_note_copy(store);
     partition->below = MAX(partition->below, row->stamp + 1);
     ages->put_bytes += row_charge(row, true);
     if (row->marks & ROW_TOMBSTONE) {

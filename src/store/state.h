@@ -83,6 +83,7 @@ struct store_ages {
     unsigned count;
     uint64_t ended;                           /* generations in all */
     uint64_t put_bytes;                       /* the row_charge of all rows ever put */
+    uint64_t disordered_until;                /* in those: see ages_note_copy */
     uint64_t fresh_bytes;                     /* of those that were new values, not rewrites */
     uint64_t tombstones, tombstone_key_bytes; /* of those that were tombstones */
     uint32_t purge_next, advised;             /* partitions */

@@ -35,6 +35,8 @@ def test_a_flood_of_pages_costs_no_session_across_a_failover(cluster):
     nodes[0].kill()
     nodes[2].wait_stats(members_up=2, ready=1)
     late = flood(nodes[2], "page:late", 5 * LIMIT_MB)
+    with nodes[1].connect() as client:
+        assert all(client.ask(f"mg {key} u") == b"HD" for key in late[-20:])
     nodes[0].start()
     wait_settled(nodes)
     assert present(nodes[0], sessions, 300) == sessions

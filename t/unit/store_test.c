@@ -484,6 +484,55 @@ static bool take_one(void *taken, const struct store_eviction *eviction)
     return false;
 }
 
+static bool can_always_evict(void *context, uint32_t partition)
+{
+    (void)context, (void)partition;
+    return true;
+}
+
+static bool note_first_advice(void *context, const struct store_eviction *eviction)
+{
+    *(struct store_eviction *)context = *eviction;
+    return false;
+}
+
+/* The partition that comes first has only young rows. */
+static void a_refill_does_not_make_young_rows_the_oldest(void **state)
+{
+    (void)state;
+    enum {
+        PARTITIONS = 8,
+        KEYS = 800,
+        SIZE = 1000
+    };
+    static const uint8_t value[SIZE];
+    struct rig rig;
+    rig_open_diskless(&rig, (struct store_config){.partitions = PARTITIONS,
+                                                  .memory_bytes = 1 << 20,
+                                                  .memory_only = true});
+    for (uint32_t partition = 0; partition < PARTITIONS; partition++) {
+        for (unsigned number = 0; number < KEYS; number++) {
+            struct rig_key named;
+            const struct store_key *key = rig_key(&rig, &named, number);
+            uint64_t stamp = KEYS - number;
+            if (key->partition == partition)
+                store_put(rig.store, key,
+                          &(struct row){.value = value,
+                                        .value_size = SIZE,
+                                        .stamp = stamp,
+                                        .cas = stamp,
+                                        .born = stamp + (partition ? 0 : KEYS)});
+        }
+        rig_turn(&rig, 1000);
+    }
+    struct store_eviction advice = {0};
+    store_advise_evictions(
+        rig.store, &(struct store_evictor){&advice, false, can_always_evict, note_first_advice});
+    assert_int_not_equal(advice.below, 0);
+    assert_int_not_equal(advice.partition, 0);
+    rig_close(&rig);
+}
+
 /* Evicts as advised until there is no excess, sparing nothing. */
 static void follow_advice(struct rig *rig)
 {
@@ -589,6 +638,7 @@ static void uses_are_reported(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_refill_does_not_make_young_rows_the_oldest),
         cmocka_unit_test(an_item_costs_under_38_bytes),
         cmocka_unit_test(a_large_partition_grows_and_goes_in_small_steps),
         cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),

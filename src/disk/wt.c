@@ -240,6 +240,21 @@ bool wt_check_version(const char *data_dir, struct storage_error *error)
                           home.text, major, minor, own_major, own_minor);
 }
 
+/* WiredTiger cannot open what a crash leaves of its first start, which has no file of ours yet. */
+static void remove_unfinished_database(struct wt_connection *wt)
+{
+    static const char *const own[] = {"WiredTiger.turtle", "WiredTiger.turtle.set", "WiredTiger.wt",
+                                      "WiredTigerLAS.wt", "WiredTiger"};
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        if (file_exists(wt->home.text, file_name(file)) || errno != ENOENT)
+            return;
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        struct path path = path_join(wt->home.text, own[i]);
+        if (unlink(path.text) != 0 && errno != ENOENT)
+            volume_cannot(wt->volume, "remove", path.text);
+    }
+}
+
 struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes)
 {
     struct wt_connection *wt = must_malloc(sizeof *wt);
@@ -249,6 +264,7 @@ struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes)
         .cache_bytes = cache_bytes,
         .home = path_join(volume->data_dir, TABLE_DIRECTORY),
     };
+    remove_unfinished_database(wt);
     /* The last run may have ended because it could not sync the name of its checkpoint. */
     if (!directory_make(wt->home.text) || !directory_sync(wt->home.text))
         volume_cannot(volume, "make", wt->home.text);

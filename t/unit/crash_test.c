@@ -262,8 +262,7 @@ static void check_run(struct run *run, void (*work)(struct run *run))
     for (size_t point = run->first_point; point <= recorder_point(); point++) {
         if (recorder_is_sync(point) || point == recorder_point())
             states += check_power_cuts(run, point);
-        if ((thorough || (work == change_the_fixture && point <= run->started_point)) &&
-            !recorder_is_sync(point) && ++states)
+        if ((thorough || point <= run->started_point) && !recorder_is_sync(point) && ++states)
             check_state(run, (struct crash_state){point, .kept = UINT64_MAX});
     }
     print_message("%u states of %zu calls\n", states, recorder_point() - run->first_point);

@@ -1,4 +1,6 @@
 """Fixtures over harness.py. Each stops its nodes afterwards, and fails if one misbehaved."""
+import shutil
+
 import pytest
 
 from harness import Cluster
@@ -19,6 +21,9 @@ def cluster_in(directory):
     cluster = Cluster(directory)
     yield cluster
     cluster.close()
+    # A whole run would leave over 10 GB. The logs stay.
+    for node in cluster.nodes:
+        shutil.rmtree(node.data_dir, ignore_errors=True)
 
 
 @pytest.fixture

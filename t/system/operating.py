@@ -34,10 +34,12 @@ def status(node):
     return json.loads(node.ringctl("status", "--json").stdout)
 
 
-def wait_problem(node, code):
+def wait_problem(node, code, naming=""):
+    """Other members' problems are listed too, in fewer words, and may come first."""
     def found():
-        return next((each for each in status(node)["problems"] if each["code"] == code), None)
-    return wait_until(found, f"the problem {code}")
+        return next((each for each in status(node)["problems"]
+                     if each["code"] == code and naming in each["what"]), None)
+    return wait_until(found, f"the problem {code} {naming}")
 
 
 def wait_healthy(*nodes):

@@ -104,7 +104,7 @@ def test_one_member_with_a_limit_evicts_nothing(cluster, option):
         nodes[2].start()
     else:
         nodes.append(cluster.join(nodes, *option))
-    nodes[2].wait_stats(disk_full=1)
+    nodes[2].wait_stats(**{"disk_full" if option[0] == "--disk-limit" else "memory_full": 1})
     for node in nodes:
         node.wait_stats(ready=1)
         assert present(node, keys, 20000) == keys

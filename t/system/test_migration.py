@@ -294,7 +294,7 @@ def test_a_server_that_was_down_gets_what_it_missed(cluster):
                 del items[key]
             client.set_many(items := dict.fromkeys(items, b"new"))
             assert client.ask("touch touched 5000") == b"TOUCHED"
-        assert "%s:%d" % wire.address in wait_problem(nodes[1], "old-server-down")["what"]
+        wait_problem(nodes[1], "old-server-down", "%s:%d" % wire.address)
         nodes[1].wait_stats(old_servers_owed=1)
         nodes[0].kill()
         wire.cut = False
@@ -380,7 +380,7 @@ def test_tls_and_login(cluster):
             flags = [f"--{flag}={path}" for flag, path in given]
             node.start()
             if cause:
-                assert cause in wait_problem(node, "old-server-down")["what"]
+                wait_problem(node, "old-server-down", cause)
                 assert cause in refusal(node.ringctl("import", server, *flags))
                 node.stop()
         assert get(node.address, "read") == b"x" * 500000

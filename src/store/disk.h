@@ -116,7 +116,7 @@ struct clean_job {
     uint64_t move_bytes;   /* the most to move for that, unless one segment has more */
     uint64_t free_bytes;   /* the most in any case */
     double dead_share_min; /* of a segment */
-    uint64_t step_bytes;   /* about the work of this job */
+    uint64_t step_bytes;   /* about the work of this job, which is at least a range */
     bool moved;            /* out: there is or was a pass */
     bool unfinished;       /* out: another job should follow */
     bool failed;           /* out: a pass would not help now */

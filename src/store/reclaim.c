@@ -4,7 +4,7 @@
 #define CLEAN_RETRY_US SECOND_US
 /* Under load, dead space is left until it comes to so many of the smallest segments. */
 #define CLEAN_BUSY_MIN_SEGMENTS 32
-/* A step must do as much as the drain jobs between two steps, or it would fall behind them. */
+/* Under a limit a step must do as much as the drain jobs between two, or it would fall behind. */
 #define CLEAN_STEP_SEGMENTS 8
 #define COMPACT_BUSY_MIN_BYTES (128 * MEGABYTE)
 #define COMPACT_MIN_BYTES MEGABYTE /* WiredTiger does not try for less */
@@ -50,13 +50,14 @@ static struct clean_job plan_cleaning(const struct store *store)
         .wanted_bytes = space->log.dead_bytes - dead_bytes_allowed(store) / 2,
         .move_bytes = MIN(space->log.bytes / 8, space->free_bytes / 4),
         .free_bytes = space->free_bytes / 2,
-        .step_bytes = CLEAN_STEP_SEGMENTS * store->disk->segment_min_bytes,
         .dead_share_min = store->limits.must_shrink ? 1.0 / 32 : 1.0 / 4,
     };
     uint64_t slack = disk_slack_bytes(store->config.disk_limit_bytes);
-    if (slack)
+    if (slack) {
+        plan.step_bytes = CLEAN_STEP_SEGMENTS * store->disk->segment_min_bytes;
         plan.move_bytes =
             MIN(plan.move_bytes, MAX(unused_bytes(store, space->total_bytes) / 4, slack / 8));
+    }
     return plan;
 }
 

@@ -1,5 +1,7 @@
 #include "table/clean.h"
 
+#include <sys/param.h>
+
 #include "table/block.h"
 #include "table/merge.h"
 #include "table/overlay.h"
@@ -84,7 +86,7 @@ void clean_step(struct table *table, struct clean_job *job)
         table->clean_from = 0;
     }
     struct clean_work work = {.began_bytes = table->log.appended_bytes,
-                              .most_bytes = job->step_bytes};
+                              .most_bytes = MAX(job->step_bytes, table->range_bytes)};
     bool values = data_log_has_victims(&table->log, true),
          any = data_log_has_victims(&table->log, false);
     while (any && table->clean_partition <= table->partitions && !is_over(table, &work))

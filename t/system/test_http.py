@@ -20,6 +20,7 @@ def lone(module_cluster):
     with node.connect() as client:
         client.set("private-key", "private-value")
         client.get_many(["private-key"] * 1000)
+    wait_until(lambda: fetch(node, "/readyz")[0] == 200, "the monitor to see it ready")
     return node
 
 

@@ -219,6 +219,28 @@ static void merge_uses(struct buffer *used, struct eviction_row *candidates, siz
     }
 }
 
+static bool may_go(const struct eviction *eviction, const struct eviction_row *candidate)
+{
+    return candidate->uses < eviction->uses &&
+           !retention_never_evicts(eviction->primary->node,
+                                   eviction->keys.bytes + candidate->key_offset,
+                                   candidate->key_size);
+}
+
+/*
+ * A new epoch stamps rows again in any order, so stamps alone could take a new item for an old one.
+ * Nothing goes that was born after the oldest of these, which could have gone and must wait.
+ */
+static uint64_t oldest_birth(const struct eviction *eviction, const struct eviction_row *rows,
+                             size_t count)
+{
+    uint64_t born = UINT64_MAX;
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].stamp < eviction->below && !rows[i].dead && may_go(eviction, &rows[i]))
+            born = MIN(born, rows[i].born);
+    return born;
+}
+
 static void choose(struct eviction *eviction)
 {
     struct primary *primary = eviction->primary;
@@ -230,21 +252,25 @@ static void choose(struct eviction *eviction)
     uint64_t most =
         store_summary(primary->node->store, primary->partition->index)->bytes / EVICT_DIVISOR;
     eviction->horizon = eviction->below;
-    for (uint64_t i = 0, passed = 0; i < count && candidates[i].stamp < eviction->horizon; i++) {
-        struct eviction_row *candidate = &candidates[i];
-        passed += candidate->bytes;
-        if (i && passed > most) {
-            eviction->horizon = candidate->stamp;
+    size_t taken = 0;
+    for (uint64_t passed = 0; taken < count && candidates[taken].stamp < eviction->below; taken++) {
+        passed += candidates[taken].bytes;
+        if (taken && passed > most) {
+            eviction->horizon = candidates[taken].stamp;
             break;
         }
-        const uint8_t *key = eviction->keys.bytes + candidate->key_offset;
+    }
+    uint64_t born_max =
+        taken < count ? oldest_birth(eviction, &candidates[taken], count - taken) : UINT64_MAX;
+    for (size_t i = 0; i < taken; i++) {
+        struct eviction_row *candidate = &candidates[i];
         candidate->goes =
-            candidate->dead || (candidate->uses < eviction->uses &&
-                                !retention_never_evicts(primary->node, key, candidate->key_size));
+            candidate->dead || (candidate->born <= born_max && may_go(eviction, candidate));
         if (candidate->goes)
             eviction->born_floor = MAX(eviction->born_floor, candidate->born + 1);
         if (candidate->goes && !candidate->dead)
-            retention_count_eviction(primary->node, key, candidate->key_size);
+            retention_count_eviction(primary->node, eviction->keys.bytes + candidate->key_offset,
+                                     candidate->key_size);
     }
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&primary->partition->replica.accepted) & ~primary->up_to_date)

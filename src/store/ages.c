@@ -247,6 +247,7 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
     struct age_rank *ranks = must_malloc(store->config.partitions * sizeof *ranks);
     size_t count = 0;
     uint64_t dead = 0;
+    unsigned oldest_busy = store->ages.count;
     bool all_young = true, warming = false;
     for (uint32_t i = 0; i < store->config.partitions; i++) {
         const struct store_partition *partition = &store->partitions[i];
@@ -258,6 +259,8 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
         warming |= partition->warming;
         if (is_idle(store, evictor, i))
             ranks[count++] = (struct age_rank){partition->oldest_born, i, generation};
+        else
+            oldest_busy = MIN(oldest_busy, generation);
     }
     /* The births of rows from before the start are known only once they have been read. */
     if (warming && store->limits.room == ROOM_AMPLE)
@@ -270,6 +273,9 @@ static void advise_oldest(struct store *store, const struct store_evictor *evict
     qsort(ranks, count, sizeof *ranks, by_age);
     for (size_t i = 0; i < count; i++) {
         unsigned first = ranks[i].generation;
+        /* Young rows wait for busy partitions that have older ones. */
+        if (first > oldest_busy && first + 2 * HURRY_GENERATIONS >= store->ages.count)
+            break;
         bool hurry =
             store->limits.room != ROOM_AMPLE && first + 2 * HURRY_GENERATIONS < store->ages.count;
         unsigned span = hurry ? HURRY_GENERATIONS : 1;

@@ -184,8 +184,11 @@ void node_rig_kill(struct rig_host *host)
     host->store = NULL;
     host->saving = false;
     struct rig_socket *socket;
-    LIST_FOREACH (socket, &host->rig->sockets, in_rig)
+    LIST_FOREACH (socket, &host->rig->sockets, in_rig) {
         socket->gone |= socket->host == host;
+        if (socket->other->host == host && socket->host->deaf)
+            socket->inbox.size = 0;
+    }
 }
 
 void node_rig_close(struct node_rig *rig)

@@ -30,7 +30,7 @@ struct rig_host {
     struct volatile_record volatile_record;
     struct buffer record;
     bool saving;
-    bool deaf; /* what is sent to it waits */
+    bool deaf; /* what is sent to it waits, and is lost if the sender is killed */
     char address[8];
     char fatal[256]; /* why it gave up, if it did */
 };

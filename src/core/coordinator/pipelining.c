@@ -348,7 +348,9 @@ void pipelining_end(struct node *node, struct request *request, const struct res
         for (struct request *next; (next = credit_grant_next(node, progress->creditor));)
             make_due(node->pipelining, progress_of(next)->queue);
     }
-    if (has_intent(request) && (result->status >= STATUS_NO_SPACE || progress->degraded))
+    bool found_nothing = progress->class == CLASS_DELETE && result->status == STATUS_NOT_FOUND;
+    if (has_intent(request) &&
+        (result->status >= STATUS_NO_SPACE || progress->degraded || found_nothing))
         give_up_intent(node, request);
     if (result->status < STATUS_NO_SPACE)
         queue->progressed_us = node->now.steady_us;

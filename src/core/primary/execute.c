@@ -254,7 +254,9 @@ static enum execute_step run_command(struct primary *primary, const struct propo
                           class == CLASS_BLIND || class == CLASS_DELETE, reply);
         return step;
     }
-    grants_drop(primary, proposal);
+    /* A delete must be able to run again until its coordinator has the answer, and releases it. */
+    if (class != CLASS_DELETE)
+        grants_drop(primary, proposal);
     if (expired) {
         /* Expiry is a write, so that no replica with a slower clock shows the value again. */
         node->counters.expired_items++;

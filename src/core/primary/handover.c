@@ -9,6 +9,8 @@
 
 /* A follower must have been attached this long to be handed the partition. */
 #define HANDOVER_AFTER_US (150 * MILLISECOND_US)
+/* And have had room this long: one that is at its limit is full again with the next write. */
+#define ROOM_KEPT_US (3 * SECOND_US)
 /* Stamps left in the epoch when the primary has itself elected again. */
 #define STAMP_RESERVE (UINT64_C(1) << 30)
 /* Bounds on the rank of a successor. One that is unfit ranks below all that are not. */
@@ -57,9 +59,12 @@ void handover_to_rightful(struct primary *primary)
     unsigned slot = rightful_primary(primary);
     if (slot == NO_SLOT)
         return;
-    uint64_t at_us = primary->followers[slot].attached_us + HANDOVER_AFTER_US;
+    const struct follower *follower = &primary->followers[slot];
+    uint64_t full_us = follower->contact->full_us;
+    uint64_t at_us =
+        MAX(follower->attached_us + HANDOVER_AFTER_US, full_us ? full_us + ROOM_KEPT_US : 0);
     if (primary->node->now.steady_us >= at_us)
-        primary_retire(primary, primary->followers[slot].contact->id);
+        primary_retire(primary, follower->contact->id);
     else
         partition_review_at(primary->node, primary->partition, at_us);
 }

@@ -99,6 +99,8 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
         partitions_review_all(node);
     if (from->incarnation && status.incarnation != from->incarnation)
         hint_watch_note_loss(node);
+    if (from->room == ROOM_FULL)
+        from->full_us = node->now.steady_us;
     from->incarnation = status.incarnation;
     from->leased_keys = status.leased_keys;
     from->room = status.room;

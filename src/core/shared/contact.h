@@ -73,6 +73,7 @@ struct contact {
 
     /* What it last said of itself. Written by replica/status.c. */
     uint64_t incarnation; /* differs on each start */
+    uint64_t full_us;     /* when it last ceased to be full; 0 if it never was */
     uint8_t room;
     bool crowded;          /* its store wants no more items that are never evicted */
     bool large_backlogged; /* its store takes no large value for now */

@@ -1,0 +1,64 @@
+/* Changes of primary at moments that the simulator meets only once in many thousand seeds. */
+#include "node_rig.h"
+
+#define DEAF_AFTER_MAX_MS 8
+
+static void a_pipelined_delete_of_an_absent_key_outlives_its_primary(void **unused)
+{
+    (void)unused;
+    for (unsigned deaf_ms = 0; deaf_ms < DEAF_AFTER_MAX_MS; deaf_ms++) {
+        struct node_rig rig;
+        node_rig_open(&rig, 3);
+        node_rig_start_all(&rig);
+        node_rig_run(&rig, 2 * SECOND_US); /* until such a delete needs no tombstone */
+        struct rig_host *primary = node_rig_primary(&rig), *host = node_rig_other(primary);
+        struct rig_call calls[3];
+        node_rig_prepare(&calls[0], VERB_DELETE, 1);
+        node_rig_prepare(&calls[1], VERB_SET, 2);
+        node_rig_prepare(&calls[2], VERB_DELETE, 3);
+        calls[1].request.client = calls[2].request.client = calls[0].request.client;
+        node_rig_submit(host, calls, COUNT_OF(calls));
+        node_rig_run(&rig, deaf_ms * MILLISECOND_US);
+        host->deaf = true;
+        node_rig_run(&rig, 10 * MILLISECOND_US);
+        node_rig_kill(primary);
+        host->deaf = false;
+
+        NODE_RIG_AWAIT(&rig, !node_rig_metrics(host).requests_in_flight)
+        assert_int_equal(calls[0].result.status, STATUS_NOT_FOUND);
+        assert_int_equal(calls[1].result.status, STATUS_OK);
+        assert_int_equal(calls[2].result.status, STATUS_NOT_FOUND);
+        assert_int_equal(node_rig_call(host, VERB_ADD, 1), STATUS_OK);
+        node_rig_close(&rig);
+    }
+}
+
+static void a_disk_that_keeps_filling_up_is_not_handed_the_partition_each_time(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 3);
+    node_rig_start_all(&rig);
+    struct rig_host *host = node_rig_primary(&rig);
+    uint64_t elections = node_rig_metrics(host).elections_won;
+    for (unsigned i = 0; i < 5; i++) {
+        sim_disk_set_full(host->disk, true);
+        NODE_RIG_AWAIT(&rig, host->node->self.room == ROOM_FULL)
+        node_rig_run(&rig, 100 * MILLISECOND_US);
+        sim_disk_set_full(host->disk, false);
+        node_rig_run(&rig, SECOND_US);
+    }
+    assert_int_equal(node_rig_metrics(host).elections_won, elections);
+    node_rig_await_settled(&rig);
+    assert_ptr_equal(node_rig_primary(&rig), host);
+    node_rig_close(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pipelined_delete_of_an_absent_key_outlives_its_primary),
+        cmocka_unit_test(a_disk_that_keeps_filling_up_is_not_handed_the_partition_each_time),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -119,9 +119,25 @@ static const char *misrouted(const struct world *world, uint32_t partition)
     return NULL;
 }
 
+static const char *uninformed(const struct world *world)
+{
+    uint64_t version = 0;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        if (machine->retired)
+            continue;
+        uint64_t own = ring_version(node_ring(machine->node));
+        if (version && own != version)
+            return blame(machine, "has another view of the members than others have");
+        version = own;
+    }
+    return NULL;
+}
+
 const char *health_diverged(struct world *world)
 {
     const char *reason = health_unsettled(world);
+    reason = reason ? reason : uninformed(world);
     for (uint32_t partition = 0; !reason && partition < world->settings.partitions; partition++)
         reason = diverged(world, partition);
     for (uint32_t partition = 0; !reason && partition < world->settings.partitions; partition++)

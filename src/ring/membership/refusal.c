@@ -110,7 +110,12 @@ bool refusal_admits_updates(struct refusals *refusals, struct link *link, struct
 /* A router has to judge a write-off before it hears of the primaries that follow from it. */
 void refusal_review_routers(struct refusals *refusals, struct reader unseen)
 {
-    if (!view_next_write_off(&unseen))
+    bool news = false;
+    for (uint64_t id; (id = view_next_write_off(&unseen));) {
+        const struct member *member = view_find(&refusals->local->view, id);
+        news |= !member || !member->written_off;
+    }
+    if (!news)
         return;
     struct link *link;
     TAILQ_FOREACH (link, &refusals->links->all, in_links)

@@ -53,7 +53,7 @@ bool fault_break_link(struct machine *victim, uint64_t span_us)
 static void end_delay(struct world *world, void *subject, uint64_t lag_us)
 {
     ((struct machine *)subject)->host.lag_us -= lag_us;
-    world->faults_active--;
+    world_schedule(world, lag_us, faults_end, NULL, 0); /* when the last late packet is in */
 }
 
 bool fault_delay(struct machine *victim, uint64_t span_us)

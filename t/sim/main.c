@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@
 #include "scenario.h"
 
 #define WORKERS_MAX 64
-#define SEED_TIMEOUT_S 120
+#define SEED_CPU_MAX_S 120
 #define REPLAY_EVERY 16
 #define HEAP_KEPT_BYTES (256 << 20) /* or each seed would fault its pages in anew */
 #define EXIT_USAGE 2
@@ -68,7 +69,7 @@ static bool run_seed(const struct options *options, uint64_t seed, struct covera
         scenario_run(&first);
         return !first.failed;
     }
-    alarm(options->workers ? SEED_TIMEOUT_S : 0);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = SEED_CPU_MAX_S}, NULL);
     scenario_run(&first);
     if (first.failed || seed % REPLAY_EVERY)
         return !first.failed;

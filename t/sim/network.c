@@ -8,6 +8,7 @@
 
 #define DIAL_TIMEOUT_US (2 * SECOND_US)
 #define RETRANSMIT_MAX_US (200 * MILLISECOND_US)
+#define ROUND_TRIPS_US (50 * MILLISECOND_US)
 #define PACKET_CLOSES (UINT64_C(1) << 63) /* the rest of a packet is how far the stream has got */
 
 /* One end of a connection, with the bytes that travel towards it. */
@@ -332,10 +333,17 @@ void network_unblock(struct network_host *from, struct network_host *to, uint64_
     }
 }
 
+/* A mended cut lasts, for the nodes, until what it held up has been sent again and answered. */
+static void end_silence(struct world *world, void *subject, uint64_t detail)
+{
+    (void)subject, (void)detail;
+    world->faults_active--;
+}
+
 static void end_cut(struct world *world, void *subject, uint64_t from)
 {
-    world->faults_active--;
     network_unblock(world->network->hosts[from], subject, RETRANSMIT_MAX_US);
+    world_schedule(world, RETRANSMIT_MAX_US + ROUND_TRIPS_US, end_silence, NULL, 0);
 }
 
 void network_cut(struct network_host *from, struct network_host *to, uint64_t span_us)

@@ -448,7 +448,7 @@ void clients_finish(struct world *world)
         struct slot *slot = send_when_idle(world, chooser.machine, key,
                                            key->class == KEY_CART ? OP_CART_READ : OP_GET);
         if (slot)
-            slot->call.operation.final = damage_spares_hints(world, key->class);
+            slot->call.operation.final = damage_spares_hints(world, key->name, key->class);
     }
     struct key *key = workload_new_key(world, workload, KEY_DEFAULT);
     for (unsigned verb = 0, at = 0; verb < OP_FLUSH || at < world->machine_count; at++) {

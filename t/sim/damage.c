@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/check.h"
+#include "core/replica/partition.h"
 #include "health.h"
 #include "machine.h"
 
@@ -36,6 +37,7 @@ struct damage {
     uint64_t owners[PLACED_PARTITIONS_MAX];
     unsigned placed_machines;
     uint64_t placed_until_us;
+    uint64_t cutoff_us[PLACED_PARTITIONS_MAX]; /* when it last went on without absent hints */
 };
 
 struct damage *damage_new(void)
@@ -285,18 +287,36 @@ void damage_permit_losses(struct world *world, char *key, enum key_class class)
     }
 }
 
-/* "Past `--tombstone-limit`, it may also be lost if all those nodes are away". */
-static bool hints_cut_off(const struct world *world)
+void damage_watch_cutoffs(struct machine *machine)
 {
-    struct node_metrics metrics = {0};
-    for (unsigned i = 0; i < world->machine_count && !metrics.hint_cutoffs; i++)
-        if (world->machines[i]->node)
-            node_metrics(world->machines[i]->node, &metrics);
-    return metrics.hint_cutoffs;
+    struct node *node = machine->node;
+    if (node->counters.hint_cutoffs == machine->hint_cutoffs)
+        return;
+    machine->hint_cutoffs = node->counters.hint_cutoffs;
+    for (uint32_t i = 0; i < MIN(node->identity.partitions, PLACED_PARTITIONS_MAX); i++) {
+        const struct replica *replica = &node->partitions[i].replica;
+        if (node->partitions[i].primary && replica->accepted.stamp > replica->committed)
+            machine->world->damage->cutoff_us[i] = world_time_us(machine->world);
+    }
+}
+
+/* "Past `--tombstone-limit`, it may also be lost if all those nodes are away". */
+static bool cut_off(const struct world *world, const char *key)
+{
+    uint32_t partition = world_partition_of(world, key);
+    uint64_t cutoff_us =
+        partition < PLACED_PARTITIONS_MAX ? world->damage->cutoff_us[partition] : 0;
+    for (size_t i = 0; cutoff_us && i < world->history.count; i++) {
+        const struct operation *write = &world->history.operations[i];
+        if (write->fate == FATE_DEGRADED && write->from_us < cutoff_us &&
+            strcmp(write->key, key) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* "A degraded write is lost if all the nodes that hold its hint lose their data or are removed". */
-bool damage_spares_hints(const struct world *world, enum key_class class)
+bool damage_spares_hints(const struct world *world, const char *key, enum key_class class)
 {
     const struct damage *damage = world->damage;
     struct policy policy = weakest_policy(world, class);
@@ -304,5 +324,5 @@ bool damage_spares_hints(const struct world *world, enum key_class class)
         if (policy.write_quorum == 1 ||
             defeats(&damage->losses[i], EVERY_MACHINE, policy.durability))
             return false;
-    return !damage->hints_lost && !hints_cut_off(world);
+    return !damage->hints_lost && !cut_off(world, key);
 }

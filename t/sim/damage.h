@@ -21,6 +21,8 @@ void damage_note_stall(struct machine *machine, uint64_t span_us);
 /* Its store has opened, and has synced what the last one left. */
 void damage_note_replay(struct machine *machine);
 void damage_note_lost_hints(struct world *world);
+/* After each of its turns. */
+void damage_watch_cutoffs(struct machine *machine);
 /* The ring has settled: until a member comes or goes, only a key's owners can lose it. */
 void damage_note_placement(struct world *world);
 /* The ring has, or is about to have, only this many members. */
@@ -33,6 +35,6 @@ bool damage_broke_majority(const struct world *world);
 /* Adds the losses that the key's policies permit to the history. */
 void damage_permit_losses(struct world *world, char *key, enum key_class class);
 /* Whether every acknowledged degraded write must reach its primary. */
-bool damage_spares_hints(const struct world *world, enum key_class class);
+bool damage_spares_hints(const struct world *world, const char *key, enum key_class class);
 
 #endif

@@ -298,7 +298,7 @@ void machine_start(struct machine *machine)
     machine->host.listening = machine->node != NULL;
     machine->wake_us = UINT64_MAX;
     machine->most_members = 0;
-    machine->evicted_alone = machine->evicted_prefixed = 0;
+    machine->evicted_alone = machine->evicted_prefixed = machine->hint_cutoffs = 0;
     machine_wake(machine);
 }
 
@@ -309,8 +309,6 @@ static void count_work(const struct machine *machine)
     node_metrics(machine->node, &metrics);
 #define ADD_METRIC(name, kind, help) coverage->nodes.name += metrics.name;
     NODE_METRICS(ADD_METRIC)
-    if (metrics.hint_cutoffs)
-        damage_note_lost_hints(machine->world);
     if (machine->store)
         coverage->disk_reads += store_latencies(machine->store)->disk_read.count;
 }
@@ -449,6 +447,7 @@ static void take_turn(struct world *world, void *subject, uint64_t detail)
     clients_read_locally(machine);
     plan_next_turn(machine, now, run_turn(machine, now));
     evictions_watch(machine);
+    damage_watch_cutoffs(machine);
     if (node_joined(machine->node))
         machine->most_members =
             MAX(machine->most_members, ring_member_count(node_ring(machine->node)));

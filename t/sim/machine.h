@@ -53,6 +53,7 @@ struct machine {
     unsigned hurried_turns;
     unsigned most_members;                    /* that it has counted */
     uint64_t evicted_alone, evicted_prefixed; /* items, at the last look */
+    uint64_t hint_cutoffs;                    /* likewise */
     unsigned freezes;
     bool stopping, stop_begun, leaving;
 

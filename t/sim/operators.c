@@ -46,7 +46,10 @@ static bool write_off_lost_nodes(struct machine *machine, struct ring *ring)
 /* A node that lost its disk waits outside the ring until this is done. */
 void operators_recover(struct world *world)
 {
-    /* Not before the links are back: on a node that is cut off, it gives up what the rest have. */
+    /*
+     * On a node that is cut off it gives up what the rest have, being a command "that says what
+     * will be lost and asks". This operator reads that, and waits for the links.
+     */
     if (damage_broke_majority(world))
         world_run(world, RELINK_US);
     for (unsigned i = 0; damage_broke_majority(world) && i < world->machine_count; i++) {

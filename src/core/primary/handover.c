@@ -1,6 +1,7 @@
 #include "core/primary/handover.h"
 
 #include "core/primary/lifecycle.h"
+#include "core/primary/operation.h"
 #include "core/primary/owners.h"
 #include "core/primary/replication.h"
 #include "core/protocol/stream_messages.h"
@@ -63,10 +64,10 @@ void handover_to_rightful(struct primary *primary)
     uint64_t full_us = follower->contact->full_us;
     uint64_t at_us =
         MAX(follower->attached_us + HANDOVER_AFTER_US, full_us ? full_us + ROOM_KEPT_US : 0);
-    if (primary->node->now.steady_us >= at_us)
-        primary_retire(primary, follower->contact->id);
-    else
+    if (primary->node->now.steady_us < at_us)
         partition_review_at(primary->node, primary->partition, at_us);
+    else if (!operation_any_retried(primary))
+        primary_retire(primary, follower->contact->id);
 }
 
 bool handover_at_rest(const struct primary *primary)

@@ -404,6 +404,15 @@ void operation_review(struct primary *primary)
     }
 }
 
+bool operation_any_retried(const struct primary *primary)
+{
+    const struct primary_operation *operation;
+    TAILQ_FOREACH (operation, &primary->waiting, link)
+        if (operation->proposal.first_epoch && operation->proposal.first_epoch != primary->epoch)
+            return true;
+    return false;
+}
+
 void operation_abandon(struct primary *primary, bool tell)
 {
     for (struct primary_operation *operation = TAILQ_FIRST(&primary->waiting), *next; operation;

@@ -25,6 +25,8 @@ void operation_rewrite(struct primary *primary, const struct store_key *key,
                        uint64_t rewrite_below);
 /* Tries again those that wait for room or a slice, and ends those that have waited too long. */
 void operation_review(struct primary *primary);
+/* Whether one that waits was first sent in an earlier epoch. No later primary could answer it. */
+bool operation_any_retried(const struct primary *primary);
 /* Drops every waiting operation; with `tell`, its coordinator is redirected. */
 void operation_abandon(struct primary *primary, bool tell);
 /*

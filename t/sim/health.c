@@ -127,9 +127,10 @@ static const char *uninformed(const struct world *world)
         if (machine->retired)
             continue;
         uint64_t own = ring_version(node_ring(machine->node));
-        if (version && own != version)
+        /* A router may have heard more from a node that has gone since. */
+        if (machine->router ? own < version : version && own != version)
             return blame(machine, "has another view of the members than others have");
-        version = own;
+        version = machine->router ? version : own;
     }
     return NULL;
 }

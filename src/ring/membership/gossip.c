@@ -20,6 +20,13 @@ static void pull(struct gossip *gossip, struct link *link)
     gossip->pulled_us = local->awake_us;
 }
 
+/* Nobody pulls from a router, so its view may stay ahead of the members' and still lack updates. */
+static bool router_may_lack(const struct ring_local *local, const struct link *link)
+{
+    return local->config->router && link->peer.connected && link->digest != local->view.digest &&
+           link->digest != link->compared;
+}
+
 void gossip_review(struct gossip *gossip)
 {
     const struct ring_local *local = gossip->local;
@@ -30,7 +37,8 @@ void gossip_review(struct gossip *gossip)
     TAILQ_FOREACH (link, &gossip->links->all, in_links) {
         bool newer = link->may_pull && link->digest != local->view.digest &&
                      link->version >= (best ? best->version : local_version(local));
-        if ((newer || (!best && handshake_awaits_pull(link))) && is_source(gossip, link))
+        if ((newer || (!best && (handshake_awaits_pull(link) || router_may_lack(local, link)))) &&
+            is_source(gossip, link))
             best = link;
     }
     if (best)
@@ -70,9 +78,10 @@ bool gossip_on_updates(struct gossip *gossip, struct link *link, struct reader *
         return founding_join(gossip->founding, link, *in);
     if (!view_filter_unseen(&local->view, *in, unsaved))
         return false;
-    link->compared =
+    bool admitted =
         refusal_admits_updates(gossip->refusals, link, reader_of(unsaved->bytes, unsaved->size));
-    if (!link->compared) {
+    link->compared = admitted ? link->digest : 0;
+    if (!admitted) {
         unsaved->size = 0;
         return true;
     }

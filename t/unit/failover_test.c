@@ -1,5 +1,6 @@
 /* Changes of primary at moments that the simulator meets only once in many thousand seeds. */
 #include "node_rig.h"
+#include "ring/members.h"
 
 #define DEAF_AFTER_MAX_MS 8
 
@@ -54,11 +55,51 @@ static void a_disk_that_keeps_filling_up_is_not_handed_the_partition_each_time(v
     node_rig_close(&rig);
 }
 
+/* Its effect may have been seen before the owners were lost. */
+static void a_command_in_flight_does_not_run_again_after_its_owners_are_written_off(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 4);
+    node_rig_start_all(&rig);
+    struct rig_host *survivor = rig.hosts;
+    while (survivor->node->partitions[0].replica.voter)
+        survivor++;
+    struct rig_call call;
+    node_rig_prepare(&call, VERB_SET, 1);
+    survivor->deaf = true;
+    node_rig_submit(survivor, &call, 1);
+    node_rig_run(&rig, 50 * MILLISECOND_US);
+    assert_int_equal(node_rig_call(node_rig_primary(&rig), VERB_GET, 1), STATUS_OK);
+
+    uint64_t lost[RIG_HOSTS_MAX];
+    size_t count = 0;
+    for (struct rig_host *host = rig.hosts; host < rig.hosts + rig.count; host++) {
+        if (host != survivor) {
+            lost[count++] = host->node->identity.self;
+            node_rig_kill(host);
+        }
+    }
+    survivor->deaf = false;
+    node_rig_step(&rig);
+    while (count--) {
+        assert_int_equal(ring_write_off(node_ring(node_rig_begin(survivor)), lost[count]),
+                         RING_ACCEPTED);
+        node_end(survivor->node);
+    }
+    NODE_RIG_AWAIT(&rig, call.answered)
+    assert_int_equal(call.result.status, STATUS_IN_DOUBT);
+    node_rig_await_settled(&rig);
+    assert_int_equal(node_rig_call(survivor, VERB_GET, 1), STATUS_NOT_FOUND);
+    node_rig_close(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pipelined_delete_of_an_absent_key_outlives_its_primary),
         cmocka_unit_test(a_disk_that_keeps_filling_up_is_not_handed_the_partition_each_time),
+        cmocka_unit_test(a_command_in_flight_does_not_run_again_after_its_owners_are_written_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -312,7 +312,7 @@ static void count_votes(struct node *node, struct partition *partition)
         stand(node, partition, state, campaign->highest_promise, CAMPAIGN_PREPARE);
     } else if (won && partition->replica.promised == campaign->epoch) {
         struct election_result result = {campaign->epoch, voters ? granted : 1,
-                                         campaign->commit_at_us};
+                                         campaign->commit_at_us, filled_suffice};
         intents_replace(node, partition,
                         reader_of(campaign->intents.bytes, campaign->intents.size));
         campaign->state.flushes = NULL; /* `state` takes them over */

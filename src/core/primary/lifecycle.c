@@ -20,7 +20,8 @@ void primary_begin(struct node *node, struct partition *partition, const struct 
     primary->node = node;
     primary->partition = partition;
     primary->epoch = result->epoch;
-    primary->previous_epoch = stamp_epoch(state->stamp);
+    /* Otherwise no elector need have seen a command that was shown, and it could run twice. */
+    primary->previous_epoch = result->filled ? stamp_epoch(state->stamp) : 0;
     primary->last_row_stamp = stamp_opening(primary->epoch, partition->index);
     primary->last_stamp = primary->last_row_stamp - 1;
     primary->commit_at_us = result->commit_at_us;

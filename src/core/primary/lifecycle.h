@@ -9,6 +9,7 @@ struct election_result {
     uint32_t epoch;
     unsigned electors;     /* slots */
     uint64_t commit_at_us; /* leases of earlier epochs have run out by then */
+    bool filled;           /* a majority that has lost nothing is among the electors */
 };
 
 /* `state` is the latest among the electors, and becomes the epoch's first record. */

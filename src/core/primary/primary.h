@@ -50,7 +50,8 @@ struct primary {
     LIST_ENTRY(primary) committing;
     TAILQ_HEAD(, primary_operation) waiting;
     uint64_t expiring_writes; /* rows with a TTL that it has written */
-    uint32_t epoch, previous_epoch;
+    uint32_t epoch;
+    uint32_t previous_epoch;  /* if the electors can say what became of its commands; else 0 */
     uint32_t next_expiry_s;   /* no row expires before this */
     unsigned self;            /* slot */
     unsigned remote;          /* slots of the attached followers, this node apart */

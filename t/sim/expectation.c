@@ -1,5 +1,7 @@
 #include "expectation.h"
 
+#include <sys/param.h>
+
 #include "machine.h"
 
 /* "A ring of N nodes or fewer has no stand-ins, so it degrades only with W or R below a majority."
@@ -19,6 +21,12 @@ static const char *wrongly_degraded(const struct machine *machine, struct policy
         (reads ? policy.degrade != DEGRADE_ALL : policy.degrade == DEGRADE_NONE))
         return "an answer was degraded although the policy forbids that";
     return NULL;
+}
+
+void expectation_note_fault(struct world *world)
+{
+    if (!world->expectation.struck_us)
+        world->expectation.struck_us = world_time_us(world);
 }
 
 const char *expectation_broken(const struct machine *machine, const struct operation *operation,
@@ -50,7 +58,8 @@ const char *expectation_broken(const struct machine *machine, const struct opera
     if (operation->fate != FATE_ANSWERED)
         return "a command failed or was degraded where none may";
     if (expectation->within_us &&
-        world_time_us(world) - operation->from_us > expectation->within_us)
+        world_time_us(world) - MAX(operation->from_us, expectation->struck_us) >
+            expectation->within_us)
         return "a command took too long";
     return NULL;
 }

@@ -332,6 +332,7 @@ void faults_strike(struct machine *victim, enum fault_kind kind, uint64_t span_u
     if (!functions[kind](victim, span_us))
         return;
     world->coverage->faults[kind]++;
+    expectation_note_fault(world);
     world_trace(world, TRACE_EVENTS, "** %s %s, %" PRIu64 " ms", settings_fault_name(kind),
                 victim->name, span_us / MILLISECOND_US);
 }

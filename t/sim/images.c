@@ -58,6 +58,7 @@ void images_restore(struct machine *machine)
 {
     struct world *world = machine->world;
     struct image *image = machine->image;
+    expectation_note_fault(world);
     if (world_one_in(world, 2))
         machine_cut_power(machine);
     else

@@ -91,6 +91,8 @@ static void a_command_in_flight_does_not_run_again_after_its_owners_are_written_
     assert_int_equal(call.result.status, STATUS_IN_DOUBT);
     node_rig_await_settled(&rig);
     assert_int_equal(node_rig_call(survivor, VERB_GET, 1), STATUS_NOT_FOUND);
+    /* Nor do the lost owners' tokens return, whatever epochs they had reached. */
+    assert_true(survivor->node->partitions[0].route.epoch > 1000);
     node_rig_close(&rig);
 }
 

@@ -116,6 +116,7 @@ static void stand(struct node *node, struct partition *partition, struct state_r
                   uint32_t above, enum campaign_phase phase)
 {
     above = MAX(above, MAX(partition->replica.promised, stamp_epoch(state.stamp)));
+    above = MAX(above, election_lost_epochs(node, &state));
     if (above >= EPOCH_MAX) {
         election_abandon(node, partition);
         return;

@@ -8,6 +8,7 @@
 #define ALONE_AFTER_US (2 * SECOND_US)
 /* How long a partition is leaderless before a node that is no voter probes. */
 #define PROBE_AFTER_US SECOND_US
+#define EPOCHS_PER_LOSS (1u << 16)
 
 unsigned election_written_off(const struct node *node, const struct state_record *state)
 {
@@ -15,6 +16,13 @@ unsigned election_written_off(const struct node *node, const struct state_record
     FOR_EACH_BIT (slot, state_listed(state))
         mask |= (unsigned)ring_written_off(node->ring, state->ids[slot]) << slot;
     return mask;
+}
+
+uint32_t election_lost_epochs(const struct node *node, const struct state_record *state)
+{
+    if (!election_written_off(node, state))
+        return 0;
+    return (uint32_t)MIN((uint64_t)ring_removed_count(node->ring) * EPOCHS_PER_LOSS, EPOCH_MAX / 2);
 }
 
 struct voters election_remaining_voters(const struct node *node, const struct state_record *state)

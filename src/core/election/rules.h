@@ -8,6 +8,11 @@
 
 /* The slots of the nodes whose data the operator has declared lost. */
 unsigned election_written_off(const struct node *node, const struct state_record *state);
+/*
+ * A guess, far too high, at the epochs that written-off voters reached unknown to the rest. To use
+ * one again would give a new value the CAS token of a lost one.
+ */
+uint32_t election_lost_epochs(const struct node *node, const struct state_record *state);
 /* The voters that still count. An empty set agrees to anything. */
 struct voters election_remaining_voters(const struct node *node, const struct state_record *state);
 /*

@@ -11,6 +11,7 @@ struct control_request {
     struct control_session *session;
     struct node *node;
     const char *target; /* the node that it names */
+    int replicas;
     bool force;
     const char *refusal; /* set by a call that returns NULL */
 };
@@ -133,17 +134,41 @@ static json_t *call_write_off(struct control_request *call)
     return take_out(call, write_off);
 }
 
+static json_t *call_may_set_replicas(struct control_request *call)
+{
+    const struct ring *ring = node_ring(call->node);
+    unsigned replicas = (unsigned)call->replicas;
+    return accepted(call, ring_may_set_replicas(ring, replicas, call->force))
+               ? report_replica_change(call->session->daemon, ring, replicas)
+               : NULL;
+}
+
+static json_t *call_set_replicas(struct control_request *call)
+{
+    enum ring_verdict verdict =
+        ring_set_replicas(node_ring(call->node), (unsigned)call->replicas, call->force);
+    return accepted(call, verdict) ? json_object() : NULL;
+}
+
 static const struct control_handler {
     const char *name;
     json_t *(*run)(struct control_request *call);
     bool before_joining;
 } handlers[] = {
-    {"status", call_status, true},        {"hot-keys", call_hot_keys, true},
-    {"shape", call_ring, false},          {"losses", call_losses, false},
-    {"saved", call_saved, false},         {"repair", call_repair, false},
-    {"hold", call_hold, false},           {"leave", call_leave, false},
-    {"remove", call_remove, false},       {"replace", call_replace, false},
-    {"write-off", call_write_off, false}, {"may-write-off", call_may_write_off, false},
+    {"status", call_status, true},
+    {"hot-keys", call_hot_keys, true},
+    {"shape", call_ring, false},
+    {"losses", call_losses, false},
+    {"saved", call_saved, false},
+    {"repair", call_repair, false},
+    {"hold", call_hold, false},
+    {"leave", call_leave, false},
+    {"remove", call_remove, false},
+    {"replace", call_replace, false},
+    {"write-off", call_write_off, false},
+    {"may-write-off", call_may_write_off, false},
+    {"set-replicas", call_set_replicas, false},
+    {"may-set-replicas", call_may_set_replicas, false},
 };
 
 static json_t *dispatch(struct control_request *call, const char *name)
@@ -171,8 +196,8 @@ void control_call(struct control_job *job, struct node *node)
     const char *name;
     int force = false;
     json_t *answer = NULL;
-    if (json_unpack(request, "{ss s?s s?b}", "call", &name, "node", &call.target, "force",
-                    &force) == 0) {
+    if (json_unpack(request, "{ss s?s s?b s?i}", "call", &name, "node", &call.target, "force",
+                    &force, "replicas", &call.replicas) == 0) {
         call.force = force;
         answer = dispatch(&call, name);
     }

@@ -173,6 +173,7 @@ void monitor_look(const struct monitor *monitor, struct report_situation *situat
         .front = daemon->front,
         .stopping = daemon->stopping,
         .starting = since_us(monitor, daemon->started.steady_us) < ROUTINE_US,
+        .replicas = ring_replicas(ring),
         .obstacle = ring_obstacle(ring),
         .conflict = ring_conflict(ring)};
     readings_take(&situation->readings, daemon);
@@ -207,7 +208,7 @@ static bool is_ready(const struct node *node)
         struct node_partition view;
         uint64_t ids[REPLICAS_MAX];
         node_partition(node, i, &view);
-        for (unsigned count = ring_preference(ring, i, ids, identity->replicas); count--;)
+        for (unsigned count = ring_owners(ring, i, ids); count--;)
             if (ids[count] == identity->self && !view.voter)
                 return false;
     }

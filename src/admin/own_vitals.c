@@ -71,6 +71,7 @@ struct ring_vitals own_vitals(const struct vitals_window *window,
     const struct ring_vitals *latest = &window->totals[window->period % VITALS_SAMPLES];
     const struct ring_vitals *oldest = &window->totals[(window->period + 1) % VITALS_SAMPLES];
     struct ring_vitals vitals = {.symptoms = symptoms_of(situation),
+                                 .quorums = options_quorums(situation->options),
                                  .connections = now->clients.curr_connections,
                                  .read_p99_us = now->admission.read_p99_us,
                                  .ram_bytes = now->store.ram_bytes,

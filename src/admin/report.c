@@ -137,7 +137,8 @@ json_t *report_ring(const struct node *node)
 {
     const struct ring_identity *identity = ring_identity(node_ring(node));
     return json_pack("{so so so}", "id", id_text(identity->ring_id), "partitions",
-                     number(identity->partitions), "replicas", number(identity->replicas));
+                     number(identity->partitions), "replicas",
+                     number(ring_replicas(node_ring(node))));
 }
 
 static json_t *metrics_report(const struct metric_readings *readings)
@@ -154,7 +155,7 @@ static void find_vital_zone(struct report_situation *situation, const struct rin
     for (uint32_t partition = 0; partition < situation->identity->partitions; partition++) {
         uint64_t ids[REPLICAS_MAX];
         const char *zones[REPLICAS_MAX];
-        unsigned count = ring_preference(ring, partition, ids, situation->identity->replicas);
+        unsigned count = ring_owners(ring, partition, ids);
         for (unsigned i = 0; i < count; i++)
             zones[i] = find_member(&situation->members, ids[i])->zone;
         for (unsigned i = 0; i < count; i++) {
@@ -301,8 +302,7 @@ static void weigh_partition(struct report_losses *losses, const struct node *nod
     node_partition(node, partition, &view);
     /* Of a partition that it neither keeps nor has heard of since its start, it knows no more. */
     if (!view.epoch && !view.voter)
-        view.owner_count =
-            ring_preference(ring, partition, view.owners, ring_identity(ring)->replicas);
+        view.owner_count = ring_owners(ring, partition, view.owners);
 
     size_t dead[COUNT_OF(view.owners)];
     unsigned dead_count = 0;

@@ -31,5 +31,8 @@ json_t *report_location(const struct node *node, uint32_t partition,
                         const struct node_replica *replicas, unsigned count);
 /* The nodes to write off so that every partition can go on, and what that would cost. */
 json_t *report_losses(const struct node *node);
+/* The present `replicas`, and as `costs` a sentence for each thing that a change would give up. */
+json_t *report_replica_change(const struct daemon *daemon, const struct ring *ring,
+                              unsigned replicas);
 
 #endif

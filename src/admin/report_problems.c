@@ -88,7 +88,7 @@ static unsigned count_presence(const struct report_situation *situation,
 /* Whether some partition may have no majority without so many members. */
 static bool may_cost_majority(const struct report_situation *situation, unsigned members)
 {
-    return members * 2 >= MIN(situation->identity->replicas, situation->members.count);
+    return members * 2 >= MIN(situation->replicas, situation->members.count);
 }
 
 void report_situation_free(struct report_situation *situation)
@@ -488,10 +488,10 @@ static void examine_members(struct problem_list *findings)
         if (model)
             compare_settings(findings, member, model);
     }
-    if (situation->options->peer_listen && members->count < situation->identity->replicas)
+    if (situation->options->peer_listen && members->count < situation->replicas)
         find(findings, SEVERITY_NOTICE, "few-members", "Start more nodes with --join.",
              "The ring has members for only %zu of its %" PRIu32 " replicas.", members->count,
-             situation->identity->replicas);
+             situation->replicas);
     if (situation->vital_zone)
         find(findings, SEVERITY_NOTICE, "few-zones",
              "To outlast the loss of a zone, a ring needs three zones and three replicas.",

@@ -23,9 +23,10 @@ struct report_situation {
     const struct options *options;
     const struct front *front;            /* or NULL */
     const struct ring_identity *identity; /* NULL until joined */
-    struct member_list members;           /* active and leaving members */
-    enum member_presence *presences;      /* of each of them */
-    struct member_list routers;           /* see ring_routers */
+    unsigned replicas;
+    struct member_list members;      /* active and leaving members */
+    enum member_presence *presences; /* of each of them */
+    struct member_list routers;      /* see ring_routers */
     struct metric_readings readings;
     struct ring_vitals vitals; /* this node's */
     bool starting, stopping;

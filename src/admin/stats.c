@@ -26,7 +26,7 @@ struct stats_snapshot {
     struct instant now;
     uint64_t memory_bytes, evictions;
     struct metric_readings readings;
-    struct ring_identity identity; /* all zeroes until the node has joined */
+    unsigned partitions, replicas; /* 0 until the node has joined */
 };
 
 static void put_text(void *context, const char *name, const char *value)
@@ -67,8 +67,10 @@ static void gather(struct stats_snapshot *report, const struct daemon *daemon)
     report->now = instant_now();
     report->memory_bytes = daemon->memory_bytes;
     readings_take(&report->readings, daemon);
-    if (report->readings.node.joined)
-        report->identity = *ring_identity(node_ring(daemon->turns->node));
+    if (report->readings.node.joined) {
+        report->partitions = ring_identity(node_ring(daemon->turns->node))->partitions;
+        report->replicas = ring_replicas(node_ring(daemon->turns->node));
+    }
     report->evictions = report->readings.store.evictions;
 }
 
@@ -127,9 +129,9 @@ static void put_settings(struct stats_snapshot *report)
     put_yes_no(report, "flush_enabled", !options->flush_disabled);
     put_yes_no(report, "dump_enabled", !options->dump_disabled);
     struct options in_force = *options;
-    if (report->identity.replicas) {
-        in_force.replicas = report->identity.replicas;
-        in_force.partitions = report->identity.partitions;
+    if (report->replicas) {
+        in_force.replicas = report->replicas;
+        in_force.partitions = report->partitions;
     }
     options_visit(&in_force, put_text, report);
 }

@@ -25,6 +25,7 @@ enum ctl_outcome run_wait(const struct invocation *invocation);
 enum ctl_outcome run_leave(const struct invocation *invocation);
 enum ctl_outcome run_remove(const struct invocation *invocation);
 enum ctl_outcome run_replace(const struct invocation *invocation);
+enum ctl_outcome run_replicas(const struct invocation *invocation);
 enum ctl_outcome run_repair(const struct invocation *invocation);
 enum ctl_outcome run_recover(const struct invocation *invocation);
 

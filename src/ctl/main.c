@@ -28,6 +28,8 @@ static const struct subcommand {
     {"leave", "", run_leave, TAKES_FORCE, "hand this node's data over, and stop it for good"},
     {"remove", "NODE", run_remove, TAKES_FORCE, "take a dead node out of the ring"},
     {"replace", "NODE", run_replace, TAKES_FORCE, "put this new node in the place of a dead one"},
+    {"replicas", "N", run_replicas, TAKES_FORCE | TAKES_YES,
+     "keep N copies of each key from now on"},
     {"repair", "", run_repair, 0, "have all replicas compared now"},
     {"recover", "", run_recover, TAKES_YES, "go on without a majority that is gone for good"},
     {"set-aside", "", run_set_aside, OFFLINE | TAKES_YES,
@@ -52,9 +54,10 @@ static void print_help(void)
     puts("\nOptions:\n"
          "  --data-dir DIR     the node's data directory (default " DEFAULT_DATA_DIR ")\n"
          "  --json             status, locate, hot-keys: print JSON\n"
-         "  --force            leave, remove: allow fewer members than replicas;\n"
-         "                     remove, replace: go on although another member is down too\n"
-         "  --yes              recover, set-aside: do not ask first\n"
+         "  --force            leave, remove, replicas: allow fewer members than\n"
+         "                     replicas; remove, replace, replicas: go on although\n"
+         "                     another member is down\n"
+         "  --yes              recover, replicas, set-aside: do not ask first\n"
          "  --prefix PREFIX    backup, restore: only the keys that start with it\n"
          "  --tls              import: speak TLS, and verify the servers' certificates\n"
          "  --ca FILE          import: the same, against these authorities\n"

@@ -1,4 +1,5 @@
 /* The commands that change the ring or watch it change. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -140,6 +141,73 @@ enum ctl_outcome run_repair(const struct invocation *invocation)
     json_decref(session_call(invocation->session, "repair", NULL));
     puts("Every primary is comparing its partitions with their replicas, in the background");
     return OUTCOME_YES;
+}
+
+/* ---- replicas ---- */
+
+static uint64_t replicas_now(struct channel *session)
+{
+    json_t *ring = session_call(session, "shape", NULL);
+    uint64_t replicas = field_number(ring, "replicas");
+    json_decref(ring);
+    return replicas;
+}
+
+/* The answer holds for the ring as it was shown. */
+static bool costs_accepted(const struct invocation *invocation, json_t *arguments,
+                           const json_t *plan)
+{
+    size_t i;
+    const json_t *costs = json_object_get(plan, "costs"), *cost;
+    json_array_foreach (costs, i, cost)
+        puts(json_string_value(cost));
+    if (!json_array_size(costs) || invocation->yes)
+        return true;
+    if (!confirm("Change the number of replicas?"))
+        return false;
+    json_t *now = session_call(invocation->session, "may-set-replicas", json_incref(arguments));
+    if (!json_equal(now, plan))
+        fail("the ring has changed meanwhile, so nothing was done; see ringctl status");
+    json_decref(now);
+    return true;
+}
+
+/* With a member down, waiting might have no end. */
+static enum ctl_outcome await_replicas(const struct invocation *invocation, uint64_t replicas)
+{
+    if (invocation->force) {
+        puts("Partitions move as far as the members allow; ringctl wait shows the progress.");
+        return OUTCOME_YES;
+    }
+    fflush(stdout);
+    run_wait(invocation);
+    uint64_t now = replicas_now(invocation->session);
+    if (now != replicas)
+        printf("A later command has set the number of replicas to %" PRIu64 ".\n", now);
+    return now == replicas ? OUTCOME_YES : OUTCOME_NO;
+}
+
+enum ctl_outcome run_replicas(const struct invocation *invocation)
+{
+    const char *text = invocation->argument;
+    /* The node refuses 0, and says what it takes. */
+    int replicas = strlen(text) == 1 && isdigit((uint8_t)*text) ? *text - '0' : 0;
+    json_t *arguments = json_pack("{si sb}", "replicas", replicas, "force", invocation->force);
+    json_t *plan = session_call(invocation->session, "may-set-replicas", json_incref(arguments));
+    uint64_t before = field_number(plan, "replicas");
+    bool accepted = costs_accepted(invocation, arguments, plan);
+    json_decref(plan);
+    if (!accepted) {
+        json_decref(arguments);
+        puts("Nothing was changed");
+        return OUTCOME_NO;
+    }
+    json_decref(change(invocation->session, "set-replicas", arguments));
+    if (before == (uint64_t)replicas)
+        printf("The ring has %d replicas already.\n", replicas);
+    else
+        printf("The ring goes from %" PRIu64 " to %d replicas.\n", before, replicas);
+    return await_replicas(invocation, (uint64_t)replicas);
 }
 
 /* ---- recover ---- */

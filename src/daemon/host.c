@@ -113,20 +113,25 @@ static void on_disk_notice(void *context, const char *line)
     log_text(LOG_LEVEL_WARNING, line);
 }
 
-static void check_fixed(const struct options *options, const char *name, uint64_t asked,
-                        uint32_t fixed)
+static void warn_of_founding_options(const struct options *options, const struct ring *ring)
 {
-    if (options_given(options, name) && asked != fixed)
-        log_line(LOG_LEVEL_WARNING, "--%s %" PRIu64 " has no effect: this ring was founded with %u",
-                 name, asked, fixed);
+    unsigned replicas = ring_replicas(ring), partitions = ring_identity(ring)->partitions;
+    if (options_given(options, "replicas") && options->replicas != replicas)
+        log_line(LOG_LEVEL_WARNING,
+                 "--replicas %" PRIu64 " has no effect: this ring has %u, which only "
+                 "`ringctl replicas` changes",
+                 options->replicas, replicas);
+    if (options_given(options, "partitions") && options->partitions != partitions)
+        log_line(LOG_LEVEL_WARNING,
+                 "--partitions %" PRIu64 " has no effect: this ring was founded with %u",
+                 options->partitions, partitions);
 }
 
 static struct store *open_store(void *context, const struct ring_identity *identity)
 {
     struct host *host = context;
     const struct options *options = host->daemon->options;
-    check_fixed(options, "replicas", options->replicas, identity->replicas);
-    check_fixed(options, "partitions", options->partitions, identity->partitions);
+    warn_of_founding_options(options, node_ring(host->daemon->turns->node));
     host->prefaulter = prefaulter_open();
     if (!host->prefaulter)
         log_fatal("cannot start a thread: out of memory or over the limit on processes");

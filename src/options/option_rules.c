@@ -147,6 +147,20 @@ static bool complete_policies(struct options *options)
     return check_announcement(options);
 }
 
+static uint64_t quorums_of(struct policy policy)
+{
+    uint64_t bits = 1u << policy.read_quorum | 1u << policy.write_quorum;
+    return policy_reads_by_lease(policy) ? 0 : bits & ~(1u << QUORUM_MAJORITY | 1u << QUORUM_ALL);
+}
+
+uint64_t options_quorums(const struct options *options)
+{
+    uint64_t bits = quorums_of(options->policy);
+    for (size_t i = 0; i < options->rule_count; i++)
+        bits |= quorums_of(options->rules[i].policy);
+    return bits;
+}
+
 /* ---- Addresses ---- */
 
 static bool check_address(const char *option, const char *text, bool reachable)

@@ -90,6 +90,9 @@ static inline bool options_evict(const struct options *options)
     return (options->memory_only || options->disk_limit_mb) && !options->no_eviction;
 }
 
+/* Bit K is set if some policy has the number K for R or W. A lease's R of 1 does not count. */
+uint64_t options_quorums(const struct options *options);
+
 /* --help, and the tables of the manual's page. */
 void options_print_help(struct buffer *out);
 void options_print_reference(struct buffer *out);

@@ -188,7 +188,7 @@ static enum ring_verdict take_out(struct ring *ring, enum change_kind kind,
     if (member->state == MEMBER_ACTIVE) {
         if (local->view.active <= ring->queue.departures + 1)
             return RING_LAST_MEMBER;
-        if (local->view.active <= ring->queue.departures + local->identity.replicas && !force)
+        if (local->view.active <= ring->queue.departures + local->view.replicas && !force)
             return RING_BELOW_REPLICAS;
     }
     if (kind == CHANGE_REMOVE && !force && another_is_down(ring, member->id))
@@ -260,6 +260,33 @@ enum ring_verdict ring_write_off(struct ring *ring, uint64_t id)
     if (verdict != RING_ACCEPTED || member->written_off)
         return verdict;
     return take_out(ring, CHANGE_WRITE_OFF, member, true);
+}
+
+enum ring_verdict ring_may_set_replicas(const struct ring *ring, unsigned replicas, bool force)
+{
+    const struct ring_local *local = &ring->local;
+    if (!local->joined || !member_present(local_self(local)))
+        return RING_NOT_MEMBER;
+    if (!replicas || replicas > REPLICAS_MAX)
+        return RING_REPLICAS_OUT_OF_RANGE;
+    unsigned up = ring_members_up(ring), members = local_member_count(local);
+    if (up * 2 <= members)
+        return RING_IN_MINORITY;
+    if (force || replicas == local->view.replicas)
+        return RING_ACCEPTED;
+    if (replicas > local->view.replicas && replicas + ring->queue.departures > local->view.active)
+        return RING_BELOW_REPLICAS;
+    return up < members ? RING_MEMBER_IS_DOWN : RING_ACCEPTED;
+}
+
+enum ring_verdict ring_set_replicas(struct ring *ring, unsigned replicas, bool force)
+{
+    enum ring_verdict verdict = ring_may_set_replicas(ring, replicas, force);
+    /* An update that is not yet in force may have another number. */
+    if (verdict == RING_ACCEPTED &&
+        (replicas != ring->local.view.replicas || updates_pending(&ring->queue)))
+        updates_propose_replicas(&ring->queue, replicas);
+    return verdict;
 }
 
 /* ---- Metrics ---- */

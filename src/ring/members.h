@@ -96,6 +96,14 @@ enum ring_verdict ring_may_write_off(struct ring *ring, uint64_t id);
 /* Declares a dead or removed node's data lost, and removes it. See ring_written_off. */
 enum ring_verdict ring_write_off(struct ring *ring, uint64_t id);
 
+/* Whether ring_set_replicas would be accepted. */
+enum ring_verdict ring_may_set_replicas(const struct ring *ring, unsigned replicas, bool force);
+/*
+ * Changes the number of replicas, if this node reaches a majority of the members. Unless forced,
+ * all must be up, and a higher number needs as many. Of changes made apart the latest holds.
+ */
+enum ring_verdict ring_set_replicas(struct ring *ring, unsigned replicas, bool force);
+
 void ring_metrics(const struct ring *ring, struct ring_metrics *metrics);
 
 #endif

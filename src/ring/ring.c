@@ -243,6 +243,11 @@ const struct ring_identity *ring_identity(const struct ring *ring)
     return &ring->local.identity;
 }
 
+unsigned ring_replicas(const struct ring *ring)
+{
+    return ring->local.view.replicas;
+}
+
 unsigned ring_member_count(const struct ring *ring)
 {
     return local_member_count(&ring->local);
@@ -266,6 +271,11 @@ unsigned ring_preference(const struct ring *ring, uint32_t partition, uint64_t *
 {
     const struct ring_local *local = &ring->local;
     return local->joined ? placement_preference(local->view.placement, partition, ids, max) : 0;
+}
+
+unsigned ring_owners(const struct ring *ring, uint32_t partition, uint64_t ids[REPLICAS_MAX])
+{
+    return ring_preference(ring, partition, ids, ring_replicas(ring));
 }
 
 uint64_t ring_version(const struct ring *ring)

@@ -41,6 +41,8 @@ void ring_link_drained(struct ring *ring, struct link *link, uint64_t backlog_by
 /* ---- For the layer above, once joined ---- */
 
 const struct ring_identity *ring_identity(const struct ring *ring);
+/* The owners that a partition should have. Those that it has are in its state record. */
+unsigned ring_replicas(const struct ring *ring);
 unsigned ring_member_count(const struct ring *ring);
 unsigned ring_members_up(const struct ring *ring);
 /* NULL unless connected. */
@@ -48,10 +50,12 @@ struct peer *ring_peer(const struct ring *ring, uint64_t id);
 
 /*
  * The first `max` members of a partition's preference list; returns how many it gave. The first
- * `replicas` should own it, and the rest are stand-ins. Members that leave are not listed.
+ * ring_replicas should own it, and the rest are stand-ins. Members that leave are not listed.
  */
 unsigned ring_preference(const struct ring *ring, uint32_t partition, uint64_t *ids, unsigned max);
-/* Rises with every change of the members, and is the same on nodes that know the same changes. */
+/* Just those that should own it. */
+unsigned ring_owners(const struct ring *ring, uint32_t partition, uint64_t ids[REPLICAS_MAX]);
+/* Rises with every change of the ring, and is the same on nodes that know the same changes. */
 uint64_t ring_version(const struct ring *ring);
 /* The operator has declared this node's data lost, so that partitions may go on without it. */
 bool ring_written_off(const struct ring *ring, uint64_t id);

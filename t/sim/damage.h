@@ -25,7 +25,7 @@ void damage_note_lost_hints(struct world *world);
 void damage_watch_cutoffs(struct machine *machine);
 /* The ring has settled: until a member comes or goes, only a key's owners can lose it. */
 void damage_note_placement(struct world *world);
-/* The ring has, or is about to have, only this many members. */
+/* The ring has, or is about to have, only this many members, or replicas. */
 void damage_note_members(struct world *world, unsigned count);
 
 /* Whether every row would still have a copy if one more disk were lost. */

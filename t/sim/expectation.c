@@ -9,8 +9,8 @@
 static bool has_stand_ins(const struct machine *machine, struct policy policy)
 {
     const struct settings *settings = &machine->world->settings;
-    return machine->most_members > settings->replicas || settings_weak_reads(settings, policy) ||
-           settings_weak_writes(settings, policy);
+    return machine->most_members > settings_least_replicas(settings) ||
+           settings_weak_reads(settings, policy) || settings_weak_writes(settings, policy);
 }
 
 static const char *wrongly_degraded(const struct machine *machine, struct policy policy, bool reads)

@@ -47,9 +47,15 @@ const char *health_unsettled(struct world *world)
     for (unsigned i = 0; i < world->machine_count; i++)
         members += machine_is_member(world->machines[i]);
     const char *reason = NULL;
-    for (unsigned i = 0; !reason && i < world->machine_count; i++)
-        if (!world->machines[i]->retired)
-            reason = unsettled(world->machines[i], members);
+    unsigned replicas = 0;
+    for (unsigned i = 0; !reason && i < world->machine_count; i++) {
+        const struct machine *machine = world->machines[i];
+        if (machine->retired || (reason = unsettled(machine, members)))
+            continue;
+        if (replicas && ring_replicas(node_ring(machine->node)) != replicas)
+            reason = blame(machine, "has another number of replicas than others do");
+        replicas = ring_replicas(node_ring(machine->node));
+    }
     return reason;
 }
 
@@ -82,8 +88,7 @@ static const char *diverged(const struct world *world, uint32_t partition)
         if (!machine_is_member(machine))
             continue;
         if (!owner_count)
-            owner_count = ring_preference(node_ring(machine->node), partition, owners,
-                                          world->settings.replicas);
+            owner_count = ring_owners(node_ring(machine->node), partition, owners);
         const struct store_summary *summary = store_summary(machine->store, partition);
         if (!lists(owners, owner_count, machine->id)) {
             if (summary->items || summary->tombstones)
@@ -187,8 +192,7 @@ uint64_t health_owners(const struct world *world, uint32_t partition)
     struct machine *const *running = world->machines;
     while (!(*running)->node)
         running++;
-    unsigned count =
-        ring_preference(node_ring((*running)->node), partition, ids, world->settings.replicas);
+    unsigned count = ring_owners(node_ring((*running)->node), partition, ids);
     uint64_t owners = 0;
     for (unsigned i = 0; i < world->machine_count; i++)
         if (lists(ids, count, world->machines[i]->id))

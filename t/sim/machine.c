@@ -163,7 +163,8 @@ static void judge_downtime(struct world *world, void *subject, uint64_t linked)
         const struct machine *other = world->machines[i];
         kept |= machine_is_member(other) && other->store && !other->rebooted;
     }
-    if (!kept || world->settings.replicas == 1 || (linked && !health_linked(machine)))
+    if (!kept || settings_least_replicas(&world->settings) == 1 ||
+        (linked && !health_linked(machine)))
         world->history.clock_error_us = HISTORY_NEVER;
     if (!linked)
         world_schedule(world, FIRST_LINKS_US, judge_downtime, subject, true);

@@ -60,6 +60,7 @@ struct machine {
     /* An operator's wish, tried in every turn until it returns true. */
     bool (*operator_command)(struct machine *machine, struct ring *ring);
     uint64_t operator_until_us; /* for one that is given up */
+    unsigned wanted_replicas;
 };
 
 /* Adds a machine with an empty disk to the world, without starting it. */

@@ -176,6 +176,41 @@ bool fault_rash_remove(struct machine *victim, uint64_t span_us)
     return fault_split(victim, span_us);
 }
 
+/* ---- The number of replicas ---- */
+
+static bool set_replicas(struct machine *machine, struct ring *ring)
+{
+    if (!machine->wanted_replicas)
+        return ring_changes_saved(ring);
+    if (ring_set_replicas(ring, machine->wanted_replicas, true) != RING_ACCEPTED)
+        return machine->world->now_us > machine->operator_until_us;
+    machine->wanted_replicas = 0;
+    return false;
+}
+
+void operators_set_replicas(struct machine *machine, unsigned replicas, uint64_t span_us)
+{
+    damage_note_members(machine->world, replicas);
+    machine->wanted_replicas = replicas;
+    machine->operator_command = set_replicas;
+    machine->operator_until_us = machine->world->now_us + span_us;
+}
+
+/* At times a second operator asks another member for the other number. */
+bool fault_new_replicas(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    const unsigned numbers[] = {world->settings.other_replicas, world->settings.replicas};
+    if (victim->operator_command || !victim->node)
+        return false;
+    bool back = ring_replicas(node_ring(victim->node)) == numbers[0];
+    operators_set_replicas(victim, numbers[back], span_us);
+    struct machine *rival = faults_victim(world);
+    if (!rival->operator_command && world_one_in(world, 3))
+        operators_set_replicas(rival, numbers[!back], span_us);
+    return true;
+}
+
 /* ---- Options ---- */
 
 static bool restart_now(struct machine *victim)

@@ -10,6 +10,8 @@ void operators_recover(struct world *world);
 void operators_write_off(struct machine *machine, uint64_t id);
 /* For that span, the machine's operator tries to remove any member that is cut off from it. */
 void operators_remove_unreachable(struct machine *machine, uint64_t span_us);
+/* For that span, the machine's operator tries `ringctl replicas --force`. */
+void operators_set_replicas(struct machine *machine, unsigned replicas, uint64_t span_us);
 /* Gives more memory to a `--memory-only` node that items under evict=never have crowded. */
 void operators_make_room(struct world *world);
 

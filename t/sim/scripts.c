@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/check.h"
 #include "clients.h"
 #include "damage.h"
 #include "faults.h"
@@ -318,6 +319,25 @@ static void resize(struct world *world)
         strike_under_load(faults_victim(world), world_one_in(world, 2) ? FAULT_join : FAULT_leave,
                           0);
         await_recovery(world);
+    }
+}
+
+/* N changes and changes back, at times before the partitions have moved. */
+static void recount(struct world *world)
+{
+    const struct settings *settings = &world->settings;
+    const unsigned numbers[] = {settings->other_replicas, settings->replicas};
+    for (unsigned i = 0; i < COUNT_OF(numbers) && !world->failed; i++) {
+        await_load(world);
+        operators_set_replicas(faults_victim(world), numbers[i], 0);
+        if (!i && world_one_in(world, 3)) {
+            world_run(world, 4 * (settings->sync_us + settings->latency_us) + SECOND_US / 4);
+            continue;
+        }
+        world_await(world, health_diverged, "the partitions have moved");
+        unsigned owners = (unsigned)__builtin_popcountll(health_owners(world, 0));
+        if (!world->failed && owners != MIN(numbers[i], settings->nodes))
+            world_fail(world, "a partition has %u owners, not %u", owners, numbers[i]);
     }
 }
 

@@ -119,6 +119,9 @@ static void choose_nodes(struct chooser *chooser, struct settings *settings)
     case SCENARIO_cut_link:
         SET(nodes, 3, 4, 5, 5);
         break;
+    case SCENARIO_recount:
+        SET(nodes, 3, 5, 5, 6, 7);
+        break;
     case SCENARIO_wrong_remove:
     case SCENARIO_long_absence:
         SET(nodes, 3, 5);
@@ -205,6 +208,12 @@ static void choose_faults(struct chooser *chooser, struct settings *settings)
                           ? settings->faults[FAULT_roll_back]
                           : settings->scenario == SCENARIO_old_disk;
     SET(founder_copy, 0, 0, rolls_back && !settings->expect && !settings->memory_only);
+    bool recounts = settings->scenario == SCENARIO_chaos ? settings->faults[FAULT_new_replicas]
+                                                         : settings->scenario == SCENARIO_recount;
+    if (recounts)
+        SET(other_replicas, 1, 2, 3, 4, 5, 5, 5, 7);
+    else
+        settings->other_replicas = settings->replicas;
 }
 
 bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins, FILE *trace)
@@ -220,7 +229,7 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
             SCENARIO_lost_refusal, SCENARIO_sick_disk, SCENARIO_old_disk, SCENARIO_old_disk,
             SCENARIO_down_and_reboot, SCENARIO_lost_owners, SCENARIO_wrong_remove,
             SCENARIO_wrong_recover, SCENARIO_long_absence, SCENARIO_long_split,
-            SCENARIO_odd_options);
+            SCENARIO_odd_options, SCENARIO_recount);
     if (settings->scenario >= SCENARIO_COUNT)
         return false;
     choose_ring(chooser, settings);
@@ -234,7 +243,7 @@ bool settings_choose(struct settings *settings, uint64_t seed, struct pins pins,
 
 static bool below_majority(const struct settings *settings, unsigned quorum)
 {
-    return quorum != QUORUM_MAJORITY && 2 * quorum <= settings->replicas;
+    return quorum != QUORUM_MAJORITY && 2 * quorum <= settings_most_replicas(settings);
 }
 
 bool settings_weak_reads(const struct settings *settings, struct policy policy)

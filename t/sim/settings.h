@@ -3,6 +3,7 @@
 #define SIM_SETTINGS_H
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "core/api/policy.h"
 
@@ -32,7 +33,8 @@
     X(wrong_remove)    \
     X(wrong_recover)   \
     X(long_absence)    \
-    X(long_split)
+    X(long_split)      \
+    X(recount)
 
 #define SCENARIO_ENUMERATOR(name) SCENARIO_##name,
 enum scenario {
@@ -66,7 +68,8 @@ enum scenario {
     X(limit_disk)    \
     X(diskless_join) \
     X(new_policies)  \
-    X(rash_remove)
+    X(rash_remove)   \
+    X(new_replicas)
 
 #define FAULT_ENUMERATOR(name) FAULT_##name,
 enum fault_kind {
@@ -95,6 +98,7 @@ struct policies {
 struct settings {
     unsigned scenario;
     unsigned nodes, routers, zones, replicas, partitions, expect;
+    unsigned other_replicas;     /* operators change to this number and back */
     struct policies policies[2]; /* nodes have the first, unless they are `mixed` or get new ones */
     unsigned mixed;
     unsigned prefixed, carts;
@@ -139,6 +143,17 @@ static inline struct policy policies_for(const struct policies *policies, enum k
 static inline char key_class_letter(enum key_class class)
 {
     return (char)('a' + class);
+}
+
+/* The bounds of N in this run. */
+static inline unsigned settings_least_replicas(const struct settings *settings)
+{
+    return MIN(settings->replicas, settings->other_replicas);
+}
+
+static inline unsigned settings_most_replicas(const struct settings *settings)
+{
+    return MAX(settings->replicas, settings->other_replicas);
 }
 
 /* Whether all members may come to ask for eviction, and to need it. */

@@ -232,5 +232,5 @@ def test_what_is_fixed_at_the_founding_is_shown_as_it_is(node):
     node.args += ["--replicas", 5, "--partitions", 32]
     settings = node.restart().stats("settings")
     assert (settings["replicas"], settings["partitions"]) == (3, 64)
-    assert "--replicas 5 has no effect: this ring was founded with 3" in node.log()
+    assert "--replicas 5 has no effect: this ring has 3" in node.log()
     assert "--partitions 32 has no effect" in node.log()

@@ -101,6 +101,13 @@ static void step(struct table *table, unsigned id, unsigned zone, unsigned weigh
     count_owners(table);
 }
 
+static void set_replicas(struct table *table, unsigned replicas)
+{
+    table->replicas = replicas;
+    placement_set_replicas(table->placement, replicas);
+    count_owners(table);
+}
+
 static void assert_weighted_shares(const struct table *table)
 {
     int64_t total = 0, slots = (int64_t)table->partitions * table->replicas;
@@ -156,6 +163,25 @@ static void weights_set_shares_up_to_every_partition(void **state)
     table_free(&table);
 }
 
+static void a_change_of_replicas_keeps_the_owners_that_it_can(void **state)
+{
+    (void)state;
+    static const unsigned rings[][2] = {{5, 1}, {6, 3}, {20, 1}, {20, 5}, {60, 3}};
+    static const unsigned steps[] = {5, 3, 1, 4, 2, 3};
+    for (size_t ring = 0; ring < sizeof rings / sizeof *rings; ring++) {
+        struct table table = table_new(1024, 3);
+        for (unsigned id = 1; id <= rings[ring][0]; id++)
+            step(&table, id, id % rings[ring][1], 1000);
+        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+            unsigned added = steps[i] > table.replicas ? 1024 * (steps[i] - table.replicas) : 0;
+            set_replicas(&table, steps[i]);
+            assert_weighted_shares(&table);
+            assert_in_range(table.moved, added, added + 1024 * steps[i] / 25);
+        }
+        table_free(&table);
+    }
+}
+
 static void stand_ins_list_every_node_once(void **state)
 {
     (void)state;
@@ -194,10 +220,21 @@ static void random_histories_keep_every_rule(void **state)
             bool remove = table.nodes > 1 && !random_below(&random, 3);
             step(&table, id, (unsigned)random_below(&random, zones),
                  remove ? 0 : 1 + (unsigned)random_below(&random, 4000));
+            if (table.nodes && !random_below(&random, 5))
+                set_replicas(&table, 1 + (unsigned)random_below(&random, REPLICAS_MAX));
             assert_fair_within_zones(&table, 14);
         }
         table_free(&table);
     }
+}
+
+static uint64_t hash_of_owners(const struct table *table)
+{
+    uint64_t hash = 0;
+    for (unsigned partition = 0; partition < table->partitions; partition++)
+        for (unsigned i = 0; i < table->replicas; i++)
+            hash = random_mix(hash + table->owners[partition][i]);
+    return hash;
 }
 
 /* Nodes of different releases must agree: a change here needs a new peer protocol version. */
@@ -208,11 +245,10 @@ static void the_function_is_fixed(void **state)
     for (unsigned id = 1; id <= 12; id++)
         step(&table, id, id % 4, 500 * (1 + id % 3));
     step(&table, 5, 0, 0);
-    uint64_t hash = 0;
-    for (unsigned partition = 0; partition < 256; partition++)
-        for (unsigned i = 0; i < 3; i++)
-            hash = random_mix(hash + table.owners[partition][i]);
-    assert_int_equal(hash, 0xe390e1f0c7a90579);
+    assert_int_equal(hash_of_owners(&table), 0xe390e1f0c7a90579);
+    set_replicas(&table, 5);
+    set_replicas(&table, 2);
+    assert_int_equal(hash_of_owners(&table), 0xbc9e2a10edbc94c3);
     table_free(&table);
 }
 
@@ -221,6 +257,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equal_nodes_stay_within_one_of_their_share),
         cmocka_unit_test(weights_set_shares_up_to_every_partition),
+        cmocka_unit_test(a_change_of_replicas_keeps_the_owners_that_it_can),
         cmocka_unit_test(stand_ins_list_every_node_once),
         cmocka_unit_test(random_histories_keep_every_rule),
         cmocka_unit_test(the_function_is_fixed),

@@ -15,7 +15,7 @@ static int make_healthy(void **state)
 {
     (void)state;
     static const struct options options;
-    static const struct ring_identity identity = {.partitions = 8, .replicas = 3};
+    static const struct ring_identity identity = {.partitions = 8};
     for (unsigned i = 0; i < 3; i++)
         members[i] = (struct ring_member){.id = i + 1,
                                           .address = "host:1",
@@ -30,6 +30,7 @@ static int make_healthy(void **state)
     situation = (struct report_situation){
         .options = &options,
         .identity = &identity,
+        .replicas = 3,
         .members = {members, 3},
         .presences = presences,
         .routers = {&router, 1},

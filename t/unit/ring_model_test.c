@@ -161,7 +161,7 @@ static void assert_same_view(const struct ring_view *a, const struct ring_view *
 static void any_updates_in_any_order_give_one_view(void **state)
 {
     (void)state;
-    const struct ring_identity identity = {.partitions = 16, .replicas = 3};
+    const struct ring_identity identity = {.partitions = 16, .first_replicas = 3};
     for (uint64_t seed = 0; seed < 200; seed++) {
         uint64_t random = seed;
         struct buffer updates[40];

@@ -8,6 +8,7 @@
 #include "core/replica/hints.h"
 #include "core/replica/partition.h"
 #include "core/shared/continuation.h"
+#include "ring/ring.h"
 
 #define ROUND_PAUSE_US (250 * MILLISECOND_US)
 #define TELL_EVERY_US SECOND_US
@@ -127,7 +128,8 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
         }
     }
     /* Each is written on every owner. */
-    context_refund(node, count * node->identity.replicas, bytes * node->identity.replicas);
+    unsigned replicas = ring_replicas(node->ring);
+    context_refund(node, count * replicas, bytes * replicas);
     handoff->in_flight--;
     handoff->cursor = next % SCAN_END;
     if (!handoff->cursor)

@@ -40,7 +40,7 @@ static bool over_limit(const struct primary *primary)
 {
     const struct node *node = primary->node;
     uint64_t members = ring_member_count(node->ring);
-    uint64_t copies = node->identity.partitions * MIN(node->identity.replicas, members);
+    uint64_t copies = node->identity.partitions * MIN(ring_replicas(node->ring), members);
     return tombstones_of(primary) * copies > node->config->tombstone_limit * members;
 }
 

@@ -29,12 +29,19 @@ void degraded_close(struct node *node)
     node->born_clocks = NULL;
 }
 
+/* A lower number of replicas counts only once the partition has moved to it. */
+static unsigned replicas_of(const struct node *node, const struct partition *partition)
+{
+    return MAX(ring_replicas(node->ring), mask_count(partition->route.known.owners));
+}
+
 static unsigned find_among(struct node *node, uint32_t partition, unsigned depth,
                            struct contact **targets)
 {
+    unsigned wanted = replicas_of(node, &node->partitions[partition]);
     uint64_t *ids = must_calloc(depth, sizeof *ids);
     unsigned listed = ring_preference(node->ring, partition, ids, depth), count = 0;
-    for (unsigned i = 0; i < listed && count < node->identity.replicas; i++) {
+    for (unsigned i = 0; i < listed && count < wanted; i++) {
         targets[count] = contacts_find(node, ids[i]);
         count += contact_up(targets[count]);
     }
@@ -45,7 +52,8 @@ static unsigned find_among(struct node *node, uint32_t partition, unsigned depth
 static unsigned find_targets(struct node *node, uint32_t partition, struct contact **targets)
 {
     unsigned count = find_among(node, partition, NEAR_PREFERENCES, targets);
-    if (count < node->identity.replicas && ring_member_count(node->ring) > NEAR_PREFERENCES)
+    if (count < replicas_of(node, &node->partitions[partition]) &&
+        ring_member_count(node->ring) > NEAR_PREFERENCES)
         count = find_among(node, partition, ring_member_count(node->ring), targets);
     return count;
 }
@@ -92,7 +100,7 @@ static bool may_degrade(const struct request_progress *progress)
 /* Whether a request that wants a majority must fail rather than count stand-ins towards it. */
 static bool majority_stays_strict(struct node *node, const struct partition *partition)
 {
-    if (ring_member_count(node->ring) <= node->identity.replicas)
+    if (ring_member_count(node->ring) <= replicas_of(node, partition))
         return true; /* there are no stand-ins */
     /* Owners that answer in a majority may have a primary that only this node cannot reach. */
     return route_majority_up(node, partition) &&
@@ -111,12 +119,12 @@ void degraded_start(struct node *node, struct request *request)
     bool reads = progress->class == CLASS_READ;
     struct contact *targets[REPLICAS_MAX];
     unsigned count = may_degrade(progress) ? find_targets(node, progress->partition, targets) : 0;
-    unsigned copies = MIN(node->identity.replicas, ring_member_count(node->ring));
+    const struct partition *partition = &node->partitions[progress->partition];
+    unsigned copies = MIN(replicas_of(node, partition), ring_member_count(node->ring));
     unsigned needed =
         quorum_size(reads ? progress->policy.read_quorum : progress->policy.write_quorum, copies);
     if (!count || count < needed ||
-        (needed * 2 > copies &&
-         majority_stays_strict(node, &node->partitions[progress->partition]))) {
+        (needed * 2 > copies && majority_stays_strict(node, partition))) {
         if (!node->starting)
             request_fail(node, request, STATUS_NO_QUORUM);
         return;

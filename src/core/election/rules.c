@@ -116,7 +116,7 @@ static bool enough_members_answer(const struct node *node, const struct partitio
      */
     if (replica_rolled_back(partition))
         return up == members;
-    return up * 2 > members || (node->identity.replicas == 1 &&
+    return up * 2 > members || (ring_replicas(node->ring) == 1 &&
                                 node->now.steady_us - node->started_us >= ALONE_AFTER_US);
 }
 

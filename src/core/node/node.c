@@ -143,6 +143,7 @@ static void close_joined_parts(struct node *node)
 static void on_changed(void *context)
 {
     struct node *node = context;
+    status_review_replicas(node);
     retention_review(node);
     partitions_review_all(node);
     coordinator_reconsider(node);
@@ -333,7 +334,7 @@ void node_prefetch(const struct node *node, uint64_t hash)
 
 bool node_reads_locally(const struct node *node)
 {
-    return node->store && (node->wants_leases || node->identity.replicas == 1 ||
+    return node->store && (node->wants_leases || ring_replicas(node->ring) == 1 ||
                            ring_member_count(node->ring) == 1);
 }
 

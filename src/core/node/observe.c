@@ -12,7 +12,7 @@ static bool as_placed(const struct node *node, const struct partition *partition
 {
     const struct state_record *state = &partition->route.known;
     uint64_t ids[REPLICAS_MAX];
-    unsigned count = ring_preference(node->ring, partition->index, ids, node->identity.replicas);
+    unsigned count = ring_owners(node->ring, partition->index, ids);
     unsigned wanted = 0;
     const struct contact *first = NULL;
     for (unsigned i = 0; i < count; i++) {
@@ -108,7 +108,7 @@ static bool placement_needs(const struct node *node, const struct partition *par
         return true;
     /* Any owner that answers will speak for the partition. */
     uint64_t ids[REPLICAS_MAX];
-    unsigned count = ring_preference(node->ring, partition->index, ids, node->identity.replicas);
+    unsigned count = ring_owners(node->ring, partition->index, ids);
     while (count && !answers(node, ids[count - 1]))
         count--;
     return !count;

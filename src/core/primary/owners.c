@@ -31,8 +31,7 @@ static bool plan(const struct primary *primary, struct state_record *state)
 {
     struct node *node = primary->node;
     uint64_t ids[REPLICAS_MAX];
-    unsigned count =
-        ring_preference(node->ring, primary->partition->index, ids, node->identity.replicas);
+    unsigned count = ring_owners(node->ring, primary->partition->index, ids);
     if (!count || state->phase == PHASE_JOINT || ring_version(node->ring) < state->ring_version)
         return false;
     state->ring_version = ring_version(node->ring);

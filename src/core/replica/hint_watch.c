@@ -39,8 +39,8 @@ void hint_watch_note_loss(struct node *node)
 static bool has_no_only_copy(const struct node *node, const struct member_report *member)
 {
     const struct ring_report *report = &member->report;
-    return !node->single_hints && node->identity.replicas > 1 && !report->hints &&
-           !report->importing && report->hint_floor > node->hint_watch->loss_born;
+    return !node->single_hints && !report->hints && !report->importing &&
+           report->hint_floor > node->hint_watch->loss_born;
 }
 
 /* The end of the first of the others' leases, or of the second if the first can be done without. */

@@ -57,7 +57,7 @@ void partitions_run_reviews(struct node *node,
 unsigned partition_rank(const struct node *node, const struct partition *partition, uint64_t id)
 {
     uint64_t ids[REPLICAS_MAX];
-    unsigned count = ring_preference(node->ring, partition->index, ids, node->identity.replicas);
+    unsigned count = ring_owners(node->ring, partition->index, ids);
     for (unsigned rank = 0; rank < count; rank++)
         if (ids[rank] == id)
             return rank;

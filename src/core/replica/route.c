@@ -47,7 +47,7 @@ bool route_majority_up(struct node *node, const struct partition *partition)
         return voters_agree(state_voters(&partition->route.known), route_up(partition));
     /* No primary has been heard since the start, so the placement is the best guess. */
     uint64_t ids[REPLICAS_MAX];
-    unsigned count = ring_preference(node->ring, partition->index, ids, node->identity.replicas);
+    unsigned count = ring_owners(node->ring, partition->index, ids);
     unsigned up = 0;
     for (unsigned i = 0; i < count; i++)
         up += contact_up(contacts_find(node, ids[i]));

@@ -4,6 +4,7 @@
 #include "core/protocol/control_messages.h"
 #include "core/replica/hint_watch.h"
 #include "core/replica/partition.h"
+#include "ring/ring.h"
 
 static void note_policy(struct node *node, const struct policy_rule *rule)
 {
@@ -73,6 +74,14 @@ void status_update(struct node *node, bool force)
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)
         status_send(node, contact);
+}
+
+void status_review_replicas(struct node *node)
+{
+    if (node->single_hints || ring_replicas(node->ring) > 1)
+        return;
+    node->single_hints = true;
+    status_update(node, true);
 }
 
 void status_set_stalled(struct node *node, bool stalled)

@@ -11,6 +11,8 @@ void status_open(struct node *node);
 void status_send(const struct node *node, struct contact *to);
 /* Tells everyone of this node's room, if that has changed, or if `force`. */
 void status_update(struct node *node, bool force);
+/* With one replica a hint has one holder, and may still be there when the ring has more. */
+void status_review_replicas(struct node *node);
 void status_set_stalled(struct node *node, bool stalled);
 void status_set_stopping(struct node *node);
 bool status_on_status(struct node *node, const struct delivery *delivery);

@@ -12,7 +12,7 @@ struct ring_identity {
     uint64_t self;    /* this node's id; never 0 */
     uint64_t founder; /* the only owner of every partition at the start */
     uint32_t partitions;
-    uint32_t replicas;
+    uint32_t first_replicas; /* as founded; ring_replicas has the present number */
 };
 
 #endif

@@ -4,6 +4,8 @@
     "; bring nodes back and let them catch up or, if they are gone for good, run `ringctl " \
     "recover` on a member, which says what would be lost"
 
+_Static_assert(REPLICAS_MAX == 7, "a verdict names it");
+
 const char *member_state_name(enum member_state state)
 {
     static const char *const names[] = {"active", "leaving", "left", "removed"};
@@ -32,6 +34,11 @@ const char *ring_verdict_text(enum ring_verdict verdict)
         [RING_ANOTHER_IS_DOWN] =
             ("another member is down too, and writes taken without a majority may be on those "
              "nodes alone; bring one back, or give --force to lose them"),
+        [RING_REPLICAS_OUT_OF_RANGE] = "a ring has 1 to 7 replicas",
+        [RING_IN_MINORITY] =
+            "this node reaches no majority of the members; bring them back, or ask one that does",
+        [RING_MEMBER_IS_DOWN] = ("a member is down, and partitions that need it could not finish "
+                                 "the change; bring it back or remove it, or give --force"),
     };
     return texts[verdict];
 }

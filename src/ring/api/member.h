@@ -33,6 +33,9 @@ enum ring_verdict {
     RING_NO_MAJORITY,
     RING_NODE_IS_NEEDED,
     RING_ANOTHER_IS_DOWN, /* `force` overrides this one too */
+    RING_REPLICAS_OUT_OF_RANGE,
+    RING_IN_MINORITY,
+    RING_MEMBER_IS_DOWN, /* and this one */
     RING_VERDICT_COUNT,
 };
 

@@ -57,6 +57,7 @@ enum node_symptom {
 
 struct ring_vitals {
     uint64_t symptoms; /* of enum node_symptom */
+    uint64_t quorums;  /* bit K is set if some R or W of its policies is the number K */
     VITALS_FIGURES(VITALS_FIELD)
 };
 

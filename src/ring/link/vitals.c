@@ -15,8 +15,9 @@ void vitals_publish(struct links *links, const struct ring_vitals *vitals)
     struct ring_local *local = links->local;
     if (local->vitals_version && memcmp(vitals, &local->vitals, sizeof *vitals) == 0)
         return;
-    bool urgent =
-        vitals->symptoms != local->vitals.symptoms || !vitals->errors != !local->vitals.errors;
+    bool urgent = vitals->symptoms != local->vitals.symptoms ||
+                  vitals->quorums != local->vitals.quorums ||
+                  !vitals->errors != !local->vitals.errors;
     local->vitals = *vitals;
     local->vitals_version++;
     for (size_t i = 0; urgent && i < links->active_count; i++)

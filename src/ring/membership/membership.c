@@ -69,7 +69,7 @@ static void announce_join(struct membership *membership)
               "%s " RING_ID_FORMAT " %s ring " RING_ID_FORMAT
               " (members %u, replicas %u, partitions %u)",
               role, identity->self, verb, identity->ring_id, local_member_count(local),
-              identity->replicas, identity->partitions);
+              local->view.replicas, identity->partitions);
     local->joined = true;
     local->joined_us = local->awake_us;
     local->user.joined(local->user.context);
@@ -81,8 +81,12 @@ void membership_apply(struct membership *membership)
 {
     struct links *links = membership->links;
     struct ring_local *local = membership->local;
+    unsigned replicas = local->view.replicas;
     view_replay(&local->view, &local->identity);
     update_members(membership);
+    if (local->joined && local->view.replicas != replicas)
+        local_log(local, LOG_LEVEL_INFO, "the number of replicas goes from %u to %u", replicas,
+                  local->view.replicas);
     const struct member *self = local_self(local);
     if (self && self->state == MEMBER_REMOVED) {
         local_fatal(local,

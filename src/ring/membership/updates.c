@@ -9,8 +9,7 @@ static uint32_t own_weight(const struct update_queue *queue)
     return weight < PLACEMENT_WEIGHT_MAX ? weight : PLACEMENT_WEIGHT_MAX;
 }
 
-void updates_propose(struct update_queue *queue, enum change_kind kind, uint64_t subject,
-                     uint64_t other)
+static void propose(struct update_queue *queue, struct view_change change)
 {
     struct ring_local *local = queue->local;
     /* Ordering by time as well lets changes made apart mostly arrive in order. */
@@ -19,10 +18,26 @@ void updates_propose(struct update_queue *queue, enum change_kind kind, uint64_t
     uint64_t order = clock_time_us(queue->clock, local->now);
     last = last > queue->last_order ? last : queue->last_order;
     queue->last_order = order > last ? order : last + 1;
-    struct view_change change = {queue->last_order, subject,           other,
-                                 local_zone(local), own_weight(queue), kind};
+    change.order = queue->last_order;
     view_put_change(&queue->unsaved, &change);
     queue->own_change = true;
+}
+
+void updates_propose(struct update_queue *queue, enum change_kind kind, uint64_t subject,
+                     uint64_t other)
+{
+    propose(queue, (struct view_change){.kind = kind,
+                                        .subject = subject,
+                                        .other = other,
+                                        .zone = local_zone(queue->local),
+                                        .weight = own_weight(queue)});
+}
+
+void updates_propose_replicas(struct update_queue *queue, unsigned replicas)
+{
+    propose(queue, (struct view_change){.kind = CHANGE_REPLICAS,
+                                        .subject = queue->local->identity.self,
+                                        .replicas = replicas});
 }
 
 void updates_propose_info(struct update_queue *queue)

@@ -23,6 +23,7 @@ static inline bool updates_pending(const struct update_queue *queue)
 
 void updates_propose(struct update_queue *queue, enum change_kind kind, uint64_t subject,
                      uint64_t other);
+void updates_propose_replicas(struct update_queue *queue, unsigned replicas);
 /* Each of these proposes only what the view has wrong about this node. */
 void updates_propose_info(struct update_queue *queue);
 void updates_propose_adjustment(struct update_queue *queue);

@@ -89,6 +89,37 @@ void balance_enforce_rule(struct placement *placement)
     }
 }
 
+/* ---- Fewer owners ---- */
+
+/* The slot whose node is furthest over its share; NO_SLOT if the partition has none to spare. */
+static uint32_t spare_slot(const struct placement *placement, uint32_t first)
+{
+    uint32_t best = NO_SLOT, owners = 0;
+    int64_t best_surplus = INT64_MIN;
+    for (uint32_t slot = first; slot < first + placement->replicas; slot++) {
+        uint32_t node = placement->slots[slot].node;
+        if (node == UNASSIGNED)
+            continue;
+        owners++;
+        /* Among near equals the head stays, which saves a handover. */
+        int64_t over = surplus(placement, node) - (head_slot(placement, slot) == slot) * SLOT_UNIT;
+        if (over > best_surplus) {
+            best = slot;
+            best_surplus = over;
+        }
+    }
+    return owners > placement->width ? best : NO_SLOT;
+}
+
+void balance_shed(struct placement *placement)
+{
+    for (uint32_t partition = 0; partition < placement->partitions; partition++) {
+        uint32_t slot;
+        while ((slot = spare_slot(placement, partition * placement->replicas)) != NO_SLOT)
+            balance_move(placement, slot, UNASSIGNED);
+    }
+}
+
 /* ---- Searching ---- */
 
 /* A node that is off its share looks for others to give to, or to take from. */

@@ -57,6 +57,8 @@ struct placement {
 void balance_move(struct placement *placement, uint32_t slot, uint32_t node);
 /* Empties the slots that break the zone rule. */
 void balance_enforce_rule(struct placement *placement);
+/* Empties slots until no partition has more than `width` owners. */
+void balance_shed(struct placement *placement);
 /* Brings every node within one slot, and one head, of its share. */
 void balance_all(struct placement *placement);
 

@@ -10,23 +10,33 @@
 
 _Static_assert(RING_MEMBERS_MAX < SLOT_UNIT, "rounded shares must add up to within one slot");
 
+/* Gives it new slots, all unassigned. No other node may list any. */
+static void open_slots(struct placement *placement, uint32_t replicas)
+{
+    uint32_t slots = placement->partitions * replicas;
+    placement->replicas = replicas;
+    placement->slots = must_calloc(slots, sizeof *placement->slots);
+    placement->head_columns = must_calloc(placement->partitions, 1);
+    struct placement_node *unassigned = &placement->nodes[UNASSIGNED];
+    *unassigned =
+        (struct placement_node){.count = slots, .capacity = slots, .heads = placement->partitions};
+    unassigned->slots = must_calloc(slots, sizeof *unassigned->slots);
+    for (uint32_t slot = 0; slot < slots; slot++) {
+        unassigned->slots[slot] = slot;
+        placement->slots[slot] =
+            (struct placement_slot){.position = slot, .moved = placement->change};
+    }
+}
+
 struct placement *placement_new(uint32_t partitions, uint32_t replicas)
 {
-    uint32_t slots = partitions * replicas;
     struct placement *placement = must_malloc(sizeof *placement);
     *placement = (struct placement){
         .partitions = partitions,
-        .replicas = replicas,
-        .slots = must_calloc(slots, sizeof *placement->slots),
-        .head_columns = must_calloc(partitions, 1),
         .nodes = must_malloc(sizeof *placement->nodes),
         .entry_count = 1,
     };
-    struct placement_node *unassigned = &placement->nodes[UNASSIGNED];
-    *unassigned = (struct placement_node){.count = slots, .capacity = slots, .heads = partitions};
-    unassigned->slots = must_calloc(slots, sizeof *unassigned->slots);
-    for (uint32_t slot = 0; slot < slots; slot++)
-        unassigned->slots[slot] = placement->slots[slot].position = slot;
+    open_slots(placement, replicas);
     return placement;
 }
 
@@ -121,19 +131,25 @@ static void divide_slots(struct placement *placement, const uint32_t *sizes)
     free(zone_totals);
 }
 
+/* Sets the width, the zone rule and the shares for so many replicas. There must be a node. */
+static void plan(struct placement *placement, uint32_t replicas, bool rezoned)
+{
+    placement->width = MIN(replicas, placement->node_count);
+    uint32_t *sizes = must_calloc(placement->zone_count, sizeof *sizes);
+    for (uint32_t i = 1; i < placement->entry_count; i++)
+        sizes[placement->nodes[i].zone] += placement->nodes[i].id != 0;
+    struct zone_rule old = placement->rule;
+    placement->rule = choose_rule(placement, sizes);
+    divide_slots(placement, sizes);
+    free(sizes);
+    if (rezoned || old.most != placement->rule.most || old.full != placement->rule.full)
+        balance_enforce_rule(placement);
+}
+
 static void rebalance(struct placement *placement, bool rezoned)
 {
-    placement->width = MIN(placement->replicas, placement->node_count);
     if (placement->node_count) {
-        uint32_t *sizes = must_calloc(placement->zone_count, sizeof *sizes);
-        for (uint32_t i = 1; i < placement->entry_count; i++)
-            sizes[placement->nodes[i].zone] += placement->nodes[i].id != 0;
-        struct zone_rule old = placement->rule;
-        placement->rule = choose_rule(placement, sizes);
-        divide_slots(placement, sizes);
-        free(sizes);
-        if (rezoned || old.most != placement->rule.most || old.full != placement->rule.full)
-            balance_enforce_rule(placement);
+        plan(placement, placement->replicas, rezoned);
         balance_all(placement);
     }
     placement->change++;
@@ -162,6 +178,41 @@ void placement_remove(struct placement *placement, uint64_t id)
     free(node->slots);
     *node = (struct placement_node){0};
     placement->node_count--;
+    rebalance(placement, false);
+}
+
+/* Each partition's owners, which must fit, go to its first new slots in their order. */
+static void replace_slots(struct placement *placement, uint32_t replicas)
+{
+    const struct placement old = *placement;
+    free(placement->nodes[UNASSIGNED].slots);
+    for (uint32_t i = 1; i < placement->entry_count; i++)
+        placement->nodes[i].count = placement->nodes[i].heads = 0;
+    open_slots(placement, replicas);
+    for (uint32_t partition = 0; partition < placement->partitions; partition++) {
+        uint32_t slot = partition * replicas;
+        for (uint32_t i = 0; i < old.replicas; i++) {
+            uint32_t column = (old.head_columns[partition] + i) % old.replicas;
+            struct placement_slot held = old.slots[partition * old.replicas + column];
+            if (held.node == UNASSIGNED)
+                continue;
+            balance_move(placement, slot, held.node);
+            placement->slots[slot++].moved = held.moved;
+        }
+    }
+    free(old.slots);
+    free(old.head_columns);
+}
+
+void placement_set_replicas(struct placement *placement, uint32_t replicas)
+{
+    if (replicas == placement->replicas)
+        return;
+    if (replicas < placement->replicas && placement->node_count) {
+        plan(placement, replicas, false);
+        balance_shed(placement);
+    }
+    replace_slots(placement, replicas);
     rebalance(placement, false);
 }
 

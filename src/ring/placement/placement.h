@@ -22,6 +22,8 @@ void placement_free(struct placement *placement);
 /* Adds a node or changes it. Zones are compared for equality; the weight is above 0. */
 void placement_set(struct placement *placement, uint64_t id, uint64_t zone, uint32_t weight);
 void placement_remove(struct placement *placement, uint64_t id);
+/* Partitions gain owners or lose some, and keep the others as far as the shares allow. */
+void placement_set_replicas(struct placement *placement, uint32_t replicas);
 /* Gives a placed node's partitions to one that is not placed. */
 void placement_rename(struct placement *placement, uint64_t id, uint64_t new_id);
 

@@ -309,7 +309,7 @@ static void update(struct ring_clock *clock)
     if (clock->synchronized)
         clock->floor_us = clock->time_us;
     /* Otherwise it can be no primary and writes only hints, so a guess need not bind it. */
-    if (clock->synchronized || members_up(clock) > 1 || local->identity.replicas == 1)
+    if (clock->synchronized || members_up(clock) > 1 || local->view.replicas == 1)
         clock->birth_us = birth_offset(clock);
     warn_of_skew(clock);
 }

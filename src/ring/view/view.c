@@ -149,8 +149,9 @@ static bool read_change(struct reader *in, struct view_change *change)
     change->other = reader_u64(in);
     change->zone = reader_u64(in);
     change->weight = reader_u32(in);
-    return change->kind <= CHANGE_WRITE_OFF && change->weight &&
-           change->weight <= PLACEMENT_WEIGHT_MAX && change->other != change->subject &&
+    uint32_t most = change->kind == CHANGE_REPLICAS ? REPLICAS_MAX : PLACEMENT_WEIGHT_MAX;
+    return change->kind <= CHANGE_REPLICAS && change->weight && change->weight <= most &&
+           change->other != change->subject &&
            (change->kind == CHANGE_REPLACE) == (change->other != 0);
 }
 
@@ -358,6 +359,10 @@ static void apply(struct ring_view *view, const struct view_change *change,
         retire(view, member, MEMBER_REMOVED);
         member->written_off |= change->kind == CHANGE_WRITE_OFF && member_gone(member);
         break;
+    case CHANGE_REPLICAS:
+        view->replicas = change->replicas;
+        placement_set_replicas(view->placement, view->replicas);
+        break;
     }
 }
 
@@ -365,7 +370,8 @@ void view_replay(struct ring_view *view, const struct ring_identity *identity)
 {
     if (!view->replayed) {
         placement_free(view->placement);
-        view->placement = placement_new(identity->partitions, identity->replicas);
+        view->replicas = identity->first_replicas;
+        view->placement = placement_new(identity->partitions, view->replicas);
         view->active = view->leaving = 0;
         for (size_t i = 0; i < view->member_count; i++)
             view->members[i]->known = view->members[i]->written_off = false;

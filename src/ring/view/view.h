@@ -2,8 +2,8 @@
  * A node's view of the membership: a set of updates, which gossip merges by union, in any order.
  *
  * An update is a change or a member's info. Changes are kept for ever; sorted and replayed, they
- * give each member's state and the placement. Of a member's info only the latest version is kept.
- * doc/membership.md gives the encodings.
+ * give each member's state, the number of replicas and the placement. Of a member's info only the
+ * latest version is kept. doc/membership.md gives the encodings.
  */
 #ifndef RING_VIEW_VIEW_H
 #define RING_VIEW_VIEW_H
@@ -21,13 +21,17 @@ enum change_kind {
     CHANGE_REMOVE,
     CHANGE_REPLACE, /* the subject joins, if it has not, and `other` is removed */
     CHANGE_WRITE_OFF,
+    CHANGE_REPLICAS, /* the subject is its author */
 };
 
 struct view_change {
     uint64_t order; /* above that of every change that its author knew */
     uint64_t subject, other;
     uint64_t zone; /* view_zone_key */
-    uint32_t weight;
+    union {
+        uint32_t weight;
+        uint32_t replicas; /* of CHANGE_REPLICAS */
+    };
     uint8_t kind;
 };
 
@@ -62,6 +66,7 @@ struct ring_view {
     struct view_change *changes;
     size_t change_count, replayed;
     unsigned active, leaving;
+    unsigned replicas;
     uint64_t version;
     uint64_t digest;
     uint64_t buckets[DIGEST_BUCKETS]; /* the digest's parts, by the id that an update is about */

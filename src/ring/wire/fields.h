@@ -56,13 +56,13 @@ static inline void wire_put_identity(struct buffer *out, const struct ring_ident
     buffer_put_u64(out, identity->ring_id);
     buffer_put_u64(out, identity->founder);
     buffer_put_u32(out, identity->partitions);
-    buffer_put_u8(out, (uint8_t)identity->replicas);
+    buffer_put_u8(out, (uint8_t)identity->first_replicas);
 }
 
 static inline bool wire_identity_possible(const struct ring_identity *identity)
 {
     return identity->founder && identity->partitions && identity->partitions <= PARTITIONS_MAX &&
-           identity->replicas && identity->replicas <= REPLICAS_MAX;
+           identity->first_replicas && identity->first_replicas <= REPLICAS_MAX;
 }
 
 /* A ring id of 0 stands for a node that is in no ring. */
@@ -72,7 +72,7 @@ static inline void wire_get_identity(struct reader *in, struct ring_identity *id
     identity->ring_id = reader_u64(in);
     identity->founder = reader_u64(in);
     identity->partitions = reader_u32(in);
-    identity->replicas = reader_u8(in);
+    identity->first_replicas = reader_u8(in);
     if (!identity->self || (identity->ring_id && !wire_identity_possible(identity)))
         in->failed = true;
 }

@@ -185,6 +185,7 @@ size_t vitals_encode(struct peer *peer, const struct ring_vitals *vitals)
 {
     size_t start = peer_begin(peer, FRAME_VITALS);
     wire_put_varint(&peer->out, vitals->symptoms);
+    wire_put_varint(&peer->out, vitals->quorums);
 #define PUT_FIGURE(name, metric) wire_put_varint(&peer->out, vitals->name);
     VITALS_FIGURES(PUT_FIGURE)
     return end_frame(peer, start);
@@ -193,6 +194,7 @@ size_t vitals_encode(struct peer *peer, const struct ring_vitals *vitals)
 bool vitals_decode(struct reader *in, struct ring_vitals *vitals)
 {
     vitals->symptoms = wire_get_varint(in);
+    vitals->quorums = wire_get_varint(in);
 #define GET_FIGURE(name, metric) vitals->name = wire_get_varint(in);
     VITALS_FIGURES(GET_FIGURE)
     return !in->failed;

@@ -147,7 +147,9 @@ static struct store *open_store(void *context, const struct ring_identity *ident
     if (host->dir) {
         struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_disk_fatal};
         struct storage_error error;
-        host->disk = real_disk_open(host->dir, &config, &disk_host, &error);
+        host->disk = real_disk_open(host->dir, &config,
+                                    real_disk_writers(&config, (unsigned)options->threads),
+                                    &disk_host, &error);
         if (!host->disk)
             on_disk_fatal(host, &error);
     }

@@ -1,6 +1,10 @@
 /*
- * Threads: the journal's two; one that does the ordered jobs and so makes all changes to the table;
- * the readers, which do loads; and one that measures the space, however long the others take.
+ * Threads: the journal's two; the writers, which do the ordered jobs and so make all changes to the
+ * table; the readers, which do loads; and one that measures the space, however long the others
+ * take.
+ *
+ * A job's changes must be in a checkpoint whole or not at all, so every checkpoint is part of a job
+ * that runs alone.
  */
 #include "disk/real_disk.h"
 
@@ -15,6 +19,8 @@
 #include "table/table.h"
 
 #define READERS 8
+/* A writer's buffers are worth it from so much of -m. */
+#define WRITER_MEMORY_BYTES (64 * MEGABYTE)
 /* Of -m, one part in so many: up to CACHE_SMALL_BYTES the first, and beyond that the second. */
 #define CACHE_SHARE 8
 #define CACHE_LARGE_SHARE 32
@@ -43,6 +49,8 @@ struct disk_worker {
     struct log_files files;
     struct real_disk *disk;
     struct table table;
+    struct disk_job *job;    /* that it is doing; under the disk's lock */
+    uint64_t free_bytes;     /* when that began */
     uint64_t reserved_bytes; /* by the load that it is doing */
     unsigned untold;         /* jobs that it has finished without waking the node */
     pthread_t thread;
@@ -56,13 +64,15 @@ struct real_disk {
     struct segments *segments;
     struct wt_connection *wt;
     struct journal *journal; /* NULL until recovery, and then the threads run */
-    struct disk_worker writer, readers[READERS];
-    int reader_count;
+    struct disk_worker writers[WRITERS_MAX], readers[READERS];
+    unsigned writer_count, reader_count;
     bool is_new; /* the table has no header yet */
 
-    struct table_header header; /* this and the next two are the writer's */
-    uint64_t free_bytes;        /* when its job began */
-    bool changed;               /* since the checkpoint */
+    struct table_header header;
+    atomic_bool changed;        /* since the checkpoint */
+    atomic_bool checkpoint_due; /* an early one is queued */
+    pthread_mutex_t ledger_lock;
+    struct ledger ledger;
     pthread_t watcher;
     pthread_mutex_t measuring; /* so that measurements are published in order */
     _Atomic uint64_t table_bytes, reusable_bytes, log_bytes;
@@ -126,22 +136,23 @@ static void *watch_space(void *context)
 }
 
 /* Better here than in WiredTiger, where changed pages that cannot be written hold up reads. */
-static bool await_space(struct real_disk *disk, uint64_t bytes)
+static bool await_space(struct disk_worker *writer, uint64_t bytes)
 {
-    while ((disk->free_bytes = volume_free_bytes(&disk->volume)) < bytes)
-        if (!volume_await_space(&disk->volume))
+    while ((writer->free_bytes = volume_free_bytes(&writer->disk->volume)) < bytes)
+        if (!volume_await_space(&writer->disk->volume))
             return false;
     return true;
 }
 
-static void publish_space(struct real_disk *disk)
+static void publish_space(struct disk_worker *writer)
 {
-    struct log_space log = data_log_measure(&disk->writer.table.log);
+    struct real_disk *disk = writer->disk;
+    struct log_space log = ledger_measure(&disk->ledger);
     disk->log_bytes = log.bytes;
     pthread_mutex_lock(&disk->lock);
     disk->log_space = log;
     pthread_mutex_unlock(&disk->lock);
-    disk->reusable_bytes = wt_reusable_bytes(disk->writer.table.engine);
+    disk->reusable_bytes = wt_reusable_bytes(writer->table.engine);
     measure(disk);
 }
 
@@ -150,62 +161,91 @@ static void remove_segment(void *segments, uint64_t number)
     segments_remove(segments, number);
 }
 
-static void checkpoint(struct real_disk *disk)
+static void checkpoint(struct disk_worker *writer)
 {
-    struct table *table = &disk->writer.table;
-    table_prepare_checkpoint(table);
+    struct real_disk *disk = writer->disk;
+    table_prepare_checkpoint(&writer->table);
     journal_sync(disk->journal);
     segments_sync(disk->segments);
-    wt_checkpoint(table->engine);
-    data_log_checkpointed(&table->log, remove_segment, disk->segments);
-    disk->changed = false;
+    wt_checkpoint(writer->table.engine);
+    ledger_checkpointed(&disk->ledger, remove_segment, disk->segments);
+    disk->changed = disk->checkpoint_due = false;
 }
 
 /* What is rewritten takes twice its space until a checkpoint, so a long drain has several. */
-static bool rewrote_too_much(struct real_disk *disk)
+static bool rewrote_too_much(struct disk_worker *writer)
 {
-    const struct table *table = &disk->writer.table;
-    uint64_t bytes = MAX((disk->table_bytes + table->log.bytes) / 8, REWRITE_MIN_BYTES);
-    bytes = MIN(bytes, disk->free_bytes / 4);
+    struct real_disk *disk = writer->disk;
+    pthread_mutex_lock(&disk->ledger_lock);
+    uint64_t appended_bytes = disk->ledger.appended_bytes;
+    disk->log_bytes = disk->ledger.bytes;
+    pthread_mutex_unlock(&disk->ledger_lock);
+    uint64_t share_bytes = (disk->table_bytes + disk->log_bytes) / 8;
+    uint64_t bytes = MIN(MAX(share_bytes, REWRITE_MIN_BYTES), writer->free_bytes / 4);
     if (disk->config.disk_limit_bytes)
         bytes = MIN(bytes, disk_slack_bytes(disk->config.disk_limit_bytes) / 6);
-    return wt_rewritten_bytes(table->engine) + table->log.appended_bytes > bytes;
+    return wt_rewritten_bytes(writer->table.engine) + appended_bytes > bytes;
 }
 
-static void run_checkpoint(struct real_disk *disk, const struct checkpoint_job *job)
+/* The disk's own checkpoints leave the journal's position as it is, and nobody is told of them. */
+static bool is_early_checkpoint(const struct disk_job *job)
 {
+    return job->kind == JOB_CHECKPOINT && !job->checkpoint;
+}
+
+static void queue_early_checkpoint(struct real_disk *disk)
+{
+    if (atomic_exchange(&disk->checkpoint_due, true))
+        return;
+    struct disk_job *job = must_calloc(1, sizeof *job);
+    job->kind = JOB_CHECKPOINT;
+    pthread_mutex_lock(&disk->lock);
+    STAILQ_INSERT_HEAD(&disk->ordered, job, link);
+    pthread_mutex_unlock(&disk->lock);
+}
+
+static void run_checkpoint(struct disk_worker *writer, const struct checkpoint_job *job)
+{
+    struct real_disk *disk = writer->disk;
     disk->header.position = job->position;
-    table_write_header(&disk->writer.table, &disk->header);
-    checkpoint(disk);
+    table_write_header(&writer->table, &disk->header);
+    checkpoint(writer);
     enum journal_trim least = disk->config.disk_limit_bytes ? TRIM_OLD : TRIM_FOR_REUSE;
     journal_trim(disk->journal, job->position, job->release_journal ? TRIM_ALL : least);
 }
 
-/* False if it could not be done before the disk closed. */
-static bool run_ordered(struct real_disk *disk, struct disk_job *job)
+static void run_alone(struct disk_worker *writer, struct disk_job *job)
 {
-    struct table *table = &disk->writer.table;
-    if (job->kind == JOB_SCAN || job->kind == JOB_RELOAD) {
-        table_run(table, job);
-        return true;
+    if (job->kind == JOB_CLEAN) {
+        table_run(&writer->table, job);
+        writer->disk->changed = true;
+        if (!rewrote_too_much(writer) && (!job->clean->moved || job->clean->unfinished))
+            return;
     }
-    if (!await_space(disk, job->rows.bytes + DRAIN_MARGIN_BYTES))
+    if (job->kind == JOB_CHECKPOINT && job->checkpoint)
+        run_checkpoint(writer, job->checkpoint);
+    else
+        checkpoint(writer);
+    if (job->kind == JOB_COMPACT)
+        job->compact->unfinished = !wt_compact(writer->table.engine);
+    publish_space(writer);
+}
+
+/* False if it could not be done before the disk closed. */
+static bool run_ordered(struct disk_worker *writer, struct disk_job *job)
+{
+    bool reads = job->kind == JOB_SCAN || job->kind == JOB_RELOAD;
+    if (!reads && !await_space(writer, job->rows.bytes + DRAIN_MARGIN_BYTES))
         return false;
-    if (job->kind == JOB_CHECKPOINT) {
-        run_checkpoint(disk, job->checkpoint);
-    } else if (job->kind == JOB_COMPACT) {
-        checkpoint(disk);
-        job->compact->unfinished = !wt_compact(table->engine);
-    } else {
-        table_run(table, job);
-        disk->changed = true;
-        disk->log_bytes = table->log.bytes;
-        bool cleaned = job->kind == JOB_CLEAN && job->clean->moved && !job->clean->unfinished;
-        if (!cleaned && !rewrote_too_much(disk))
-            return true;
-        checkpoint(disk);
+    if (job_runs_alone(job))
+        run_alone(writer, job);
+    else
+        table_run(&writer->table, job);
+    if (job->kind == JOB_DRAIN) {
+        writer->disk->changed = true;
+        if (rewrote_too_much(writer))
+            queue_early_checkpoint(writer->disk);
     }
-    publish_space(disk);
     return true;
 }
 
@@ -216,24 +256,46 @@ static void tell_node(struct disk_worker *worker)
     worker->untold = 0;
 }
 
+/* With the lock. */
+static bool conflicts_with_running(const struct real_disk *disk, const struct disk_job *job)
+{
+    for (unsigned i = 0; i < disk->writer_count; i++)
+        if (disk->writers[i].job && jobs_conflict(disk->writers[i].job, job))
+            return true;
+    return false;
+}
+
+/*
+ * The first job that may start, or NULL. With the lock. One that is passed over waits for a job of
+ * its partition, and so does every later one that it conflicts with.
+ */
+static struct disk_job *next_job(const struct real_disk *disk, const struct disk_job_queue *queue)
+{
+    struct disk_job *job = STAILQ_FIRST(queue);
+    while (job && queue == &disk->ordered && conflicts_with_running(disk, job))
+        job = job_runs_alone(job) ? NULL : STAILQ_NEXT(job, link);
+    return job;
+}
+
 /* NULL once the disk is closing. */
 static struct disk_job *take_job(struct disk_worker *worker, struct disk_job_queue *queue,
                                  pthread_cond_t *work)
 {
     struct real_disk *disk = worker->disk;
     pthread_mutex_lock(&disk->lock);
-    if (STAILQ_EMPTY(queue) && worker->untold) {
+    if (worker->untold && !next_job(disk, queue)) {
         pthread_mutex_unlock(&disk->lock);
         tell_node(worker);
         pthread_mutex_lock(&disk->lock);
     }
-    while (STAILQ_EMPTY(queue) && !atomic_load(&disk->volume.closing))
+    while (!next_job(disk, queue) && !atomic_load(&disk->volume.closing))
         pthread_cond_wait(work, &disk->lock);
-    struct disk_job *job = atomic_load(&disk->volume.closing) ? NULL : STAILQ_FIRST(queue);
+    struct disk_job *job = atomic_load(&disk->volume.closing) ? NULL : next_job(disk, queue);
     if (job)
-        STAILQ_REMOVE_HEAD(queue, link);
+        STAILQ_REMOVE(queue, job, disk_job, link);
+    worker->job = job;
     disk->load_count -= job && job->kind == JOB_LOAD;
-    bool more = queue == &disk->loads && disk->load_count > 2 * LOAD_BATCH;
+    bool more = queue == &disk->loads ? disk->load_count > 2 * LOAD_BATCH : !!next_job(disk, queue);
     pthread_mutex_unlock(&disk->lock);
     if (more)
         pthread_cond_signal(work);
@@ -259,7 +321,11 @@ static void finish(struct disk_worker *worker, struct disk_job *job)
     worker->reserved_bytes = 0;
     bool can_wait = job->kind == JOB_LOAD ? disk->load_count && worker->untold < LOAD_BATCH
                                           : job->kind == JOB_DRAIN && drains_follow(disk);
-    STAILQ_INSERT_TAIL(&disk->finished, job, link);
+    worker->job = NULL;
+    if (is_early_checkpoint(job))
+        job_free(job);
+    else
+        STAILQ_INSERT_TAIL(&disk->finished, job, link);
     atomic_store(&disk->news, true);
     pthread_mutex_unlock(&disk->lock);
     worker->untold++;
@@ -269,14 +335,12 @@ static void finish(struct disk_worker *worker, struct disk_job *job)
 
 static void *write_table(void *context)
 {
-    struct real_disk *disk = context;
-    for (struct disk_job *job;
-         (job = take_job(&disk->writer, &disk->ordered, &disk->ordered_work));) {
-        if (run_ordered(disk, job))
-            finish(&disk->writer, job);
-        else
-            job_free(job);
-    }
+    struct disk_worker *writer = context;
+    struct real_disk *disk = writer->disk;
+    struct disk_job *job;
+    while ((job = take_job(writer, &disk->ordered, &disk->ordered_work)) &&
+           run_ordered(writer, job))
+        finish(writer, job);
     return NULL;
 }
 
@@ -317,7 +381,9 @@ static bool read_segment(struct log_files *files, uint64_t segment, uint64_t off
 static void write_segment(struct log_files *files, uint64_t segment, uint64_t offset,
                           const void *bytes, size_t size)
 {
-    segments_write(worker_of(files)->disk->segments, segment, offset, bytes, size);
+    const struct disk_worker *writer = worker_of(files);
+    segments_write(writer->disk->segments, (unsigned)(writer - writer->disk->writers), segment,
+                   offset, bytes, size);
 }
 
 static uint64_t find_journal_file(struct log_files *files, uint64_t position)
@@ -342,6 +408,11 @@ static void reserve_for_load(struct log_files *files, size_t bytes)
     pthread_mutex_unlock(&disk->lock);
 }
 
+static void lock_ledger(struct log_files *files, bool take)
+{
+    (take ? pthread_mutex_lock : pthread_mutex_unlock)(&worker_of(files)->disk->ledger_lock);
+}
+
 static void segment_damaged(struct log_files *files, uint64_t segment)
 {
     segments_damaged(worker_of(files)->disk->segments, segment);
@@ -356,40 +427,37 @@ static uint64_t journal_file_bytes(const struct real_disk *disk)
 
 static void init_worker(struct real_disk *disk, struct disk_worker *worker)
 {
-    uint64_t file_bytes = journal_file_bytes(disk);
-    worker->files = (struct log_files){read_segment, write_segment, find_journal_file,
-                                       reserve_for_load, segment_damaged};
+    worker->files = (struct log_files){read_segment,     write_segment, find_journal_file,
+                                       reserve_for_load, lock_ledger,   segment_damaged};
     worker->disk = disk;
     worker->table = (struct table){
         .engine = wt_engine(disk->wt),
         .partitions = disk->config.partitions,
-        .log = {&worker->files, disk->interface.segment_min_bytes,
-                .segment_max_bytes =
-                    file_bytes < JOURNAL_FILE_MAX_BYTES ? file_bytes : 4 * file_bytes},
-        .range_bytes = MIN(file_bytes, RANGE_MAX_BYTES),
+        .log = {&worker->files, .ledger = &disk->ledger},
+        .range_bytes = MIN(journal_file_bytes(disk), RANGE_MAX_BYTES),
     };
 }
 
 static bool inherit(void *context, uint64_t start, uint64_t bytes)
 {
     struct real_disk *disk = context;
-    return segments_inherit(disk->segments, &disk->writer.table.log, start, bytes);
+    return segments_inherit(disk->segments, &disk->ledger, start, bytes);
 }
 
 static void recover_files(struct real_disk *disk, const struct disk_recovery *recovery)
 {
-    struct table *table = &disk->writer.table;
+    struct table *table = &disk->writers->table;
     disk->segments = segments_open(&disk->volume);
     table_restore(table, recovery);
     disk->journal = journal_open(&disk->volume, journal_file_bytes(disk), disk->header.position,
                                  recovery, (struct journal_heir){disk, inherit});
-    segments_recover(disk->segments, &table->log, journal_first_file(disk->journal));
+    segments_recover(disk->segments, &disk->ledger, journal_first_file(disk->journal));
     struct storage_error error;
     if (!data_dir_upgrade(disk->dir, &error))
         volume_fail(&disk->volume, &error);
     if (disk->is_new) {
         table_write_header(table, &disk->header);
-        checkpoint(disk);
+        checkpoint(disk->writers);
     }
 }
 
@@ -400,10 +468,14 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
     CHECK(!disk->journal && config->partitions == disk->config.partitions);
     uint64_t position = disk->header.position;
     recover_files(disk, recovery);
-    publish_space(disk);
+    publish_space(disk->writers);
     disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
-    disk->writer.thread = volume_start_thread(&disk->volume, "table", write_table, disk);
-    for (int i = 0; i < disk->reader_count; i++) {
+    for (unsigned i = 1; i < disk->writer_count; i++)
+        init_worker(disk, &disk->writers[i]);
+    for (unsigned i = 0; i < disk->writer_count; i++)
+        disk->writers[i].thread =
+            volume_start_thread(&disk->volume, "table", write_table, &disk->writers[i]);
+    for (unsigned i = 0; i < disk->reader_count; i++) {
         struct disk_worker *reader = &disk->readers[i];
         init_worker(disk, reader);
         reader->thread = volume_start_thread(&disk->volume, "reader", read_table, reader);
@@ -413,7 +485,7 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
 
 static void load_now(struct disk *interface, struct disk_job *job)
 {
-    table_run(&of(interface)->writer.table, job);
+    table_run(&of(interface)->writers->table, job);
 }
 
 static void append(struct disk *interface, struct journal_batch *batch, bool sync)
@@ -475,7 +547,7 @@ static bool check_header(struct real_disk *disk, struct storage_error *error)
     const struct store_config *config = &disk->config;
     const char *path = disk->volume.data_dir;
     struct table_header *header = &disk->header;
-    disk->is_new = !table_read_header(&disk->writer.table, header);
+    disk->is_new = !table_read_header(&disk->writers->table, header);
     if (disk->is_new)
         *header =
             (struct table_header){0, config->hash_seed, config->partitions, config->memory_only};
@@ -516,6 +588,7 @@ static struct real_disk *new_disk(const struct store_config *config)
         .config = *config,
         .reader_count = config->memory_only ? 0 : READERS,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
         .measuring = PTHREAD_MUTEX_INITIALIZER,
         .ordered_work = PTHREAD_COND_INITIALIZER,
         .load_work = PTHREAD_COND_INITIALIZER,
@@ -531,9 +604,19 @@ static struct real_disk *new_disk(const struct store_config *config)
     return disk;
 }
 
-struct disk *real_disk_open(const struct data_dir *dir, const struct store_config *config,
-                            const struct disk_host *host, struct storage_error *error)
+/* Under a limit, the slack has room for what one job rewrites past it, and not for several. */
+unsigned real_disk_writers(const struct store_config *config, unsigned threads)
 {
+    if (config->memory_only || config->disk_limit_bytes)
+        return 1;
+    return (unsigned)MIN(MIN(threads, WRITERS_MAX), config->memory_bytes / WRITER_MEMORY_BYTES + 1);
+}
+
+struct disk *real_disk_open(const struct data_dir *dir, const struct store_config *config,
+                            unsigned writers, const struct disk_host *host,
+                            struct storage_error *error)
+{
+    CHECK(writers && writers <= WRITERS_MAX);
     struct real_disk *disk = new_disk(config);
     const char *path = data_dir_path(dir);
     if (!check_limit(config, error) || !wt_check_version(path, error) ||
@@ -542,9 +625,14 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
         return NULL;
     }
     disk->dir = dir;
-    disk->interface.segment_min_bytes = MIN(journal_file_bytes(disk), SEGMENT_MIN_BYTES);
+    disk->writer_count = writers;
+    uint64_t file_bytes = journal_file_bytes(disk);
+    disk->ledger.segment_min_bytes = disk->interface.segment_min_bytes =
+        MIN(file_bytes, SEGMENT_MIN_BYTES);
+    disk->ledger.segment_max_bytes =
+        file_bytes < JOURNAL_FILE_MAX_BYTES ? file_bytes : 4 * file_bytes;
     disk->wt = wt_open(&disk->volume, disk->interface.cache_bytes);
-    init_worker(disk, &disk->writer);
+    init_worker(disk, disk->writers);
     if (check_header(disk, error))
         return &disk->interface;
     real_disk_close(&disk->interface);
@@ -561,8 +649,9 @@ static void stop_threads(struct real_disk *disk)
     pthread_cond_broadcast(&disk->closed);
     pthread_mutex_unlock(&disk->lock);
     pthread_join(disk->watcher, NULL);
-    pthread_join(disk->writer.thread, NULL);
-    for (int i = 0; i < disk->reader_count; i++) {
+    for (unsigned i = 0; i < disk->writer_count; i++)
+        pthread_join(disk->writers[i].thread, NULL);
+    for (unsigned i = 0; i < disk->reader_count; i++) {
         pthread_join(disk->readers[i].thread, NULL);
         table_free(&disk->readers[i].table);
     }
@@ -577,11 +666,16 @@ void real_disk_close(struct disk *interface)
         stop_threads(disk);
     /* Closing WiredTiger would checkpoint it anyway, without what must come first. */
     if (disk->changed)
-        checkpoint(disk);
+        checkpoint(disk->writers);
     journal_close(disk->journal);
     segments_close(disk->segments);
     wt_close(disk->wt);
-    table_free(&disk->writer.table);
+    for (unsigned i = 0; i < disk->writer_count; i++) {
+        if (disk->writers[i].job)
+            job_free(disk->writers[i].job);
+        table_free(&disk->writers[i].table);
+    }
+    ledger_free(&disk->ledger);
     job_free_all(&disk->ordered);
     job_free_all(&disk->loads);
     job_free_all(&disk->finished);

@@ -5,12 +5,15 @@
 #include "disk/data_dir.h"
 #include "disk/volume.h"
 
+/* How many threads should write the table of a node with so many workers. */
+unsigned real_disk_writers(const struct store_config *config, unsigned threads);
 /*
  * `config` is the one that store_open is then given. Starts threads, which inherit the caller's
  * signal mask. The directory outlives the disk. NULL on failure.
  */
 struct disk *real_disk_open(const struct data_dir *dir, const struct store_config *config,
-                            const struct disk_host *host, struct storage_error *error);
+                            unsigned writers, const struct disk_host *host,
+                            struct storage_error *error);
 /*
  * Whether opening would be refused, as far as that shows without a lock or a change. The directory
  * may be absent or in use. Of `config`, only the disk limit is read.

@@ -28,11 +28,16 @@ struct segment_output {
     struct path path;
 };
 
+/* Of one writer. */
+struct segment_outputs {
+    struct segment_output unsynced[UNSYNCED_MAX];
+    unsigned count;
+};
+
 struct segments {
     struct volume *volume;
-    struct segment_output unsynced[UNSYNCED_MAX];
-    unsigned unsynced_count;
-    bool names_unsynced;
+    struct segment_outputs outputs[WRITERS_MAX];
+    atomic_bool names_unsynced;
 
     pthread_mutex_t lock;                      /* over what follows, and never held during I/O */
     struct segment_handle *cached[CACHED_MAX]; /* the least recently used last */
@@ -194,54 +199,57 @@ void segments_damaged(struct segments *segments, uint64_t number)
 
 /* ---- Writing ---- */
 
-static void sync_files(struct segments *segments)
+static void sync_files(struct segments *segments, struct segment_outputs *outputs)
 {
-    for (unsigned i = 0; i < segments->unsynced_count; i++) {
-        const struct segment_output *output = &segments->unsynced[i];
+    for (unsigned i = 0; i < outputs->count; i++) {
+        const struct segment_output *output = &outputs->unsynced[i];
         volume_sync(segments->volume, output->descriptor, output->path.text);
         close(output->descriptor);
     }
-    segments->unsynced_count = 0;
+    outputs->count = 0;
 }
 
-static const struct segment_output *output_for(struct segments *segments, uint64_t number,
-                                               bool is_new)
+static const struct segment_output *
+output_for(struct segments *segments, struct segment_outputs *outputs, uint64_t number, bool is_new)
 {
-    for (unsigned i = 0; i < segments->unsynced_count; i++)
-        if (segments->unsynced[i].number == number)
-            return &segments->unsynced[i];
-    if (segments->unsynced_count == UNSYNCED_MAX)
-        sync_files(segments);
-    struct segment_output *output = &segments->unsynced[segments->unsynced_count++];
+    for (unsigned i = 0; i < outputs->count; i++)
+        if (outputs->unsynced[i].number == number)
+            return &outputs->unsynced[i];
+    if (outputs->count == UNSYNCED_MAX)
+        sync_files(segments, outputs);
+    struct segment_output *output = &outputs->unsynced[outputs->count++];
     output->number = number;
     output->path = path_of(segments, number);
     int flags = O_WRONLY | O_CLOEXEC | (is_new ? O_CREAT | O_TRUNC : 0);
     while ((output->descriptor = open(output->path.text, flags, S_IRUSR | S_IWUSR)) < 0)
         volume_recover(segments->volume, "open", output->path.text);
-    segments->names_unsynced |= is_new;
+    if (is_new)
+        segments->names_unsynced = true;
     return output;
 }
 
-void segments_write(struct segments *segments, uint64_t number, uint64_t offset, const void *bytes,
-                    size_t size)
+void segments_write(struct segments *segments, unsigned writer, uint64_t number, uint64_t offset,
+                    const void *bytes, size_t size)
 {
-    const struct segment_output *output = output_for(segments, number, offset == 0);
+    const struct segment_output *output =
+        output_for(segments, &segments->outputs[writer], number, offset == 0);
     volume_write(segments->volume, output->descriptor, output->path.text, bytes, size, offset);
 }
 
 void segments_sync(struct segments *segments)
 {
-    sync_files(segments);
+    for (unsigned writer = 0; writer < WRITERS_MAX; writer++)
+        sync_files(segments, &segments->outputs[writer]);
     if (segments->names_unsynced)
         volume_sync_names(segments->volume, SEGMENT_DIRECTORY);
     segments->names_unsynced = false;
 }
 
 /* A journal file that stays where it is may be open here, though nothing points to it any more. */
-bool segments_inherit(struct segments *segments, struct data_log *log, uint64_t start,
+bool segments_inherit(struct segments *segments, struct ledger *ledger, uint64_t start,
                       uint64_t bytes)
 {
-    if (!data_log_points_to(log, start)) {
+    if (!ledger_points_to(ledger, start)) {
         forget(segments, start);
         return false;
     }
@@ -255,7 +263,7 @@ bool segments_inherit(struct segments *segments, struct data_log *log, uint64_t 
         volume_recover(segments->volume, "rename", path.text);
     /* Or a sync of the journal's directory could leave the file with neither name. */
     volume_sync_names(segments->volume, SEGMENT_DIRECTORY);
-    data_log_adopt(log, start, MIN(bytes, (uint64_t)status.st_size));
+    ledger_adopt(ledger, start, MIN(bytes, (uint64_t)status.st_size));
     return true;
 }
 
@@ -268,7 +276,7 @@ void segments_remove(struct segments *segments, uint64_t number)
     volume_count_call(segments->volume);
 }
 
-void segments_recover(struct segments *segments, struct data_log *log, uint64_t journal_start)
+void segments_recover(struct segments *segments, struct ledger *ledger, uint64_t journal_start)
 {
     struct path directory = path_join(segments->volume->data_dir, SEGMENT_DIRECTORY);
     uint64_t *numbers = numbered_files(directory.text);
@@ -279,13 +287,13 @@ void segments_recover(struct segments *segments, struct data_log *log, uint64_t 
         struct stat status;
         if (stat(path.text, &status) != 0)
             volume_cannot(segments->volume, "measure", path.text);
-        data_log_adopt(log, *number, (uint64_t)status.st_size);
+        ledger_adopt(ledger, *number, (uint64_t)status.st_size);
     }
-    const struct log_segment *missing = data_log_missing(log, journal_start);
+    const struct log_segment *missing = ledger_missing(ledger, journal_start);
     if (missing)
         segments_damaged(segments, missing->number);
     for (const uint64_t *number = numbers; *number != UINT64_MAX; number++)
-        if (!data_log_points_to(log, *number))
+        if (!ledger_points_to(ledger, *number))
             segments_remove(segments, *number);
     free(numbers);
 }
@@ -294,7 +302,8 @@ void segments_close(struct segments *segments)
 {
     if (!segments)
         return;
-    CHECK(!segments->unsynced_count);
+    for (unsigned writer = 0; writer < WRITERS_MAX; writer++)
+        CHECK(!segments->outputs[writer].count);
     while (segments->cached_count)
         release(segments, segments->cached[--segments->cached_count]);
     free(segments);

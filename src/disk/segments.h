@@ -1,9 +1,12 @@
-/* The log's files. Any thread may read; all other calls are for the table's writer. */
+/* The log's files. Any thread may read, and each writer write; the other calls need all writers
+ * idle. */
 #ifndef DISK_SEGMENTS_H
 #define DISK_SEGMENTS_H
 
 #include "disk/volume.h"
-#include "table/data_log.h"
+#include "table/ledger.h"
+
+#define WRITERS_MAX 4
 
 struct segments;
 
@@ -15,18 +18,18 @@ void segments_close(struct segments *segments);
 /* As those of log_files. A segment may still be in the journal's directory. */
 bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
                    size_t size);
-void segments_write(struct segments *segments, uint64_t number, uint64_t offset, const void *bytes,
-                    size_t size);
+void segments_write(struct segments *segments, unsigned writer, uint64_t number, uint64_t offset,
+                    const void *bytes, size_t size);
 _Noreturn void segments_damaged(struct segments *segments, uint64_t number);
 /* Makes all writes durable, and the names of their files. */
 void segments_sync(struct segments *segments);
 void segments_remove(struct segments *segments, uint64_t number);
 
 /* A journal_heir's `take`: moves the file here if the log points into it. */
-bool segments_inherit(struct segments *segments, struct data_log *log, uint64_t start,
+bool segments_inherit(struct segments *segments, struct ledger *ledger, uint64_t start,
                       uint64_t bytes);
 /* After the replay: gives the log its files and removes the rest. Ends the process if one is
  * missing. */
-void segments_recover(struct segments *segments, struct data_log *log, uint64_t journal_start);
+void segments_recover(struct segments *segments, struct ledger *ledger, uint64_t journal_start);
 
 #endif

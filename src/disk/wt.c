@@ -38,7 +38,6 @@ struct wt_engine {
     struct wt_connection *wt;
     WT_SESSION *session;
     WT_CURSOR *cursors[TABLE_FILES];
-    uint64_t put_bytes; /* since the checkpoint */
 };
 
 struct wt_connection {
@@ -49,7 +48,8 @@ struct wt_connection {
     WT_CONNECTION *connection;
     struct wt_engine *engines;
     uint64_t cache_bytes;
-    WT_CURSOR *statistics; /* in a session of its own: see on_message */
+    _Atomic uint64_t put_bytes; /* since the checkpoint */
+    WT_CURSOR *statistics;      /* in a session of its own: see on_message */
 };
 
 /* WiredTiger reports a failure in several messages, of which the first says the most. */
@@ -153,8 +153,8 @@ static bool seek(struct table_engine *engine, enum table_file file, struct buffe
     return true;
 }
 
-/* With one writer, a change is rolled back only to free_space_urgently the cache, and can be made
- * again. */
+/* Writers share no keys, so a change is rolled back only to relieve the cache, and is made again.
+ */
 static void put(struct table_engine *engine, enum table_file file, const struct buffer *key,
                 const struct buffer *value)
 {
@@ -165,7 +165,7 @@ static void put(struct table_engine *engine, enum table_file file, const struct 
         code = cursor->insert(cursor);
     } while (code == WT_ROLLBACK);
     must(of(engine)->wt, code);
-    of(engine)->put_bytes += value->size;
+    of(engine)->wt->put_bytes += value->size;
 }
 
 static void remove_record(struct table_engine *engine, enum table_file file,
@@ -321,7 +321,7 @@ void wt_checkpoint(struct table_engine *engine)
 {
     struct wt_engine *writer = of(engine);
     must(writer->wt, writer->session->checkpoint(writer->session, NULL));
-    writer->wt->files.written_bytes = writer->put_bytes = 0;
+    writer->wt->files.written_bytes = writer->wt->put_bytes = 0;
 }
 
 bool wt_compact(struct table_engine *engine)
@@ -365,5 +365,6 @@ uint64_t wt_reusable_bytes(struct table_engine *engine)
 uint64_t wt_rewritten_bytes(struct table_engine *engine)
 {
     uint64_t written_bytes = of(engine)->wt->files.written_bytes;
-    return MAX(written_bytes, of(engine)->put_bytes);
+    uint64_t put_bytes = of(engine)->wt->put_bytes;
+    return MAX(written_bytes, put_bytes);
 }

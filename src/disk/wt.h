@@ -16,12 +16,13 @@ struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes);
 /* Checkpoints, and closes the engines too. */
 void wt_close(struct wt_connection *wt);
 
-/* An engine is for one thread at a time. Only one may write, and the calls below take that one. */
+/* An engine is for one thread at a time. Those that write at once must write different keys. */
 struct table_engine *wt_engine(struct wt_connection *wt);
-/* Between these two an engine shows the records of one moment. They take any engine. */
+/* Between these two an engine shows the records of one moment. */
 void wt_snapshot_begin(struct table_engine *engine);
 void wt_snapshot_end(struct table_engine *engine);
 
+/* This and the next are for when no engine is writing. */
 void wt_checkpoint(struct table_engine *engine);
 /* Works for about a second, and returns false if that was too little. It checkpoints too. */
 bool wt_compact(struct table_engine *engine);

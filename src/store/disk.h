@@ -12,6 +12,7 @@
 #include <sys/queue.h>
 
 #include "ram/copy.h"
+#include "store/log_pointer.h"
 #include "store/row_list.h"
 
 #define MEGABYTE (UINT64_C(1) << 20)
@@ -65,7 +66,8 @@ struct partition_record {
     struct reader state;        /* into the job, or the table's buffer until its next call */
 };
 
-/* All but JOB_LOAD run one at a time, and finish in the order submitted. */
+/* All but JOB_LOAD are *ordered*: of two that conflict, the one submitted first runs and ends
+ * first. */
 enum disk_job_kind {
     JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `raced` */
     JOB_RELOAD, /* the same in its turn */
@@ -144,6 +146,17 @@ struct disk_job {
 };
 
 STAILQ_HEAD(disk_job_queue, disk_job);
+
+/* Of ordered jobs: whether it works on the whole table, and not on one partition. */
+static inline bool job_runs_alone(const struct disk_job *job)
+{
+    return job->kind == JOB_CHECKPOINT || job->kind == JOB_CLEAN || job->kind == JOB_COMPACT;
+}
+
+static inline bool jobs_conflict(const struct disk_job *left, const struct disk_job *right)
+{
+    return job_runs_alone(left) || job_runs_alone(right) || left->partition == right->partition;
+}
 
 void job_free(struct disk_job *job);
 void job_free_all(struct disk_job_queue *queue);

@@ -203,7 +203,7 @@ void block_clean(struct table *table, const struct table_block *block)
 {
     struct log_pointer pointer;
     if (!block->exists || !pack_get_pointer(block->body, &pointer) ||
-        !data_log_is_victim(&table->log, pointer.segment))
+        !ledger_is_victim(table->log.ledger, pointer.segment))
         return;
     data_log_move(&table->log, &pointer);
     table->record.size = 0;

@@ -17,7 +17,8 @@ struct clean_work {
 
 static bool is_over(const struct table *table, const struct clean_work *work)
 {
-    return table->log.appended_bytes - work->began_bytes + work->read_bytes > work->most_bytes;
+    return table->log.ledger->appended_bytes - work->began_bytes + work->read_bytes >
+           work->most_bytes;
 }
 
 /* Rewrites the rows whose values it moves. Returns the position that it got to. */
@@ -27,12 +28,12 @@ static uint64_t move_values(struct table *table, struct clean_work *work, struct
     struct table_overlay overlay = overlay_of(table, range);
     struct merge_changes changes = {0};
     const struct block_row *row;
-    overlay_start(&overlay, (uint32_t)table->clean_from);
+    overlay_start(&overlay, (uint32_t)table->log.ledger->clean_from);
     while ((row = overlay_next(&overlay))) {
         if (changes.count && is_over(table, work) && block_row_position(row) != changes.last)
             break;
         work->read_bytes += row->encoded.left / 2;
-        if (row->form != FORM_LOGGED || !data_log_is_victim(&table->log, row->pointer.segment))
+        if (row->form != FORM_LOGGED || !ledger_is_victim(table->log.ledger, row->pointer.segment))
             continue;
         struct block_row moved = *row;
         data_log_move(&table->log, &moved.pointer);
@@ -59,41 +60,42 @@ static void move_blocks(struct table *table, struct clean_work *work,
 
 static void clean_range(struct table *table, struct clean_work *work, bool values)
 {
+    struct ledger *ledger = table->log.ledger;
     struct partition_record record;
     struct table_range range;
     work->read_bytes += RECORD_COST_BYTES;
-    partition_read(table, table->clean_partition, &record);
-    merge_range_at(table, table->clean_partition, &record, (uint32_t)table->clean_from, &range);
-    table->clean_from = values && record.logged_bytes ? move_values(table, work, &range, &record)
-                                                      : range.last + UINT64_C(1);
-    if (table->clean_from <= range.last)
+    partition_read(table, ledger->clean_partition, &record);
+    merge_range_at(table, ledger->clean_partition, &record, (uint32_t)ledger->clean_from, &range);
+    ledger->clean_from = values && record.logged_bytes ? move_values(table, work, &range, &record)
+                                                       : range.last + UINT64_C(1);
+    if (ledger->clean_from <= range.last)
         return;
     move_blocks(table, work, &range, BASE);
     for (unsigned i = 0; i < range.run_count; i++)
         move_blocks(table, work, &range, range.runs[i].serial);
-    if (table->clean_from == POSITIONS) {
-        table->clean_partition++;
-        table->clean_from = 0;
+    if (ledger->clean_from == POSITIONS) {
+        ledger->clean_partition++;
+        ledger->clean_from = 0;
     }
 }
 
 void clean_step(struct table *table, struct clean_job *job)
 {
-    job->moved = table->cleaning;
-    if (!table->cleaning) {
-        table->cleaning = job->moved = data_log_choose_victims(&table->log, job);
-        table->clean_partition = 0;
-        table->clean_from = 0;
+    struct ledger *ledger = table->log.ledger;
+    job->moved = ledger->cleaning;
+    if (!ledger->cleaning) {
+        ledger->cleaning = job->moved = ledger_choose_victims(ledger, job);
+        ledger->clean_partition = 0;
+        ledger->clean_from = 0;
     }
-    struct clean_work work = {.began_bytes = table->log.appended_bytes,
+    struct clean_work work = {.began_bytes = ledger->appended_bytes,
                               .most_bytes = MAX(job->step_bytes, table->range_bytes)};
-    bool values = data_log_has_victims(&table->log, true),
-         any = data_log_has_victims(&table->log, false);
-    while (any && table->clean_partition <= table->partitions && !is_over(table, &work))
+    bool values = ledger_has_victims(ledger, true), any = ledger_has_victims(ledger, false);
+    while (any && ledger->clean_partition <= table->partitions && !is_over(table, &work))
         clean_range(table, &work, values);
-    job->unfinished = table->cleaning = any && table->clean_partition <= table->partitions;
-    if (!table->cleaning) {
-        job->failed = !job->moved || data_log_has_victims(&table->log, false);
-        data_log_forget_victims(&table->log);
+    job->unfinished = ledger->cleaning = any && ledger->clean_partition <= table->partitions;
+    if (!ledger->cleaning) {
+        job->failed = !job->moved || ledger_has_victims(ledger, false);
+        ledger_forget_victims(ledger);
     }
 }

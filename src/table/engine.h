@@ -38,6 +38,8 @@ struct log_files {
     uint64_t (*journal_file)(struct log_files *files, uint64_t position);
     /* Before a JOB_LOAD reads a large value. It may wait until RAM can take that. */
     void (*reserve)(struct log_files *files, size_t bytes);
+    /* Takes or gives back the writers' lock on the ledger. No other call is made under it. */
+    void (*lock)(struct log_files *files, bool take);
     /* It does not return. */
     void (*damaged)(struct log_files *files, uint64_t segment);
 };

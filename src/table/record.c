@@ -198,15 +198,15 @@ void ledger_read(struct table *table)
         in.failed |= table->key.size != 2 + 8;
         check_read(table, &in);
         uint64_t segment = key_suffix(table, 8);
-        data_log_restore(&table->log, segment, live_bytes);
+        ledger_restore(table->log.ledger, segment, live_bytes);
         ledger_key(table, segment + 1);
     }
 }
 
 void ledger_write(struct table *table)
 {
-    for (size_t i = 0; i < table->log.count; i++) {
-        struct log_segment *segment = &table->log.segments[i];
+    for (size_t i = 0; i < table->log.ledger->count; i++) {
+        struct log_segment *segment = &table->log.ledger->segments[i];
         if (!segment->unsaved)
             continue;
         segment->unsaved = false;

@@ -71,17 +71,13 @@ struct table {
     struct data_log log;
     uint64_t range_bytes; /* about the rows of a new range, and so the most that one merge writes */
 
-    bool racing; /* the job runs beside the writer, so a pointer may lead nowhere */
+    bool racing; /* the job runs beside the writers, so a pointer may lead nowhere */
     bool raced;  /* and one did */
     struct buffer key, record, packed, hashes, changes, merged;
     struct table_block base;
     struct table_cursor cursors[RUNS_MAX + 2];
     struct packer block_packer, value_packer;
     uint64_t serial; /* for new runs */
-
-    bool cleaning;
-    uint32_t clean_partition;
-    uint64_t clean_from;
 };
 
 #endif

@@ -3,7 +3,8 @@
  * base, and over them those of its runs. The engine's records order the blocks and point to them;
  * the blocks themselves, and large values, lie in the log.
  *
- * One thread writes. A JOB_LOAD may run on any other, if its engine shows one moment's records.
+ * Each thread has a `struct table` of its own, and jobs may run together unless jobs_conflict. A
+ * JOB_LOAD may run beside any, if its engine shows one moment's records.
  */
 #ifndef TABLE_TABLE_H
 #define TABLE_TABLE_H
@@ -17,8 +18,8 @@ void table_restore(struct table *table, const struct disk_recovery *recovery);
 /* Does any job but a checkpoint or a compaction. */
 void table_run(struct table *table, struct disk_job *job);
 /*
- * Between two jobs. Then sync the journal and the log's files, checkpoint the engine, and call
- * data_log_checkpointed. The engine must not checkpoint at any other moment.
+ * While no writer has a job. Then sync the journal and the log's files, checkpoint the engine, and
+ * call ledger_checkpointed. The engine must not checkpoint at any other moment.
  */
 void table_prepare_checkpoint(struct table *table);
 

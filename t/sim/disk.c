@@ -58,6 +58,7 @@ struct sim_disk {
     struct disk interface;
     struct table_engine engine;
     struct log_files log_files;
+    struct ledger ledger;
     struct table table;
     struct table_header header;
     struct records files[TABLE_FILES], checkpoint[TABLE_FILES];
@@ -254,6 +255,11 @@ static void reserve_for_load(struct log_files *files, size_t bytes)
     (void)files, (void)bytes;
 }
 
+static void lock_ledger(struct log_files *files, bool take)
+{
+    (void)files, (void)take;
+}
+
 static void segment_damaged(struct log_files *files, uint64_t number)
 {
     (void)files;
@@ -264,7 +270,7 @@ static void segment_damaged(struct log_files *files, uint64_t number)
  */
 static void review_segments(struct sim_disk *disk, bool starting)
 {
-    struct data_log *log = &disk->table.log;
+    struct ledger *ledger = &disk->ledger;
     uint64_t journal_start = disk->appended;
     for (struct segment *segment = LIST_FIRST(&disk->segments), *next; segment; segment = next) {
         next = LIST_NEXT(segment, link);
@@ -275,13 +281,13 @@ static void review_segments(struct sim_disk *disk, bool starting)
                 disk->journal_file = NULL;
             segment->in_journal = false;
             segment->synced = segment->bytes.size;
-            data_log_adopt(log, segment->number, segment->bytes.size);
-            if (!data_log_points_to(log, segment->number))
+            ledger_adopt(ledger, segment->number, segment->bytes.size);
+            if (!ledger_points_to(ledger, segment->number))
                 free_segment(segment);
         }
     }
-    CHECK(!data_log_missing(log, journal_start));
-    disk->log_space = data_log_measure(log);
+    CHECK(!ledger_missing(ledger, journal_start));
+    disk->log_space = ledger_measure(ledger);
 }
 
 static void checkpoint(struct sim_disk *disk)
@@ -291,7 +297,7 @@ static void checkpoint(struct sim_disk *disk)
     LIST_FOREACH (segment, &disk->segments, link)
         segment->synced = segment->bytes.size;
     copy_files(disk->checkpoint, disk->files);
-    data_log_checkpointed(&disk->table.log, remove_segment, disk);
+    ledger_checkpointed(&disk->ledger, remove_segment, disk);
     review_segments(disk, false);
 }
 
@@ -408,6 +414,18 @@ static void end_task(struct sim_disk *disk, struct task *task)
     STAILQ_INSERT_TAIL(&disk->finished, job, link);
 }
 
+/* As happens with several writers. */
+static void perhaps_overtake(struct sim_disk *disk, struct task *task)
+{
+    struct task *next = STAILQ_NEXT(task, link);
+    if (!next || jobs_conflict(task->job, next->job) || random_below(&disk->random, 2))
+        return;
+    struct disk_job *job = task->job;
+    task->job = next->job;
+    task->appended = next->appended;
+    next->job = job;
+}
+
 static bool end_due_tasks(struct sim_disk *disk)
 {
     bool any = false;
@@ -428,8 +446,10 @@ static bool end_due_tasks(struct sim_disk *disk)
     struct task *second = STAILQ_NEXT(first, link);
     STAILQ_REMOVE_HEAD(&disk->ordered, link);
     end_task(disk, first);
-    if (second)
+    if (second) {
+        perhaps_overtake(disk, second);
         start_task(disk, second);
+    }
     return true;
 }
 
@@ -455,10 +475,12 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
 {
     struct sim_disk *disk = of_interface(interface);
     table_free(&disk->table);
+    ledger_free(&disk->ledger);
+    disk->ledger = (struct ledger){SEGMENT_BYTES, .segment_max_bytes = 16 * SEGMENT_BYTES};
     disk->table = (struct table){
         .engine = &disk->engine,
         .partitions = config->partitions,
-        .log = {&disk->log_files, SEGMENT_BYTES, .segment_max_bytes = 16 * SEGMENT_BYTES},
+        .log = {&disk->log_files, .ledger = &disk->ledger},
         .range_bytes = RANGE_BYTES >> random_below(&disk->random, 3),
     };
     if (!table_read_header(&disk->table, &disk->header))
@@ -534,7 +556,7 @@ static void poll(struct disk *interface, struct disk_status *status,
         .free_bytes = disk->full ? RESERVE_BYTES / 2 : CAPACITY_BYTES,
         .capacity_bytes = CAPACITY_BYTES,
         .reserve_bytes = RESERVE_BYTES,
-        .total_bytes = journal_bytes + disk->table_bytes + disk->table.log.bytes,
+        .total_bytes = journal_bytes + disk->table_bytes + disk->ledger.bytes,
         .journal_bytes = journal_bytes,
         .table_bytes = disk->table_bytes,
         .log = disk->log_space,
@@ -562,8 +584,8 @@ struct sim_disk *sim_disk_new(uint64_t seed)
     disk->interface =
         (struct disk){0, SEGMENT_BYTES, recover, load_now, append, submit, poll, notice};
     disk->engine = (struct table_engine){seek_record, put_record, remove_record, damaged};
-    disk->log_files = (struct log_files){read_segment, write_segment, find_journal_file,
-                                         reserve_for_load, segment_damaged};
+    disk->log_files = (struct log_files){read_segment,     write_segment, find_journal_file,
+                                         reserve_for_load, lock_ledger,   segment_damaged};
     disk->write.due_us = disk->sync.due_us = NEVER;
     disk->delays = (struct sim_disk_delays){50, 500, 200, 500};
     disk->random = seed;
@@ -587,6 +609,7 @@ void sim_disk_free(struct sim_disk *disk)
     empty_files(disk->files);
     empty_files(disk->checkpoint);
     table_free(&disk->table);
+    ledger_free(&disk->ledger);
     free(disk);
 }
 

@@ -34,7 +34,8 @@ static void open_real_disk(struct rig *rig)
     struct storage_error error;
     struct disk_host host = {rig, wake, notice, fatal};
     rig->dir = data_dir_open(rig->path, &error);
-    rig->real = rig->dir ? real_disk_open(rig->dir, &rig->config, &host, &error) : NULL;
+    rig->real =
+        rig->dir ? real_disk_open(rig->dir, &rig->config, rig->writers, &host, &error) : NULL;
     if (!rig->real)
         fatal(rig, &error);
 }
@@ -49,7 +50,9 @@ void rig_start(struct rig *rig)
 
 static void init(struct rig *rig, struct store_config config)
 {
-    *rig = (struct rig){.config = config, .now = {1, UINT64_C(1800000000) * SECOND_US}};
+    *rig = (struct rig){.config = config,
+                        .writers = config.disk_limit_bytes ? 1 : 3,
+                        .now = {1, UINT64_C(1800000000) * SECOND_US}};
     sem_init(&rig->woken, 0, 0);
 }
 

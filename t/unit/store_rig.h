@@ -20,6 +20,7 @@ struct rig {
     struct sim_disk *sim;
     /* With a real disk. */
     char path[64];
+    unsigned writers;
     struct data_dir *dir;
     struct disk *real;
     sem_t woken;

@@ -1,9 +1,10 @@
 /*
  * Which rows are the oldest of the whole store, and which partitions have dead ones.
  *
- * Stamps order the rows of one partition only, and clocks may be wrong. So age is counted in bytes
- * put: each time that a sixteenth of the store has been written, a generation ends, and notes how
- * far the stamps of every partition have got.
+ * A row's age is that of its stamp, but stamps order the rows of one partition only. Births never
+ * fall and are common to all, so they rank the partitions: see stamped_by. How much of a partition
+ * goes is counted in bytes put: each time that a sixteenth of the store has been written, a
+ * generation ends, and notes how far the stamps of every partition have got.
  */
 #include <stdlib.h>
 
@@ -83,8 +84,10 @@ static void end_generation(struct store *store)
         below[i] = store->partitions[i].below;
         rows += summary_rows(&store->partitions[i].summary);
     }
+    if (ages->count)
+        ages->generations[ages->count - 1].born = ages->latest_born;
     ages->generations[ages->count++] =
-        (struct age_generation){below, ages->put_bytes, ages->fresh_bytes};
+        (struct age_generation){below, ages->put_bytes, ages->fresh_bytes, UINT64_MAX};
     ages->ended++;
     ages->purge_next = 0;
     fit_uses(store, rows);
@@ -107,11 +110,6 @@ void ages_restart(struct store *store, uint32_t number, uint64_t below)
     store->partitions[number].below = below;
     for (unsigned i = 0; number < store->config.partitions && i < store->ages.count; i++)
         store->ages.generations[i].below[number] = below;
-}
-
-void ages_note_copy(struct store *store)
-{
-    store->ages.disordered_until = store->ages.put_bytes + store->charge;
 }
 
 void ages_review(struct store *store)
@@ -186,19 +184,26 @@ struct age_rank {
     uint32_t partition, generation;
 };
 
-static int by_birth(const void *left, const void *right)
+/*
+ * A birth by which the partition's oldest row had its stamp. A new value is born as it is stamped,
+ * however late this store gets it, so the first of those tells. A rewrite keeps its birth, and is
+ * dated only by its generation.
+ */
+static uint64_t stamped_by(const struct store *store, uint32_t number, unsigned generation)
 {
-    const struct age_rank *a = left, *b = right;
-    return a->born != b->born ? (a->born > b->born) - (a->born < b->born)
-                              : (a->partition > b->partition) - (a->partition < b->partition);
+    const struct store_ages *ages = &store->ages;
+    uint64_t born = generation < ages->count ? ages->generations[generation].born : UINT64_MAX;
+    return MIN(born, store->partitions[number].first_value.born);
 }
 
 static int by_age(const void *left, const void *right)
 {
     const struct age_rank *a = left, *b = right;
+    if (a->born != b->born)
+        return a->born < b->born ? -1 : 1;
     if (a->generation != b->generation)
         return a->generation < b->generation ? -1 : 1;
-    return by_birth(left, right);
+    return (a->partition > b->partition) - (a->partition < b->partition);
 }
 
 /*
@@ -242,59 +247,66 @@ static bool advise_purges(struct store *store, const struct store_evictor *evict
     return advised;
 }
 
-static void advise_oldest(struct store *store, const struct store_evictor *evictor)
+/* Sorts the partitions that have rows by their oldest, and returns how many they are. */
+static size_t rank_partitions(const struct store *store, struct age_rank *ranks)
 {
-    struct age_rank *ranks = must_malloc(store->config.partitions * sizeof *ranks);
     size_t count = 0;
-    uint64_t dead = 0;
-    unsigned oldest_busy = store->ages.count;
-    bool all_young = true, warming = false;
     for (uint32_t i = 0; i < store->config.partitions; i++) {
-        const struct store_partition *partition = &store->partitions[i];
+        /* The births of rows from before the start are known only once they have been read. */
+        if (store->partitions[i].warming && store->limits.room == ROOM_AMPLE)
+            return 0;
         unsigned generation = generation_of(store, i);
-        dead += tombstone_charge(store, &partition->summary);
-        if (generation == store->ages.count || !summary_rows(&partition->summary))
-            continue;
-        all_young = false;
-        warming |= partition->warming;
-        if (is_idle(store, evictor, i))
-            ranks[count++] = (struct age_rank){partition->oldest_born, i, generation};
-        else
-            oldest_busy = MIN(oldest_busy, generation);
-    }
-    /* The births of rows from before the start are known only once they have been read. */
-    if (warming && store->limits.room == ROOM_AMPLE)
-        count = 0;
-    /* A refill puts whole partitions, and by generations the first would lose its newest rows. */
-    if (store->ages.put_bytes < store->ages.disordered_until) {
-        qsort(ranks, count, sizeof *ranks, by_birth);
-        count = (count + 1) / 2;
+        if (summary_rows(&store->partitions[i].summary))
+            ranks[count++] = (struct age_rank){stamped_by(store, i, generation), i, generation};
     }
     qsort(ranks, count, sizeof *ranks, by_age);
-    for (size_t i = 0; i < count; i++) {
-        unsigned first = ranks[i].generation;
-        /* Young rows wait for busy partitions that have older ones. */
-        if (first > oldest_busy && first + 2 * HURRY_GENERATIONS >= store->ages.count)
+    return count;
+}
+
+/* Tombstones that could not be purged go by age, and then they alone. */
+static bool only_tombstones_go(const struct store *store)
+{
+    uint64_t dead = 0;
+    for (uint32_t i = 0; i < store->config.partitions; i++)
+        dead += tombstone_charge(store, &store->partitions[i].summary);
+    return dead > store->charge / 4;
+}
+
+static struct store_eviction eviction_for(const struct store *store, const struct age_rank *rank)
+{
+    bool hurry = store->limits.room != ROOM_AMPLE &&
+                 rank->generation + 2 * HURRY_GENERATIONS < store->ages.count;
+    unsigned span = hurry ? HURRY_GENERATIONS : 1;
+    const struct age_generation *last = &store->ages.generations[rank->generation + span - 1];
+    return (struct store_eviction){
+        .partition = rank->partition,
+        .below = last->below[rank->partition],
+        .bytes = generations_charge(&store->partitions[rank->partition].summary, span),
+        .uses = uses_to_stay(store, last),
+    };
+}
+
+/* Only the older half gives up rows, so none gets far ahead of the rest, however busy those are. */
+static void advise_oldest(struct store *store, const struct store_evictor *evictor)
+{
+    const struct store_ages *ages = &store->ages;
+    struct age_rank *ranks = must_malloc(store->config.partitions * sizeof *ranks);
+    size_t count = (rank_partitions(store, ranks) + 1) / 2;
+    bool tombstones = only_tombstones_go(store);
+    for (const struct age_rank *rank = ranks; rank < ranks + count; rank++) {
+        if (rank->generation == ages->count) {
+            if (ages->put_bytes > ages->generations[ages->count - 1].put_bytes)
+                end_generation(store);
             break;
-        bool hurry =
-            store->limits.room != ROOM_AMPLE && first + 2 * HURRY_GENERATIONS < store->ages.count;
-        unsigned span = hurry ? HURRY_GENERATIONS : 1;
-        const struct age_generation *generation = &store->ages.generations[first + span - 1];
-        const struct store_summary *summary = &store->partitions[ranks[i].partition].summary;
-        struct store_eviction eviction = {
-            .partition = ranks[i].partition,
-            .below = generation->below[ranks[i].partition],
-            .bytes = generations_charge(summary, span),
-            /* Tombstones that could not be purged go by age, and then they alone. */
-            .uses = dead > store->charge / 4 ? 0 : uses_to_stay(store, generation),
-        };
+        }
+        if (!is_idle(store, evictor, rank->partition))
+            continue;
+        struct store_eviction eviction = eviction_for(store, rank);
+        eviction.uses = tombstones ? 0 : eviction.uses;
         if (!evictor->evict(evictor->context, &eviction))
             break;
     }
     free(ranks);
-    if (all_young &&
-        store->ages.put_bytes > store->ages.generations[store->ages.count - 1].put_bytes)
-        end_generation(store);
 }
 
 void store_advise_evictions(struct store *store, const struct store_evictor *evictor)

@@ -9,9 +9,6 @@ void ages_open(struct store *store);
 void ages_close(struct store *store);
 /* Of a partition's rows, those stamped under `below` are older than all others, and no more are. */
 void ages_restart(struct store *store, uint32_t number, uint64_t below);
-/* A row has been put after a later one, as when a replica is refilled: it is older than it seems.
- */
-void ages_note_copy(struct store *store);
 /* Once a turn. */
 void ages_review(struct store *store);
 /* Whether the row is among the last to be put, provided that those come to at most `most_bytes`. */

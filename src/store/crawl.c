@@ -19,6 +19,7 @@ static void begin(struct store *store, struct store_partition *partition)
     crawl->counts = prefixes_uncounted(partition);
     crawl->from = 0;
     partition->recent = NO_STAMPS;
+    partition->first_value.stamp = UINT64_MAX;
     partition->recent_expires_s = UINT32_MAX;
     if (!partition->resident)
         crawl_start_filter(store, partition, &crawl->filter);
@@ -31,6 +32,8 @@ static void end(struct store *store, struct store_partition *partition)
     partition->expires_s = partition->recent_expires_s;
     partition->record_dirty |= partition->summary.sweeping;
     partition->oldest = partition->recent;
+    if (partition->first_value.stamp == UINT64_MAX)
+        partition->first_value.born = UINT64_MAX;
     partition->resident = crawl->all_in_ram;
     /* A pass that began while the partition was resident has built no filter. */
     if (crawl->filter.blocks) {
@@ -57,7 +60,7 @@ static void look_at(struct store *store, struct store_partition *partition,
         store->counters.swept_rows++;
         return;
     }
-    note_recent(partition, &scanned->row);
+    note_recent(store, partition, &scanned->row);
     if (partition->crawl.counts)
         prefixes_count(store, partition, &scanned->row, ADDED);
     filter_add(&partition->crawl.filter, scanned->hash);

@@ -60,5 +60,6 @@ void crawl_reset(struct store *store, struct store_partition *partition)
     partition->crawl.begun = partition->crawl.purges = partition->warming = false;
     partition->expires_s = partition->recent_expires_s = UINT32_MAX;
     partition->oldest = partition->recent = NO_STAMPS;
+    partition->first_value.stamp = partition->first_value.born = UINT64_MAX;
     partition->resident = true;
 }

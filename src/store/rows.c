@@ -206,8 +206,6 @@ static inline void count_put(struct store *store, uint32_t number, const struct 
     struct store_ages *ages = &store->ages;
     if (partition->below == UINT64_MAX)
         ages_restart(store, number, row->stamp);
-    if (row->stamp + 1 < partition->below && number < store->config.partitions)
-        ages_note_copy(store);
     partition->below = MAX(partition->below, row->stamp + 1);
     ages->put_bytes += row_charge(row, true);
     if (row->marks & ROW_TOMBSTONE) {
@@ -235,7 +233,7 @@ void rows_put(struct store *store, const struct store_key *key, const struct row
         store->large_end = store->progress.appended;
     }
     bool older = row_below(row, partition->recent);
-    note_recent(partition, row);
+    note_recent(store, partition, row);
     if (older) {
         stamps_lower(&partition->oldest, row);
         crawl_review(store, partition);

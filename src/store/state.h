@@ -54,6 +54,11 @@ struct store_partition {
         recent;     /* as `oldest`, of the rows put or seen since the last crawl began */
     uint64_t below; /* all stamps are below this; UINT64_MAX from a restore until a put */
 
+    struct {
+        uint64_t stamp, born;
+    } first_value; /* of the `recent` rows that are no rewrites, the lowest stamped; or UINT64_MAX
+                    */
+
     bool warming;       /* not crawled since the store opened */
     bool record_dirty;  /* the table lacks its state, floors or `oldest` */
     bool clear_pending; /* the table has rows from before a store_clear */
@@ -61,7 +66,6 @@ struct store_partition {
     struct filter filter;
     uint64_t draining_from, draining_until; /* the positions in drain jobs in flight */
     struct store_stamps oldest;             /* no row is older */
-    uint64_t oldest_born;                   /* of the row with the stamp `recent.rows` */
     uint64_t purged;                        /* the ages' `ended` at its last purge */
     uint32_t expires_s;                     /* no row expires earlier, unless it is `warming` */
     struct store_summary summary;
@@ -76,6 +80,7 @@ struct store_partition {
 struct age_generation {
     uint64_t *below;                 /* each partition's, when it ended */
     uint64_t put_bytes, fresh_bytes; /* the ages', likewise */
+    uint64_t born; /* their `latest_born` when the next one ended, as the first has seen no rows */
 };
 
 struct store_ages {
@@ -83,9 +88,9 @@ struct store_ages {
     unsigned count;
     uint64_t ended;                           /* generations in all */
     uint64_t put_bytes;                       /* the row_charge of all rows ever put */
-    uint64_t disordered_until;                /* in those: see ages_note_copy */
     uint64_t fresh_bytes;                     /* of those that were new values, not rewrites */
     uint64_t tombstones, tombstone_key_bytes; /* of those that were tombstones */
+    uint64_t latest_born;                     /* of all rows put or seen */
     uint32_t purge_next, advised;             /* partitions */
 };
 
@@ -222,10 +227,14 @@ static inline void stamps_lower(struct store_stamps *stamps, const struct row *r
 }
 
 /* For each row that is put, or that a crawl leaves. */
-static inline void note_recent(struct store_partition *partition, const struct row *row)
+static inline void note_recent(struct store *store, struct store_partition *partition,
+                               const struct row *row)
 {
-    if (row->stamp < partition->recent.rows)
-        partition->oldest_born = row->born;
+    store->ages.latest_born = MAX(store->ages.latest_born, row->born);
+    if (row->stamp < partition->first_value.stamp && row->cas == row->stamp) {
+        partition->first_value.stamp = row->stamp;
+        partition->first_value.born = row->born;
+    }
     stamps_lower(&partition->recent, row);
     if (row->expires_s && row->expires_s < partition->recent_expires_s) {
         partition->recent_expires_s = row->expires_s;

@@ -533,6 +533,42 @@ static void a_refill_does_not_make_young_rows_the_oldest(void **state)
     rig_close(&rig);
 }
 
+static bool only_the_first_is_idle(void *context, uint32_t partition)
+{
+    (void)context;
+    return !partition;
+}
+
+static void an_idle_partition_does_not_evict_ahead_of_busy_ones(void **state)
+{
+    (void)state;
+    static const uint8_t value[1000];
+    struct rig rig;
+    rig_open_diskless(
+        &rig, (struct store_config){.partitions = 8, .memory_bytes = 1 << 20, .memory_only = true});
+    for (unsigned stamp = 1; stamp <= 800; stamp++) {
+        struct rig_key named;
+        struct row row = {.value = value,
+                          .value_size = sizeof value,
+                          .stamp = stamp,
+                          .cas = stamp,
+                          .born = stamp};
+        store_put(rig.store, rig_key(&rig, &named, stamp), &row);
+        rig_turn(&rig, 10);
+    }
+    uint64_t items = store_summary(rig.store, 0)->items;
+    for (int asks = 0; asks < 20; asks++) {
+        struct store_eviction advice = {0};
+        store_advise_evictions(
+            rig.store,
+            &(struct store_evictor){&advice, false, only_the_first_is_idle, note_first_advice});
+        store_set_floors(rig.store, 0, advice.below, 0);
+        rig_rest(&rig);
+    }
+    assert_in_range(store_summary(rig.store, 0)->items, items * 7 / 8, items);
+    rig_close(&rig);
+}
+
 /* Evicts as advised until there is no excess, sparing nothing. */
 static void follow_advice(struct rig *rig)
 {
@@ -639,6 +675,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_refill_does_not_make_young_rows_the_oldest),
+        cmocka_unit_test(an_idle_partition_does_not_evict_ahead_of_busy_ones),
         cmocka_unit_test(an_item_costs_under_38_bytes),
         cmocka_unit_test(a_large_partition_grows_and_goes_in_small_steps),
         cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),

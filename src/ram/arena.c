@@ -12,6 +12,7 @@
 #define CHUNK_SEGMENTS 8
 #define TYPICAL_MAX_BYTES 256
 #define SEARCH_SEGMENTS 32
+#define TRIM_SEGMENTS 32
 
 struct arena_segment {
     TAILQ_ENTRY(arena_segment) link;
@@ -146,6 +147,7 @@ static uint64_t allocate(struct arena *arena, enum arena_queue queue, uint32_t s
     uint64_t reference = reference_at(segment, segment->end);
     segment->end += size;
     segment->live_bytes += size;
+    arena->item_count++;
     arena->queue_bytes[queue] += size;
     if (blob) {
         arena->queue_bytes[queue] += blob->size;
@@ -167,6 +169,7 @@ static struct blob *deallocate(struct arena *arena, uint64_t reference)
     item->key_size = 0;
     item_set_use(item, size);
     segment->live_bytes -= size;
+    arena->item_count--;
     if (!segment->live_bytes)
         close_segment(arena, segment);
     return blob;
@@ -284,8 +287,9 @@ struct arena_segment *arena_sparse_segment(struct arena *arena)
 
 void arena_trim(struct arena *arena, uint64_t limit_bytes)
 {
-    while (arena->spare_bytes > 2 * (uint64_t)arena->segment_bytes &&
-           arena_footprint(arena) + arena->spare_bytes > limit_bytes + limit_bytes / 128) {
+    for (int i = 0; i < TRIM_SEGMENTS && arena->spare_bytes > 2 * (uint64_t)arena->segment_bytes &&
+                    arena_footprint(arena) + arena->spare_bytes > limit_bytes + limit_bytes / 128;
+         i++) {
         struct arena_segment *segment = TAILQ_LAST(&arena->spare, arena_segment_queue);
         TAILQ_REMOVE(&arena->spare, segment, link);
         TAILQ_INSERT_HEAD(&arena->unbacked, segment, link);

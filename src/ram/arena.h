@@ -32,6 +32,7 @@ struct arena {
     struct arena_segment_queue spare, unbacked;     /* free, with and without pages */
     uint64_t queue_bytes[QUEUE_COUNT];              /* the item_ram_bytes of each queue's items */
     uint64_t used_bytes, spare_bytes;               /* of whole segments */
+    uint64_t item_count;
     uint64_t dead_bytes;
     uint64_t blob_bytes;
     void *upcoming; /* a huge page that will soon be used; the store takes it, and clears this */
@@ -72,7 +73,7 @@ size_t arena_front(struct arena *arena, struct arena_segment *segment, uint64_t 
                    size_t limit);
 /* A segment that is among the most worth emptying for its dead space, or NULL. */
 struct arena_segment *arena_sparse_segment(struct arena *arena);
-/* Gives free memory back to the system, as far as it stands above `limit_bytes` in all. */
+/* Gives some free memory back to the system, if there is more than `limit_bytes` in all. */
 void arena_trim(struct arena *arena, uint64_t limit_bytes);
 
 #endif

@@ -26,6 +26,12 @@ struct eviction_candidate {
     struct store_partition *partition;
 };
 
+/* Of one turn, in items. */
+struct eviction_effort {
+    int64_t allowance;
+    uint64_t fruitless; /* looked at since the last that could be dealt with */
+};
+
 /* There is about one ghost for each item in RAM; newer ones overwrite older ones. */
 static void fit_ghosts(struct store *store)
 {
@@ -188,7 +194,7 @@ static enum arena_queue queue_to_shorten(const struct store *store)
 }
 
 /* True if it got anywhere. */
-static bool shorten(struct store *store, enum arena_queue queue, int64_t *allowance)
+static bool shorten(struct store *store, enum arena_queue queue, struct eviction_effort *effort)
 {
     struct arena_segment *oldest = TAILQ_FIRST(&store->space.arena.queues[queue]);
     if (!oldest)
@@ -200,8 +206,9 @@ static bool shorten(struct store *store, enum arena_queue queue, int64_t *allowa
     for (size_t i = 0; i < count && verdict != VERDICT_TOO_SOON && over_limit(store); i++) {
         verdict = judge(store, &candidates[i], queue);
         progress |= verdict == VERDICT_DEALT_WITH;
+        effort->fruitless = verdict == VERDICT_DEALT_WITH ? 0 : effort->fruitless + 1;
     }
-    *allowance -= STRIDE;
+    effort->allowance -= STRIDE;
     return progress;
 }
 
@@ -228,12 +235,12 @@ static bool purge(struct store *store, int64_t *allowance)
 }
 
 /* Pinned items in the main queue shield none on probation, nor young ones there the rest. */
-static bool shorten_either(struct store *store, int64_t *allowance)
+static bool shorten_either(struct store *store, struct eviction_effort *effort)
 {
     if (queue_to_shorten(store) == QUEUE_MAIN)
-        return shorten(store, QUEUE_MAIN, allowance) || shorten(store, QUEUE_PROBATION, allowance);
-    return shorten(store, QUEUE_PROBATION, allowance) ||
-           (store->config.memory_only && shorten(store, QUEUE_MAIN, allowance));
+        return shorten(store, QUEUE_MAIN, effort) || shorten(store, QUEUE_PROBATION, effort);
+    return shorten(store, QUEUE_PROBATION, effort) ||
+           (store->config.memory_only && shorten(store, QUEUE_MAIN, effort));
 }
 
 /* One page a turn. True if there was one. */
@@ -265,9 +272,11 @@ bool eviction_run(struct store *store)
             break;
         progress = true;
     }
-    while (allowance > 0 && can_evict(store))
-        progress |= shorten_either(store, &allowance);
+    /* The queues may take turns, so one round of both can take twice their items. */
+    struct eviction_effort effort = {.allowance = allowance};
+    while (effort.allowance > 0 && effort.fruitless < 2 * arena->item_count && can_evict(store))
+        progress |= shorten_either(store, &effort);
     arena_trim(arena,
                store->limits.ram_bytes - MIN(ram_overhead_bytes(store), store->limits.ram_bytes));
-    return progress && allowance <= 0;
+    return progress && effort.allowance <= 0;
 }

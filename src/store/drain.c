@@ -10,6 +10,8 @@
 
 #define JOB_BYTES (256u << 10)
 #define JOB_ROWS 2048
+/* Of the index that a job looks through for dirty items. Each counts as a byte of its turn. */
+#define JOB_ITEMS 65536
 #define TURN_BYTES (2 * JOB_BYTES)
 #define FLIGHT_MAX_BYTES (8 * JOB_BYTES)
 /* So long without a change, a store is idle; and so long after a drain, another may be due. */
@@ -85,7 +87,8 @@ static uint64_t take_items(struct store *store, struct store_partition *partitio
                            struct drain_request *request)
 {
     const struct row_list *rows = &request->job.rows;
-    struct index_walk walk = {&partition->index, &store->space, store->drain.from, POSITIONS,
+    uint64_t from = store->drain.from, span = POSITIONS * JOB_ITEMS / (partition->index.count + 1);
+    struct index_walk walk = {&partition->index, &store->space, from, MIN(from + span, POSITIONS),
                               .dirty_only = true};
     const struct index_entry *entry;
     while ((entry = index_walk_peek(&walk))) {
@@ -95,7 +98,7 @@ static uint64_t take_items(struct store *store, struct store_partition *partitio
         take_item(store, partition, request, entry);
         index_walk_advance(&walk);
     }
-    uint64_t until = entry ? hash_position(entry->hash) : POSITIONS;
+    uint64_t until = entry ? hash_position(entry->hash) : walk.until;
     index_walk_free(&walk);
     return until;
 }
@@ -113,7 +116,7 @@ static void take_record(struct store_partition *partition, struct drain_request 
     partition->clear_pending = partition->record_dirty = false;
 }
 
-/* Returns the bytes that it handed over. */
+/* Returns what it counts for in the turn. */
 static uint64_t submit_job(struct store *store, struct store_partition *partition)
 {
     struct store_drain *drain = &store->drain;
@@ -129,11 +132,12 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;
     if (!partition->draining_until)
         partition->draining_from = drain->from;
+    uint64_t passed = (request->until - drain->from) * partition->index.count / POSITIONS;
     drain->from = partition->draining_until = request->until;
     drain->flight_bytes += request->bytes;
     drain->rows += request->job.rows.count;
     STAILQ_INSERT_TAIL(&store->outbox, &request->job, link);
-    return request->bytes;
+    return request->bytes + passed;
 }
 
 static void submit_checkpoint(struct store *store)

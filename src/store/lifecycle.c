@@ -186,6 +186,8 @@ bool store_flush(struct store *store)
             store->disk->submit(store->disk, &store->outbox);
     }
     ages_review(store);
+    more |= sketch_step(&store->ghosts);
+    more |= sketch_step(&store->uses);
     more |= eviction_run(store);
     announce_memory(store);
     return more || !STAILQ_EMPTY(&store->finished);

@@ -4,6 +4,7 @@
 #include "base/pages.h"
 #include "base/random.h"
 #include "ram/index.h"
+#include "ram/sketch.h"
 #include "store/disk.h"
 #include "unit/store_rig.h"
 
@@ -109,6 +110,47 @@ static void a_large_partition_grows_and_goes_in_small_steps(void **state)
                 rig_metrics(&rig).ram_bytes < full_bytes / 4);
     assert_int_equal(rig_read(&rig, 1), 4);
     rig_close(&rig);
+}
+
+static void a_drain_looks_through_a_large_partition_in_several_turns(void **state)
+{
+    (void)state;
+    const unsigned keys = 700000;
+    struct rig rig;
+    struct store_config config = config_of(1024 * MEGABYTE, false);
+    config.partitions = 1;
+    rig_open_simulated(&rig, config, 1);
+    for (unsigned number = 0; number < keys; number++)
+        rig_put(&rig, number, 2, 0);
+    rig_rest(&rig);
+    for (unsigned number = 0; number < 100; number++)
+        rig_put(&rig, number, 4, 0);
+    store_drain_all(rig.store);
+    assert_true(store_flush(rig.store));
+    assert_int_not_equal(rig_metrics(&rig).dirty_bytes, 0);
+    rig_drain(&rig);
+    assert_int_equal(rig_metrics(&rig).drained_rows, keys + 100);
+    rig_close(&rig);
+}
+
+static void a_sketch_remembers_while_it_grows_in_steps(void **state)
+{
+    (void)state;
+    struct sketch sketch = {0};
+    const uint64_t low = 1, high = UINT32_MAX - 1, later = UINT32_MAX / 2;
+    sketch_fit(&sketch, 1000);
+    sketch_set(&sketch, low, 1);
+    sketch_set(&sketch, high, 2);
+    sketch_fit(&sketch, 1000000);
+    sketch_set(&sketch, later, 3);
+    unsigned steps = 0;
+    for (bool more = true; more; steps++) {
+        more = sketch_step(&sketch);
+        assert_true(sketch_get(&sketch, low) == 1 && sketch_get(&sketch, high) == 2 &&
+                    sketch_get(&sketch, later) == 3);
+    }
+    assert_true(steps > 10 && sketch_bytes(&sketch) == 2000000);
+    sketch_free(&sketch);
 }
 
 static void note_page(void *pages, void *huge_page)
@@ -678,6 +720,8 @@ int main(void)
         cmocka_unit_test(an_idle_partition_does_not_evict_ahead_of_busy_ones),
         cmocka_unit_test(an_item_costs_under_38_bytes),
         cmocka_unit_test(a_large_partition_grows_and_goes_in_small_steps),
+        cmocka_unit_test(a_drain_looks_through_a_large_partition_in_several_turns),
+        cmocka_unit_test(a_sketch_remembers_while_it_grows_in_steps),
         cmocka_unit_test(huge_pages_are_announced_before_items_enter_them),
         cmocka_unit_test(ten_times_ram_is_readable_and_absent_keys_seldom_touch_the_disk),
         cmocka_unit_test(a_row_is_written_a_few_times_however_many_there_are),

@@ -65,6 +65,7 @@ struct real_disk {
     struct wt_connection *wt;
     struct journal *journal; /* NULL until recovery, and then the threads run */
     struct disk_worker writers[WRITERS_MAX], readers[READERS];
+    struct disk_worker at_once; /* no thread: it reads for the store's */
     unsigned writer_count, reader_count;
     bool is_new; /* the table has no header yet */
 
@@ -378,6 +379,12 @@ static bool read_segment(struct log_files *files, uint64_t segment, uint64_t off
     return segments_read(worker_of(files)->disk->segments, segment, offset, bytes, size);
 }
 
+static bool read_cached_segment(struct log_files *files, uint64_t segment, uint64_t offset,
+                                void *bytes, size_t size)
+{
+    return segments_read_cached(worker_of(files)->disk->segments, segment, offset, bytes, size);
+}
+
 static void write_segment(struct log_files *files, uint64_t segment, uint64_t offset,
                           const void *bytes, size_t size)
 {
@@ -488,6 +495,11 @@ static void load_now(struct disk *interface, struct disk_job *job)
     table_run(&of(interface)->writers->table, job);
 }
 
+static bool load_cached(struct disk *interface, struct disk_job *job)
+{
+    return table_load_known(&of(interface)->at_once.table, job);
+}
+
 static void append(struct disk *interface, struct journal_batch *batch, bool sync)
 {
     journal_append(of(interface)->journal, batch, sync);
@@ -584,7 +596,7 @@ static struct real_disk *new_disk(const struct store_config *config)
     uint64_t cache_bytes = MIN(MAX(config->memory_bytes / CACHE_SHARE, CACHE_MIN_BYTES),
                                MAX(CACHE_SMALL_BYTES, config->memory_bytes / CACHE_LARGE_SHARE));
     *disk = (struct real_disk){
-        .interface = {cache_bytes, 0, recover, load_now, append, submit, poll, notice},
+        .interface = {cache_bytes, 0, recover, load_now, load_cached, append, submit, poll, notice},
         .config = *config,
         .reader_count = config->memory_only ? 0 : READERS,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -626,6 +638,11 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
     }
     disk->dir = dir;
     disk->writer_count = writers;
+    disk->at_once = (struct disk_worker){
+        .files = {.read = read_cached_segment, .damaged = segment_damaged},
+        .disk = disk,
+        .table.log.files = &disk->at_once.files,
+    };
     uint64_t file_bytes = journal_file_bytes(disk);
     disk->ledger.segment_min_bytes = disk->interface.segment_min_bytes =
         MIN(file_bytes, SEGMENT_MIN_BYTES);
@@ -675,6 +692,7 @@ void real_disk_close(struct disk *interface)
             job_free(disk->writers[i].job);
         table_free(&disk->writers[i].table);
     }
+    table_free(&disk->at_once.table);
     ledger_free(&disk->ledger);
     job_free_all(&disk->ordered);
     job_free_all(&disk->loads);

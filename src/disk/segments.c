@@ -150,7 +150,7 @@ static struct segment_handle *open_handle(struct segments *segments, uint64_t nu
     return handle;
 }
 
-static struct segment_handle *acquire(struct segments *segments, uint64_t number)
+static struct segment_handle *acquire(struct segments *segments, uint64_t number, bool may_open)
 {
     pthread_mutex_lock(&segments->lock);
     uint64_t removals = segments->removals;
@@ -160,7 +160,7 @@ static struct segment_handle *acquire(struct segments *segments, uint64_t number
         cache(segments, handle);
     }
     pthread_mutex_unlock(&segments->lock);
-    return handle ? handle : open_handle(segments, number, removals);
+    return handle || !may_open ? handle : open_handle(segments, number, removals);
 }
 
 /* After the file has gone. */
@@ -176,7 +176,7 @@ static void forget(struct segments *segments, uint64_t number)
 bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
                    size_t size)
 {
-    struct segment_handle *handle = acquire(segments, number);
+    struct segment_handle *handle = acquire(segments, number, true);
     if (!handle)
         return false;
     ssize_t got = volume_read(segments->volume, handle->descriptor, bytes, size, offset);
@@ -188,6 +188,15 @@ bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, 
     }
     release(segments, handle);
     return (size_t)got == size;
+}
+
+bool segments_read_cached(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
+                          size_t size)
+{
+    struct segment_handle *handle = acquire(segments, number, false);
+    bool whole = handle && volume_read_cached(handle->descriptor, bytes, size, offset) == size;
+    release(segments, handle);
+    return whole;
 }
 
 void segments_damaged(struct segments *segments, uint64_t number)

@@ -18,6 +18,9 @@ void segments_close(struct segments *segments);
 /* As those of log_files. A segment may still be in the journal's directory. */
 bool segments_read(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
                    size_t size);
+/* False too unless the file is open and the page cache has the bytes. */
+bool segments_read_cached(struct segments *segments, uint64_t number, uint64_t offset, void *bytes,
+                          size_t size);
 void segments_write(struct segments *segments, unsigned writer, uint64_t number, uint64_t offset,
                     const void *bytes, size_t size);
 _Noreturn void segments_damaged(struct segments *segments, uint64_t number);

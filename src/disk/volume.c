@@ -144,12 +144,17 @@ void volume_recover(struct volume *volume, const char *verb, const char *path)
     volume_cannot(volume, verb, path);
 }
 
+size_t volume_read_cached(int file, void *bytes, size_t size, uint64_t offset)
+{
+    ssize_t got = preadv2(file, &(struct iovec){bytes, size}, 1, (off_t)offset, RWF_NOWAIT);
+    return (size_t)MAX(got, 0);
+}
+
 ssize_t volume_read(struct volume *volume, int file, void *bytes, size_t size, uint64_t offset)
 {
     size_t done = 0;
     if (reader.before_waiting) {
-        ssize_t cached = preadv2(file, &(struct iovec){bytes, size}, 1, (off_t)offset, RWF_NOWAIT);
-        done = (size_t)MAX(cached, 0);
+        done = volume_read_cached(file, bytes, size, offset);
         if (done < size)
             reader.before_waiting(reader.context);
     }

@@ -55,6 +55,8 @@ _Noreturn void volume_damaged(struct volume *volume, const char *path, const cha
 /* After a call that set errno: returns, for another try, only if that was for want of space. */
 void volume_recover(struct volume *volume, const char *verb, const char *path);
 
+/* Returns how many of the first bytes the page cache had, on a filesystem that can tell. */
+size_t volume_read_cached(int file, void *bytes, size_t size, uint64_t offset);
 /* These three count the call. This one returns how many bytes there were, or -1 with errno. */
 ssize_t volume_read(struct volume *volume, int file, void *bytes, size_t size, uint64_t offset);
 /* Waits for space if need be. */

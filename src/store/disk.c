@@ -36,9 +36,15 @@ void batch_free_all(struct journal_batch_queue *queue)
     STAILQ_INIT(queue);
 }
 
-void job_free(struct disk_job *job)
+void job_empty(struct disk_job *job)
 {
     row_list_free(&job->rows);
+    buffer_free(&job->logged);
+}
+
+void job_free(struct disk_job *job)
+{
+    job_empty(job);
     free(job);
 }
 

@@ -78,7 +78,19 @@ enum disk_job_kind {
     JOB_COMPACT, /* the same for the ordered store's free space */
 };
 
+/* A row without its key and value, and where the log had that value. */
+struct located_row {
+    struct row row;
+    struct log_pointer pointer;
+};
+
+struct logged_value {
+    size_t row; /* among the job's */
+    struct log_pointer pointer;
+};
+
 struct load_job {
+    struct located_row known; /* the key's present row, unless the pointer's size is 0 */
     uint64_t hash;
     uint8_t key[KEY_MAX_BYTES];
     uint8_t key_size;
@@ -134,6 +146,7 @@ struct disk_job {
     enum disk_job_kind kind;
     uint32_t partition;
     struct row_list rows; /* into a drain; out of a load or a scan */
+    struct buffer logged; /* out of a drain or a load: a logged_value for each value in the log */
     uint64_t waited_us;   /* out: for a thread */
     union {
         struct load_job *load;
@@ -158,6 +171,8 @@ static inline bool jobs_conflict(const struct disk_job *left, const struct disk_
     return job_runs_alone(left) || job_runs_alone(right) || left->partition == right->partition;
 }
 
+/* Frees what it holds. */
+void job_empty(struct disk_job *job);
 void job_free(struct disk_job *job);
 void job_free_all(struct disk_job_queue *queue);
 
@@ -208,6 +223,8 @@ struct disk {
                         const struct disk_recovery *recovery);
     /* During `recover`: does a JOB_RELOAD, which stays the caller's. */
     void (*load_now)(struct disk *disk, struct disk_job *job);
+    /* Likewise a JOB_LOAD whose row is `known`. False if that would take a lookup, or any wait. */
+    bool (*load_cached)(struct disk *disk, struct disk_job *job);
     /* `batch` may be NULL. `sync` covers all batches so far. */
     void (*append)(struct disk *disk, struct journal_batch *batch, bool sync);
     /* Empties the queue. */

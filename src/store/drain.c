@@ -5,6 +5,7 @@
  */
 #include "store/drain.h"
 #include "store/limits.h"
+#include "store/locations.h"
 #include "store/prefixes.h"
 #include "store/rows.h"
 
@@ -219,7 +220,10 @@ static void finish_job(struct store *store, const struct drain_request *request)
     partition->draining_from = request->until;
     if (partition->draining_from == partition->draining_until)
         partition->draining_from = partition->draining_until = 0;
-    if (!request->has_traits || request->clears != partition->clears)
+    if (request->clears != partition->clears)
+        return;
+    locations_learn(store, &request->job);
+    if (!request->has_traits)
         return;
     summary_merge(&partition->summary, &request->arguments.replaced, REMOVED);
     store->charge -= summary_charge(&request->arguments.replaced);

@@ -10,6 +10,7 @@
 #include "store/limits.h"
 #include "store/load.h"
 #include "store/load_table.h"
+#include "store/locations.h"
 #include "store/prefixes.h"
 #include "store/reclaim.h"
 #include "store/records.h"
@@ -73,6 +74,7 @@ struct store *store_open(const struct store_config *config, struct disk *disk)
     store->disk = disk;
     store->space.hash_seed = config->hash_seed;
     arena_init(&store->space.arena, config->memory_bytes);
+    locations_open(store);
     STAILQ_INIT(&store->outbox);
     STAILQ_INIT(&store->finished);
     TAILQ_INIT(&store->crawls);
@@ -108,6 +110,7 @@ void store_close(struct store *store)
     pool_trim(&store->space.pool);
     sketch_free(&store->ghosts);
     sketch_free(&store->uses);
+    locations_close(store);
     ages_close(store);
     prefixes_close(store);
     free(store->partitions);
@@ -140,6 +143,7 @@ void store_poll(struct store *store, struct instant now)
         store->opened_s = store->now_s;
     }
     store->now = now;
+    load_begin_turn(store);
     if (store->disk)
         poll_disk(store);
     /* What the callbacks start waits for the next turn. */
@@ -188,6 +192,7 @@ bool store_flush(struct store *store)
     ages_review(store);
     more |= sketch_step(&store->ghosts);
     more |= sketch_step(&store->uses);
+    locations_trim(store);
     more |= eviction_run(store);
     announce_memory(store);
     return more || !STAILQ_EMPTY(&store->finished);

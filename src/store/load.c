@@ -2,7 +2,13 @@
 #include "store/load.h"
 
 #include "store/load_table.h"
+#include "store/locations.h"
 #include "store/rows.h"
+
+/* Reads without a thread hold the node up, so these bound one of them and those of a turn. */
+#define CACHED_MAX_BYTES (128u << 10)
+#define CACHED_TURN_BYTES (2 * MEGABYTE)
+#define CACHED_READ_BYTES 8192 /* take about as long to copy as the call does */
 
 struct load_waiter {
     void (*loaded)(void *context);
@@ -30,6 +36,7 @@ static void init_request(struct load_request *request, const struct store_key *k
     request->arguments.hash = key->hash;
     request->arguments.key_size = key->size;
     request->arguments.raced = false;
+    request->arguments.known.pointer.size = 0;
     memcpy(request->arguments.key, key->bytes, key->size);
 }
 
@@ -46,7 +53,34 @@ void load_now(struct store *store, const struct store_key *key)
     init_request(&request, key, JOB_RELOAD);
     store->disk->load_now(store->disk, &request.job);
     adopt(store, key, &request.job.rows);
-    row_list_free(&request.job.rows);
+    job_empty(&request.job);
+}
+
+void load_begin_turn(struct store *store)
+{
+    store->cached_load_bytes = CACHED_TURN_BYTES;
+}
+
+/* Those who wait for the key already go first. After one failure the turn tries no more. */
+bool store_load_cached(struct store *store, const struct store_key *key)
+{
+    struct load_request request;
+    const struct row *known = &request.arguments.known.row;
+    init_request(&request, key, JOB_LOAD);
+    if (!store->cached_load_bytes || !locations_find(store, key, &request.arguments.known) ||
+        known->value_size > CACHED_MAX_BYTES || load_table_find(store, key))
+        return false;
+    if (!store->disk->load_cached(store->disk, &request.job)) {
+        store->cached_load_bytes = 0;
+        return false;
+    }
+    store->cached_load_bytes -=
+        MIN(store->cached_load_bytes, CACHED_READ_BYTES + known->value_size);
+    store->counters.disk_reads++;
+    store->counters.disk_reads_cached++;
+    adopt(store, key, &request.job.rows);
+    job_empty(&request.job);
+    return true;
 }
 
 static void submit(struct store *store, struct store_load *load, enum disk_job_kind kind)
@@ -59,6 +93,8 @@ static void submit(struct store *store, struct store_load *load, enum disk_job_k
     if (load->overtaken) {
         STAILQ_INSERT_TAIL(&store->finished, &request->job, link);
     } else {
+        if (kind == JOB_LOAD)
+            locations_find(store, &load->key, &request->arguments.known);
         STAILQ_INSERT_TAIL(&store->outbox, &request->job, link);
         store->counters.disk_reads++;
     }
@@ -103,6 +139,7 @@ void load_finish(struct store *store, struct disk_job *job)
         }
         store->counters.disk_read_misses += !job->rows.count;
         adopt(store, &load->key, &job->rows);
+        locations_learn(store, job);
     }
     tell_waiters(store, load);
 }

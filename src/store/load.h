@@ -8,4 +8,6 @@
 void load_now(struct store *store, const struct store_key *key);
 void load_finish(struct store *store, struct disk_job *job);
 
+void load_begin_turn(struct store *store);
+
 #endif

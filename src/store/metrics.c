@@ -47,6 +47,7 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->ram_limit_bytes = store->limits.ram_bytes;
     metrics->index_bytes = store->space.pool.live_bytes;
     metrics->filter_bytes = store->filter_bytes;
+    metrics->location_bytes = location_bytes(store);
     metrics->journal_syncs = store->latencies.sync.count;
     metrics->disk_bytes = store->status.space.total_bytes;
     metrics->disk_reusable_bytes =

@@ -6,6 +6,7 @@
 #include "store/ages.h"
 #include "store/crawl_queue.h"
 #include "store/load_table.h"
+#include "store/locations.h"
 #include "store/prefixes.h"
 #include "store/records.h"
 
@@ -44,6 +45,8 @@ void store_prefetch_put(const struct store *store, uint32_t partition, uint64_t 
     cache_prefetch(&part->summary.leaves[hash_leaf(hash)]);
     cache_prefetch(&part->summary.items);
     sketch_prefetch(&store->uses, hash);
+    if (store->locations.index.count)
+        cache_prefetch(index_home(&store->locations.index, hash));
 }
 
 static void note_use(const struct store *store, struct item *item, uint32_t bits,
@@ -162,9 +165,12 @@ static inline void overwrite(struct store *store, struct store_partition *partit
     store->arrivals++;
 }
 
-static inline void set_dirty(struct store *store, struct store_partition *partition,
+static inline void set_dirty(struct store *store, const struct store_key *key,
                              struct index_slot slot)
 {
+    struct store_partition *partition = &store->partitions[key->partition];
+    if (store->locations.index.count && !slot_dirty(slot))
+        locations_forget(store, key);
     store->dirtied += !slot_dirty(slot);
     index_set_dirty(&partition->index, slot, true);
     store->dirty_bytes += item_ram_bytes(slot_item(&store->space, slot));
@@ -197,7 +203,7 @@ static inline void change(struct store *store, const struct store_key *key, cons
     if (copy > COPY_IN_TABLE)
         store->journaled_value_bytes += item_ram_bytes(item);
     if (!store->config.memory_only)
-        set_dirty(store, partition, slot);
+        set_dirty(store, key, slot);
 }
 
 static inline void count_put(struct store *store, uint32_t number, const struct row *row)
@@ -331,7 +337,7 @@ void rows_forget(struct store *store, const struct store_key *key, const struct 
     }
     struct row none = no_row(key);
     count_row(store, partition, key->hash, row, REMOVED);
-    set_dirty(store, partition, insert(store, key, &none, ITEM_GONE));
+    set_dirty(store, key, insert(store, key, &none, ITEM_GONE));
 }
 
 void rows_release(struct store *store, struct store_partition *partition, uint64_t hash,

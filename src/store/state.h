@@ -94,6 +94,11 @@ struct store_ages {
     uint32_t purge_next, advised;             /* partitions */
 };
 
+struct store_locations {
+    struct index_space space;
+    struct index index;
+};
+
 struct store_prefixes {
     const struct prefix_table *table;
     struct store_prefix *each;
@@ -168,6 +173,7 @@ struct store {
     uint64_t ghosts_until_fitted;               /* to add before their number is looked at again */
     struct sketch uses; /* of keys, beside those that their items count; see store_uses */
     struct store_ages ages;
+    struct store_locations locations;
     struct store_prefixes prefixes;
     struct store_limits limits;
     struct store_drain drain;
@@ -188,6 +194,7 @@ struct store {
     struct disk_job_queue outbox, finished;
     LIST_HEAD(, store_load) loads[LOAD_BUCKETS];
     uint32_t load_count;
+    uint64_t cached_load_bytes;               /* that this turn may still read at once */
     uint64_t loads_finished, drains_finished; /* jobs */
     TAILQ_HEAD(, store_partition) crawls;     /* those that wait for their next step */
     uint64_t crawl_flight_bytes;
@@ -247,10 +254,15 @@ static inline bool row_dead(const struct store *store, const struct row *row)
     return row->marks & ROW_TOMBSTONE || row_expired(row, store->now_s);
 }
 
+static inline uint64_t location_bytes(const struct store *store)
+{
+    return arena_footprint(&store->locations.space.arena) + store->locations.space.pool.live_bytes;
+}
+
 static inline uint64_t ram_overhead_bytes(const struct store *store)
 {
     return store->space.pool.live_bytes + store->filter_bytes + sketch_bytes(&store->ghosts) +
-           sketch_bytes(&store->uses);
+           sketch_bytes(&store->uses) + location_bytes(store);
 }
 
 static inline uint64_t ram_bytes(const struct store *store)

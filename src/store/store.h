@@ -94,6 +94,12 @@ enum store_answer store_get(const struct store *store, const struct store_key *k
 void store_load(struct store *store, const struct store_key *key, void (*loaded)(void *context),
                 void *context);
 
+/*
+ * For a key that is STORE_ON_DISK: loads it now, if that takes one short read from the page cache.
+ * False if it must be left to store_load.
+ */
+bool store_load_cached(struct store *store, const struct store_key *key);
+
 /* Journals and replaces, whether or not the key is in RAM. Never refuses: see store_room. */
 void store_put(struct store *store, const struct store_key *key, const struct row *row);
 /*
@@ -274,36 +280,38 @@ void store_maintain(struct store *store, uint64_t bytes);
 
 /* ---- Observation ---- */
 
-#define STORE_METRICS(X)                                                                    \
-    X(curr_items, METRIC_GAUGE, "Items that this node keeps, in RAM or on disk")            \
-    X(bytes, METRIC_GAUGE, "Bytes of their keys and values, as far as they fit in RAM")     \
-    X(tombstones, METRIC_GAUGE, "Deletions that this node still remembers")                 \
-    X(evictions, METRIC_COUNTER, "Items that this node evicted, as a primary or alone")     \
-    X(dirty_items, METRIC_GAUGE, "Items not yet drained to the disk table")                 \
-    X(dirty_bytes, METRIC_GAUGE, "RAM held by items that await a drain")                    \
-    X(ram_items, METRIC_GAUGE, "Items and tombstones in RAM")                               \
-    X(ram_bytes, METRIC_GAUGE, "RAM taken by items, index and filters")                     \
-    X(ram_limit_bytes, METRIC_GAUGE, "The share of -m that these may take")                 \
-    X(index_bytes, METRIC_GAUGE, "RAM taken by the index")                                  \
-    X(filter_bytes, METRIC_GAUGE, "RAM taken by the filters of keys on disk")               \
-    X(ram_demotions, METRIC_COUNTER, "Items that left RAM and remain on disk")              \
-    X(partitions_warming, METRIC_GAUGE, "Partitions not yet read through since the start")  \
-    X(partitions_sweeping, METRIC_GAUGE, "Partitions with dead rows still to be freed")     \
-    X(swept_rows, METRIC_COUNTER, "Flushed, evicted and collected rows freed")              \
-    X(disk_reads, METRIC_COUNTER, "Keys looked up on disk")                                 \
-    X(disk_read_misses, METRIC_COUNTER, "Those that were not there")                        \
-    X(disk_reads_shared, METRIC_COUNTER, "Lookups that joined a read already under way")    \
-    X(journal_bytes, METRIC_COUNTER, "Bytes appended to the journal")                       \
-    X(journal_syncs, METRIC_COUNTER, "Syncs of the journal")                                \
-    X(drained_rows, METRIC_COUNTER, "Rows written to or removed from the disk table")       \
-    X(checkpoints, METRIC_COUNTER, "Drains completed")                                      \
-    X(disk_bytes, METRIC_GAUGE, "Size of the data directory")                               \
-    X(disk_reusable_bytes, METRIC_GAUGE, "Dead space inside the disk table's files")        \
-    X(disk_log_bytes, METRIC_GAUGE, "Size of the data log, which holds rows and values")    \
-    X(disk_log_written_bytes, METRIC_COUNTER, "Bytes that drains and cleaning added to it") \
-    X(disk_free_bytes, METRIC_GAUGE, "Free space on the data directory's filesystem")       \
-    X(disk_low, METRIC_GAUGE, "1 while the filesystem is nearly full")                      \
-    X(disk_full, METRIC_GAUGE, "1 while it takes no writes for want of disk space")         \
+#define STORE_METRICS(X)                                                                     \
+    X(curr_items, METRIC_GAUGE, "Items that this node keeps, in RAM or on disk")             \
+    X(bytes, METRIC_GAUGE, "Bytes of their keys and values, as far as they fit in RAM")      \
+    X(tombstones, METRIC_GAUGE, "Deletions that this node still remembers")                  \
+    X(evictions, METRIC_COUNTER, "Items that this node evicted, as a primary or alone")      \
+    X(dirty_items, METRIC_GAUGE, "Items not yet drained to the disk table")                  \
+    X(dirty_bytes, METRIC_GAUGE, "RAM held by items that await a drain")                     \
+    X(ram_items, METRIC_GAUGE, "Items and tombstones in RAM")                                \
+    X(ram_bytes, METRIC_GAUGE, "RAM taken by items, index and filters")                      \
+    X(ram_limit_bytes, METRIC_GAUGE, "The share of -m that these may take")                  \
+    X(index_bytes, METRIC_GAUGE, "RAM taken by the index")                                   \
+    X(filter_bytes, METRIC_GAUGE, "RAM taken by the filters of keys on disk")                \
+    X(location_bytes, METRIC_GAUGE, "RAM taken by the places of large values on disk")       \
+    X(ram_demotions, METRIC_COUNTER, "Items that left RAM and remain on disk")               \
+    X(partitions_warming, METRIC_GAUGE, "Partitions not yet read through since the start")   \
+    X(partitions_sweeping, METRIC_GAUGE, "Partitions with dead rows still to be freed")      \
+    X(swept_rows, METRIC_COUNTER, "Flushed, evicted and collected rows freed")               \
+    X(disk_reads, METRIC_COUNTER, "Keys looked up on disk")                                  \
+    X(disk_read_misses, METRIC_COUNTER, "Those that were not there")                         \
+    X(disk_reads_cached, METRIC_COUNTER, "Those read from the page cache, without a thread") \
+    X(disk_reads_shared, METRIC_COUNTER, "Lookups that joined a read already under way")     \
+    X(journal_bytes, METRIC_COUNTER, "Bytes appended to the journal")                        \
+    X(journal_syncs, METRIC_COUNTER, "Syncs of the journal")                                 \
+    X(drained_rows, METRIC_COUNTER, "Rows written to or removed from the disk table")        \
+    X(checkpoints, METRIC_COUNTER, "Drains completed")                                       \
+    X(disk_bytes, METRIC_GAUGE, "Size of the data directory")                                \
+    X(disk_reusable_bytes, METRIC_GAUGE, "Dead space inside the disk table's files")         \
+    X(disk_log_bytes, METRIC_GAUGE, "Size of the data log, which holds rows and values")     \
+    X(disk_log_written_bytes, METRIC_COUNTER, "Bytes that drains and cleaning added to it")  \
+    X(disk_free_bytes, METRIC_GAUGE, "Free space on the data directory's filesystem")        \
+    X(disk_low, METRIC_GAUGE, "1 while the filesystem is nearly full")                       \
+    X(disk_full, METRIC_GAUGE, "1 while it takes no writes for want of disk space")          \
     X(writes_held, METRIC_GAUGE, "1 while writers wait for a drain or an eviction")
 
 struct store_metrics {

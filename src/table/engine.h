@@ -36,7 +36,7 @@ struct log_files {
                   size_t size);
     /* The file that has a position after the checkpoint. Returns once that has been written. */
     uint64_t (*journal_file)(struct log_files *files, uint64_t position);
-    /* Before a JOB_LOAD reads a large value. It may wait until RAM can take that. */
+    /* Unless NULL: before a JOB_LOAD reads a large value. It may wait until RAM can take that. */
     void (*reserve)(struct log_files *files, size_t bytes);
     /* Takes or gives back the writers' lock on the ledger. No other call is made under it. */
     void (*lock)(struct log_files *files, bool take);

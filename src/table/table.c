@@ -53,10 +53,32 @@ static void take_row(struct table *table, struct disk_job *job, const struct blo
     blob_release(row.blob);
 }
 
+static void report_pointer(struct disk_job *job, size_t index, const struct block_row *row)
+{
+    struct logged_value logged = {index, row->pointer};
+    if (row->form == FORM_LOGGED)
+        buffer_put(&job->logged, &logged, sizeof logged);
+}
+
+bool table_load_known(struct table *table, struct disk_job *job)
+{
+    const struct load_job *wanted = job->load;
+    struct block_row row = {.scanned = {wanted->known.row, .hash = wanted->hash},
+                            .form = FORM_LOGGED,
+                            .pointer = wanted->known.pointer};
+    row.scanned.row.key = wanted->key;
+    table->racing = true;
+    take_row(table, job, &row, true);
+    table->racing = table->raced = false;
+    return job->rows.count;
+}
+
 static void load(struct table *table, struct disk_job *job)
 {
     struct load_job *wanted = job->load;
     struct table_range range;
+    if (wanted->known.pointer.size && table_load_known(table, job))
+        return;
     table->racing = job->kind == JOB_LOAD;
     range_read(table, job->partition, hash_position(wanted->hash), &range);
     struct table_overlay overlay = overlay_of(table, &range);
@@ -64,6 +86,8 @@ static void load(struct table *table, struct disk_job *job)
     const struct block_row *found = overlay_find(&overlay, wanted->hash, &key);
     if (found && !table->raced)
         take_row(table, job, found, true);
+    if (found && !table->raced)
+        report_pointer(job, 0, found);
     wanted->raced = table->raced;
     table->racing = table->raced = false;
 }
@@ -143,6 +167,7 @@ static void add_change(struct table *table, struct disk_job *job, struct table_o
         return;
     struct block_row row = {.scanned = *change};
     place_value(table, job, &row, old);
+    report_pointer(job, (size_t)(change - job->rows.rows), &row);
     if (old)
         count_row(&drain->record, old, REMOVED);
     if (old && change->traits & TRAIT_BLIND)

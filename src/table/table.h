@@ -17,6 +17,8 @@ void table_free(struct table *table);
 void table_restore(struct table *table, const struct disk_recovery *recovery);
 /* Does any job but a checkpoint or a compaction. */
 void table_run(struct table *table, struct disk_job *job);
+/* For a JOB_LOAD whose row is `known`. False if the value is not there. It needs no engine. */
+bool table_load_known(struct table *table, struct disk_job *job);
 /*
  * While no writer has a job. Then sync the journal and the log's files, checkpoint the engine, and
  * call ledger_checkpointed. The engine must not checkpoint at any other moment.

@@ -62,7 +62,7 @@ static bool read_logged(struct table *table, const struct log_pointer *pointer, 
 
 struct blob *value_read(struct table *table, uint32_t partition, const struct block_row *row)
 {
-    if (table->racing)
+    if (table->racing && table->log.files->reserve)
         table->log.files->reserve(table->log.files, row->scanned.row.value_size);
     struct blob *value = blob_new(row->scanned.row.value_size);
     if (row->form == FORM_LOGGED ? read_logged(table, &row->pointer, value)

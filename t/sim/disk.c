@@ -250,11 +250,6 @@ static uint64_t find_journal_file(struct log_files *files, uint64_t position)
     return segment->number;
 }
 
-static void reserve_for_load(struct log_files *files, size_t bytes)
-{
-    (void)files, (void)bytes;
-}
-
 static void lock_ledger(struct log_files *files, bool take)
 {
     (void)files, (void)take;
@@ -500,6 +495,12 @@ static void load_now(struct disk *interface, struct disk_job *job)
     table_run(&of_interface(interface)->table, job);
 }
 
+static bool load_cached(struct disk *interface, struct disk_job *job)
+{
+    struct sim_disk *disk = of_interface(interface);
+    return !disk->hung && random_below(&disk->random, 2) && table_load_known(&disk->table, job);
+}
+
 static void add_to_journal_file(struct sim_disk *disk, const struct buffer *records)
 {
     if (!disk->journal_file || disk->journal_file->bytes.size >= SEGMENT_BYTES)
@@ -581,11 +582,11 @@ static void notice(struct disk *interface, const char *line)
 struct sim_disk *sim_disk_new(uint64_t seed)
 {
     struct sim_disk *disk = must_calloc(1, sizeof *disk);
-    disk->interface =
-        (struct disk){0, SEGMENT_BYTES, recover, load_now, append, submit, poll, notice};
+    disk->interface = (struct disk){0,      SEGMENT_BYTES, recover, load_now, load_cached,
+                                    append, submit,        poll,    notice};
     disk->engine = (struct table_engine){seek_record, put_record, remove_record, damaged};
-    disk->log_files = (struct log_files){read_segment,     write_segment, find_journal_file,
-                                         reserve_for_load, lock_ledger,   segment_damaged};
+    disk->log_files = (struct log_files){read_segment, write_segment, find_journal_file,
+                                         NULL,         lock_ledger,   segment_damaged};
     disk->write.due_us = disk->sync.due_us = NEVER;
     disk->delays = (struct sim_disk_delays){50, 500, 200, 500};
     disk->random = seed;

@@ -382,6 +382,49 @@ static void readers_wait_for_the_store_to_take_large_values(void **state)
     rig_close(&rig);
 }
 
+/* The filesystem of a container or a tmpfs may not. */
+static bool tells_what_is_cached(const struct rig *rig)
+{
+    char byte;
+    int file = open(path_join(rig->path, DATA_DIR_FORMAT_FILE).text, O_RDONLY);
+    bool tells = volume_read_cached(file, &byte, 1, 0);
+    close(file);
+    return tells;
+}
+
+/* Every other value compresses. Deletes make cleaning move the rest. */
+static void a_cached_value_is_read_at_once_and_a_moved_one_is_found(void **state)
+{
+    (void)state;
+    const unsigned keys = 3000;
+    struct rig rig;
+    rig_open_real(&rig, usual);
+    for (unsigned number = 0; number < keys; number++) {
+        rig_put(&rig, number, number + 1, 10000);
+        rig_turn(&rig, 1);
+        rig_await_room(&rig);
+    }
+    rig_rest(&rig);
+    for (unsigned number = 0; number < keys; number++) {
+        assert_int_equal(rig_read(&rig, number), number + 1);
+        rig_turn(&rig, 1);
+    }
+    struct store_metrics before = rig_metrics(&rig);
+    assert_true(before.disk_reads > keys / 2);
+    if (tells_what_is_cached(&rig))
+        assert_true(before.disk_reads_cached > before.disk_reads * 9 / 10);
+    for (unsigned number = 0; number < keys; number++)
+        if (number % 3)
+            rig_put(&rig, number, keys + number + 1, 10);
+    for (int rests = 0; rig_metrics(&rig).disk_log_bytes > before.disk_log_bytes / 2; rests++) {
+        assert_true(rests < 300);
+        rig_rest(&rig);
+    }
+    for (unsigned number = 0; number < keys; number++)
+        assert_int_equal(rig_read(&rig, number), number + 1 + (number % 3 ? keys : 0));
+    rig_close(&rig);
+}
+
 static void flushed_rows_give_their_space_back(void **state)
 {
     (void)state;
@@ -419,6 +462,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(journal_files_are_reused),
         cmocka_unit_test(a_journal_file_that_holds_values_is_neither_removed_nor_reused),
         cmocka_unit_test(readers_wait_for_the_store_to_take_large_values),
+        cmocka_unit_test(a_cached_value_is_read_at_once_and_a_moved_one_is_found),
         cmocka_unit_test(flushed_rows_give_their_space_back),
     };
     if (count == 2)

@@ -268,7 +268,10 @@ static void loaded(void *context)
 
 static void load(struct model *model, unsigned number)
 {
-    if (check_get(model, number) == STORE_ON_DISK || !below(model, 10))
+    bool on_disk = check_get(model, number) == STORE_ON_DISK;
+    if (on_disk && below(model, 2) && store_load_cached(model->rig.store, &model->keys[number].key))
+        assert_int_not_equal(check_get(model, number), STORE_ON_DISK);
+    else if (on_disk || !below(model, 10))
         store_load(model->rig.store, &model->keys[number].key, loaded, ask(model, number));
 }
 

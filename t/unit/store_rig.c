@@ -223,8 +223,9 @@ enum store_answer rig_get(struct rig *rig, const struct store_key *key, struct r
     struct store_use use = {.now_s = (uint32_t)(rig->now.wall_us / SECOND_US), .bump = true};
     enum store_answer answer = store_get(rig->store, key, row, &use);
     if (answer == STORE_ON_DISK) {
-        bool loaded = false;
-        store_load(rig->store, key, set_flag, &loaded);
+        bool loaded = store_load_cached(rig->store, key);
+        if (!loaded)
+            store_load(rig->store, key, set_flag, &loaded);
         rig_await(rig, &loaded);
         answer = store_get(rig->store, key, row, &use);
     }

@@ -160,7 +160,7 @@ static bool count_own_row(struct node *node, struct request *request, unsigned *
     struct row row;
     bool may_answer =
         lookup_may_answer(node, &key, progress->committed ? READ_ANY_STATE : progress->since);
-    if (may_answer && replica_read(node, &key, &row, NULL) == STORE_ON_DISK)
+    if (may_answer && replica_load_cached(node, replica_read, &key, &row, NULL) == STORE_ON_DISK)
         return false; /* it is asked like any other, and answers when the disk has */
     *candidates &= ~own;
     if (!may_answer)

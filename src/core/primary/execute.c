@@ -341,7 +341,8 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
     if (class == CLASS_BLIND && !proposal->first_epoch)
         return run_command(primary, proposal, class, &row, &use);
 
-    if (replica_get(primary->node, &proposal->key, &row, NULL) == STORE_ON_DISK)
+    if (replica_load_cached(primary->node, replica_get, &proposal->key, &row, NULL) ==
+        STORE_ON_DISK)
         return STEP_LOAD;
     if (needs_electors || (recovery_needed(primary, &row) && !recovery->fetched))
         return STEP_FETCH;

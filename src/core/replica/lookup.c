@@ -56,8 +56,8 @@ bool lookup_on_read(struct node *node, const struct delivery *delivery)
     struct store_use use = {.now_s = node->now_s, .bump = read.flags & READ_BUMP};
     unsigned up_to_date = replica_up_to_date(partition) ? READ_REPLY_UP_TO_DATE : 0;
     if (lookup_may_answer(node, &delivery->key, read.changed)) {
-        if (replica_read(node, &delivery->key, &reply.row, read.flags ? &use : NULL) ==
-            STORE_ON_DISK) {
+        if (replica_load_cached(node, replica_read, &delivery->key, &reply.row,
+                                read.flags ? &use : NULL) == STORE_ON_DISK) {
             delivery_defer(node, delivery, &delivery->key, NULL);
             return true;
         }

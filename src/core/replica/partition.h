@@ -109,6 +109,16 @@ static inline enum store_answer replica_read(const struct node *node, const stru
     return STORE_ABSENT;
 }
 
+/* The same as `get`, which is one of those two, once a row that the page cache has is loaded. */
+static inline enum store_answer replica_load_cached(struct node *node, __typeof__(replica_get) *get,
+                                                    const struct store_key *key, struct row *row,
+                                                    struct store_use *use)
+{
+    enum store_answer answer = get(node, key, row, use);
+    return answer == STORE_ON_DISK && store_load_cached(node->store, key) ? get(node, key, row, use)
+                                                                          : answer;
+}
+
 /* Has the partition reviewed, at the end of this turn or at the first tick from `at_us` on. */
 static inline void partition_review_at(struct node *node, const struct partition *partition,
                                        uint64_t at_us)

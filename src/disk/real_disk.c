@@ -455,6 +455,10 @@ static void recover_files(struct real_disk *disk, const struct disk_recovery *re
 {
     struct table *table = &disk->writers->table;
     disk->segments = segments_open(&disk->volume);
+    /* Files are about to be removed on the strength of names that a killed run did not sync. */
+    volume_sync_names(&disk->volume, SEGMENT_DIRECTORY);
+    if (file_exists(disk->volume.data_dir, JOURNAL_DIRECTORY))
+        volume_sync_names(&disk->volume, JOURNAL_DIRECTORY);
     table_restore(table, recovery);
     disk->journal = journal_open(&disk->volume, journal_file_bytes(disk), disk->header.position,
                                  recovery, (struct journal_heir){disk, inherit});

@@ -8,13 +8,16 @@
  * start.
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/check.h"
+#include "disk/journal_file.h"
 #include "store/summary.h"
 #include "unit/file_recorder.h"
 #include "unit/store_rig.h"
@@ -250,7 +253,6 @@ static unsigned check_power_cuts(struct run *run, size_t point)
 
 static void check_run(struct run *run, void (*work)(struct run *run))
 {
-    recorder_start(run->rig.path);
     run->first_point = recorder_point();
     rig_start(&run->rig);
     run->started_point = recorder_point();
@@ -283,6 +285,7 @@ static void a_new_directory_survives_every_crash(void **state)
     (void)state;
     static struct run run;
     rig_prepare_real(&run.rig, config_of(7));
+    recorder_start(run.rig.path);
     check_run(&run, fill_and_change);
 }
 
@@ -300,7 +303,34 @@ static void a_directory_of_format_1_survives_every_crash(void **state)
                      "first", NULL));
     int status;
     assert_true(waitpid(child, &status, 0) == child && status == 0);
+    recorder_start(run.rig.path);
     check_run(&run, change_the_fixture);
+}
+
+static void do_nothing(struct run *run)
+{
+    (void)run;
+}
+
+/* The kill came after a checkpoint had begun the next journal file, and before its name was synced.
+ */
+static void a_power_cut_may_follow_a_kill(void **state)
+{
+    (void)state;
+    static struct run run;
+    struct rig *rig = &run.rig;
+    rig_open_real(rig, config_of(7));
+    put_many(&run, 0, 10, 1, 60);
+    struct path first = journal_file_path(rig->path, 0), aside = path_join(rig->path, "aside");
+    assert_int_equal(link(first.text, aside.text), 0);
+    rig_drain(rig);
+    struct path next = journal_file_path(rig->path, store_progress(rig->store)->appended);
+    rig_stop(rig, SIM_KILL);
+    assert_true(rename(aside.text, first.text) == 0 && unlink(next.text) == 0);
+    recorder_start(rig->path);
+    close(open(next.text, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR));
+    cuts_per_sync = MAX(cuts_per_sync, 4);
+    check_run(&run, do_nothing);
 }
 
 int main(int count, char **arguments)
@@ -311,6 +341,7 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_directory_survives_every_crash),
         cmocka_unit_test(a_directory_of_format_1_survives_every_crash),
+        cmocka_unit_test(a_power_cut_may_follow_a_kill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

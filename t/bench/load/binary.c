@@ -60,7 +60,7 @@ static const struct form {
 static void binary_put(const struct workload *workload, const struct ask *ask, struct buffer *out)
 {
     const struct form *form = &forms[ask->verb];
-    size_t value_size = verb_stores(ask->verb) ? workload->pattern.size : 0;
+    size_t value_size = workload_value_size(workload, ask->verb);
     struct header header = {
         .magic = MAGIC_REQUEST,
         .opcode = form->opcode,
@@ -73,9 +73,13 @@ static void binary_put(const struct workload *workload, const struct ask *ask, s
         header.opcode = ask->verb == VERB_GAT ? OPCODE_GATKQ : OPCODE_GETKQ;
     buffer_put(out, &header, sizeof header);
     buffer_put(out, form->extras, form->extras_size);
+    if (value_size && form->extras_size) {
+        uint32_t ttl = htobe32(workload_ttl(workload, ask->key));
+        memcpy(out->bytes + out->size - sizeof ttl, &ttl, sizeof ttl);
+    }
     workload_put_name(workload, ask->key, out);
     if (value_size)
-        workload_put_value(workload, ask->key, out);
+        workload_put_value(workload, ask->key, value_size, out);
     if (ask->listed && ask->last) {
         header = (struct header){.magic = MAGIC_REQUEST, .opcode = OPCODE_NOOP};
         buffer_put(out, &header, sizeof header);

@@ -23,7 +23,7 @@ static void put_rest(const struct workload *workload, const struct ask *ask, str
 {
     PUT(out, "\r\n");
     if (verb_stores(ask->verb)) {
-        workload_put_value(workload, ask->key, out);
+        workload_put_value(workload, ask->key, workload_value_size(workload, ask->verb), out);
         PUT(out, "\r\n");
     }
 }
@@ -40,8 +40,10 @@ static void text_put(const struct workload *workload, const struct ask *ask, str
     PUT(out, " ");
     workload_put_name(workload, ask->key, out);
     if (verb_stores(ask->verb)) {
-        PUT(out, " 0 0 ");
-        put_number(out, workload->pattern.size);
+        PUT(out, " 0 ");
+        put_number(out, workload_ttl(workload, ask->key));
+        PUT(out, " ");
+        put_number(out, workload_value_size(workload, ask->verb));
     }
     if (ask->verb == VERB_CAS || ask->verb == VERB_TOUCH) {
         PUT(out, " ");
@@ -71,7 +73,11 @@ static void meta_put(const struct workload *workload, const struct ask *ask, str
     workload_put_name(workload, ask->key, out);
     if (verb_stores(ask->verb)) {
         PUT(out, " ");
-        put_number(out, workload->pattern.size);
+        put_number(out, workload_value_size(workload, ask->verb));
+        if (workload_ttl(workload, ask->key)) {
+            PUT(out, " T");
+            put_number(out, workload_ttl(workload, ask->key));
+        }
     }
     put_text(out, forms[ask->verb].flags);
     if (ask->verb == VERB_CAS)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
+#include <time.h>
 
 #include "base/check.h"
 
@@ -27,6 +28,7 @@ struct setting {
 
 #define AT(field) offsetof(struct plan, field)
 #define KEYS_MAX 1000000000
+#define RELATIVE_TTL_MAX_S (30 * 86400)
 
 static const struct setting settings[] = {
     {"protocol", AT(dialect), 0, 0, 0, dialects, "redis takes only set"},
@@ -39,9 +41,14 @@ static const struct setting settings[] = {
     {"keys", AT(keys), 1, 1000000, KEYS_MAX, NULL, "size of the key set"},
     {"first-key", AT(first_key), 0, 0, KEYS_MAX, NULL, "number of its first key"},
     {"key-size", AT(key_size), 8, 20, 250, NULL, "bytes; the last 8 are the number in hex"},
+    {"prefixes", AT(prefixes), 0, 0, 1000, NULL, "keys start with tenant1: to tenantN: in turn"},
     {"order", AT(order), 0, 0, 0, orders, "sequential visits each key once and ends"},
+    {"skew", AT(skew), 0, 1000, 4000, NULL, "the exponent of zipf, in thousandths"},
     {"scan-percent", AT(scan_percent), 0, 0, 100, NULL, "share of keys that are used only once"},
     {"refill", AT(refill), 0, 0, 1, NULL, "set each key that a read misses"},
+    {"apart", AT(apart), 0, 0, 1, NULL,
+     "add and delete use new keys; append, prepend, incr and decr a second key set"},
+    {"absent", AT(absent), 0, 0, 10000, NULL, "with --apart: reads in 10,000 that find no key"},
     {"value-size", AT(value_size), 1, 100, 1 << 30, NULL, "bytes"},
     {"values", AT(filling), 0, 0, 0, fillings, "random does not compress, text does"},
     {"generation", AT(generation), 0, 0, 1000000, NULL, "values depend on this and on the key"},
@@ -54,6 +61,7 @@ static const struct setting settings[] = {
 enum {
     OPTION_PORTS = COUNT_OF(settings),
     OPTION_MIX,
+    OPTION_TTLS,
     OPTION_HELP,
     OPTION_COUNT
 };
@@ -69,6 +77,7 @@ static void print_help(void)
     printf("Usage: ringload --ports PORT[,...] [OPTION]...\n"
            "Loads servers on 127.0.0.1, checks each value read, and reports in JSON.\n"
            "Exits with 1 after an error reply or a wrong value.\n\n"
+           "  --ttls SECONDS[=PERCENT][,...] (0)\n      of the keys that are stored\n"
            "  --mix COMMAND[=PERCENT][,...] (get)\n     ");
     print_words(verb_names);
     for (const struct setting *row = settings; row < settings + COUNT_OF(settings); row++) {
@@ -109,18 +118,30 @@ static void parse_ports(struct plan *plan, char *list)
     }
 }
 
-static void parse_mix(struct plan *plan, char *list)
+static uint64_t parse_verb(const char *text)
+{
+    return parse_word("mix", text, verb_names);
+}
+
+static uint64_t parse_ttl(const char *text)
+{
+    uint64_t ttl_s = parse_number("ttls", text, 0, UINT64_C(12) * RELATIVE_TTL_MAX_S);
+    return ttl_s > RELATIVE_TTL_MAX_S ? (uint64_t)time(NULL) + ttl_s : ttl_s;
+}
+
+static void parse_shares(const char *name, char *list, uint64_t (*parse)(const char *text),
+                         uint32_t table[100])
 {
     uint64_t total = 0;
     while (list && total < 100) {
         char *share = strsep(&list, ",");
-        uint64_t verb = parse_word("mix", strsep(&share, "="), verb_names);
-        uint64_t percent = share ? parse_number("mix", share, 1, 100 - total) : 100 - total;
-        memset(plan->mix + total, (int)verb, percent);
-        total += percent;
+        uint32_t value = (uint32_t)parse(strsep(&share, "="));
+        uint64_t end = share ? total + parse_number(name, share, 1, 100 - total) : 100;
+        while (total < end)
+            table[total++] = value;
     }
     if (list || total != 100)
-        errx(EX_USAGE, "--mix must add up to 100");
+        errx(EX_USAGE, "--%s must add up to 100", name);
 }
 
 static uint64_t *field_of(struct plan *plan, const struct setting *row)
@@ -138,20 +159,27 @@ static void parse_setting(struct plan *plan, const struct setting *row, const ch
 
 static void check_plan(const struct plan *plan)
 {
-    bool reads = false, alters = false, only_sets = true;
-    for (size_t i = 0; i < sizeof plan->mix; i++) {
+    bool reads = false, alters = false, only_sets = true, expires = false;
+    for (size_t i = 0; i < COUNT_OF(plan->mix); i++) {
         enum verb verb = plan->mix[i];
         reads |= verb_reads(verb) || verb == VERB_CAS;
-        alters |=
-            verb == VERB_APPEND || verb == VERB_PREPEND || verb == VERB_INCR || verb == VERB_DECR;
+        alters |= verb_alters(verb);
         only_sets &= verb == VERB_SET;
+        expires |= plan->ttls[i] != 0;
     }
     if (!plan->port_count)
         errx(EX_USAGE, "--ports is required; see --help");
-    if (reads && alters)
-        errx(EX_USAGE, "reads cannot be checked beside append, prepend, incr or decr");
-    if (plan->dialect == DIALECT_REDIS && !only_sets)
-        errx(EX_USAGE, "--protocol redis takes only --mix set");
+    if (reads && alters && !plan->apart)
+        errx(EX_USAGE, "reads beside append, prepend, incr or decr need --apart");
+    if (plan->prefixes && plan->key_size < 20)
+        errx(EX_USAGE, "--prefixes needs a --key-size of 20 or more");
+    if (plan->absent && !plan->apart)
+        errx(EX_USAGE, "--absent needs --apart");
+    if (plan->apart && (plan->scan_percent || plan->refill ||
+                        plan->first_key + 3 * plan->keys > PLAN_NEW_KEYS_FIRST))
+        errx(EX_USAGE, "--apart goes with neither --scan-percent, --refill nor so many keys");
+    if (plan->dialect == DIALECT_REDIS && (!only_sets || expires))
+        errx(EX_USAGE, "--protocol redis takes only --mix set, without --ttls");
     if (plan->rate && (plan->reconnect || plan->depth > 1))
         errx(EX_USAGE, "--rate goes with neither --reconnect nor --depth");
 }
@@ -161,6 +189,7 @@ void plan_parse(struct plan *plan, int argc, char **argv)
     struct option options[OPTION_COUNT + 1] = {
         [OPTION_PORTS] = {"ports", required_argument, NULL, OPTION_PORTS},
         [OPTION_MIX] = {"mix", required_argument, NULL, OPTION_MIX},
+        [OPTION_TTLS] = {"ttls", required_argument, NULL, OPTION_TTLS},
         [OPTION_HELP] = {"help", no_argument, NULL, OPTION_HELP},
     };
     *plan = (struct plan){0};
@@ -174,7 +203,9 @@ void plan_parse(struct plan *plan, int argc, char **argv)
         } else if (found == OPTION_PORTS) {
             parse_ports(plan, optarg);
         } else if (found == OPTION_MIX) {
-            parse_mix(plan, optarg);
+            parse_shares("mix", optarg, parse_verb, plan->mix);
+        } else if (found == OPTION_TTLS) {
+            parse_shares("ttls", optarg, parse_ttl, plan->ttls);
         } else if (found == OPTION_HELP) {
             print_help();
             exit(0);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define PLAN_PORTS_MAX 64
+#define PLAN_NEW_KEYS_FIRST (UINT32_C(1) << 31) /* of those that --apart makes */
 
 enum verb {
     VERB_GET,
@@ -36,6 +37,12 @@ static inline bool verb_stores(enum verb verb)
     return verb >= VERB_SET && verb <= VERB_CAS;
 }
 
+/* Its result depends on the old value, so a later read could not be checked. */
+static inline bool verb_alters(enum verb verb)
+{
+    return verb == VERB_APPEND || verb == VERB_PREPEND || verb == VERB_INCR || verb == VERB_DECR;
+}
+
 enum dialect {
     DIALECT_TEXT,
     DIALECT_META,
@@ -57,9 +64,9 @@ enum filling {
 struct plan {
     uint16_t ports[PLAN_PORTS_MAX];
     unsigned port_count;
-    uint8_t mix[100]; /* a verb for each percent */
+    uint32_t mix[100], ttls[100]; /* a verb, and an expiry as it is sent, for each percent */
     uint64_t dialect, tls, connections, depth, multi, reconnect, rate;
-    uint64_t keys, first_key, key_size, order, scan_percent, refill;
+    uint64_t keys, first_key, key_size, prefixes, order, skew, scan_percent, refill, apart, absent;
     uint64_t value_size, filling, generation;
     uint64_t duration_ms, operations, seed, pause;
 };

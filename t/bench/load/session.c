@@ -52,7 +52,7 @@ void session_ask(struct session *session, struct script *script, uint64_t due_ns
     ask.listed = verb_reads(ask.verb) && (count > 1 || script->codec->lists_always);
     script->keys_left -= count;
     for (uint64_t i = 0; i < count; i++) {
-        ask.key = workload_next_key(&script->workload);
+        ask.key = workload_next_key(&script->workload, verb);
         ask.first = i == 0;
         ask.last = i == count - 1;
         send_ask(session, script, &ask, pending);
@@ -69,7 +69,8 @@ static void follow_up(struct session *session, struct script *script, struct ask
 static void judge_value(struct script *script, uint32_t key, const struct answer *answer)
 {
     static const char reason[] = "a wrong value";
-    if (workload_is_value(&script->workload, key, answer->value, answer->value_size)) {
+    if (!workload_is_absent(&script->workload, key) &&
+        workload_is_value(&script->workload, key, answer->value, answer->value_size)) {
         script->tally.hits++;
     } else {
         script->tally.wrong++;
@@ -87,6 +88,8 @@ static bool settle(struct session *session, struct script *script, const struct 
     if (answer->kind == ANSWER_ERROR) {
         tally->errors++;
         tally_explain(tally, answer->value, answer->value_size);
+    } else if (answer->kind == ANSWER_MISS && workload_is_absent(&script->workload, pending.key)) {
+        tally->absent++;
     } else if (answer->kind == ANSWER_MISS) {
         tally->misses++;
         if (read && script->workload.plan->refill)

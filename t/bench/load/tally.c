@@ -42,7 +42,8 @@ static void add_count(json_t *report, const char *name, uint64_t count)
 
 void tally_print(const struct tally *tally, double seconds)
 {
-    uint64_t operations = tally->hits + tally->misses + tally->done + tally->refused;
+    uint64_t operations =
+        tally->hits + tally->misses + tally->absent + tally->done + tally->refused;
     struct latencies all = tally->reads;
     histogram_add(&all.histogram, &tally->writes.histogram);
     all.max_us = MAX(all.max_us, tally->writes.max_us);
@@ -52,6 +53,7 @@ void tally_print(const struct tally *tally, double seconds)
     add_count(report, "operations", operations);
     add_count(report, "hits", tally->hits);
     add_count(report, "misses", tally->misses);
+    add_count(report, "absent", tally->absent);
     add_count(report, "refused", tally->refused);
     add_count(report, "errors", tally->errors);
     add_count(report, "wrong", tally->wrong);

@@ -15,6 +15,7 @@ struct latencies {
 struct tally {
     /* Counts of keys. A request that gets an error reply or none counts each key as an error. */
     uint64_t hits, misses, done, refused, errors, wrong;
+    uint64_t absent; /* misses that the plan meant; `misses` leaves them out */
     char first_error[100];
     struct latencies reads, writes; /* of whole requests */
 };

@@ -23,9 +23,11 @@ class Lab:
     build: Path
     scratch: Path
     memcached: str
+    pogocache: str  # empty if there is none
     read_seconds: float
     write_seconds: float
     drain_seconds: float
+    mix_seconds: float
     rounds: int
     scale: float
 

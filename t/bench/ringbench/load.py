@@ -19,6 +19,8 @@ class Data:
     value_size: int = 100
     values: str = "random"
     generation: int = 0
+    ttls: str = "0"
+    prefixes: int = 0
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,13 @@ class Load:
     reconnect: bool = False
     rate: int = 0
     order: str = "uniform"
+    skew: int = 1000
     first_key: int = 0  # before scaling
     operations: int = 0  # before scaling
     scan_percent: int = 0
     refill: bool = False
+    apart: bool = False
+    absent: int = 0
     seed: int = 1
 
     def arguments(self, lab: Lab) -> list[str]:
@@ -69,6 +74,7 @@ class Report(TypedDict):
     errors: int
     wrong: int
     first_error: str
+    p50_us: int
     p99_us: int
     p999_us: int
     max_us: int

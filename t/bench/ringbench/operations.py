@@ -38,12 +38,17 @@ def lose_node(ring: Ring, index: int, how: signal.Signals) -> Report:
         report = generator.report()
     if how == signal.SIGSTOP:
         victim.child.send_signal(signal.SIGCONT)
+        ring.await_settled()
     else:
-        victim.stop()
-        victim.start()
-        victim.await_port()
-    ring.await_settled()
+        ring.restart(victim, how)
     return report
+
+
+def slowest(what: str, reports: list[Report], limit_s: float) -> Outcome:
+    slowest_us = max(report["max_us"] for report in reports)
+    worst = max(reports, key=lambda report: report["errors"] + report["misses"])
+    return found(what, f"{duration(slowest_us)}; {faults(worst)}", f"{limit_s:g} s, no errors",
+                 slowest_us <= limit_s * 1e6 and not worst["errors"] + worst["misses"])
 
 
 def failover(how: signal.Signals, limit_s: float, flags: tuple[str, ...], lab: Lab) -> Outcome:
@@ -53,14 +58,24 @@ def failover(how: signal.Signals, limit_s: float, flags: tuple[str, ...], lab: L
         for _ in range(lab.rounds):
             led = [metric(node, "partitions_led") for node in ring.fronts]
             reports.append(lose_node(ring, led.index(max(led)), how))
-    slowest_us = max(report["max_us"] for report in reports)
-    worst = max(reports, key=lambda report: report["errors"] + report["misses"])
-    return found(
+    return slowest(
         f"Slowest `get` or `set` when another node is "
         f"{'frozen' if how == signal.SIGSTOP else 'killed'}{', R=1, W=all' if flags else ''} "
-        f"(worst of {lab.rounds})", f"{duration(slowest_us)}; {faults(worst)}",
-        f"{limit_s:g} s, no errors",
-        slowest_us <= limit_s * 1e6 and not worst["errors"] + worst["misses"])
+        f"(worst of {lab.rounds})", reports, limit_s)
+
+
+def rolling_restart(lab: Lab) -> Outcome:
+    """The load keeps to the nodes that stay up, as a router would."""
+    reports = []
+    with Ring(lab) as ring:
+        fill(ring, SOME)
+        for node in ring.fronts:
+            with Generator(ring, STEADY, ports=[port for port in ring.ports
+                                                if port != node.port]) as generator:
+                generator.begin()
+                ring.restart(node)
+                reports.append(generator.stop())
+    return slowest("Slowest `get` or `set` during a rolling restart", reports, 0.5)
 
 
 def repair(lab: Lab) -> Outcome:
@@ -195,6 +210,7 @@ OPERATIONS = [
     Row("freeze", "Failover after a freeze", partial(failover, signal.SIGSTOP, 1, ())),
     Row("kill-read-engine", "Failover after a kill, R=1, W=all",
         partial(failover, signal.SIGKILL, 1, READ_ENGINE)),
+    Row("rolling-restart", "A rolling restart", rolling_restart),
     Row("repair", "Repair of 100 keys", repair),
     Row("anti-entropy", "Anti-entropy's share of peer traffic", anti_entropy),
     Row("resize", "Join and leave under load", resize),

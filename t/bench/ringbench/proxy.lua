@@ -10,15 +10,21 @@ function mcp_config_pools()
     return {any = mcp.pool(backends), singles = singles}
 end
 
-function mcp_config_routes(pools)
+local function reader(pool)
     local read = mcp.funcgen_new()
-    local any = read:new_handle(pools.any)
+    local handle = read:new_handle(pool)
     read:ready({f = function(context)
         return function(request)
-            return context:enqueue_and_wait(request, any)
+            return context:enqueue_and_wait(request, handle)
         end
     end})
-    mcp.attach(mcp.CMD_GET, read)
+    return read
+end
+
+function mcp_config_routes(pools)
+    mcp.attach(mcp.CMD_GET, reader(pools.any))
+    -- A write is answered by the first backend, so a CAS token must come from there.
+    mcp.attach(mcp.CMD_GETS, reader(pools.singles[1]))
 
     local write, copies = mcp.funcgen_new(), {}
     for _, pool in ipairs(pools.singles) do
@@ -31,5 +37,8 @@ function mcp_config_routes(pools)
             return context:res_any(copies[1])
         end
     end})
-    mcp.attach(mcp.CMD_SET, write)
+    for _, command in ipairs({mcp.CMD_SET, mcp.CMD_ADD, mcp.CMD_CAS, mcp.CMD_PREPEND, mcp.CMD_INCR,
+                              mcp.CMD_DELETE}) do
+        mcp.attach(command, write)
+    end
 end

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -32,6 +33,10 @@ class Service:
         self.processes: list[Process] = []
         self.fronts: list[Process] = []  # those that clients connect to
 
+    @staticmethod
+    def at_hand(lab: Lab) -> bool:
+        return True
+
     def launch(self) -> None:
         raise NotImplementedError
 
@@ -58,11 +63,16 @@ class Service:
 
     def drain(self) -> None:
         """Returns once the work that writes left behind is done, or has gone on for 3 s more."""
-        for _ in range(60):
+        for _ in range(100):
             before_ns = self.cpu_ns()
-            time.sleep(0.05)
-            if self.cpu_ns() - before_ns < 5_000_000:
+            time.sleep(0.03)
+            if self.cpu_ns() - before_ns < 3_000_000:
                 return
+
+    def flush(self) -> None:
+        """Of caches, and of those behind a proxy."""
+        for process in [each for each in self.processes if each not in self.fronts] or self.fronts:
+            process.client.flush_all()
 
     def place(self, command: list[str], port: int) -> Process:
         """A process that is not started yet."""
@@ -79,8 +89,7 @@ class Service:
     def place_cache(self, program: str, *flags: str) -> Process:
         """The same for memcached and ringcached, which take the same flags."""
         port = free_port()
-        process = self.place([program, "-l", "127.0.0.1", "-p", str(port), "-t", "1", *AMPLE,
-                              *flags], port)
+        process = self.place([program, "-l", "127.0.0.1", "-p", str(port), *AMPLE, *flags], port)
         if os.geteuid() == 0:
             process.command += ["-u", "root"]
         if "-t" in flags:
@@ -92,8 +101,13 @@ class Service:
                      "-out", process.directory / "cert.pem")
         return process
 
+    def run_memcached(self, *flags: str) -> Process:
+        """With one thread, which suits its one core best, unless the flags say otherwise."""
+        threads = () if "-t" in flags else ("-t", "1")
+        return self.run(self.place_cache(self.lab.memcached, *threads, *flags))
+
     def run_backends(self) -> list[int]:
-        return [self.run(self.place_cache(self.lab.memcached)).port for _ in range(REPLICAS)]
+        return [self.run_memcached().port for _ in range(REPLICAS)]
 
 
 def run_tool(*command: object) -> str:
@@ -106,11 +120,25 @@ def run_tool(*command: object) -> str:
 
 class Memcached(Service):
     def launch(self) -> None:
-        self.fronts = [self.run(self.place_cache(self.lab.memcached, *self.flags))]
+        self.fronts = [self.run_memcached(*self.flags)]
+
+
+class Pogocache(Service):
+    protocol = "text"
+
+    @staticmethod
+    def at_hand(lab: Lab) -> bool:
+        return bool(lab.pogocache)
+
+    def launch(self) -> None:
+        port = free_port()
+        self.fronts = [self.run(self.place(
+            [self.lab.pogocache, "-h", "127.0.0.1", "-p", str(port), "--threads", "1",
+             "--cas", "yes"], port))]
 
 
 class Proxy(Service):
-    """memcached's proxy: a set goes to all three backends, a get to one."""
+    """memcached's proxy: a write goes to all three backends, a read to one."""
 
     @staticmethod
     def at_hand(lab: Lab) -> bool:
@@ -119,7 +147,7 @@ class Proxy(Service):
     def launch(self) -> None:
         ports = "+".join(map(str, self.run_backends()))
         options = f"proxy_config={Path(__file__).with_name('proxy.lua')},proxy_arg={ports}"
-        self.fronts = [self.run(self.place_cache(self.lab.memcached, "-o", options))]
+        self.fronts = [self.run_memcached("-o", options)]
 
 
 class Twemproxy(Service):
@@ -139,6 +167,10 @@ class Redis(Service):
     """Syncs before each reply, and is spared snapshots and the rewriting of its log."""
 
     protocol = "redis"
+
+    @staticmethod
+    def at_hand(lab: Lab) -> bool:
+        return bool(shutil.which("redis-server"))
 
     def launch(self) -> None:
         port = free_port()
@@ -175,8 +207,18 @@ class Node(Service):
         wait_for(self.settled, "the ring to settle", pause_s=0.05)
 
     def drain(self) -> None:
-        wait_for(lambda: not self.total("dirty_items"), "the drain", pause_s=0.05)
+        wait_for(lambda: not self.total("dirty_items"), "the drain", pause_s=0.03)
         super().drain()
+
+    def flush(self) -> None:
+        self.fronts[0].client.flush_all()
+        wait_for(lambda: not self.total("curr_items"), "the sweep")
+
+    def restart(self, node: Process, how: signal.Signals = signal.SIGTERM) -> None:
+        node.stop(how)
+        node.start()
+        node.await_port()
+        self.await_settled()
 
     def ringctl(self, node: Process, *words: object) -> None:
         run_tool(self.lab.build / "ringctl", "--data-dir", node.directory / "data", *words)

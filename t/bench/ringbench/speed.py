@@ -5,22 +5,22 @@ from typing import Optional
 
 from .capacity import ram_per_item
 from .load import Data, Load
-from .race import PROXY, TWEMPROXY, Contender, Race
+from .race import MEMCACHED, NODE, POGOCACHE, PROXY, TWEMPROXY, Contender, Race, writes
 from .results import Row
-from .services import READ_ENGINE, TLS, Memcached, Node, Redis, Ring, Router
+from .services import READ_ENGINE, TLS, Node, Redis, Ring, Router
+from .tails import lone_set
 
 GET = Load(depth=16)
 SET = Load("set", depth=16)
 MOSTLY_GET = Load("get=90,set", order="zipf")
 MEMORY_ONLY = ("--memory-only",)
 LARGE_ITEMS = ("-I", "16m")
-NODE = Contender("ringcached", Node)
 
 
-def alone(load: Load, target: Optional[float], *flags: str, ours: tuple[str, ...] = ()) -> Race:
+def alone(load: Load, target: Optional[float], *flags: str) -> Race:
     """One node against one memcached; `flags` go to both."""
-    return Race(load, (Contender("memcached", Memcached, flags),),
-                {replace(NODE, flags=flags + ours): target})
+    return Race(load, (replace(MEMCACHED, flags=flags),),
+                {replace(NODE, flags=flags): target})
 
 
 def sized(mix: str, value_size: int, values: str = "random") -> Load:
@@ -30,54 +30,66 @@ def sized(mix: str, value_size: int, values: str = "random") -> Load:
                 connections=32 if value_size <= 1_000_000 else 4)
 
 
+def against_both(load: Load, target: float, *flags: str) -> Race:
+    """Pogocache speaks only the text protocol. `flags` go to ringcached."""
+    return Race(load, (POGOCACHE, MEMCACHED), {replace(NODE, flags=flags): target})
+
+
+def each_key_once(verb: str, before: str, target: Optional[float]) -> Row:
+    race = replace(alone(Load(verb, depth=16, order="sequential"), target), before=before)
+    return race.row(verb, f"{verb}, pipelined, each key once")
+
+
 ONE_NODE = [
-    alone(Load(multi=100), 5).row("get-100", "get, 100 keys a request"),
-    alone(Load(multi=32), 3).row("get-32", "get, 32 keys a request"),
-    *(alone(replace(GET, protocol=protocol), 2.2).row(f"get-{protocol}",
-                                                      f"get, pipelined, {protocol}")
+    against_both(Load(multi=100), 2.5).row("get-100", "get, 100 keys a request"),
+    against_both(Load(multi=32), 1.8).row("get-32", "get, 32 keys a request"),
+    *(against_both(replace(GET, protocol=protocol), 1.5).row(f"get-{protocol}",
+                                                             f"get, pipelined, {protocol}")
       for protocol in ("text", "meta", "binary")),
-    alone(Load(), 1.15).row("get-single", "get, one at a time"),
-    alone(replace(SET, order="zipf"), 1).row("set-skewed", "set, pipelined, skewed, synced"),
-    alone(sized("get", 100_000), 1).row("get-100kb", "get of 100 KB values"),
-    alone(sized("get", 1_000_000), 1).row("get-1mb", "get of 1 MB values"),
-    alone(SET, 2.2, ours=MEMORY_ONLY).row("set-memory", "set, pipelined, `--memory-only`"),
+    against_both(Load(), 1.1).row("get-single", "get, one at a time"),
+    against_both(SET, 1.5, *MEMORY_ONLY).row("set-memory", "set, pipelined, `--memory-only`"),
+    alone(replace(SET, order="zipf"), 1.2).row("set-skewed", "set, pipelined, skewed"),
+    alone(Load("touch", depth=16), 1).row("touch", "touch, pipelined"),
+    each_key_once("append", "set", 1),
+    each_key_once("delete", "set", 1),
+    each_key_once("add", "delete", 1),
+    alone(sized("get", 100_000), 1).row("get-100kb", "get, 100 KB values"),
+    alone(sized("set", 100_000), 0.35).row("set-100kb", "set, 100 KB values"),
+    alone(sized("get", 1_000_000), 1).row("get-1mb", "get, 1 MB values"),
+    alone(sized("set", 1_000_000), 0.35).row("set-1mb", "set, 1 MB values"),
+    alone(sized("get", 8_000_000), 1, *LARGE_ITEMS).row("get-8mb", "get, 8 MB values"),
+    alone(sized("set", 8_000_000), 0.35, *LARGE_ITEMS).row("set-8mb", "set, 8 MB values"),
     Race(SET, (Contender("Redis, `appendfsync always`", Redis),), {NODE: 2}, by="throughput").row(
-        "set-redis", "set, pipelined, synced: throughput"),
+        "set-redis", "set, pipelined: throughput"),
     Row("ram-per-item", "RAM per item beyond key and value, `--memory-only`", ram_per_item),
 ]
 
 
-def ring_race(load: Load, read_engine: float, quorum: float, proxy_share: float,
+def ring_race(load: Load, read_engine: float, quorum: float,
               peers: tuple[Contender, ...] = (PROXY, TWEMPROXY),
               flags: tuple[str, ...] = ()) -> Race:
-    return Race(load, peers, {Contender("R=1, W=all", Ring, READ_ENGINE + flags): read_engine,
-                              Contender("R=2, W=2", Ring, flags): quorum}, proxy_share=proxy_share)
+    return Race(load, peers, {Contender("R=2, W=2", Ring, flags): quorum,
+                              Contender("R=1, W=all", Ring, READ_ENGINE + flags): read_engine})
 
 
 THREE_NODES = [
-    ring_race(Load(multi=32), 4, 2, 2080 / 1430).row("ring-get-32", "get, 32 keys a request"),
-    ring_race(GET, 3.5, 2, 2240 / 3100).row("ring-get", "get, pipelined"),
-    ring_race(replace(MOSTLY_GET, depth=16), 2, 1.5, 2400 / 2760).row(
-        "ring-mix", "90% get, pipelined, skewed"),
-    ring_race(MOSTLY_GET, 1.2, 1, 10600 / 10500).row(
-        "ring-mix-single", "90% get, one at a time, skewed"),
-    ring_race(SET, 2.5, 2.5, 5190 / 3200, (PROXY,), MEMORY_ONLY).row(
+    ring_race(Load(multi=32), 5, 2.2).row("ring-get-32", "get, 32 keys a request"),
+    ring_race(GET, 5.5, 2.6).row("ring-get", "get, pipelined"),
+    ring_race(Load(), 2, 1.2).row("ring-get-single", "get, one at a time"),
+    ring_race(replace(MOSTLY_GET, depth=16), 2, 1.5).row("ring-mix", "90% get, pipelined, skewed"),
+    ring_race(MOSTLY_GET, 1.2, 1).row("ring-mix-single", "90% get, one at a time, skewed"),
+    ring_race(SET, 2.1, 2.1, (PROXY,), MEMORY_ONLY).row(
         "ring-set-memory", "set, pipelined, `--memory-only`"),
+    Row("ring-lone-set", "A lone client's set", lone_set),
 ]
 
 
-def wide(name: str, title: str, load: Load, *flags: str, before: str = "") -> Row:
+def wide(name: str, title: str, load: Load, *flags: str) -> Row:
     """A shorter race. No read from RAM may cost more than memcached's; writes have no target."""
-    race = replace(alone(load, 1, *flags), before=before, length=0.4)
-    if race.writes:
-        race = replace(race, targets=dict.fromkeys(race.targets))
-    return race.row(name, title)
+    return replace(alone(load, None if writes(load) else 1, *flags), length=0.4).row(name, title)
 
 
-def command(verb: str, before: str = "") -> Row:
-    if before:
-        return wide(verb, f"{verb}, each key once", Load(verb, depth=16, order="sequential"),
-                    before=before)
+def command(verb: str) -> Row:
     return wide(verb, "gets, then cas" if verb == "cas" else verb, Load(verb, depth=16))
 
 
@@ -88,14 +100,11 @@ COMMANDS = [
     wide("get-32-meta", "get, 32 quiet keys a request, meta", Load(multi=32, protocol="meta")),
     wide("get-32-binary", "get, 32 quiet keys a request, binary",
          Load(multi=32, protocol="binary")),
-    *map(command, ("gets", "set", "replace", "cas", "touch", "gat")),
+    *map(command, ("gets", "set", "replace", "cas", "gat")),
     wide("set-meta", "set, meta", replace(SET, protocol="meta")),
     wide("set-binary", "set, binary", replace(SET, protocol="binary")),
     wide("set-single", "set, one at a time", Load("set")),
-    command("append", before="set"),
-    command("prepend", before="set"),
-    command("delete", before="set"),
-    command("add", before="delete"),
+    each_key_once("prepend", "set", None),
     wide("counter", "incr and decr of one hot counter", HOT_COUNTER),
 ]
 
@@ -110,9 +119,6 @@ SIZES = [
     *get_and_set("1kb", "1 KB values", sized("get", 1000)),
     *get_and_set("10kb", "10 KB values", sized("get", 10_000)),
     *get_and_set("10kb-text", "10 KB compressible values", sized("get", 10_000, "text")),
-    wide("set-100kb", "set, 100 KB values", sized("set", 100_000)),
-    wide("set-1mb", "set, 1 MB values", sized("set", 1_000_000)),
-    *get_and_set("8mb", "8 MB values", sized("get", 8_000_000), *LARGE_ITEMS),
     *get_and_set("long-keys", "250-byte keys", replace(GET, data=Data(key_size=250))),
     *get_and_set("10m", "10M items", replace(GET, data=Data(10_000_000)), "-m", "8192"),
 ]
@@ -123,6 +129,15 @@ TWO_THREADS = ("-t", "2")
 
 def routed(name: str, title: str, load: Load, by: str) -> Row:
     return Race(load, (TWEMPROXY,), {Contender("router, R=2, W=2", Router): None}, by=by,
+                length=0.4).row(name, title)
+
+
+def with_policies(name: str, title: str, load: Load, *flags: str) -> Row:
+    policies = (word for number in range(1, 101)
+                for word in ("--policy", f"tenant{number}:,evict=never"))
+    return Race(replace(load, data=Data(prefixes=100)),
+                (Contender("ringcached without", Node, flags),),
+                {Contender("100 policies in use", Node, (*flags, *policies)): 0.95},
                 length=0.4).row(name, title)
 
 
@@ -139,4 +154,7 @@ CONNECTIONS = [
     routed("router-get", "get: all processes", GET, "cpu"),
     routed("router-get-front", "get: the sidecar alone", GET, "front"),
     routed("router-mix", "90% get, one at a time, skewed: all processes", MOSTLY_GET, "cpu"),
+    with_policies("policies-get-100", "get, 100 keys a request", Load(multi=100)),
+    with_policies("policies-get", "get", GET),
+    with_policies("policies-set", "set, `--memory-only`", SET, *MEMORY_ONLY),
 ]

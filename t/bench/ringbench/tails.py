@@ -1,16 +1,20 @@
 """The rows on tail latency. In an open loop, a stall counts against every request due."""
 
+import os
 import signal
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 from typing import Callable
 
 from .lab import PATIENCE_S, Failure, Lab, wait_for
 from .load import Data, Generator, Load, Report, apply, checked, fill, key_name, sweep
-from .operations import SOME
+from .operations import SOME, timed
+from .race import PROXY, at_hand
 from .results import Finding, Outcome, Row, Trace, amount, duration, found
-from .services import PARTITIONS, Memcached, Node, Ring, Service, metric
+from .services import PARTITIONS, Memcached, Node, Proxy, Ring, Service, metric
 
 DISTURBED = Data(200_000, value_size=1000)
 HINTED = replace(DISTURBED, keys=30_000, key_size=DISTURBED.key_size + 1)
@@ -33,9 +37,46 @@ def beside_memcached(title: str, load: Load, lab: Lab) -> Outcome:
                  f"{percentiles(ours)}; memcached {percentiles(peer)}")
 
 
+def sync_us(lab: Lab) -> float:
+    """The median time to overwrite a little of a file and sync it, as the journal does."""
+    with tempfile.TemporaryFile(dir=lab.scratch) as file:
+        def sync() -> None:
+            os.pwrite(file.fileno(), bytes(200), 0)
+            os.fdatasync(file.fileno())
+        return 1e6 * median(timed(sync) for _ in range(200))
+
+
+def lone_set(lab: Lab) -> Outcome:
+    def measure(service: Service) -> int:
+        with service:
+            return apply(service, Load("set", SOME, connections=1), lab.read_seconds)["p50_us"]
+    at_hand(lab, (PROXY,))
+    peer, ours, sync = measure(Proxy(lab)), measure(Ring(lab)), sync_us(lab)
+    factor = (ours - sync) / peer
+    return found("A lone client's set: median latency, less one sync",
+                 f"{factor:.2f}x the proxy's {duration(peer)}: {duration(ours)}, of which a sync "
+                 f"takes {duration(sync)}", "at most 1.3x", factor <= 1.3)
+
+
+def slow_disk(lab: Lab, delay_us: int) -> dict[str, str]:
+    return {"LD_PRELOAD": str(lab.build / "disk_faults.so"),
+            "DISK_FAULTS_SYNC_DELAY_US": str(delay_us)}
+
+
+def one_slow_disk(lab: Lab) -> Outcome:
+    load = Load("set", SOME, rate=5000)
+    with Ring(lab) as ring:
+        fast_us = apply(ring, load, lab.write_seconds)["p99_us"]
+        ring.fronts[-1].environment = slow_disk(lab, 50_000)
+        ring.restart(ring.fronts[-1])
+        slow_us = apply(ring, load, lab.write_seconds)["p99_us"]
+    return found("Write p99 when one disk of three has 50 ms syncs, 5k sets a second",
+                 f"{duration(slow_us)}: {slow_us / fast_us:.1f}x that with fast disks "
+                 f"({duration(fast_us)})", "within 2x", slow_us <= 2 * fast_us)
+
+
 def slow_syncs(lab: Lab) -> Outcome:
-    slow = {"LD_PRELOAD": str(lab.build / "disk_faults.so"),
-            "DISK_FAULTS_SYNC_DELAY_US": "5000"}
+    slow = slow_disk(lab, 5000)
 
     def measure(durability: str, environment: dict[str, str]) -> Report:
         with Ring(lab, "--durability", durability, environment=environment) as ring:
@@ -148,16 +189,16 @@ def disturbed(title: str, scenario: Callable[[Load, Lab], Disturbance], load: Lo
               lab: Lab) -> Outcome:
     rounds = sorted((scenario(load, lab) for _ in range(lab.rounds if judged else 1)),
                     key=lambda each: each.factor)
-    median = rounds[len(rounds) // 2]
-    before, during, after = median.before, median.during, median.after
+    middle = rounds[len(rounds) // 2]
+    before, during, after = middle.before, middle.during, middle.after
     measured = (f"{duration(during['p99_us'])} for {during['seconds']:.0f} s, "
-                f"**{median.factor:.2f}x** the quiet p99 ({duration(before['p99_us'])} before, "
+                f"**{middle.factor:.2f}x** the quiet p99 ({duration(before['p99_us'])} before, "
                 f"{duration(after['p99_us'])} after), "
                 f"at {during['per_second'] / before['per_second']:.0%} of the throughput; "
                 f"rounds: {', '.join(f'{each.factor:.2f}x' for each in rounds)}")
     finding = Finding(title, measured, "within 1.5x" if judged else "",
-                      median.factor <= 1.5 if judged else None)
-    traces = [median.trace] if median.trace.name and not load.rate else []
+                      middle.factor <= 1.5 if judged else None)
+    traces = [middle.trace] if middle.trace.name and not load.rate else []
     return Outcome(findings=[finding], traces=traces)
 
 
@@ -185,6 +226,7 @@ TAILS = [
         partial(beside_memcached, "90% get across drains and checkpoints",
                 Load("get=90,set", rate=50_000))),
     Row("slow-syncs", "Write latency on a slow disk", slow_syncs),
+    Row("one-slow-disk", "Write latency with one slow disk", one_slow_disk),
     *disturbances("", FOREGROUND),
     *disturbances("-light", replace(FOREGROUND, rate=5000)),
 ]

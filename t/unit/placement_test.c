@@ -228,9 +228,8 @@ static void random_histories_keep_every_rule(void **state)
     }
 }
 
-static uint64_t hash_of_owners(const struct table *table)
+static uint64_t hash_of_owners(uint64_t hash, const struct table *table)
 {
-    uint64_t hash = 0;
     for (unsigned partition = 0; partition < table->partitions; partition++)
         for (unsigned i = 0; i < table->replicas; i++)
             hash = random_mix(hash + table->owners[partition][i]);
@@ -245,11 +244,31 @@ static void the_function_is_fixed(void **state)
     for (unsigned id = 1; id <= 12; id++)
         step(&table, id, id % 4, 500 * (1 + id % 3));
     step(&table, 5, 0, 0);
-    assert_int_equal(hash_of_owners(&table), 0xe390e1f0c7a90579);
+    assert_int_equal(hash_of_owners(0, &table), 0xe390e1f0c7a90579);
     set_replicas(&table, 5);
     set_replicas(&table, 2);
-    assert_int_equal(hash_of_owners(&table), 0xbc9e2a10edbc94c3);
+    assert_int_equal(hash_of_owners(0, &table), 0xbc9e2a10edbc94c3);
     table_free(&table);
+}
+
+/* The hash is that of release 0.1.0, whose searches scanned every list anew. */
+static void it_is_fixed_for_many_partitions_too(void **state)
+{
+    (void)state;
+    uint64_t hash = 0;
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        uint64_t random = seed;
+        struct table table = table_new(seed ? 1500 : 16384, 2 + (unsigned)(seed + 1) % 4);
+        for (int i = 0; i < 20; i++) {
+            unsigned id = 1 + (unsigned)random_below(&random, 10);
+            unsigned zone = (unsigned)random_below(&random, 1 + (seed + 3) % 5);
+            bool remove = table.nodes > 1 && !random_below(&random, 4);
+            step(&table, id, zone, remove ? 0 : 1 + (unsigned)random_below(&random, 4000));
+            hash = hash_of_owners(hash, &table);
+        }
+        table_free(&table);
+    }
+    assert_int_equal(hash, 0xda5de791b79f96a5);
 }
 
 int main(void)
@@ -261,6 +280,7 @@ int main(void)
         cmocka_unit_test(stand_ins_list_every_node_once),
         cmocka_unit_test(random_histories_keep_every_rule),
         cmocka_unit_test(the_function_is_fixed),
+        cmocka_unit_test(it_is_fixed_for_many_partitions_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

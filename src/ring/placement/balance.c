@@ -6,6 +6,7 @@
 #include "ring/placement/balance.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "base/random.h"
@@ -19,6 +20,14 @@ static uint32_t head_slot(const struct placement *placement, uint32_t slot)
     return partition * placement->replicas + placement->head_columns[partition];
 }
 
+/* What a search finds of a slot depends only on its own partition. */
+static void reopen_partition(struct placement *placement, uint32_t slot)
+{
+    const struct placement_slot *first = &placement->slots[slot - slot % placement->replicas];
+    for (const struct placement_slot *each = first; each < first + placement->replicas; each++)
+        candidates_reopen(&placement->nodes[each->node].candidates, each->position);
+}
+
 void balance_move(struct placement *placement, uint32_t slot, uint32_t node)
 {
     struct placement_slot *place = &placement->slots[slot];
@@ -26,6 +35,7 @@ void balance_move(struct placement *placement, uint32_t slot, uint32_t node)
     uint32_t last = from->slots[--from->count];
     from->slots[place->position] = last;
     placement->slots[last].position = place->position;
+    candidates_reopen(&from->candidates, place->position);
     if (to->count == to->capacity) {
         to->capacity = to->capacity * 2 + 16;
         to->slots = must_realloc(to->slots, to->capacity * sizeof *to->slots);
@@ -37,6 +47,7 @@ void balance_move(struct placement *placement, uint32_t slot, uint32_t node)
         from->heads--;
         to->heads++;
     }
+    reopen_partition(placement, slot);
 }
 
 /* ---- Zones ---- */
@@ -158,6 +169,41 @@ static uint32_t random_position(struct placement *placement, const struct placem
     return node->count ? (uint32_t)random_below(&placement->random, node->count) : 0;
 }
 
+/* A look through one node's list, from `start` on and round, on behalf of another node. */
+struct balance_scan {
+    const struct balance_search *search;
+    struct placement_node *node;
+    uint32_t start, other;
+};
+
+static uint32_t scan_slot(const struct balance_scan *scan, uint32_t step)
+{
+    return scan->node->slots[(scan->start + step) % scan->node->count];
+}
+
+/* The first step from `from` to before `until` whose slot fits, or else `until`. */
+static uint32_t scan_first(const struct balance_scan *scan, bool (*fits)(const void *, uint32_t),
+                           uint32_t from, uint32_t until)
+{
+    struct candidates *candidates = &scan->node->candidates;
+    struct candidate_question question = {2 * scan->other + (scan->search->sign > 0),
+                                          2 * scan->search->placement->entry_count, fits, scan};
+    uint32_t count = scan->node->count, start = scan->start, wrap = count - start;
+    if (from < wrap)
+        from =
+            candidates_first(candidates, &question, count, start + from, start + MIN(until, wrap)) -
+            start;
+    if (from < wrap || from == until)
+        return from;
+    return wrap + candidates_first(candidates, &question, count, from - wrap, until - wrap);
+}
+
+static void forget_candidates(struct placement *placement)
+{
+    for (uint32_t i = 0; i < placement->entry_count; i++)
+        candidates_forget(&placement->nodes[i].candidates);
+}
+
 /* ---- Slots ---- */
 
 static bool may_trade(const struct balance_search *search, uint32_t near, uint32_t far)
@@ -169,19 +215,24 @@ static bool may_trade(const struct balance_search *search, uint32_t near, uint32
                              nodes[near].zone == nodes[far].zone);
 }
 
+static bool may_take(const void *context, uint32_t position)
+{
+    const struct balance_scan *scan = context;
+    const struct placement *placement = scan->search->placement;
+    uint32_t slot = scan->node->slots[position];
+    return (!scan->search->free_only || placement->slots[slot].moved == placement->change) &&
+           admits(placement, slot, scan->other);
+}
+
 /* A slot that can pass between the two in the search's direction; `near` is nearer the origin. */
 static uint32_t find_slot(const struct balance_search *search, uint32_t near, uint32_t far)
 {
     struct placement *placement = search->placement;
-    const struct placement_node *giver = &placement->nodes[search->sign > 0 ? near : far];
-    uint32_t taker = search->sign > 0 ? far : near, position = random_position(placement, giver);
-    for (uint32_t i = 0; i < giver->count; i++, position++) {
-        uint32_t slot = giver->slots[position < giver->count ? position : position - giver->count];
-        if ((!search->free_only || placement->slots[slot].moved == placement->change) &&
-            admits(placement, slot, taker))
-            return slot;
-    }
-    return NO_SLOT;
+    struct placement_node *giver = &placement->nodes[search->sign > 0 ? near : far];
+    struct balance_scan scan = {search, giver, random_position(placement, giver),
+                                search->sign > 0 ? far : near};
+    uint32_t step = scan_first(&scan, may_take, 0, giver->count);
+    return step < giver->count ? scan_slot(&scan, step) : NO_SLOT;
 }
 
 static bool trade(const struct balance_search *search, uint32_t near, uint32_t far)
@@ -260,6 +311,7 @@ static void even_out_all(struct placement *placement, bool free_only)
     for (int sign = -1; sign <= 1; sign += 2)
         for (uint32_t node = 1; node < placement->entry_count; node++)
             even_out(placement, node, sign, free_only);
+    forget_candidates(placement);
 }
 
 /* ---- Heads ---- */
@@ -276,6 +328,7 @@ static void make_head(struct placement *placement, uint32_t slot)
     placement->nodes[placement->slots[head_slot(placement, slot)].node].heads--;
     placement->nodes[placement->slots[slot].node].heads++;
     placement->head_columns[slot / placement->replicas] = (uint8_t)(slot % placement->replicas);
+    reopen_partition(placement, slot);
 }
 
 /* Notes that making `slot` the head links the two. If that completes a chain, carries it out. */
@@ -304,18 +357,53 @@ static bool pass_head_at(struct balance_search *search, uint32_t near, uint32_t 
     return false;
 }
 
-static bool pass_head(struct balance_search *search)
+/* Whether pass_head_at would try to reach the other node by this slot. */
+static bool leads_to_other(const void *context, uint32_t position)
+{
+    const struct balance_scan *scan = context;
+    const struct placement *placement = scan->search->placement;
+    uint32_t slot = scan->node->slots[position];
+    uint32_t head = head_slot(placement, slot), first = slot - slot % placement->replicas;
+    if (scan->search->sign < 0)
+        return placement->slots[head].node == scan->other;
+    for (uint32_t other = first; head == slot && other < first + placement->replicas; other++)
+        if (placement->slots[other].node == scan->other)
+            return true;
+    return false;
+}
+
+/* The first step from `from` on that leads to a node which the search has not seen. */
+static uint32_t skip_to_unseen(struct balance_scan *scan, uint32_t from)
+{
+    uint32_t step = scan->node->count;
+    for (scan->other = 0; scan->other < scan->search->placement->entry_count; scan->other++)
+        if (!search_seen(scan->search, scan->other))
+            step = scan_first(scan, leads_to_other, from, step);
+    return step;
+}
+
+static bool pass_head_from(struct balance_search *search, uint32_t near)
 {
     struct placement *placement = search->placement;
-    search_begin(search);
-    for (uint32_t next = 0; next < search->queued; next++) {
-        uint32_t near = placement->queue[next];
-        const struct placement_node *node = &placement->nodes[near];
-        uint32_t start = random_position(placement, node);
-        for (uint32_t i = 0; i < node->count; i++)
-            if (pass_head_at(search, near, node->slots[(start + i) % node->count]))
+    struct placement_node *node = &placement->nodes[near];
+    struct balance_scan scan = {search, node, random_position(placement, node), 0};
+    for (uint32_t step = 0; step < node->count;) {
+        /* A skip asks about every node, so it follows only as many plain steps. */
+        for (uint32_t end = MIN(step + 4 * placement->entry_count, node->count); step < end; step++)
+            if (pass_head_at(search, near, scan_slot(&scan, step)))
                 return true;
+        if (node->count - step > 4 * placement->entry_count)
+            step = skip_to_unseen(&scan, step);
     }
+    return false;
+}
+
+static bool pass_head(struct balance_search *search)
+{
+    search_begin(search);
+    for (uint32_t next = 0; next < search->queued; next++)
+        if (pass_head_from(search, search->placement->queue[next]))
+            return true;
     return false;
 }
 
@@ -335,4 +423,5 @@ void balance_all(struct placement *placement)
     even_out_all(placement, false);
     for (uint32_t node = 0; node < placement->entry_count; node++)
         even_out_heads(placement, node);
+    forget_candidates(placement);
 }

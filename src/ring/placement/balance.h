@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "ring/placement/candidates.h"
+
 #define UNASSIGNED 0
 #define SLOT_UNIT (1 << 13) /* shares count these to a slot: more than there can be nodes */
 
@@ -24,6 +26,7 @@ struct placement_node {
     /* For searches. */
     uint32_t visited, from, via;
     bool tried;
+    struct candidates candidates; /* among `slots`; empty outside balance_all */
 };
 
 struct placement_slot {

@@ -3,6 +3,7 @@
 #include "ring/link/details.h"
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
+#include "ring/link/settings.h"
 #include "ring/link/vitals.h"
 #include "ring/transfer/transfer.h"
 
@@ -79,6 +80,8 @@ static bool on_frame(void *context, struct link *link, struct message *message)
         return details_on_request(link);
     case FRAME_DETAILS:
         return details_on_details(link, in);
+    case FRAME_SETTINGS:
+        return settings_on_settings(link, in);
     case FRAME_TRANSFER:
         return transfers_on_frame(&link->peer, in, link->links->local->awake_us);
     }

@@ -11,6 +11,7 @@
 #include "ring/link/heartbeat.h"
 #include "ring/link/receive.h"
 #include "ring/link/relay.h"
+#include "ring/link/settings.h"
 #include "ring/view/record.h"
 
 #define TIMER_INTERVAL_US (10 * MILLISECOND_US)
@@ -324,6 +325,12 @@ bool ring_next_retention(const struct ring *ring, size_t *cursor, struct reader 
             return true;
     }
     return false;
+}
+
+void ring_reconfigure(struct ring *ring)
+{
+    settings_publish(&ring->links);
+    ring->membership.reconcile_due_us = 0;
 }
 
 void ring_report(struct ring *ring, const struct ring_report *report)

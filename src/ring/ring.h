@@ -71,6 +71,9 @@ bool ring_all_evict(const struct ring *ring);
 /* Likewise the `retention` of each other member, until ring_version rises. `cursor` starts at 0. */
 bool ring_next_retention(const struct ring *ring, size_t *cursor, struct reader *retention);
 
+/* The config's `settings` and `retention` have changed: tells the other nodes. */
+void ring_reconfigure(struct ring *ring);
+
 void ring_report(struct ring *ring, const struct ring_report *report);
 /* Changes those two fields of it. Every heartbeat from now on shows them. */
 void ring_report_hints(struct ring *ring, bool expects_hints, bool importing);

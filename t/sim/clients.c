@@ -90,7 +90,9 @@ static struct slot *send_command(struct world *world, struct client *client, str
 
 static bool accepts_clients(const struct machine *machine)
 {
-    return machine->node && !machine->retired && !machine->stopping && !machine->shunned;
+    return machine->node && !machine->retired && !machine->shunned &&
+           (!machine->stopping ||
+            (machine->world->settings.in_place && !node_drained(machine->node)));
 }
 
 /* An idle client may move to another machine. */

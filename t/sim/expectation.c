@@ -38,9 +38,11 @@ const char *expectation_broken(const struct machine *machine, const struct opera
     bool plain = operation->verb == OP_GET || operation_is_blind(operation);
     /* "A degraded write, a delete too, is refused when its holders have no room for hints." */
     bool needs_room = !reads && (operation->verb != OP_DELETE || operation->unordered);
-    const char *fault = operation->fate == FATE_DEGRADED
-                            ? wrongly_degraded(machine, machine_policy(machine, class), reads)
-                            : NULL;
+    struct policy earlier = machine_earlier_policy(machine, class, operation->from_us);
+    const char *fault =
+        operation->fate == FATE_DEGRADED && wrongly_degraded(machine, earlier, reads)
+            ? wrongly_degraded(machine, machine_policy(machine, class), reads)
+            : NULL;
     if (fault)
         return fault;
     if (status == STATUS_OVER_QUOTA && (class != KEY_PREFIXED || !world->settings.quota_kb))

@@ -213,17 +213,26 @@ static size_t list_seeds(struct machine *machine, bool expects)
     return count;
 }
 
-static void configure(struct machine *machine)
+static void take_policies(struct machine *machine)
 {
     struct world *world = machine->world;
     const struct settings *settings = &world->settings;
-    bool expects = settings->expect && !is_founded(world) && !machine->router;
     machine->running_policies = *machine->policies;
     struct policy_rule *prefixed = &machine->running_policies.rules[KEY_PREFIXED - 1];
     prefixed->never_evicted =
         settings->keeping == KEEPING_ALL || (settings->keeping == KEEPING_FIRST && !machine->index);
     prefixed->quota_bytes = (uint64_t)settings->quota_kb << 10;
     world->policies_mixed |= machine->policies != settings->policies;
+    machine->config.policy = machine->running_policies.policy;
+    machine->config.rules = machine->running_policies.rules;
+    machine->config.rule_count = settings->prefixed || settings->carts ? KEY_CLASS_COUNT - 1 : 0;
+}
+
+static void configure(struct machine *machine)
+{
+    struct world *world = machine->world;
+    const struct settings *settings = &world->settings;
+    bool expects = settings->expect && !is_founded(world) && !machine->router;
     machine->config = (struct node_config){
         .ring = {.advertise = machine->router ? NULL : machine->address,
                  .client_address = machine->name,
@@ -239,9 +248,6 @@ static void configure(struct machine *machine)
                  .settings = "",
                  .random_seed = random_next(&world->random),
                  .saved = reader_of(machine->record.bytes, machine->record.size)},
-        .policy = machine->running_policies.policy,
-        .rules = machine->running_policies.rules,
-        .rule_count = settings->prefixed || settings->carts ? KEY_CLASS_COUNT - 1 : 0,
         .budget = &machine->budget,
         .large_value_bytes = BLOB_MIN_BYTES,
         .value_max_bytes = VALUE_LIMIT_BYTES,
@@ -259,7 +265,41 @@ static void configure(struct machine *machine)
         .flush_interval_ms = settings->flush_interval_ms,
         .memory_only = machine->memory_only,
     };
-    machine->seedless = false;
+    take_policies(machine);
+    machine->seedless = machine->must_reload = false;
+}
+
+void machine_reload(struct machine *machine)
+{
+    machine->must_reload = true;
+    machine_wake(machine);
+}
+
+/* Where no key is a cart, their rule may go, so that the list of prefixes changes too. */
+static void reload(struct machine *machine)
+{
+    struct world *world = machine->world;
+    world_trace(world, TRACE_EVENTS, "%s reloads", machine->name);
+    evictions_watch(machine);
+    take_policies(machine);
+    if (machine->config.rule_count && !world->settings.carts && world_one_in(world, 2))
+        machine->config.rule_count--;
+    node_reconfigure(machine->node);
+    machine->must_reload = false;
+    machine->reloaded_us = world_time_us(world);
+    struct node_prefix prefixed;
+    node_prefix(machine->node, KEY_PREFIXED - 1, &prefixed);
+    machine->evicted_prefixed = prefixed.evictions;
+}
+
+struct policy machine_earlier_policy(const struct machine *machine, enum key_class class,
+                                     uint64_t from_us)
+{
+    const struct policies *sets = machine->world->settings.policies;
+    struct policy now = machine_policy(machine, class), first = policies_for(&sets[0], class);
+    if (!machine->reloaded_us || machine->reloaded_us < from_us)
+        return now;
+    return memcmp(&now, &first, sizeof now) != 0 ? first : policies_for(&sets[1], class);
 }
 
 static void *dial(void *context, struct link *link, const char *address)
@@ -410,6 +450,8 @@ static bool run_turn(struct machine *machine, struct instant now)
         ring_saved(ring);
     }
     network_deliver(&machine->host, ring);
+    if (machine->must_reload)
+        reload(machine);
     clients_submit(machine);
     if (machine->operator_command && machine->operator_command(machine, ring))
         machine->operator_command = NULL;

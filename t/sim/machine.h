@@ -56,6 +56,8 @@ struct machine {
     uint64_t hint_cutoffs;                    /* likewise */
     unsigned freezes;
     bool stopping, stop_begun, leaving;
+    bool must_reload;
+    uint64_t reloaded_us; /* by the world's time; 0 if never */
 
     /* An operator's wish, tried in every turn until it returns true. */
     bool (*operator_command)(struct machine *machine, struct ring *ring);
@@ -78,6 +80,8 @@ void machine_cut_power(struct machine *machine);
 void machine_stop(struct machine *machine);
 /* The same, and runs the world until it has. */
 void machine_stop_and_wait(struct machine *machine);
+/* SIGHUP: the process takes `policies`. */
+void machine_reload(struct machine *machine);
 /* Gives it a turn at once. */
 void machine_wake(struct machine *machine);
 
@@ -92,6 +96,10 @@ static inline struct policy machine_policy(const struct machine *machine, enum k
 {
     return policies_for(&machine->running_policies, class);
 }
+
+/* The same, unless it has reloaded since `from_us`: a command from then may have had the other. */
+struct policy machine_earlier_policy(const struct machine *machine, enum key_class class,
+                                     uint64_t from_us);
 
 /* For sets of machines. Only the large ring has more than 64, and it has no faults. */
 static inline uint64_t machine_bit(const struct machine *machine)

@@ -218,12 +218,36 @@ static bool restart_now(struct machine *victim)
     return world_one_in(victim->world, 2) ? fault_kill(victim, 1) : fault_clean_stop(victim, 1);
 }
 
+static void swap_policies(struct machine *machine)
+{
+    const struct policies *policies = machine->world->settings.policies;
+    machine->policies = &policies[machine->policies == policies];
+}
+
 bool fault_new_policies(struct machine *victim, uint64_t span_us)
 {
     (void)span_us;
-    const struct policies *policies = victim->world->settings.policies;
-    victim->policies = &policies[victim->policies == policies];
+    swap_policies(victim);
     return restart_now(victim);
+}
+
+static void reload_later(struct world *world, void *subject, uint64_t detail)
+{
+    swap_policies(subject);
+    machine_reload(subject);
+    faults_end(world, subject, detail);
+}
+
+/* The victim at once and, in half of the cases, the others and the routers soon after. */
+bool fault_reload(struct machine *victim, uint64_t span_us)
+{
+    struct world *world = victim->world;
+    bool all = world_one_in(world, 2);
+    for (unsigned i = 0; i < world->machine_count; i++)
+        if (all || world->machines[i] == victim)
+            faults_end_with(reload_later, world->machines[i],
+                            world->machines[i] == victim ? 0 : world_span(world, span_us), 0);
+    return true;
 }
 
 static void give_room(struct world *world, void *subject, uint64_t detail)

@@ -194,6 +194,7 @@ static void choose_load(struct chooser *chooser, struct settings *settings)
     SET(flushes, 0, 0, 0, 2);
     settings->flushes += 4 * settings->prefix_flushes;
     SET_IN_CHAOS(early, 0, 0, 0, 0, 0, 0, 0, 0, 1);
+    SET(in_place, 0, settings->scenario == SCENARIO_rolling_restart);
     SET(tombstones, 0, 0, 0, 0, 0, 0, 0, 1);
 }
 

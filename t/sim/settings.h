@@ -69,7 +69,8 @@ enum scenario {
     X(diskless_join) \
     X(new_policies)  \
     X(rash_remove)   \
-    X(new_replicas)
+    X(new_replicas)  \
+    X(reload)
 
 #define FAULT_ENUMERATOR(name) FAULT_##name,
 enum fault_kind {
@@ -101,6 +102,7 @@ struct settings {
     unsigned other_replicas;     /* operators change to this number and back */
     struct policies policies[2]; /* nodes have the first, unless they are `mixed` or get new ones */
     unsigned mixed;
+    unsigned in_place; /* a node that stops takes commands until it has drained */
     unsigned prefixed, carts;
     unsigned keeping;  /* which machines have evict=never for prefixed keys */
     unsigned quota_kb; /* of those keys, on every machine */

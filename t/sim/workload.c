@@ -143,8 +143,10 @@ void workload_record(const struct machine *machine, struct operation *operation,
     world->coverage->succeeded[operation->verb] += operation->reply == REPLY_OK;
     if (key) {
         struct policy policy = machine_policy(machine, key->class);
+        struct policy earlier = machine_earlier_policy(machine, key->class, operation->from_us);
         weaken(operation, &world->settings, policy);
-        operation->durability = policy.durability;
+        weaken(operation, &world->settings, earlier);
+        operation->durability = MIN(policy.durability, earlier.durability);
         bool certain = operation->fate == FATE_ANSWERED || operation->fate == FATE_REFUSED;
         if (certain && operation->verb != OP_CART_ADD)
             key->burden -= burden_of(operation);

@@ -128,7 +128,7 @@ static struct buffer random_update(uint64_t *random)
     change.subject = 1 + random_below(random, 12);
     change.zone = random_below(random, 3);
     change.weight = 1 + (uint32_t)random_below(random, 3);
-    change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, 7);
+    change.kind = random_below(random, 2) ? CHANGE_JOIN : 1 + random_below(random, CHANGE_REPLICAS);
     change.other = change.kind == CHANGE_REPLACE ? change.subject % 12 + 1 : 0;
     struct member_info info = {change.weight,    change.zone ? "here" : "there",      "", "",
                                change.order % 2, reader_of("kept", change.weight - 1)};
@@ -149,6 +149,7 @@ static void assert_same_view(const struct ring_view *a, const struct ring_view *
     assert_int_equal(a->digest, b->digest);
     assert_int_equal(a->version, b->version);
     assert_int_equal(a->leaving, b->leaving);
+    assert_int_equal(a->replicas, b->replicas);
     for (uint32_t partition = 0; partition < partitions; partition++) {
         uint64_t ids[2][40] = {{0}};
         assert_int_equal(placement_preference(a->placement, partition, ids[0], 40), a->active);

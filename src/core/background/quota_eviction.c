@@ -15,10 +15,16 @@
 #define PARTITION_SHARE 8 /* a scan takes one item, or at most one part in so many */
 #define IDLE_PAUSE_US (20 * MILLISECOND_US)
 
-struct quota_rounds {
+struct quota_round {
     uint64_t *oldest; /* for each partition: no item was last used before this birth */
     unsigned scans;   /* of the round under way */
     uint64_t next_us;
+};
+
+struct quota_rounds {
+    uint64_t generation; /* of the rules */
+    size_t count;
+    struct quota_round each[];
 };
 
 struct quota_victim {
@@ -32,6 +38,7 @@ struct quota_scan {
     struct continuation continuation;
     struct partition *partition;
     uint32_t epoch;
+    uint64_t generation;
     size_t rule;
     uint64_t cutoff, bytes;
     struct buffer victims, keys;
@@ -44,14 +51,25 @@ struct quota_rank {
 
 void quota_eviction_open(struct node *node)
 {
-    node->quota_rounds = must_calloc(node->config->rule_count + 1, sizeof *node->quota_rounds);
+    size_t count = node->config->rule_count;
+    node->quota_rounds =
+        must_calloc(1, sizeof *node->quota_rounds + count * sizeof node->quota_rounds->each[0]);
+    node->quota_rounds->count = count;
 }
 
 void quota_eviction_close(struct node *node)
 {
-    for (size_t i = 0; i < node->config->rule_count; i++)
-        free(node->quota_rounds[i].oldest);
+    for (size_t i = 0; i < node->quota_rounds->count; i++)
+        free(node->quota_rounds->each[i].oldest);
     free(node->quota_rounds);
+}
+
+void quota_eviction_reconfigure(struct node *node)
+{
+    uint64_t generation = node->quota_rounds->generation;
+    quota_eviction_close(node);
+    quota_eviction_open(node);
+    node->quota_rounds->generation = generation + 1;
 }
 
 static void release(void *self)
@@ -119,7 +137,7 @@ static void evict(struct quota_scan *scan, struct primary *primary,
 static void conclude(struct quota_scan *scan, struct primary *primary)
 {
     struct node *node = primary->node;
-    struct quota_rounds *rounds = &node->quota_rounds[scan->rule];
+    struct quota_round *rounds = &node->quota_rounds->each[scan->rule];
     struct quota_victim *victims = BUFFER_ITEMS(&scan->victims, struct quota_victim);
     size_t count = BUFFER_COUNT(&scan->victims, struct quota_victim), taken = 0;
     if (count)
@@ -143,6 +161,10 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
 {
     struct quota_scan *scan = context;
     struct node *node = scan->continuation.node;
+    if (scan->generation != node->quota_rounds->generation) {
+        continuation_free(&scan->continuation);
+        return;
+    }
     struct primary *primary = primary_of(scan->partition, scan->epoch);
     for (size_t i = 0; primary && i < count; i++)
         note_victim(scan, &rows[i]);
@@ -152,7 +174,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     }
     if (primary)
         conclude(scan, primary);
-    node->quota_rounds[scan->rule].scans--;
+    node->quota_rounds->each[scan->rule].scans--;
     continuation_free(&scan->continuation);
 }
 
@@ -173,7 +195,7 @@ static size_t rank_partitions(const struct node *node, size_t rule, struct quota
         if (primary_serving(partition) && !partition->primary->unreconciled &&
             store_prefix_usage(node->store, i, rule).items &&
             primary_room_for(partition->primary, QUORUM_MAJORITY) != ROOM_BACKLOGGED)
-            ranks[count++] = (struct quota_rank){node->quota_rounds[rule].oldest[i], i};
+            ranks[count++] = (struct quota_rank){node->quota_rounds->each[rule].oldest[i], i};
     }
     qsort(ranks, count, sizeof *ranks, by_oldest);
     return count;
@@ -181,7 +203,7 @@ static size_t rank_partitions(const struct node *node, size_t rule, struct quota
 
 static void start_round(struct node *node, size_t rule, uint64_t excess)
 {
-    struct quota_rounds *rounds = &node->quota_rounds[rule];
+    struct quota_round *rounds = &node->quota_rounds->each[rule];
     if (!rounds->oldest)
         rounds->oldest = must_calloc(node->identity.partitions, sizeof *rounds->oldest);
     rounds->next_us = node->now.steady_us + IDLE_PAUSE_US; /* unless it gets somewhere */
@@ -192,6 +214,7 @@ static void start_round(struct node *node, size_t rule, uint64_t excess)
         struct quota_scan *scan = continuation_new(node, sizeof *scan, release);
         scan->partition = &node->partitions[ranks[i].partition];
         scan->epoch = scan->partition->primary->epoch;
+        scan->generation = node->quota_rounds->generation;
         scan->rule = rule;
         scan->bytes = usage.bytes / MIN(usage.items, PARTITION_SHARE);
         /* Among many items, the oldest of a partition are about as old as those of the others. */
@@ -207,7 +230,7 @@ static void start_round(struct node *node, size_t rule, uint64_t excess)
 void quota_eviction_run(struct node *node)
 {
     for (size_t i = 0; node->retention->any_quota && i < node->config->rule_count; i++) {
-        const struct quota_rounds *rounds = &node->quota_rounds[i];
+        const struct quota_round *rounds = &node->quota_rounds->each[i];
         if (!node->retention->rules[i].quota_bytes || rounds->scans ||
             node->now.steady_us < rounds->next_us)
             continue;

@@ -9,6 +9,8 @@
 #include "core/shared/context.h"
 
 void quota_eviction_open(struct node *node);
+/* The rules have changed: the scans under way evict nothing. */
+void quota_eviction_reconfigure(struct node *node);
 void quota_eviction_close(struct node *node);
 /* Starts on the prefixes that have an excess. */
 void quota_eviction_run(struct node *node);

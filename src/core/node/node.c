@@ -238,6 +238,14 @@ static void close_parts(struct node *node)
     retention_close(node);
 }
 
+static void configure_ring(struct node *node)
+{
+    node->ring_config = node->config->ring;
+    node->ring_config.retention =
+        reader_of(node->retention->announced.bytes, node->retention->announced.size);
+    CHECK(node->ring_config.retention.left <= RING_RETENTION_MAX_BYTES);
+}
+
 struct node *node_open(const struct node_config *config, const struct node_host *host,
                        struct instant now)
 {
@@ -253,10 +261,7 @@ struct node *node_open(const struct node_config *config, const struct node_host 
 
     struct ring_user user = {node,       on_joined,  on_connected, on_disconnected,
                              on_changed, on_receive, on_needs};
-    node->ring_config = config->ring;
-    node->ring_config.retention =
-        reader_of(node->retention->announced.bytes, node->retention->announced.size);
-    CHECK(node->ring_config.retention.left <= RING_RETENTION_MAX_BYTES);
+    configure_ring(node);
     node->ring = ring_open(&node->ring_config, &node->host.ring, &user, now);
     if (node->ring)
         return node;
@@ -354,6 +359,24 @@ void node_observe_reads(struct node *node, const struct histogram *reads)
     histogram_add(&node->life->reads, reads);
 }
 
+void node_reconfigure(struct node *node)
+{
+    uint64_t leased_keys = node->self.leased_keys;
+    retention_reconfigure(node);
+    quotas_close(node);
+    quotas_open(node);
+    quota_eviction_reconfigure(node);
+    admission_set_threshold(node->admission, node->config->admission_p99_ms * MILLISECOND_US);
+    configure_ring(node);
+    ring_reconfigure(node->ring);
+    status_reconfigure(node);
+    if (!node->partitions)
+        return;
+    if (node->self.leased_keys != leased_keys)
+        leases_restart(node);
+    quotas_tick(node);
+}
+
 void node_stop(struct node *node)
 {
     if (node->self.stopping)
@@ -362,10 +385,15 @@ void node_stop(struct node *node)
     status_set_stopping(node);
 }
 
+bool node_drained(const struct node *node)
+{
+    return node->self.stopping && (!node->partitions || node->life->drained);
+}
+
 bool node_stopped(const struct node *node)
 {
-    return node->self.stopping && submit_idle(node) &&
-           (!node->partitions || (node->life->drained && !node->counters.requests_in_flight));
+    return node_drained(node) && submit_idle(node) &&
+           (!node->partitions || !node->counters.requests_in_flight);
 }
 
 void node_metrics(const struct node *node, struct node_metrics *metrics)

@@ -59,8 +59,17 @@ void node_submit(struct node *node, struct request *request);
 /* Adds foreground reads, timed from arrival to reply, to what admission control watches. */
 void node_observe_reads(struct node *node, const struct histogram *reads);
 
+/*
+ * The host has just changed the config's `policy`, `rules`, `admission_p99_ms`, `hint_limit_bytes`,
+ * `tombstone_limit` or `ring.settings`, and calls this before anything else. A request in flight
+ * has the old policy or the new. If the prefixes differ, their counts start again.
+ */
+void node_reconfigure(struct node *node);
+
 /* Starts a clean stop: hands partitions over, then drains. Requests are still served. */
 void node_stop(struct node *node);
+/* It has handed over what it can, and all is on disk. It can only coordinate requests now. */
+bool node_drained(const struct node *node);
 /* True when nothing is led that another could lead, nothing is in flight and all is on disk. */
 bool node_stopped(const struct node *node);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/primary/primary.h"
+#include "core/primary/replication.h"
 #include "core/protocol/control_messages.h"
 #include "core/protocol/state_record.h"
 #include "core/replica/node_record.h"
@@ -14,6 +15,7 @@
 struct leases {
     uint64_t ask_at_us;
     uint64_t wanted_until_us; /* by other nodes */
+    uint64_t restarted_us;    /* a lease that was asked for up to then is void */
 };
 
 void leases_open(struct node *node)
@@ -24,6 +26,18 @@ void leases_open(struct node *node)
 void leases_close(struct node *node)
 {
     free(node->leases);
+}
+
+void leases_restart(struct node *node)
+{
+    node->leases->restarted_us = node->now.steady_us;
+    node->leases->ask_at_us = node->now.steady_us + 1;
+    for (uint32_t i = 0; i < node->identity.partitions; i++) {
+        struct partition *partition = &node->partitions[i];
+        replica_set_lease(partition, 0);
+        if (partition->primary)
+            replication_await_all_holders(partition->primary);
+    }
 }
 
 static void find_sharers(struct node *node)
@@ -149,7 +163,8 @@ bool lease_on_grant(struct node *node, const struct delivery *delivery)
         struct partition *partition = &node->partitions[item.partition];
         if (item.duration_ms == LEASE_SUPPORT && partition->primary)
             note_support(partition->primary, delivery->from, message.asked_us);
-        else if (item.duration_ms != LEASE_SUPPORT && partition->replica.source == delivery->from)
+        else if (item.duration_ms != LEASE_SUPPORT && partition->replica.source == delivery->from &&
+                 message.asked_us > node->leases->restarted_us)
             replica_set_lease(partition, message.asked_us + item.duration_ms * MILLISECOND_US);
     }
     return true;

@@ -16,6 +16,11 @@
 
 void leases_open(struct node *node);
 void leases_close(struct node *node);
+/*
+ * This node has come to lease other keys. Primaries went by the old ones in choosing which writes
+ * wait for it, so it drops its leases and asks again; and so did its own, for those in flight.
+ */
+void leases_restart(struct node *node);
 void lease_tick(struct node *node);
 bool lease_on_ask(struct node *node, const struct delivery *delivery);
 bool lease_on_grant(struct node *node, const struct delivery *delivery);

@@ -196,6 +196,14 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
     write_row(primary, key, row, delta, entry, &id);
 }
 
+void replication_await_all_holders(struct primary *primary)
+{
+    struct replication_entry *entry;
+    STAILQ_FOREACH (entry, &primary->entries, next)
+        if (entry->awaits_holders == HOLDERS_UNLIKE)
+            entry->awaits_holders = HOLDERS_ALL;
+}
+
 void replicate_rewrite(struct primary *primary, const struct store_key *key, const struct row *row,
                        uint64_t tombstone_born, struct primary_reply reply)
 {

@@ -60,6 +60,8 @@ void replicate_state(struct primary *primary, struct state_record state, bool ch
 void replicate_refusal(struct primary *primary, struct primary_reply reply);
 /* Answers once all before it has committed and, unless `confirmed`, a majority has been heard. */
 void replicate_wait(struct primary *primary, bool confirmed, struct primary_reply reply);
+/* Makes the writes in flight that wait for some lease holders wait for all. */
+void replication_await_all_holders(struct primary *primary);
 /* Drops every entry; with `tell`, its coordinator hears that it is undecided. */
 void replication_abandon(struct primary *primary, bool tell);
 /* Ends this turn's stream to the contact with a barrier, if an entry has asked for one. */

@@ -19,13 +19,28 @@ static void note_policy(struct node *node, const struct policy_rule *rule)
                            (rule->policy.read_quorum != QUORUM_MAJORITY && !leased);
 }
 
+/* `single_hints` and `shows_orphans` stay set, as such hints and orphans may still exist. */
+static void note_policies(struct node *node)
+{
+    node->wants_leases = node->reads_differ = false;
+    node->self.leased_keys = 0;
+    note_policy(node, &(struct policy_rule){.policy = node->config->policy});
+    for (size_t i = 0; i < node->config->rule_count; i++)
+        note_policy(node, &node->config->rules[i]);
+}
+
 void status_open(struct node *node)
 {
     node->self.incarnation = random_next(&node->random) | 1;
     node->self.memory_only = node->config->memory_only;
-    note_policy(node, &(struct policy_rule){.policy = node->config->policy});
-    for (size_t i = 0; i < node->config->rule_count; i++)
-        note_policy(node, &node->config->rules[i]);
+    note_policies(node);
+}
+
+void status_reconfigure(struct node *node)
+{
+    note_policies(node);
+    if (node->partitions)
+        status_update(node, true);
 }
 
 void status_send(const struct node *node, struct contact *to)

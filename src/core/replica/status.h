@@ -8,6 +8,8 @@
 #include "core/shared/delivery.h"
 
 void status_open(struct node *node);
+/* The policies have changed. */
+void status_reconfigure(struct node *node);
 void status_send(const struct node *node, struct contact *to);
 /* Tells everyone of this node's room, if that has changed, or if `force`. */
 void status_update(struct node *node, bool force);

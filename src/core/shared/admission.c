@@ -90,6 +90,11 @@ struct admission *admission_new(uint64_t threshold_us, uint64_t now_us)
     return admission;
 }
 
+void admission_set_threshold(struct admission *admission, uint64_t threshold_us)
+{
+    admission->metrics.threshold_us = threshold_us;
+}
+
 void admission_free(struct admission *admission)
 {
     free(admission);

@@ -59,6 +59,7 @@ struct admission;
 
 /* A threshold of 0 turns the controller off: every slice is granted. */
 struct admission *admission_new(uint64_t threshold_us, uint64_t now_us);
+void admission_set_threshold(struct admission *admission, uint64_t threshold_us);
 void admission_free(struct admission *admission);
 /* Call at least every 50 ms; cheap when nothing is due. */
 void admission_observe(struct admission *admission, const struct admission_signals *signals,

@@ -41,6 +41,7 @@ void retention_open(struct node *node)
     size_t count = node->config->rule_count;
     struct node_retention *retention = node->retention =
         must_calloc(1, sizeof *retention + count * sizeof retention->rules[0]);
+    retention->rule_count = count;
     struct buffer prefixes = {0};
     bool any = false;
     for (size_t i = 0; i < count; i++) {
@@ -77,13 +78,18 @@ static void forget_members(struct node_retention *retention)
     retention->any_never = retention->any_quota = false;
 }
 
+static void retention_free(struct node_retention *retention)
+{
+    forget_members(retention);
+    buffer_free(&retention->announced);
+    buffer_free(&retention->counted);
+    prefix_table_free(retention->counted_table);
+    free(retention);
+}
+
 void retention_close(struct node *node)
 {
-    forget_members(node->retention);
-    buffer_free(&node->retention->announced);
-    buffer_free(&node->retention->counted);
-    prefix_table_free(node->retention->counted_table);
-    free(node->retention);
+    retention_free(node->retention);
     prefix_table_free(node->prefixes);
 }
 
@@ -211,6 +217,34 @@ void retention_review(struct node *node)
         retention->any_quota |= rule->quota_bytes != 0;
     }
     tell_store(node);
+}
+
+static bool counts_own_prefixes(const struct node *node, const struct node_retention *retention)
+{
+    struct reader counted = reader_of(retention->counted.bytes, retention->counted.size);
+    bool same = retention->rule_count == node->config->rule_count;
+    for (size_t i = 0; same && i < retention->rule_count; i++)
+        same = same_bytes(next_prefix(&counted), prefix_of(&node->config->rules[i]));
+    return same;
+}
+
+void retention_reconfigure(struct node *node)
+{
+    struct node_retention *old = node->retention;
+    prefix_table_free(node->prefixes);
+    retention_open(node);
+    if (counts_own_prefixes(node, old)) {
+        node->retention->counted = old->counted;
+        node->retention->counted_table = old->counted_table;
+        old->counted = (struct buffer){0};
+        old->counted_table = NULL;
+        for (size_t i = 0; i < old->rule_count; i++)
+            node->retention->rules[i].evictions = old->rules[i].evictions;
+    } else if (node->store) {
+        store_count_prefixes(node->store, NULL, 0);
+    }
+    retention_free(old);
+    retention_review(node);
 }
 
 bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t size)

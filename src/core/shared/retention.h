@@ -19,6 +19,7 @@ struct node_retention {
     /* What the store counts: this node's prefixes, then those that only others never evict. */
     struct buffer counted; /* size:1 and the bytes, for each */
     struct prefix_table *counted_table;
+    size_t rule_count;
     struct retention_rule {
         uint64_t quota_bytes; /* 0 is none */
         uint64_t evictions;   /* by this node as a primary */
@@ -28,6 +29,8 @@ struct node_retention {
 
 /* Also makes the node's `prefixes`. */
 void retention_open(struct node *node);
+/* The rules have changed. */
+void retention_reconfigure(struct node *node);
 void retention_close(struct node *node);
 /* When the store has opened, and whenever the members may have changed. */
 void retention_review(struct node *node);

@@ -6,6 +6,7 @@
 #include "ring/link/dial.h"
 #include "ring/link/heartbeat.h"
 #include "ring/link/relay.h"
+#include "ring/link/settings.h"
 #include "ring/transfer/transfer.h"
 
 static void link_free(struct link *link)
@@ -80,11 +81,9 @@ void link_activate(struct link *link)
     link_release_dialer(link);
 
     struct member *member = view_find(&local->view, link->peer.id);
-    if (member_present(member)) {
-        free(member->link->settings);
-        member->link->settings = must_strdup(link->settings);
+    if (member_present(member))
         link->peer.near = member->zone == local_zone(local);
-    }
+    settings_keep(link);
     if (!link->hello.router)
         clock_add_source(links->clock, &link->clock, &link->peer);
     clock_adopt(links->clock, link->peer.id, &link->clock.sample);

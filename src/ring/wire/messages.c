@@ -71,6 +71,19 @@ bool hello_decode(struct reader *in, struct hello_received *received)
     return !in->failed;
 }
 
+void settings_encode(struct peer *peer, const char *settings)
+{
+    size_t start = peer_begin(peer, FRAME_SETTINGS);
+    wire_put_text(&peer->out, settings, SETTINGS_MAX_BYTES);
+    end_frame(peer, start);
+}
+
+bool settings_decode(struct reader *in, char settings[SETTINGS_MAX_BYTES + 1])
+{
+    wire_get_text(in, settings, SETTINGS_MAX_BYTES);
+    return !in->failed;
+}
+
 void refuse_encode(struct peer *peer, enum refusal refusal)
 {
     size_t start = peer_begin(peer, FRAME_REFUSE);

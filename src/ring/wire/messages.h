@@ -35,6 +35,7 @@ enum frame_type {
     FRAME_VITALS,
     FRAME_DETAILS_REQUEST,
     FRAME_DETAILS,
+    FRAME_SETTINGS,
 };
 
 /* ---- Handshake ---- */
@@ -57,6 +58,9 @@ struct hello_received {
 void hello_encode(struct peer *peer, const struct ring_hello *hello, const char *address,
                   const char *settings);
 bool hello_decode(struct reader *in, struct hello_received *received);
+
+void settings_encode(struct peer *peer, const char *settings);
+bool settings_decode(struct reader *in, char settings[SETTINGS_MAX_BYTES + 1]);
 
 enum refusal {
     REFUSAL_REMOVED = 1,

@@ -166,6 +166,8 @@ void ring_advance(struct ring *ring, struct instant now)
     if (!local->host.reads_links || local->host.reads_links(local->host.context)) {
         uint64_t gap = local->now.steady_us - local->listened_us;
         local->awake_us += gap < TURN_GAP_MAX_US ? gap : TURN_GAP_MAX_US;
+        if (gap > TURN_GAP_MAX_US)
+            recent_delay_note(&local->pause, gap, local->awake_us);
         local->listened_us = local->now.steady_us;
     }
     if ((local->awake_us < ring->timers_due_us && !ring->membership.applied) || local->stopped)

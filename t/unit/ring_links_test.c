@@ -39,6 +39,37 @@ static void silence_is_down_in_half_a_second_and_closed_later(void **state)
     rig_await(*state, 3);
 }
 
+static void freeze_for(struct rig_node *node, uint64_t milliseconds)
+{
+    node->frozen = true;
+    rig_run(node->rig, milliseconds);
+    node->frozen = false;
+    rig_run(node->rig, 200);
+}
+
+static void a_peer_that_has_been_late_gets_longer_for_a_while(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    freeze_for(&n[2], 390);
+    freeze_for(&n[2], 700);
+    freeze_for(&n[2], 1200);
+    assert_int_equal(rig_metrics(&n[0]).peer_suspicions, 0);
+    freeze_for(&n[2], 1700);
+    assert_int_equal(rig_metrics(&n[0]).peer_suspicions, 1);
+    rig_run(*state, 10000);
+    freeze_for(&n[2], 550);
+    assert_int_equal(rig_metrics(&n[0]).peer_suspicions, 2);
+}
+
+static void a_node_that_has_been_late_gives_its_peers_longer(void **state)
+{
+    struct rig_node *n = rig_ring(*state, 3);
+    freeze_for(&n[0], 300);
+    freeze_for(&n[2], 700);
+    assert_int_equal(rig_metrics(&n[0]).peer_suspicions, 0);
+    assert_int_equal(rig_metrics(&n[1]).peer_suspicions, 1);
+}
+
 static void a_pause_with_pings_in_flight_suspects_nobody(void **state)
 {
     struct rig_node *n = rig_ring(*state, 3);
@@ -305,6 +336,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_closed_link_is_down_at_once_and_soon_back),
         RIG_TEST(silence_is_down_in_half_a_second_and_closed_later),
+        RIG_TEST(a_peer_that_has_been_late_gets_longer_for_a_while),
+        RIG_TEST(a_node_that_has_been_late_gives_its_peers_longer),
         RIG_TEST(a_pause_with_pings_in_flight_suspects_nobody),
         RIG_TEST(turns_that_do_not_read_the_links_suspect_nobody),
         RIG_TEST(one_way_traffic_is_down_on_both_sides),

@@ -1,9 +1,13 @@
 #include "ring/link/heartbeat.h"
 
+#include <sys/param.h>
+
 #include "ring/link/vitals.h"
 
 #define PING_INTERVAL_US (100 * MILLISECOND_US)
 #define PONG_TIMEOUT_US (400 * MILLISECOND_US)
+/* A node that is short of CPU is late before it is silent, so it gets so many times as long. */
+#define DELAYS_ALLOWED 3
 /* In a large ring, idle links between nodes that share no partition are pinged at this pace. */
 #define IDLE_PING_SPACING_US (10 * MILLISECOND_US)
 #define REPORT_INTERVAL_US SECOND_US
@@ -94,6 +98,14 @@ static void set_up(struct link *link, bool up)
                    up ? "answers again" : "does not answer");
 }
 
+void heartbeat_note_life(struct link *link)
+{
+    uint64_t now_us = link->links->local->awake_us;
+    if (link->pinging)
+        recent_delay_note(&link->silence, now_us - link->heard_us, now_us);
+    link->heard_us = now_us;
+}
+
 bool heartbeat_on_pong(struct link *link, struct reader *in)
 {
     struct ring_clock *clock = link->links->clock;
@@ -102,6 +114,7 @@ bool heartbeat_on_pong(struct link *link, struct reader *in)
         return false;
     clock_sample(clock, &link->clock.sample, &pong.clocks, link->ping_steady_us);
     take_heartbeat(link, &pong, true);
+    heartbeat_note_life(link);
     link->pinging = false;
     link->answered_ping_us = link->ping_steady_us;
     note_round_trip(&link->peer, link->links->local->now.steady_us - link->ping_steady_us);
@@ -128,6 +141,15 @@ static bool ping_due(const struct link *link)
     return member->link->co_owner || member->state == MEMBER_LEAVING;
 }
 
+/* Whatever keeps this node from running may keep its peers too: they often share a host. */
+static uint64_t pong_timeout_us(const struct link *link)
+{
+    const struct ring_local *local = link->links->local;
+    uint64_t delay_us = MAX(recent_delay_us(&link->silence, local->awake_us),
+                            recent_delay_us(&local->pause, local->awake_us));
+    return MAX(MIN(DELAYS_ALLOWED * delay_us, DELAY_MAX_US), PONG_TIMEOUT_US);
+}
+
 void heartbeat_tick(struct link *link)
 {
     const struct ring_local *local = link->links->local;
@@ -141,7 +163,7 @@ void heartbeat_tick(struct link *link)
     uint64_t silence_us = local->awake_us - link->heard_us;
     if (silence_us >= LINK_TIMEOUT_US)
         link_close(link, "no answer in time");
-    else if (silence_us >= PONG_TIMEOUT_US)
+    else if (silence_us >= pong_timeout_us(link))
         set_up(link, false);
     /* Lazy frames do not wait for a ping that is late. */
     if (link->peer.out.size && local->awake_us - link->pinged_us >= PING_INTERVAL_US)

@@ -11,6 +11,8 @@
 void heartbeat_tick(struct link *link);
 /* At once, or else when the ping in flight is answered: see `ping_again`. */
 void heartbeat_ping(struct link *link);
+/* Ends the peer's silence, as a pong does. */
+void heartbeat_note_life(struct link *link);
 /* These return false if the frame is malformed. */
 bool heartbeat_on_ping(struct link *link, struct reader *in);
 bool heartbeat_on_pong(struct link *link, struct reader *in);

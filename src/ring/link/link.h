@@ -85,7 +85,8 @@ struct link {
     uint64_t ping_end_bytes;   /* `sent_bytes` once the ping has been sent */
     uint64_t answered_ping_us; /* steady; when the last answered ping was sent */
     size_t partial_bytes;      /* of the frame that is arriving */
-    uint64_t bulk_bytes;       /* received since the last ping or sign of life */
+    struct recent_delay silence;
+    uint64_t bulk_bytes; /* received since the last ping or sign of life */
 
     /* What heartbeats carry. */
     int64_t started_us;       /* steady; when the peer started, at the latest */

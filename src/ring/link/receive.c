@@ -1,5 +1,6 @@
 #include "ring/link/receive.h"
 
+#include "ring/link/heartbeat.h"
 #include "ring/transfer/transfer.h"
 
 #define RECEIVE_BATCH 64
@@ -50,7 +51,7 @@ static void note_progress(struct link *link, size_t size, struct reader rest)
     } else if (link->greeted && arrived &&
                (next_size >= LINK_BULK_BYTES || link->bulk_bytes >= LINK_BULK_BYTES)) {
         link->bulk_bytes = 0;
-        link->heard_us = local->awake_us;
+        heartbeat_note_life(link);
     }
 }
 

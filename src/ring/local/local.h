@@ -12,6 +12,7 @@
 #include "ring/api/host.h"
 #include "ring/api/metrics.h"
 #include "ring/api/vitals.h"
+#include "ring/local/delay.h"
 #include "ring/view/view.h"
 
 #define SMALL_RING_MEMBERS 16 /* up to here, everybody is told everything at once */
@@ -40,7 +41,8 @@ struct ring_local {
     uint64_t started_us; /* steady */
     /* The clock of all timeouts. It leaves out this node's own pauses, and is never 0. */
     uint64_t awake_us;
-    uint64_t listened_us; /* steady; the last turn that read the links */
+    uint64_t listened_us;      /* steady; the last turn that read the links */
+    struct recent_delay pause; /* between two of those */
     uint64_t joined_us;
 
     uint64_t random;

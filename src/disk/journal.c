@@ -10,6 +10,7 @@
 
 #include "base/check.h"
 #include "base/clock.h"
+#include "disk/staged_file.h"
 
 #define THREADS 2
 /* While syncs follow each other, the sync record is written this often; the last one always writes
@@ -19,6 +20,7 @@
 #define ZEROES_MAX_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
+#define STAGED_PARTS 2 /* of a batch: the head and the value */
 
 struct journal_open_file {
     int descriptor;
@@ -31,6 +33,7 @@ struct journal {
     struct journal_heir heir;
     pthread_t threads[THREADS];
     int sync_record, directory;
+    struct staged_file staged;
     _Atomic uint64_t written, synced;
     atomic_bool has_syncs;
     atomic_bool deferred; /* batches wait for a sync that was expected to be quick */
@@ -92,6 +95,19 @@ static struct journal_open_file open_file(struct journal *journal, uint64_t star
     return (struct journal_open_file){.descriptor = descriptor, .start = start};
 }
 
+/* If the file in use is empty, the next has taken its name. */
+static void use_file(struct journal *journal, struct journal_open_file next)
+{
+    pthread_mutex_lock(&journal->lock);
+    if (next.start != journal->current.start)
+        buffer_put(&journal->starts, &next.start, sizeof next.start);
+    buffer_put(&journal->retired, &journal->current, sizeof journal->current);
+    journal->current = next;
+    journal->rolls++;
+    pthread_mutex_unlock(&journal->lock);
+    journal->offset = 0;
+}
+
 /* Overwriting an old file changes none of its metadata, which halves the cost of a sync. */
 static void roll(struct journal *journal, bool reuse)
 {
@@ -109,13 +125,7 @@ static void roll(struct journal *journal, bool reuse)
         if (ftruncate(next.descriptor, (off_t)journal->length) != 0)
             fail(journal, "truncate", start);
     }
-    journal->offset = 0;
-    pthread_mutex_lock(&journal->lock);
-    buffer_put(&journal->starts, &start, sizeof start);
-    buffer_put(&journal->retired, &journal->current, sizeof journal->current);
-    journal->current = next;
-    journal->rolls++;
-    pthread_mutex_unlock(&journal->lock);
+    use_file(journal, next);
 }
 
 static void add_part(void *parts, const uint8_t *bytes, size_t size)
@@ -155,22 +165,63 @@ static void write_zeroes(struct journal *journal, uint64_t bytes)
     journal->length = journal->offset + (uint64_t)MAX(done, 0);
 }
 
-static void write_batches(struct journal *journal, const struct journal_batch_queue *batches,
-                          bool sync)
+/* Adds the batch's parts. Returns its XXH3; `sum` has that of the `skipped` ones, which are left
+ * out. */
+static uint64_t add_batch(struct journal *journal, const struct journal_batch *batch,
+                          XXH3_state_t *sum, size_t skipped)
+{
+    size_t first = BUFFER_COUNT(&journal->parts, struct iovec);
+    batch_each_part(batch, add_part, &journal->parts);
+    struct iovec *parts = BUFFER_ITEMS(&journal->parts, struct iovec);
+    for (size_t i = first; i < BUFFER_COUNT(&journal->parts, struct iovec); i++)
+        if (i < first + skipped)
+            parts[i].iov_len = 0;
+        else
+            XXH3_64bits_update(sum, parts[i].iov_base, parts[i].iov_len);
+    return XXH3_64bits_digest(sum);
+}
+
+/* Makes the staged file the one in use, and writes what it lacks of the batch. */
+static void write_staged(struct journal *journal, const struct journal_batch *batch)
+{
+    uint64_t start = journal_written(journal);
+    struct path path = journal_file_path(journal->volume->data_dir, start);
+    use_file(journal,
+             (struct journal_open_file){staged_file_take(&journal->staged, path.text), start});
+    journal->offset = journal->length = journal->staged.bytes;
+    journal->parts.size = 0;
+    uint64_t hash = add_batch(journal, batch, journal->staged.sum, STAGED_PARTS);
+    write_parts(journal);
+    CHECK(journal->offset == batch->size);
+
+    uint8_t header[FRAME_HEADER_BYTES];
+    frame_header(header, hash, batch->size, start);
+    journal->offset = journal->parts.size = 0;
+    add_part(&journal->parts, header, sizeof header);
+    write_parts(journal);
+    journal->offset = batch->size;
+    atomic_store(&journal->written, start + batch->size);
+}
+
+/* Writes those up to the next that is staged, and returns that one. */
+static const struct journal_batch *write_run(struct journal *journal,
+                                             const struct journal_batch *first, bool sync)
 {
     if (journal->offset >= journal->file_bytes)
         roll(journal, true);
     size_t count = 0;
     const struct journal_batch *batch;
-    STAILQ_FOREACH (batch, batches, link)
+    for (batch = first; batch && !batch->staged; batch = STAILQ_NEXT(batch, link))
         count++;
     uint8_t *header = buffer_reserve(&journal->headers, count * FRAME_HEADER_BYTES);
     uint64_t position = journal_written(journal);
     journal->parts.size = 0;
-    STAILQ_FOREACH (batch, batches, link) {
-        frame_header(header, batch, position);
+    for (batch = first; count--; batch = STAILQ_NEXT(batch, link)) {
+        XXH3_state_t sum;
+        XXH3_INITSTATE(&sum);
+        XXH3_64bits_reset(&sum);
         add_part(&journal->parts, header, FRAME_HEADER_BYTES);
-        batch_each_part(batch, add_part, &journal->parts);
+        frame_header(header, add_batch(journal, batch, &sum, 0), batch->size, position);
         header += FRAME_HEADER_BYTES;
         position += batch->size;
     }
@@ -181,6 +232,20 @@ static void write_batches(struct journal *journal, const struct journal_batch_qu
     if (sync && position - atomic_load(&journal->synced) < ahead_bytes / 4)
         write_zeroes(journal, ahead_bytes);
     atomic_store(&journal->written, position);
+    return batch;
+}
+
+static void write_batches(struct journal *journal, const struct journal_batch_queue *batches,
+                          bool sync)
+{
+    for (const struct journal_batch *batch = STAILQ_FIRST(batches); batch;) {
+        if (batch->staged) {
+            write_staged(journal, batch);
+            batch = STAILQ_NEXT(batch, link);
+        } else {
+            batch = write_run(journal, batch, sync);
+        }
+    }
 }
 
 static bool sync_is_due(const struct journal *journal)
@@ -349,6 +414,7 @@ struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_
         .appended = extent.end,
         .starts = extent.starts,
     };
+    staged_file_open(&journal->staged, volume);
     open_files(journal, extent.end);
     journal->offered = start_of(journal, 0);
     for (int i = 0; i < THREADS; i++)
@@ -367,6 +433,7 @@ void journal_close(struct journal *journal)
     pthread_mutex_unlock(&journal->lock);
     for (int i = 0; i < THREADS; i++)
         pthread_join(journal->threads[i], NULL);
+    staged_file_close(&journal->staged);
     close(journal->current.descriptor);
     close(journal->sync_record);
     close(journal->directory);
@@ -389,6 +456,11 @@ void journal_append(struct journal *journal, struct journal_batch *batch, bool s
     pthread_mutex_unlock(&journal->lock);
     if (call)
         pthread_cond_signal(&journal->work);
+}
+
+void journal_stage(struct journal *journal, struct disk_job *job)
+{
+    staged_file_write(&journal->staged, job);
 }
 
 uint64_t journal_written(const struct journal *journal)

@@ -19,6 +19,8 @@ void journal_close(struct journal *journal);
 /* As the disk's `append` and `poll`; they do not block. */
 void journal_append(struct journal *journal, struct journal_batch *batch, bool sync);
 void journal_poll(struct journal *journal, struct disk_status *status, struct histogram *syncs);
+/* Does a JOB_STAGE, on the caller's thread. */
+void journal_stage(struct journal *journal, struct disk_job *job);
 uint64_t journal_written(const struct journal *journal);
 /* Files are named by the position at which they start. */
 uint64_t journal_first_file(struct journal *journal);

@@ -24,27 +24,18 @@ struct path journal_file_path(const char *data_dir, uint64_t start)
     return numbered_path(data_dir, JOURNAL_DIRECTORY, start);
 }
 
-static void hash_part(void *state, const uint8_t *bytes, size_t size)
-{
-    XXH3_64bits_update(state, bytes, size);
-}
-
 static uint64_t frame_checksum(uint64_t batch_hash, uint64_t position, uint64_t size)
 {
     uint64_t fields[] = {htole64(batch_hash), htole64(position), htole64(size)};
     return XXH3_64bits(fields, sizeof fields);
 }
 
-void frame_header(uint8_t header[FRAME_HEADER_BYTES], const struct journal_batch *batch,
+void frame_header(uint8_t header[FRAME_HEADER_BYTES], uint64_t batch_hash, uint64_t size,
                   uint64_t position)
 {
-    XXH3_state_t state;
-    XXH3_INITSTATE(&state);
-    XXH3_64bits_reset(&state);
-    batch_each_part(batch, hash_part, &state);
-    uint64_t size = (batch->size - FRAME_HEADER_BYTES) | HEADER_COUNTS;
-    uint64_t fields[] = {htole64(frame_checksum(XXH3_64bits_digest(&state), position, size)),
-                         htole64(position), htole64(size)};
+    size = (size - FRAME_HEADER_BYTES) | HEADER_COUNTS;
+    uint64_t fields[] = {htole64(frame_checksum(batch_hash, position, size)), htole64(position),
+                         htole64(size)};
     memcpy(header, fields, sizeof fields);
 }
 

@@ -19,7 +19,8 @@
 
 struct path journal_file_path(const char *data_dir, uint64_t start);
 
-void frame_header(uint8_t header[FRAME_HEADER_BYTES], const struct journal_batch *batch,
+/* Of a batch of that `size`, whose bytes have that XXH3. */
+void frame_header(uint8_t header[FRAME_HEADER_BYTES], uint64_t batch_hash, uint64_t size,
                   uint64_t position);
 
 bool sync_record_write(int file, uint64_t synced);

@@ -1,7 +1,7 @@
 /*
  * Threads: the journal's two; the writers, which do the ordered jobs and so make all changes to the
- * table; the readers, which do loads; and one that measures the space, however long the others
- * take.
+ * table; the readers, which do loads; one that stages; and one that measures the space, however
+ * long the others take.
  *
  * A job's changes must be in a checkpoint whole or not at all, so every checkpoint is part of a job
  * that runs alone.
@@ -64,7 +64,7 @@ struct real_disk {
     struct segments *segments;
     struct wt_connection *wt;
     struct journal *journal; /* NULL until recovery, and then the threads run */
-    struct disk_worker writers[WRITERS_MAX], readers[READERS];
+    struct disk_worker writers[WRITERS_MAX], stager, readers[READERS];
     struct disk_worker at_once; /* no thread: it reads for the store's */
     unsigned writer_count, reader_count;
     bool is_new; /* the table has no header yet */
@@ -81,8 +81,8 @@ struct real_disk {
 
     atomic_bool news;     /* in what follows */
     pthread_mutex_t lock; /* over what follows */
-    pthread_cond_t ordered_work, load_work, loads_taken, closed;
-    struct disk_job_queue ordered, loads, finished;
+    pthread_cond_t ordered_work, load_work, stage_work, loads_taken, closed;
+    struct disk_job_queue ordered, loads, stagings, finished;
     _Atomic size_t load_count;             /* in `loads`; it may be read without the lock */
     uint64_t loaded_bytes, finished_bytes; /* reserved by all loads, and by those in `finished` */
     struct disk_space space;
@@ -368,6 +368,17 @@ static void *read_table(void *context)
     return NULL;
 }
 
+static void *stage_values(void *context)
+{
+    struct real_disk *disk = context;
+    for (struct disk_job *job;
+         (job = take_job(&disk->stager, &disk->stagings, &disk->stage_work));) {
+        journal_stage(disk->journal, job);
+        finish(&disk->stager, job);
+    }
+    return NULL;
+}
+
 static struct disk_worker *worker_of(struct log_files *files)
 {
     return CONTAINER_OF(files, struct disk_worker, files);
@@ -481,6 +492,8 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
     recover_files(disk, recovery);
     publish_space(disk->writers);
     disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
+    disk->stager.disk = disk;
+    disk->stager.thread = volume_start_thread(&disk->volume, "stager", stage_values, disk);
     for (unsigned i = 1; i < disk->writer_count; i++)
         init_worker(disk, &disk->writers[i]);
     for (unsigned i = 0; i < disk->writer_count; i++)
@@ -518,6 +531,11 @@ static void submit(struct disk *interface, struct disk_job_queue *jobs)
     for (struct disk_job *job = STAILQ_FIRST(jobs), *next; job; job = next) {
         next = STAILQ_NEXT(job, link);
         job->waited_us = now_us;
+        if (job->kind == JOB_STAGE) {
+            STAILQ_INSERT_TAIL(&disk->stagings, job, link);
+            pthread_cond_signal(&disk->stage_work);
+            continue;
+        }
         struct disk_job_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
         STAILQ_INSERT_TAIL(queue, job, link);
         disk->load_count += job->kind == JOB_LOAD;
@@ -608,9 +626,11 @@ static struct real_disk *new_disk(const struct store_config *config)
         .measuring = PTHREAD_MUTEX_INITIALIZER,
         .ordered_work = PTHREAD_COND_INITIALIZER,
         .load_work = PTHREAD_COND_INITIALIZER,
+        .stage_work = PTHREAD_COND_INITIALIZER,
         .loads_taken = PTHREAD_COND_INITIALIZER,
         .ordered = STAILQ_HEAD_INITIALIZER(disk->ordered),
         .loads = STAILQ_HEAD_INITIALIZER(disk->loads),
+        .stagings = STAILQ_HEAD_INITIALIZER(disk->stagings),
         .finished = STAILQ_HEAD_INITIALIZER(disk->finished),
     };
     pthread_condattr_t steady;
@@ -667,9 +687,11 @@ static void stop_threads(struct real_disk *disk)
     pthread_cond_broadcast(&disk->ordered_work);
     pthread_cond_broadcast(&disk->load_work);
     pthread_cond_broadcast(&disk->loads_taken);
+    pthread_cond_broadcast(&disk->stage_work);
     pthread_cond_broadcast(&disk->closed);
     pthread_mutex_unlock(&disk->lock);
     pthread_join(disk->watcher, NULL);
+    pthread_join(disk->stager.thread, NULL);
     for (unsigned i = 0; i < disk->writer_count; i++)
         pthread_join(disk->writers[i].thread, NULL);
     for (unsigned i = 0; i < disk->reader_count; i++) {
@@ -700,6 +722,7 @@ void real_disk_close(struct disk *interface)
     ledger_free(&disk->ledger);
     job_free_all(&disk->ordered);
     job_free_all(&disk->loads);
+    job_free_all(&disk->stagings);
     job_free_all(&disk->finished);
     free(disk);
 }

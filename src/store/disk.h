@@ -32,13 +32,18 @@ struct journal_blob {
     struct blob *blob;
 };
 
-/* Whole journal records. After a crash a batch is there entirely or not at all. */
+/*
+ * Whole journal records. After a crash a batch is there entirely or not at all. One that is
+ * `staged` starts with the head and the value of the last JOB_STAGE, which the disk need not write
+ * again.
+ */
 struct journal_batch {
     STAILQ_ENTRY(journal_batch) link;
     struct buffer bytes;
     struct journal_blob *blobs;
     size_t blob_count;
     uint64_t size; /* with its blobs and header: how far it moves the journal's position */
+    bool staged;
 };
 
 STAILQ_HEAD(journal_batch_queue, journal_batch);
@@ -66,8 +71,8 @@ struct partition_record {
     struct reader state;        /* into the job, or the table's buffer until its next call */
 };
 
-/* All but JOB_LOAD are *ordered*: of two that conflict, the one submitted first runs and ends
- * first. */
+/* All but JOB_LOAD and JOB_STAGE are *ordered*: of two that conflict, the one submitted first runs
+ * and ends first. */
 enum disk_job_kind {
     JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `raced` */
     JOB_RELOAD, /* the same in its turn */
@@ -76,6 +81,7 @@ enum disk_job_kind {
     JOB_CHECKPOINT,
     JOB_CLEAN,   /* a step of giving the log's dead space back to the filesystem */
     JOB_COMPACT, /* the same for the ordered store's free space */
+    JOB_STAGE,
 };
 
 /* A row without its key and value, and where the log had that value. */
@@ -94,7 +100,9 @@ struct load_job {
     uint64_t hash;
     uint8_t key[KEY_MAX_BYTES];
     uint8_t key_size;
-    bool raced; /* out */
+    uint32_t max_bytes; /* of a value */
+    bool too_large;     /* out: the row is left out for that */
+    bool raced;         /* out */
 };
 
 struct scan_job {
@@ -140,6 +148,18 @@ struct compact_job {
     bool unfinished; /* out: it ran out of time */
 };
 
+#define STAGED_HEAD_BYTES 5
+
+/*
+ * Durably writes the start of a future batch, `head` and the value of the job's one row, without
+ * holding the journal up. What the last such job wrote is discarded; with no row, that is all. It
+ * is submitted only once that job is done, and the last staged batch written.
+ */
+struct stage_job {
+    uint8_t head[STAGED_HEAD_BYTES];
+    bool failed; /* out: there is no room */
+};
+
 /* The start of a block from malloc, whose rest is the submitter's. */
 struct disk_job {
     STAILQ_ENTRY(disk_job) link;
@@ -155,6 +175,7 @@ struct disk_job {
         struct checkpoint_job *checkpoint;
         struct clean_job *clean;
         struct compact_job *compact;
+        struct stage_job *stage;
     };
 };
 

@@ -17,6 +17,7 @@
 #include "store/replay.h"
 #include "store/rows.h"
 #include "store/scan.h"
+#include "store/staging.h"
 
 #define URGENT_CRAWL_BYTES (512u << 10) /* of sweeping in one turn, while writers depend on it */
 
@@ -78,6 +79,7 @@ struct store *store_open(const struct store_config *config, struct disk *disk)
     STAILQ_INIT(&store->outbox);
     STAILQ_INIT(&store->finished);
     TAILQ_INIT(&store->crawls);
+    TAILQ_INIT(&store->held_loads);
     store->partitions = new_partitions(config->partitions + 1);
     for (uint32_t i = 0; i <= config->partitions; i++)
         crawl_reset(store, &store->partitions[i]);
@@ -106,6 +108,7 @@ void store_close(struct store *store)
     job_free_all(&store->outbox);
     job_free_all(&store->finished);
     batch_free(store->batch);
+    blob_release(store->staging.value);
     arena_free(&store->space.arena);
     pool_trim(&store->space.pool);
     sketch_free(&store->ghosts);
@@ -127,6 +130,8 @@ static void finish(struct store *store, struct disk_job *job)
         scan_finish(store, job);
     else if (job->kind == JOB_CLEAN || job->kind == JOB_COMPACT)
         reclaim_finish(store, job);
+    else if (job->kind == JOB_STAGE)
+        staging_finish(store, job);
     else
         drain_finish(store, job);
     job_free(job);
@@ -184,6 +189,7 @@ bool store_flush(struct store *store)
     if (store->disk) {
         /* The batch goes first: a drain holds nothing that the journal has not been given. */
         records_flush(store);
+        staging_run(store);
         reclaim_run(store);
         more |= drain_run(store);
         if (!STAILQ_EMPTY(&store->outbox))

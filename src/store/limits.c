@@ -275,3 +275,10 @@ bool store_takes_large(const struct store *store)
            leaves_a_quarter(store->dirty_bytes, limits->dirty_bytes) &&
            leaves_a_quarter(appended - checkpointed, limits->journal_bytes);
 }
+
+bool store_holds_huge(const struct store *store, uint64_t bytes)
+{
+    return store->staging.busy || store->started_count ||
+           (store->dirty_bytes + store->drain.flight_bytes > bytes &&
+            ram_bytes(store) > store->limits.ram_bytes + bytes);
+}

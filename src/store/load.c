@@ -35,7 +35,8 @@ static void init_request(struct load_request *request, const struct store_key *k
         (struct disk_job){.kind = kind, .partition = key->partition, .load = &request->arguments};
     request->arguments.hash = key->hash;
     request->arguments.key_size = key->size;
-    request->arguments.raced = false;
+    request->arguments.max_bytes = UINT32_MAX;
+    request->arguments.raced = request->arguments.too_large = false;
     request->arguments.known.pointer.size = 0;
     memcpy(request->arguments.key, key->bytes, key->size);
 }
@@ -88,6 +89,7 @@ static void submit(struct store *store, struct store_load *load, enum disk_job_k
     struct load_request *request = must_malloc(sizeof *request);
     init_request(request, &load->key, kind);
     request->load = load;
+    request->arguments.max_bytes = load->max_bytes;
     load->clears = store->partitions[load->key.partition].clears;
     load->overtaken = !is_on_disk(store, &load->key);
     if (load->overtaken) {
@@ -100,22 +102,62 @@ static void submit(struct store *store, struct store_load *load, enum disk_job_k
     }
 }
 
-void store_load(struct store *store, const struct store_key *key, void (*loaded)(void *context),
-                void *context)
+static void hold(struct store *store, struct store_load *load)
+{
+    load->held = true;
+    load->held_us = store->now.steady_us;
+    TAILQ_INSERT_TAIL(&store->held_loads, load, in_held);
+    store->held_count++;
+}
+
+static void start_held(struct store *store, struct store_load *load)
+{
+    TAILQ_REMOVE(&store->held_loads, load, in_held);
+    store->held_count--;
+    store->started_count++;
+    load->held = false;
+    load->started = true;
+    load->max_bytes = UINT32_MAX;
+    submit(store, load, JOB_LOAD);
+}
+
+uint64_t store_held_load_us(const struct store *store)
+{
+    return store->held_count ? TAILQ_FIRST(&store->held_loads)->held_us : UINT64_MAX;
+}
+
+void store_start_held_load(struct store *store)
+{
+    start_held(store, TAILQ_FIRST(&store->held_loads));
+}
+
+void store_load_up_to(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                      void (*loaded)(void *context), void *context)
 {
     struct store_load *load = load_table_find(store, key);
     if (load) {
         store->counters.disk_reads_shared++;
+        if (load->held && max_bytes > load->max_bytes)
+            start_held(store, load);
+        load->max_bytes = MAX(load->max_bytes, max_bytes);
     } else {
         load = load_table_add(store, key);
+        load->max_bytes = max_bytes;
         submit(store, load, JOB_LOAD);
     }
     struct load_waiter waiter = {loaded, context, store->now.steady_us};
     buffer_put(&load->waiters, &waiter, sizeof waiter);
 }
 
+void store_load(struct store *store, const struct store_key *key, void (*loaded)(void *context),
+                void *context)
+{
+    store_load_up_to(store, key, UINT32_MAX, loaded, context);
+}
+
 static void tell_waiters(struct store *store, struct store_load *load)
 {
+    store->started_count -= load->started;
     load_table_remove(store, load);
     for (size_t at = 0; at < load->waiters.size; at += sizeof(struct load_waiter)) {
         struct load_waiter waiter;
@@ -135,6 +177,13 @@ void load_finish(struct store *store, struct disk_job *job)
             load->clears != store->partitions[job->partition].clears) {
             store->latencies.conflicts++;
             submit(store, load, JOB_RELOAD);
+            return;
+        }
+        if (job->load->too_large) {
+            if (load->max_bytes > job->load->max_bytes)
+                submit(store, load, JOB_LOAD);
+            else
+                hold(store, load);
             return;
         }
         store->counters.disk_read_misses += !job->rows.count;

@@ -8,8 +8,12 @@
 struct store_load {
     LIST_ENTRY(store_load) link;
     struct store_key key;
-    uint32_t clears; /* the partition's, when the job was submitted */
-    bool overtaken;  /* the key has been in RAM since the read began, so it may have changed */
+    uint32_t clears;    /* the partition's, when the job was submitted */
+    bool overtaken;     /* the key has been in RAM since the read began, so it may have changed */
+    uint32_t max_bytes; /* the most that a waiter allows */
+    bool held, started; /* the second once it is no longer held */
+    uint64_t held_us;
+    TAILQ_ENTRY(store_load) in_held;
     struct buffer waiters;
     uint8_t key_bytes[];
 };

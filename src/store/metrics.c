@@ -10,14 +10,15 @@ struct store_wait store_drain_wait(const struct store *store)
 {
     enum room room = store_room(store);
     bool working = store->drain.stage != DRAIN_IDLE || store->reclaim.busy;
-    return (struct store_wait){working && (room == ROOM_BACKLOGGED || room == ROOM_NONE),
+    return (struct store_wait){store->staging.busy ||
+                                   (working && (room == ROOM_BACKLOGGED || room == ROOM_NONE)),
                                store->status.table_calls + store->drains_finished};
 }
 
 /* A load may have to wait for the table's other work. */
 struct store_wait store_load_wait(const struct store *store)
 {
-    return (struct store_wait){store->load_count,
+    return (struct store_wait){store->load_count > store->held_count,
                                store_drain_wait(store).steps + store->loads_finished};
 }
 

@@ -4,10 +4,21 @@
  *   PUT: a row   DROP: key_size:1 key   STATE: size:2 bytes   FLOORS: rows:8 tombstones:8   CLEAR
  *   DELTA: a delta
  *
+ * STAGED is a PUT that starts with what is known before its row is: kind:1 value_size:4 value, and
+ * then partition:2 and the row without its value.
+ *
  * Replaying them is harmless on a table that already has some of them: a delta applies only to its
  * base, and each of the others overwrites.
  */
 #include "store/records.h"
+
+static void begin_batch(struct store *store)
+{
+    store->batch = must_calloc(1, sizeof *store->batch);
+    store->batch->size = FRAME_HEADER_BYTES;
+    store->batch_position = store->progress.appended;
+    buffer_grow(&store->batch->bytes, store->last_batch_bytes);
+}
 
 /* NULL if nothing is to be journaled. A record ends with `end`. */
 static inline struct buffer *begin(struct store *store, enum journal_record_kind kind,
@@ -15,12 +26,8 @@ static inline struct buffer *begin(struct store *store, enum journal_record_kind
 {
     if (!store->disk || store->replaying)
         return NULL;
-    if (!store->batch) {
-        store->batch = must_calloc(1, sizeof *store->batch);
-        store->batch->size = FRAME_HEADER_BYTES;
-        store->batch_position = store->progress.appended;
-        buffer_grow(&store->batch->bytes, store->last_batch_bytes);
-    }
+    if (!store->batch)
+        begin_batch(store);
     struct buffer *out = &store->batch->bytes;
     buffer_put_u8(out, (uint8_t)kind);
     buffer_put_u16(out, (uint16_t)partition);
@@ -56,6 +63,28 @@ uint64_t record_put(struct store *store, uint32_t partition, const struct row *r
     }
     end(store);
     return store->progress.appended - row->value_size;
+}
+
+void record_staged_head(uint8_t head[STAGED_HEAD_BYTES], uint32_t value_size)
+{
+    head[0] = RECORD_STAGED;
+    value_size = htole32(value_size);
+    memcpy(head + 1, &value_size, sizeof value_size);
+}
+
+uint64_t record_staged_put(struct store *store, uint32_t partition, const struct row *row)
+{
+    records_flush(store);
+    begin_batch(store);
+    store->batch->staged = true;
+    struct buffer *out = &store->batch->bytes;
+    record_staged_head(buffer_reserve(out, STAGED_HEAD_BYTES), row->value_size);
+    out->size = STAGED_HEAD_BYTES;
+    attach_blob(store->batch, row->blob);
+    buffer_put_u16(out, (uint16_t)partition);
+    row_encode_without_value(out, row);
+    end(store);
+    return store->batch_position + FRAME_HEADER_BYTES + STAGED_HEAD_BYTES;
 }
 
 void record_delta(struct store *store, uint32_t partition, const struct row *row,

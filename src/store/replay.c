@@ -33,10 +33,18 @@ static void locate_key(const struct store *store, struct reader *in, struct jour
 static bool decode(const struct store *store, struct reader *in, struct journal_record *record)
 {
     record->kind = reader_u8(in);
+    uint32_t staged_size = record->kind == RECORD_STAGED ? reader_u32(in) : 0;
+    const uint8_t *staged = reader_bytes(in, staged_size);
     record->key = (struct store_key){.partition = reader_u16(in)};
     switch (record->kind) {
     case RECORD_PUT:
         row_decode(in, &record->row);
+        locate_key(store, in, record);
+        break;
+    case RECORD_STAGED:
+        in->failed |=
+            !row_decode_without_value(in, &record->row) || record->row.value_size != staged_size;
+        record->row.value = staged;
         locate_key(store, in, record);
         break;
     case RECORD_DELTA:
@@ -92,6 +100,7 @@ static void apply(struct store *store, const struct journal_record *record, cons
     uint32_t partition = record->key.partition;
     switch (record->kind) {
     case RECORD_PUT:
+    case RECORD_STAGED:
         rows_put(store, &record->key, &record->row,
                  position ? position + (uint64_t)(record->row.value - batch) : COPY_NONE);
         break;

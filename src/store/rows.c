@@ -9,6 +9,7 @@
 #include "store/locations.h"
 #include "store/prefixes.h"
 #include "store/records.h"
+#include "store/staging.h"
 
 /* Copying so many bytes of a value takes a replay about as long as one key does. */
 #define REPLAY_KEY_BYTES 4096
@@ -278,7 +279,8 @@ void store_put(struct store *store, const struct store_key *key, const struct ro
         kept.value = made->bytes;
     }
     rows_put(store, key, &kept,
-             store->config.memory_only ? COPY_NONE : record_put(store, key->partition, &kept));
+             store->config.memory_only ? COPY_NONE
+                                       : staging_record_put(store, key->partition, &kept));
     if (made)
         blob_release(made);
 }

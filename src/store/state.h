@@ -133,6 +133,13 @@ struct store_reclaim {
     uint64_t stuck_bytes; /* reusable space that the last compaction could not give back */
 };
 
+struct store_staging {
+    struct blob *value; /* that is wanted, or NULL */
+    bool busy, done;    /* a job is in flight; that for `value` has ended */
+    bool on_disk;       /* what the last job wrote is, and no batch has taken it */
+    uint64_t batch_end; /* of the last staged batch */
+};
+
 struct store_limits {
     uint64_t ram_bytes;     /* for items, index and filters */
     uint64_t dirty_bytes;   /* writers wait above this; a drain starts at half */
@@ -178,6 +185,7 @@ struct store {
     struct store_limits limits;
     struct store_drain drain;
     struct store_reclaim reclaim;
+    struct store_staging staging;
 
     struct disk *disk;
     struct disk_status status;
@@ -194,7 +202,9 @@ struct store {
     struct disk_job_queue outbox, finished;
     LIST_HEAD(, store_load) loads[LOAD_BUCKETS];
     uint32_t load_count;
-    uint64_t cached_load_bytes;               /* that this turn may still read at once */
+    TAILQ_HEAD(, store_load) held_loads; /* see store_load_up_to */
+    uint32_t held_count, started_count;  /* those; and those that were held and are under way */
+    uint64_t cached_load_bytes;          /* that this turn may still read at once */
     uint64_t loads_finished, drains_finished; /* jobs */
     TAILQ_HEAD(, store_partition) crawls;     /* those that wait for their next step */
     uint64_t crawl_flight_bytes;

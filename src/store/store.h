@@ -95,10 +95,28 @@ void store_load(struct store *store, const struct store_key *key, void (*loaded)
                 void *context);
 
 /*
+ * The same, but if the value proves larger than `max_bytes` the load is held: until
+ * store_start_held_load, or until somebody else loads the key without that limit.
+ */
+void store_load_up_to(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                      void (*loaded)(void *context), void *context);
+/* Since when, by the steady clock, the oldest has been held; UINT64_MAX if none is. */
+uint64_t store_held_load_us(const struct store *store);
+/* Of that one. */
+void store_start_held_load(struct store *store);
+/*
  * For a key that is STORE_ON_DISK: loads it now, if that takes one short read from the page cache.
  * False if it must be left to store_load.
  */
 bool store_load_cached(struct store *store, const struct store_key *key);
+
+/*
+ * Writes and syncs a value beside the journal, so that the put of a row with this blob adds only a
+ * small write to it, and holds no other up. There is one such value at a time; NULL is none. Its
+ * put ends that. A put that comes before store_staged is merely slow.
+ */
+void store_stage(struct store *store, struct blob *value);
+bool store_staged(const struct store *store);
 
 /* Journals and replaces, whether or not the key is in RAM. Never refuses: see store_room. */
 void store_put(struct store *store, const struct store_key *key, const struct row *row);
@@ -214,7 +232,7 @@ struct store_wait {
     uint64_t steps;
 };
 
-/* Of writers for a drain, and of readers for their loads. */
+/* Of writers for a drain or a staging, and of readers for their loads. */
 struct store_wait store_drain_wait(const struct store *store);
 struct store_wait store_load_wait(const struct store *store);
 
@@ -232,6 +250,11 @@ enum room store_room(const struct store *store);
  * makes it true again. Large values that heed it leave store_room as it is, unless space is short.
  */
 bool store_takes_large(const struct store *store);
+/*
+ * Whether it keeps a value of more than `bytes` beyond its RAM: for a drain, a staging or a load
+ * that was held. The disk's progress alone ends that.
+ */
+bool store_holds_huge(const struct store *store, uint64_t bytes);
 
 /*
  * About the bytes of rows that should go, by raising horizons, for the store to

@@ -77,13 +77,18 @@ static void load(struct table *table, struct disk_job *job)
 {
     struct load_job *wanted = job->load;
     struct table_range range;
-    if (wanted->known.pointer.size && table_load_known(table, job))
+    wanted->too_large =
+        wanted->known.pointer.size && wanted->known.row.value_size > wanted->max_bytes;
+    if (wanted->too_large || (wanted->known.pointer.size && table_load_known(table, job)))
         return;
     table->racing = job->kind == JOB_LOAD;
     range_read(table, job->partition, hash_position(wanted->hash), &range);
     struct table_overlay overlay = overlay_of(table, &range);
     struct row key = {.key = wanted->key, .key_size = wanted->key_size};
     const struct block_row *found = overlay_find(&overlay, wanted->hash, &key);
+    wanted->too_large = found && found->scanned.row.value_size > wanted->max_bytes;
+    if (wanted->too_large)
+        found = NULL;
     if (found && !table->raced)
         take_row(table, job, found, true);
     if (found && !table->raced)

@@ -83,7 +83,8 @@ static void write_journal(const char *directory, struct reader in)
         struct journal_batch batch = {.size = FRAME_HEADER_BYTES + piece.left};
         buffer_put(&batch.bytes, piece.next, piece.left);
         if (in.left) {
-            frame_header(buffer_reserve(&file, FRAME_HEADER_BYTES), &batch, position);
+            frame_header(buffer_reserve(&file, FRAME_HEADER_BYTES),
+                         XXH3_64bits(batch.bytes.bytes, batch.bytes.size), batch.size, position);
             file.size += FRAME_HEADER_BYTES;
         }
         buffer_put(&file, piece.next, piece.left);

@@ -367,6 +367,12 @@ static bool checkpoints(const struct disk_job *job)
     return job->kind == JOB_CHECKPOINT || job->kind == JOB_CLEAN;
 }
 
+/* A staged value comes again with its batch. */
+static bool is_for_table(const struct disk_job *job)
+{
+    return job->kind != JOB_COMPACT && job->kind != JOB_STAGE;
+}
+
 /* The work is done at the start or at the end of its time, whichever the seed says. */
 static void start_task(struct sim_disk *disk, struct task *task)
 {
@@ -376,7 +382,7 @@ static void start_task(struct sim_disk *disk, struct task *task)
     if (checkpoints(task->job)) {
         disk->sync_wanted = MAX(disk->sync_wanted, task->appended);
         start_transfers(disk);
-    } else if (kind != JOB_COMPACT && random_below(&disk->random, 2)) {
+    } else if (is_for_table(task->job) && random_below(&disk->random, 2)) {
         table_run(&disk->table, task->job);
         task->done = true;
     }
@@ -397,7 +403,7 @@ static void end_task(struct sim_disk *disk, struct task *task)
         table_write_header(&disk->table, &disk->header);
         checkpoint(disk);
         keep_frames(disk, disk->header.position, NEVER);
-    } else if (job->kind != JOB_COMPACT && !task->done) {
+    } else if (is_for_table(job) && !task->done) {
         table_run(&disk->table, job);
     }
     /* As a real disk does when it is short of space, or closed. */

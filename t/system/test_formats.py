@@ -31,6 +31,14 @@ def test_a_directory_of_format_1_opens(cluster, fixture):
         assert client.get("text") == TEXT
 
 
+def test_a_journal_with_a_staged_value_opens(cluster):
+    """A lone node with `-I 5m` was killed once it had stored these two."""
+    node = cluster.new_node("--partitions", 4)
+    shutil.unpack_archive(FIXTURES / "data-format-2-staged.tar.gz", node.data_dir)
+    with node.start().connect() as client:
+        assert client.get_many(["huge", "after"]) == {b"huge": TEXT * 800, b"after": b"small"}
+
+
 def assert_whole(node):
     assert present(node, keys_of("base", 1000), 20) == keys_of("base", 1000)[10:]
     small = keys_of("run", 100) + keys_of("hint", 20) + keys_of("journal-hint", 20)

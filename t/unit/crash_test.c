@@ -186,6 +186,31 @@ static void fill_and_change(struct run *run)
     }
 }
 
+static void put_staged(struct run *run, unsigned number, bool sync)
+{
+    rig_put_staged(&run->rig, number, run->stamp += 2, 2 * BLOB_MIN_BYTES);
+    put_many(run, 0, 3, 1, 60);
+    end_batch(run, sync);
+}
+
+/* The first takes the name of an empty file, and the last that of one which a drain has begun. */
+static void stage_values(struct run *run)
+{
+    put_staged(run, 10, true);
+    put_many(run, 0, 5, 1, 70);
+    end_batch(run, false);
+    put_staged(run, 11, false);
+    put_staged(run, 10, true);
+    drain(run, false);
+    struct blob *abandoned = blob_new(BLOB_MIN_BYTES);
+    rig_fill(abandoned->bytes, abandoned->size, 2);
+    store_stage(run->rig.store, abandoned);
+    rig_turn(&run->rig, 0);
+    blob_release(abandoned);
+    put_staged(run, 12, true);
+    drain(run, true);
+}
+
 static void change_the_fixture(struct run *run)
 {
     append(run, "large:2", 0);
@@ -289,6 +314,14 @@ static void a_new_directory_survives_every_crash(void **state)
     check_run(&run, fill_and_change);
 }
 
+static void staged_values_survive_every_crash(void **state)
+{
+    (void)state;
+    static struct run run;
+    rig_prepare_real(&run.rig, config_of(7));
+    check_run(&run, stage_values);
+}
+
 static void a_directory_of_format_1_survives_every_crash(void **state)
 {
     (void)state;
@@ -340,6 +373,7 @@ int main(int count, char **arguments)
         cuts_per_sync = strtoull(arguments[1], NULL, 10);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_directory_survives_every_crash),
+        cmocka_unit_test(staged_values_survive_every_crash),
         cmocka_unit_test(a_directory_of_format_1_survives_every_crash),
         cmocka_unit_test(a_power_cut_may_follow_a_kill),
     };

@@ -1,5 +1,6 @@
 /* Flow control between whole nodes: who waits for whom, and how much is held meanwhile. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "core/shared/flow.h"
 #include "node_rig.h"
@@ -7,6 +8,8 @@
 
 #define LARGE_BYTES (1u << 20)
 #define MEDIUM_BYTES 100000u
+#define HUGE_BYTES (3u << 20)
+#define HUGE_CALLS 12
 #define CALLS 200
 
 static struct node_rig rig;
@@ -14,10 +17,8 @@ static struct rig_host *primary, *router;
 static struct rig_call calls[CALLS];
 static struct blob *values[CALLS];
 
-static int set_up(void **state)
+static int start(void)
 {
-    (void)state;
-    node_rig_open(&rig, 4);
     router = &rig.hosts[3];
     router->config.ring.router = true;
     router->config.ring.advertise = NULL;
@@ -25,6 +26,26 @@ static int set_up(void **state)
     primary = node_rig_primary(&rig);
     assert_int_equal(node_rig_call(router, VERB_SET, CALLS), STATUS_OK);
     return 0;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    node_rig_open(&rig, 4);
+    return start();
+}
+
+/* Every member is a primary, and a value of HUGE_BYTES exceeds both a share and its RAM. */
+static int set_up_for_huge_values(void **state)
+{
+    (void)state;
+    node_rig_open(&rig, 4);
+    for (struct rig_host *host = rig.hosts; host < rig.hosts + rig.count; host++) {
+        host->config.ring.partitions = 6;
+        host->config.value_max_bytes = HUGE_BYTES;
+        host->store_config.memory_bytes = host->budget.shares[BUDGET_REPLICATED].limit = 1 << 20;
+    }
+    return start();
 }
 
 static int tear_down(void **state)
@@ -39,14 +60,18 @@ static int tear_down(void **state)
     return 0;
 }
 
+static void prepare_set(unsigned i, uint32_t size)
+{
+    struct command *command = node_rig_prepare(&calls[i], VERB_SET, i);
+    command->blob = values[i] = blob_new(size);
+    command->value = memset(values[i]->bytes, 'v', size);
+    command->value_size = size;
+}
+
 static void submit_sets(struct rig_host *host, unsigned count, uint32_t size)
 {
-    for (unsigned i = 0; i < count; i++) {
-        struct command *command = node_rig_prepare(&calls[i], VERB_SET, i);
-        command->blob = values[i] = blob_new(size);
-        command->value = memset(values[i]->bytes, 'v', size);
-        command->value_size = size;
-    }
+    for (unsigned i = 0; i < count; i++)
+        prepare_set(i, size);
     node_rig_submit(host, calls, count);
 }
 
@@ -175,6 +200,68 @@ static void disks_that_all_stall_cause_no_handover_and_only_timeouts(void **stat
     assert_int_equal(node_rig_metrics(primary).handovers, 0);
 }
 
+/* Those that its own clients have reserved room for do not count. */
+static size_t huge_values_at(const struct rig_host *host)
+{
+    size_t coming_bytes = 0, served_bytes = 0;
+    const struct contact *contact;
+    LIST_FOREACH (contact, &host->node->contacts, link) {
+        const size_t *charged_bytes = contact->peer->transfers->charged_bytes;
+        coming_bytes += charged_bytes[BUDGET_FORWARDED] + charged_bytes[BUDGET_REPLICATED];
+        served_bytes += charged_bytes[BUDGET_SERVED];
+    }
+    struct store_metrics stored;
+    store_metrics(host->store, &stored);
+    return (coming_bytes + MAX(served_bytes, stored.ram_bytes)) / HUGE_BYTES;
+}
+
+static bool all_answered_one_at_a_time(unsigned count)
+{
+    for (const struct rig_host *host = rig.hosts; host < router; host++)
+        assert_in_range(huge_values_at(host), 0, 1);
+    return count_answered(count, STATUS_OK) == count;
+}
+
+static void a_node_takes_one_huge_value_at_a_time_in_whatever_role(void **state)
+{
+    (void)state;
+    submit_sets(router, HUGE_CALLS / 2, HUGE_BYTES);
+    NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2))
+    node_rig_run(&rig, SECOND_US);
+    for (unsigned i = 0; i < HUGE_CALLS; i++) {
+        if (i < HUGE_CALLS / 2)
+            node_rig_prepare(&calls[i], VERB_GET, i);
+        else
+            prepare_set(i, HUGE_BYTES);
+        node_rig_submit(&rig.hosts[i % rig.count], &calls[i], 1);
+    }
+    NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS))
+    for (unsigned i = 0; i < HUGE_CALLS / 2; i++)
+        assert_int_equal(calls[i].result.value_size, HUGE_BYTES);
+}
+
+static void a_reservation_does_not_outlast_its_coordinator_or_its_primary(void **state)
+{
+    (void)state;
+    struct rig_host *silent[] = {router, &rig.hosts[2]};
+    for (unsigned i = 0; i < COUNT_OF(silent); i++) {
+        unsigned first = i * HUGE_CALLS, last = first + HUGE_CALLS - 1;
+        for (unsigned call = first; call <= last; call++)
+            prepare_set(call, HUGE_BYTES);
+        node_rig_submit(silent[i], &calls[first], HUGE_CALLS - 1);
+        node_rig_run(&rig, 10 * MILLISECOND_US);
+        silent[i]->deaf = true;
+        uint64_t asked_us = rig.now_us;
+        node_rig_submit(&rig.hosts[0], &calls[last], 1);
+        NODE_RIG_AWAIT(&rig, calls[last].answered)
+        assert_int_equal(calls[last].result.status, STATUS_OK);
+        assert_in_range(rig.now_us - asked_us, 0, 2 * SECOND_US);
+        silent[i]->deaf = false;
+        NODE_RIG_AWAIT(&rig, !node_rig_metrics(silent[i]).requests_in_flight)
+    }
+}
+
+#define HUGE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_for_huge_values, tear_down)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -187,6 +274,8 @@ int main(void)
         TEST(a_coordinator_that_is_down_does_not_keep_the_key),
         TEST(a_new_primary_fetches_few_large_rows_at_a_time),
         TEST(disks_that_all_stall_cause_no_handover_and_only_timeouts),
+        HUGE_TEST(a_node_takes_one_huge_value_at_a_time_in_whatever_role),
+        HUGE_TEST(a_reservation_does_not_outlast_its_coordinator_or_its_primary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

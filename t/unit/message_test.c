@@ -91,6 +91,7 @@ static void send_stream_samples(struct peer *to)
                        &intent, 1);
     message_send_refused(to, PARTITION, STAMP, &id);
     message_send_skipped(to, PARTITION, &id);
+    message_send_reservation(to, &(struct message_reservation){RESERVE_ASK, 2, 3});
     message_send_value_ahead(to, TAG);
     message_send_local_value(to);
     message_send_committed(to, PARTITION, STAMP);
@@ -191,6 +192,8 @@ ECHO(refused, uint64_t stamp; struct request_id id,
      message_decode_refused(in, &stamp, &id), message_send_refused(to, p, stamp, &id))
 ECHO(skipped, struct request_id id,
      message_decode_skipped(in, &id), message_send_skipped(to, p, &id))
+ECHO(reservation, struct message_reservation m,
+     message_decode_reservation(in, &m), message_send_reservation(to, &m))
 ECHO(value_ahead, uint64_t tag,
      message_decode_value_ahead(in, &tag), message_send_value_ahead(to, tag))
 ECHO(local_value, (void)in, true, message_send_local_value(to))
@@ -291,6 +294,7 @@ static const struct codec {
     [MESSAGE_RESULT] = {echo_result, false},
     [MESSAGE_FETCH_REPLY] = {echo_fetch_reply, false},
     [MESSAGE_HINT_REPLY] = {echo_hint_reply, false},
+    [MESSAGE_RESERVATION] = {echo_reservation, false},
     [MESSAGE_VALUE_AHEAD] = {echo_value_ahead, false},
     [MESSAGE_LOCAL_VALUE] = {echo_local_value, false},
     [MESSAGE_INTENT_ASK] = {echo_intent_ask, false},

@@ -213,6 +213,20 @@ void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size)
     free(value);
 }
 
+void rig_put_staged(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size)
+{
+    struct rig_key named;
+    struct blob *value = blob_new(size);
+    rig_fill(value->bytes, size, stamp);
+    store_stage(rig->store, value);
+    while (!store_staged(rig->store))
+        rig_turn(rig, 0);
+    struct row row = {
+        .value = value->bytes, .value_size = size, .blob = value, .stamp = stamp, .cas = stamp};
+    store_put(rig->store, rig_key(rig, &named, number), &row);
+    blob_release(value);
+}
+
 static void set_flag(void *flag)
 {
     *(bool *)flag = true;

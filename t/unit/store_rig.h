@@ -61,6 +61,8 @@ const struct store_key *rig_key(const struct rig *rig, struct rig_key *named, un
 void rig_fill(uint8_t *value, uint32_t size, uint64_t stamp);
 void rig_assert_value(const struct row *row);
 void rig_put(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
+/* The same, once the value is staged, for which it turns. */
+void rig_put_staged(struct rig *rig, unsigned number, uint64_t stamp, uint32_t size);
 /* A use of the key, loading it if need be. */
 enum store_answer rig_get(struct rig *rig, const struct store_key *key, struct row *row);
 /* The same. Returns its stamp, or 0 if it is absent. */

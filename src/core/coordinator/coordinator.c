@@ -11,6 +11,7 @@
 #include "core/protocol/stream_messages.h"
 #include "core/replica/partition.h"
 #include "core/replica/route.h"
+#include "core/shared/reservation.h"
 
 #define SCAN_TIMEOUT_US (60 * SECOND_US)
 /* How long a request waits for a primary: while a majority answers, and while none does. */
@@ -253,8 +254,8 @@ bool coordinator_on_value_ahead(struct node *node, const struct delivery *delive
     struct blob *value = own ? own->command.blob : NULL;
     if (value && value->size == transfer->size && !transfer->accepted)
         transfer_supply(transfer, value);
-    else
-        delivery_awaits_value(node, delivery, BUDGET_REPLICATED, NULL);
+    if (!delivery_awaits_value(node, delivery, BUDGET_REPLICATED, NULL) && transfer->peer)
+        reservation_take_value(node, delivery->from, transfer->blob);
     return true;
 }
 

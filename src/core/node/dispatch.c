@@ -28,6 +28,7 @@
 #include "core/replica/status.h"
 #include "core/role/follow.h"
 #include "core/role/rollback.h"
+#include "core/shared/reservation.h"
 
 #define BATCH_MESSAGES 32
 #define HANDLER(type) [MESSAGE_##type - RING_FIRST_USER_MESSAGE]
@@ -76,6 +77,7 @@ static const struct message_handler {
     HANDLER(RESULT) = {coordinator_on_result, 0},
     HANDLER(FETCH_REPLY) = {on_fetch_reply, CARRIES_ROW},
     HANDLER(HINT_REPLY) = {degraded_on_hint_reply, 0},
+    HANDLER(RESERVATION) = {reservation_on_message, NEEDS_STORE},
     HANDLER(VALUE_AHEAD) = {coordinator_on_value_ahead, NEEDS_STORE | CARRIES_ROW},
     HANDLER(INTENT_ASK) = {grants_on_ask, STARTS_WITH_INTENT | NEEDS_STORE},
     HANDLER(INTENT) = {intents_on_intent, STARTS_WITH_INTENT | NEEDS_STORE},

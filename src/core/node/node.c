@@ -48,6 +48,7 @@
 #include "core/shared/contacts.h"
 #include "core/shared/continuation.h"
 #include "core/shared/pause.h"
+#include "core/shared/reservation.h"
 #include "core/shared/retention.h"
 #include "core/shared/timekeeping.h"
 #include "ring/ring_time.h"
@@ -170,6 +171,7 @@ static void on_disconnected(void *context, struct peer *peer)
     struct contact *contact = peer->user;
     peer->user = NULL;
     contacts_disconnect(node, contact);
+    reservation_disconnect(node, contact);
     if (flow_disconnect(node, contact))
         status_update(node, true);
     for (uint32_t i = 0; i < node->identity.partitions; i++)
@@ -192,6 +194,7 @@ static void open_parts(struct node *node)
     retention_open(node);
     contacts_open(node);
     flow_open(node);
+    reservations_open(node);
     status_open(node);
     node_record_open(node);
     dedup_open(node);
@@ -233,6 +236,7 @@ static void close_parts(struct node *node)
     disk_watch_close(node);
     dedup_close(node);
     node_record_close(node);
+    reservations_close(node);
     flow_close(node);
     contacts_close(node);
     retention_close(node);

@@ -37,6 +37,7 @@
 #include "core/role/review.h"
 #include "core/shared/contacts.h"
 #include "core/shared/pause.h"
+#include "core/shared/reservation.h"
 #include "core/shared/retention.h"
 #include "ring/ring.h"
 
@@ -203,6 +204,8 @@ static void work(struct node *node)
 {
     if (node->loopback.out.size)
         read_loopback(node);
+    if (node->store)
+        reservations_run(node);
     flow_run(node);
     if (node->reviews->due)
         partitions_run_reviews(node, review_partition);

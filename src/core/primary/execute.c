@@ -111,6 +111,9 @@ static bool admit(struct primary *primary, const struct proposal *proposal, cons
 /* It is accepted only now that nothing else is before the command, which it could be holding up. */
 static bool has_value(struct primary *primary, const struct proposal *proposal)
 {
+    if (flow_is_large(primary->node, proposal->command.value_size) &&
+        !stream_reserve(primary, proposal))
+        return false;
     return !proposal->transfer ||
            flow_has_value(primary->node, proposal->transfer, BUDGET_FORWARDED);
 }

@@ -133,7 +133,7 @@ static void unlist(struct primary_operation *operation)
     operation->primary = NULL;
     flow_cancel(primary->node, &operation->waiter);
     end_fetch(primary->node->operations, operation);
-    stream_cancel_ahead(primary->node, &operation->proposal.command);
+    stream_end_command(primary->node, &operation->proposal);
     if (operation->next_on_key)
         operation->next_on_key->first_on_key = true;
     if (!operation->loading)
@@ -174,7 +174,9 @@ static void wait_for(struct primary_operation *operation, enum execute_step step
         leave_fetch_queue(primary->node->operations, operation);
     if (step == STEP_LOAD) {
         operation->loading = true;
-        store_load(primary->node->store, &operation->proposal.key, loaded, operation);
+        store_load_up_to(primary->node->store, &operation->proposal.key,
+                         stream_load_max_bytes(primary->node, &operation->proposal), loaded,
+                         operation);
     } else if (step == STEP_FETCH && recovery_electors_answer(primary)) {
         fetch(primary->node->operations, operation);
     }
@@ -276,6 +278,8 @@ static bool start(struct primary *primary, const struct proposal *proposal, uint
     struct primary_operation *later = queues ? first_on_key(primary, proposal->key.hash) : NULL;
     enum execute_step step = execute(primary, proposal, &recovery);
     if (step == STEP_DONE) {
+        if (flow_is_large(primary->node, proposal->command.value_size))
+            stream_end_command(primary->node, proposal);
         resume(later);
         return true;
     }

@@ -1,7 +1,34 @@
 #include "core/primary/stream_flow.h"
 
 #include "core/protocol/stream_messages.h"
-#include "core/shared/flow.h"
+#include "core/shared/reservation.h"
+
+static struct reserver reserver_of(const struct proposal *proposal)
+{
+    return (struct reserver){proposal->reply_to.contact, proposal->reply_to.tag};
+}
+
+bool stream_reserve(struct primary *primary, const struct proposal *proposal)
+{
+    /* One that has lost its reservation must not wait for another while it holds a share. */
+    if (proposal->command.value_size <= flow_huge_bytes(primary->node) ||
+        (proposal->transfer && proposal->transfer->accepted))
+        return true;
+    struct contact *owners[COUNT_OF(primary->followers)];
+    size_t count = 0;
+    FOR_EACH_BIT (slot, primary->remote | 1u << primary->self)
+        owners[count++] = primary->followers[slot].contact;
+    return reservation_make(primary->node, reserver_of(proposal), proposal->command.value_size,
+                            owners, count);
+}
+
+/* The write that has the reservation may be waiting for a rewrite. */
+uint32_t stream_load_max_bytes(const struct node *node, const struct proposal *proposal)
+{
+    return !proposal->reply_to.contact || reservation_is_for(node, reserver_of(proposal))
+               ? UINT32_MAX
+               : flow_huge_bytes(node);
+}
 
 /*
  * True once all have it. They are asked by rising id, each when the last has accepted: otherwise
@@ -60,6 +87,10 @@ bool stream_may_write(struct primary *primary, const struct proposal *proposal,
         return true;
     unsigned slots = primary->remote & ~primary_spared(primary, row, proposal->policy.write_quorum);
     unsigned based = slots & stream_slots_with_base(primary, delta);
+    bool stages = !delta && row->blob && row->blob == proposal->command.blob &&
+                  reservation_is_for(node, reserver_of(proposal));
+    if (stages)
+        reservation_take_value(node, &node->self, row->blob);
     if ((based &&
          !links_have_room(primary, proposal, based, delta->blob, delta_added_bytes(delta))) ||
         !links_have_room(primary, proposal, slots & ~based, row->blob, row->value_size))
@@ -67,7 +98,8 @@ bool stream_may_write(struct primary *primary, const struct proposal *proposal,
     /* A delta too leaves the whole value in each store's RAM. */
     if (flow_is_large(node, row->value_size))
         FOR_EACH_BIT (slot, slots | 1u << primary->self)
-            if (!flow_may_store(node, primary->followers[slot].contact))
+            if (!flow_may_store(node, primary->followers[slot].contact) ||
+                (stages && !reservation_staged(node, primary->followers[slot].contact)))
                 return false;
     return true;
 }
@@ -96,8 +128,10 @@ void stream_send_delta(const struct node *node, struct contact *to, const struct
     message_send_delta(to->peer, &message);
 }
 
-void stream_cancel_ahead(struct node *node, const struct command *command)
+void stream_end_command(struct node *node, const struct proposal *proposal)
 {
+    const struct command *command = &proposal->command;
+    reservation_end(node, reserver_of(proposal));
     if (!command->blob || !flow_is_large(node, command->value_size))
         return;
     struct contact *contact;

@@ -5,6 +5,10 @@
 #include "core/primary/primary.h"
 #include "core/primary/proposal.h"
 
+/* Whether the command's value may be accepted: a huge one needs a reservation at each owner. */
+bool stream_reserve(struct primary *primary, const struct proposal *proposal);
+/* The most that a load for the proposal may read before it has to wait its turn. */
+uint32_t stream_load_max_bytes(const struct node *node, const struct proposal *proposal);
 /*
  * Whether this node, and the followers that are to get the row, have room for it; as the checks of
  * shared/flow.h. A large value that is the command's own is first sent ahead, so that the stream
@@ -20,7 +24,7 @@ void stream_send_row(const struct node *node, struct contact *to, const struct r
 /* Likewise a DELTA, which has a blob if it adds a large value. */
 void stream_send_delta(const struct node *node, struct contact *to, const struct row *row,
                        const struct delta *delta, const struct request_id *id);
-/* When the command has ended: takes back what was sent ahead in vain. */
-void stream_cancel_ahead(struct node *node, const struct command *command);
+/* When the command has ended: takes back what was sent ahead in vain, and its reservation. */
+void stream_end_command(struct node *node, const struct proposal *proposal);
 
 #endif

@@ -33,6 +33,7 @@ enum message_type {
     MESSAGE_FETCH_REPLY,
     MESSAGE_HINT_REPLY,
 
+    MESSAGE_RESERVATION,
     MESSAGE_VALUE_AHEAD,
     MESSAGE_LOCAL_VALUE, /* never on a link */
 

@@ -2,6 +2,23 @@
 
 #include "core/protocol/message.h"
 
+void message_send_reservation(struct peer *to, const struct message_reservation *message)
+{
+    size_t start = peer_begin(to, MESSAGE_RESERVATION);
+    buffer_put_u8(&to->out, message->step);
+    buffer_put_u64(&to->out, message->serial);
+    buffer_put_u32(&to->out, message->size);
+    peer_end(to, start);
+}
+
+bool message_decode_reservation(struct reader *in, struct message_reservation *message)
+{
+    message->step = reader_u8(in);
+    message->serial = reader_u64(in);
+    message->size = reader_u32(in);
+    return !in->failed && message->step <= RESERVE_END;
+}
+
 void message_send_value_ahead(struct peer *to, uint64_t tag)
 {
     size_t start = peer_begin(to, MESSAGE_VALUE_AHEAD);

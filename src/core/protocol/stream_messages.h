@@ -49,6 +49,22 @@ struct message_reject {
     uint32_t promised;
 };
 
+enum reserve_step {
+    RESERVE_ASK,
+    RESERVE_GRANT,
+    RESERVE_STAGED,
+    RESERVE_END,
+};
+
+/* step:1 serial:8 size:4; see shared/reservation.h. Only an ASK has a size. */
+struct message_reservation {
+    uint8_t step;
+    uint64_t serial;
+    uint32_t size;
+};
+
+void message_send_reservation(struct peer *to, const struct message_reservation *message);
+bool message_decode_reservation(struct reader *in, struct message_reservation *message);
 /* tag: the offer of a value that a WRITE will attach. The tag is 0, or of the follower's request.
  */
 void message_send_value_ahead(struct peer *to, uint64_t tag);

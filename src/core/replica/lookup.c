@@ -58,7 +58,7 @@ bool lookup_on_read(struct node *node, const struct delivery *delivery)
     if (lookup_may_answer(node, &delivery->key, read.changed)) {
         if (replica_load_cached(node, replica_read, &delivery->key, &reply.row,
                                 read.flags ? &use : NULL) == STORE_ON_DISK) {
-            delivery_defer(node, delivery, &delivery->key, NULL);
+            delivery_defer_read(node, delivery);
             return true;
         }
         reply.flags = READ_REPLY_VALID | up_to_date |

@@ -49,6 +49,14 @@ struct contact_flow {
     struct fifo awaiting_credit; /* tags */
 };
 
+/* Written by shared/reservation.c. */
+struct contact_reservation {
+    uint8_t state; /* of this node's, at it; the rest is of its own, here */
+    bool asking;
+    uint32_t size;
+    uint64_t serial, asked_us;
+};
+
 /* Its last HINTED message. Written by replica/hint_watch.c. */
 struct contact_hinted {
     uint64_t floor; /* 0 if there was none */
@@ -88,6 +96,7 @@ struct contact {
     struct contact_stream_in from;
     struct contact_runs runs;
     struct contact_flow flow;
+    struct contact_reservation reservation;
     struct contact_hinted hinted;
     struct contact_paused paused;
 };

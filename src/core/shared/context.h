@@ -81,6 +81,7 @@ struct node {
     struct node_record *record;
     struct node_retention *retention;
     struct node_flow *flow;
+    struct reservations *reservations;
     struct dedup *dedup;
     struct disk_watch *disk_watch;
     struct primaries *primaries;

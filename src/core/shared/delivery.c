@@ -59,6 +59,12 @@ void delivery_defer(struct node *node, const struct delivery *delivery, const st
     store_load(node->store, key, deliver_again, keep(node, delivery, count));
 }
 
+void delivery_defer_read(struct node *node, const struct delivery *delivery)
+{
+    store_load_up_to(node->store, &delivery->key, flow_huge_bytes(node), deliver_again,
+                     keep(node, delivery, NULL));
+}
+
 static void resume(struct flow_waiter *waiter)
 {
     deliver_again(CONTAINER_OF(waiter, struct deferred_delivery, waiter));

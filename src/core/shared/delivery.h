@@ -26,6 +26,8 @@ static inline struct message_key message_key_of(const struct store_key *key)
  */
 void delivery_defer(struct node *node, const struct delivery *delivery, const struct store_key *key,
                     uint32_t *count);
+/* The same for a client's read, which waits its turn for a huge value: see reservation.h. */
+void delivery_defer_read(struct node *node, const struct delivery *delivery);
 /* The same, once what a check of flow.h has just found lacking is there. */
 void delivery_defer_for_flow(struct node *node, const struct delivery *delivery, uint32_t *count);
 

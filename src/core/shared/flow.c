@@ -95,6 +95,18 @@ bool flow_sending(const struct node *node)
     return false;
 }
 
+bool flow_serves_huge(const struct node *node)
+{
+    const struct contact *contact;
+    const struct transfer *transfer;
+    LIST_FOREACH (contact, &node->contacts, link)
+        TAILQ_FOREACH (transfer, &contact->peer->transfers->outbound, in_link)
+            if (contact_up(contact) && transfer->share == BUDGET_SERVED &&
+                transfer->size > flow_huge_bytes(node))
+                return true;
+    return false;
+}
+
 /* ---- Shares ---- */
 
 static size_t used_bytes(const struct node *node, enum budget_share share, bool by_those_up)

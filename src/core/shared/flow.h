@@ -15,7 +15,8 @@
  * while the link has a window's worth unsent.
  *
  * No deadlock: whoever holds a share waits only for one that comes later in the order client's,
- * FORWARDED or COPIED, REPLICATED by rising node id, SERVED; or for a disk or a socket.
+ * reservation.h's, FORWARDED or COPIED, REPLICATED by rising node id, SERVED; or for a disk or a
+ * socket.
  */
 #ifndef CORE_SHARED_FLOW_H
 #define CORE_SHARED_FLOW_H
@@ -77,10 +78,21 @@ void flow_tick(struct node *node);
 bool flow_due(const struct node *node);
 /* Whether a value is still to be sent to a peer that answers. */
 bool flow_sending(const struct node *node);
+/* Whether a huge one is, to a reader. */
+bool flow_serves_huge(const struct node *node);
 
 static inline bool flow_is_large(const struct node *node, size_t value_size)
 {
     return value_size > node->config->large_value_bytes;
+}
+
+/* A value above this is huge: see reservation.h. */
+static inline uint32_t flow_huge_bytes(const struct node *node)
+{
+    const struct node_config *config = node->config;
+    size_t share_bytes = config->budget->shares[BUDGET_REPLICATED].limit;
+    return share_bytes > config->large_value_bytes ? (uint32_t)share_bytes
+                                                   : config->large_value_bytes;
 }
 
 static inline bool flow_congested(const struct contact *contact)

@@ -1,0 +1,52 @@
+/*
+ * Room for huge values: those that are larger than a whole share of the budget. Besides what its
+ * clients hold, a node has room for one, which writes and reads from disk take in turn.
+ *
+ *   primary                              each owner, the primary included
+ *     |-- ASK ---------------------------->|  waits until the last huge value has left RAM
+ *     |<------------------------- GRANT ---|
+ *     |   accepts the value, and sends it ahead
+ *     |                                    |  stages it: see store_stage
+ *     |<------------------------ STAGED ---|
+ *     |-- WRITE, END --------------------->|
+ *
+ * No deadlock: a primary reserves for one write at a time, at the owners by rising id, and before
+ * that write takes any share. Safety does not rest on any of this, so either side goes on without
+ * a peer that is down. It writes its own state, and each contact's `reservation`.
+ */
+#ifndef CORE_SHARED_RESERVATION_H
+#define CORE_SHARED_RESERVATION_H
+
+#include "core/shared/delivery.h"
+
+/* A write, by its coordinator and its tag there. */
+struct reserver {
+    const struct contact *coordinator;
+    uint64_t tag;
+};
+
+void reservations_open(struct node *node);
+void reservations_close(struct node *node);
+void reservation_disconnect(struct node *node, struct contact *contact);
+bool reservation_on_message(struct node *node, const struct delivery *delivery);
+/* Hands the node's room on. Before flow_run, which could fill the gap between two served values. */
+void reservations_run(struct node *node);
+
+/* ---- The primary's. Where the first two are false, a need is set as in flow.h. ---- */
+
+/* Whether the owners have reserved room for the write's value. */
+bool reservation_make(struct node *node, struct reserver write, uint32_t size,
+                      struct contact *const *owners, size_t count);
+/* Whether the owner has staged the value, or is not waited for. */
+bool reservation_staged(struct node *node, const struct contact *owner);
+/* From its first reservation_make that has found no other write before it. */
+bool reservation_is_for(const struct node *node, struct reserver write);
+/* Does nothing unless the reservation is for that write. */
+void reservation_end(struct node *node, struct reserver write);
+
+/* ---- An owner's ---- */
+
+/* A value has come ahead of its row. If it is the one that has the room, it is staged. */
+void reservation_take_value(struct node *node, const struct contact *from, struct blob *value);
+
+#endif

@@ -1,0 +1,92 @@
+#include "disk/staged_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/check.h"
+
+#define STAGED_FILE JOURNAL_DIRECTORY "/staged"
+/* Each is synced before the next, so a sync of the journal finds no more ahead of it on the device.
+ */
+#define PIECE_BYTES MEGABYTE
+
+static struct path path_of(const struct staged_file *file)
+{
+    return path_join(file->volume->data_dir, STAGED_FILE);
+}
+
+static void discard(struct staged_file *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    file->descriptor = -1;
+    struct path path = path_of(file);
+    if (unlink(path.text) != 0 && errno != ENOENT)
+        volume_cannot(file->volume, "remove", path.text);
+}
+
+void staged_file_open(struct staged_file *file, struct volume *volume)
+{
+    *file = (struct staged_file){.volume = volume, .descriptor = -1, .sum = XXH3_createState()};
+    CHECK(file->sum);
+    discard(file);
+}
+
+void staged_file_close(struct staged_file *file)
+{
+    discard(file);
+    XXH3_freeState(file->sum);
+}
+
+static void append(struct staged_file *file, const char *path, const uint8_t *bytes, size_t size)
+{
+    XXH3_64bits_update(file->sum, bytes, size);
+    volume_write(file->volume, file->descriptor, path, bytes, size, file->bytes);
+    file->bytes += size;
+}
+
+/* False if the disk is closing. */
+static bool append_value(struct staged_file *file, const char *path, const struct blob *value)
+{
+    for (size_t done = 0; done < value->size; done += PIECE_BYTES) {
+        if (atomic_load(&file->volume->closing))
+            return false;
+        append(file, path, value->bytes + done, MIN(value->size - done, PIECE_BYTES));
+        volume_sync(file->volume, file->descriptor, path);
+    }
+    return true;
+}
+
+void staged_file_write(struct staged_file *file, struct disk_job *job)
+{
+    discard(file);
+    if (!job->rows.count)
+        return;
+    const struct blob *value = job->rows.rows->row.blob;
+    /* The row may never be put, so its value must not take the reserve. */
+    job->stage->failed =
+        volume_free_bytes(file->volume) < value->size + file->volume->reserve_bytes;
+    if (job->stage->failed)
+        return;
+    struct path path = path_of(file);
+    while ((file->descriptor = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)) <
+           0)
+        volume_recover(file->volume, "open", path.text);
+    file->bytes = FRAME_HEADER_BYTES;
+    XXH3_64bits_reset(file->sum);
+    append(file, path.text, job->stage->head, sizeof job->stage->head);
+    job->stage->failed = !append_value(file, path.text, value);
+}
+
+int staged_file_take(struct staged_file *file, const char *path)
+{
+    int descriptor = file->descriptor;
+    CHECK(descriptor >= 0);
+    file->descriptor = -1;
+    while (rename(path_of(file).text, path) != 0)
+        volume_recover(file->volume, "rename", path_of(file).text);
+    return descriptor;
+}

@@ -1,7 +1,8 @@
 """Clients that ask for more than a node has room for. They wait; nothing fails or piles up.
 
 Each load meets a lone node, a ring of three, and that ring through a router. `make check-overload`
-runs the cases marked `overload`: at full size and at ten times the clients, under a memory cap.
+runs the cases marked `overload`: at full size and at ten times the clients, under a memory cap,
+and with a bound on a bystander's latency.
 """
 import multiprocessing
 import random
@@ -24,6 +25,7 @@ CONNECTION_BYTES = 16 << 10
 VALUE = random.Random(1).randbytes(800_000)
 TROUBLES = ("elections_won", "links_broken", "quorum_errors", "doubt_errors", "overload_errors")
 SHAPES = ("lone", "ring", "router")
+BYSTANDER_MAX_S = 0.1
 
 
 class Bystander:
@@ -52,13 +54,15 @@ class Bystander:
         pipe.send((sorted(gets), sorted(sets)))
 
     def finish(self):
-        """Fails if a request did."""
+        """The sorted times of each command. Fails if a request did."""
         self.pipe.send("stop")
         times = self.pipe.recv()
         self.process.join()
-        return ", ".join(
-            f"{name} {each[len(each) // 2] * 1e3:.0f}/{each[len(each) * 99 // 100] * 1e3:.0f}"
-            f"/{each[-1] * 1e3:.0f}" for name, each in zip(("get", "set"), times))
+        return dict(zip(("get", "set"), times))
+
+
+def percentiles(times):
+    return "/".join(f"{times[(len(times) - 1) * part // 100] * 1e3:.0f}" for part in (50, 99, 100))
 
 
 class Setting:
@@ -79,24 +83,31 @@ class Setting:
     def clients(self, count):
         return self.size(count) * max(1, self.times)
 
-    def start(self, clients, memory_mb=64, item_mb=1):
+    def start(self, clients, *args, memory_mb=64, item_mb=1, members=3, down=0):
         self.promised_bytes = ((memory_mb + 64 + (2 * item_mb if item_mb > 1 else 0)) * MB +
                                clients * CONNECTION_BYTES)
-        self.args = ["-m", memory_mb, "-I", f"{item_mb}m", "-c", clients + 100]
+        self.args = ["-m", memory_mb, "-I", f"{item_mb}m", "-c", clients + 100, *args]
         if self.shape == "lone":
             self.members = [self.launch(self.cluster.new_node(*self.args))]
         else:
             self.members = []
-            for _ in range(3):
+            for _ in range(members):
                 self.members.append(
                     self.launch(self.cluster.new_member(*self.args, seeds=self.members[:1])))
             wait_settled(self.members)
         self.entry = self.add_router() if self.shape == "router" else self.members[0]
-        self.entry.wait_stats(ready=1)
+        for _ in range(down):
+            self.members.pop().kill()
+        self.whole = not down
+        for node in self.running():
+            node.wait_stats(ready=1, members_up=len(self.members), partitions_leaderless=0)
         self.troubles = self.count_troubles()
         self.bystander = Bystander(self.entry)
         self.started = time.monotonic()
         return self.entry
+
+    def running(self):
+        return [node for node in self.cluster.nodes if node.process]
 
     def launch(self, node):
         if self.times and not SANITIZED:
@@ -113,7 +124,7 @@ class Setting:
         return router
 
     def count_troubles(self):
-        stats = [node.stats("ring") for node in self.cluster.nodes]
+        stats = [node.stats("ring") for node in self.running()]
         return {name: sum(each[name] for each in stats) for name in TROUBLES}
 
     def load(self, count):
@@ -122,20 +133,26 @@ class Setting:
             client.set_many(dict.fromkeys(keys, VALUE))
         return keys
 
-    def check(self):
+    def check(self, **figures):
         """Once the clients have left."""
         seconds, latencies = time.monotonic() - self.started, self.bystander.finish()
-        for node in self.cluster.nodes:
+        for node in self.running():
             node.wait_stats("", budget_used_bytes=0, budget_waiters=0)
-            node.wait_stats(requests_in_flight=0, settled=1)
-        peaks = [node.resident_bytes(peak=True) for node in self.cluster.nodes]
+            node.wait_stats(requests_in_flight=0, **({"settled": 1} if self.whole else {}))
+        peaks = [node.resident_bytes(peak=True) for node in self.running()]
+        troubles = {name: count - self.troubles[name]
+                    for name, count in self.count_troubles().items() if count > self.troubles[name]}
         if self.times:
             with self.capsys.disabled():
                 print(f"\n    {seconds:.1f} s; peak MB {[peak // MB for peak in peaks]} of "
-                      f"{self.promised_bytes // MB}; bystander p50/p99/max ms: {latencies}")
-        assert self.count_troubles() == self.troubles
+                      f"{self.promised_bytes // MB}; bystander p50/p99/max ms:",
+                      *(f"{name} {percentiles(times)}" for name, times in latencies.items()),
+                      figures or "", troubles or "")
+        assert not troubles
         skip_if_sanitized()
         assert max(peaks) <= self.promised_bytes
+        if self.times:
+            assert max(times[-1] for times in latencies.values()) < BYSTANDER_MAX_S
 
 
 @pytest.fixture(autouse=True)
@@ -144,10 +161,13 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-@pytest.fixture(params=[
-    pytest.param((shape, times), id=f"{shape}-x{times}" if times else shape,
-                 marks=[pytest.mark.overload] if times else [])
-    for times in (0, 1, 10) for shape in SHAPES])
+def cases(shapes, sizes):
+    return [pytest.param((shape, times), id=f"{shape}-x{times}" if times else shape,
+                         marks=[pytest.mark.overload] if times else [])
+            for times in sizes for shape in shapes]
+
+
+@pytest.fixture(params=cases(SHAPES, (0, 1, 10)))
 def setting(request, cluster, capsys):
     setting = Setting(cluster, *request.param, capsys)
     yield setting
@@ -155,19 +175,22 @@ def setting(request, cluster, capsys):
         setting.bystander.process.kill()
 
 
-def only(*shapes):
-    """For a test that needs no other shapes, nor the larger sizes."""
-    return pytest.mark.parametrize(
-        "setting", [(shape, 0) for shape in shapes], ids=shapes, indirect=True)
+def only(*shapes, sizes=(0,)):
+    """For a test that needs no other shapes, or not all sizes."""
+    return pytest.mark.parametrize("setting", cases(shapes, sizes), indirect=True)
 
 
 @contextmanager
 def crowd(node, count):
-    """A large crowd gets small buffers, or the kernel would run short and drop peers' packets."""
+    """Connects to a node, or in rotation to a list of them.
+
+    A large crowd gets small buffers, or the kernel would run short and drop peers' packets.
+    """
+    nodes = node if isinstance(node, list) else [node]
     segment_bytes = 1460 if count > 200 else None
     with ExitStack() as stack:
-        yield [stack.enter_context(Client(node.address, segment_bytes=segment_bytes))
-               for _ in range(count)]
+        yield [stack.enter_context(Client(nodes[i % len(nodes)].address, None, segment_bytes))
+               for i in range(count)]
 
 
 def together(node, count, work):
@@ -246,9 +269,8 @@ def test_many_clients_pipeline_large_sets(setting):
     setting.check()
 
 
-def test_clients_set_and_get_huge_values(setting):
-    count, value = 3 * max(1, setting.times), VALUE * (125 if setting.times else 12)
-
+def set_and_get_huge_values(setting, count, value, item_mb):
+    """On a ring the clients are spread, so that each member has values in every role."""
     def write_and_read(i, client):
         for part in (b"set huge%d 0 0 %d\r\n" % (i, len(value)), value, b"\r\n"):
             client.send(part)
@@ -257,8 +279,46 @@ def test_clients_set_and_get_huge_values(setting):
         assert client.line() == b"VALUE huge%d 0 %d" % (i, len(value))
         assert all(client.read(len(VALUE)) == VALUE for _ in range(len(value) // len(VALUE)))
         assert client.read(7) == b"\r\nEND\r\n"
-    together(setting.start(count, item_mb=128 if setting.times else 12), count, write_and_read)
+    entry = setting.start(count, item_mb=item_mb)
+    together(setting.members if setting.shape == "ring" else entry, count, write_and_read)
     setting.check()
+
+
+def test_clients_set_and_get_huge_values(setting):
+    if setting.times:
+        set_and_get_huge_values(setting, setting.clients(3), VALUE * 125, 128)
+    else:
+        set_and_get_huge_values(setting, 3, VALUE * 12, 12)
+
+
+@only("lone", "ring", sizes=(1,))
+def test_values_of_the_largest_size(setting):
+    set_and_get_huge_values(setting, 6, VALUE * 167, 128)
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("members", [1, 3])
+def test_small_writes_pass_a_huge_value_on_its_way_to_the_disk(cluster, members):
+    value, nodes = VALUE * 6, []
+    for _ in range(members):
+        nodes.append(cluster.new_member("-I", "5m", seeds=nodes[:1]))
+    disks = [Faults(node) for node in nodes]
+    wait_settled([node.start() for node in nodes])
+    with nodes[0].connect() as writer, nodes[-1].connect() as other:
+        for disk in disks:
+            disk.begin("hold-write", "journal/staged")
+        writer.send(storage_command("huge", value))
+        for disk in disks:
+            disk.wait_held()
+        assert other.set("small", "value") == b"STORED"
+        for disk in disks:
+            disk.heal()
+        assert writer.line() == b"STORED"
+    for node in nodes:
+        node.kill()
+    wait_settled([node.start() for node in nodes])
+    with nodes[-1].connect() as client:
+        assert client.get_many(["huge", "small"]) == {b"huge": value, b"small": b"value"}
 
 
 def test_one_get_of_many_large_values(setting):
@@ -308,6 +368,51 @@ def test_many_clients_flush_at_once(setting):
             client.send("flush_all\r\n")
         assert [client.line() for client in clients] == [b"OK"] * count
     setting.check()
+
+
+@only(*SHAPES, sizes=(1, 10))
+def test_short_lived_keys_do_not_pile_up(setting):
+    """More clients share the rate. Tombstones stay up to 12 s, so 20 s reach a steady state."""
+    count, rate, seconds, rounds_per_second = setting.clients(3), 30_000, 20, 20
+    node = setting.start(count, "--partitions", 1024)
+    sets, gets = rate // rounds_per_second // count, 2000 // rounds_per_second // count + 1
+    command = storage_command("%d:%d", bytes(100), exptime=1)
+    most, began = {"curr_items": 0, "tombstones": 0}, time.monotonic()
+
+    def churn(i, client):
+        for turn in range(seconds * rounds_per_second):
+            time.sleep(max(0, began + (turn + i / count) / rounds_per_second - time.monotonic()))
+            client.send(b"get absent\r\n" * gets + b"".join(
+                command % (i, key) for key in range(turn * sets, (turn + 1) * sets)))
+            assert client.read(5 * gets + 8 * sets) == b"END\r\n" * gets + b"STORED\r\n" * sets
+            if not i and not turn % rounds_per_second:
+                for stats in (member.stats("ring") for member in setting.members):
+                    most.update({name: max(seen, stats[name]) for name, seen in most.items()})
+    together(node, count, churn)
+    reached = round(rate * seconds / (time.monotonic() - began))
+    setting.check(keys_per_second=reached, **most)
+    assert reached > 0.98 * rate
+    assert most["curr_items"] < 5 * rate and most["tombstones"] < 15 * rate
+
+
+@only("ring", "router", sizes=(1, 10))
+def test_tombstones_do_not_pile_up_while_one_of_five_members_is_down(setting):
+    count, keys, limit = setting.clients(4), range(5000), 4000
+    node = setting.start(count, "--tombstone-limit", limit, members=5, down=1)
+
+    def expire_and_delete(i, client):
+        for start in keys[::100]:
+            client.send(b"".join(storage_command(f"{i}:{key}", "value", exptime=1) +
+                                 b"delete absent%d:%d\r\n" % (i, key)
+                                 for key in keys[start:start + 100]))
+            assert client.read(19 * 100) == b"STORED\r\nNOT_FOUND\r\n" * 100
+    together(node, count, expire_and_delete)
+
+    def rows():
+        return max(stats["curr_items"] + stats["tombstones"]
+                   for stats in (member.stats("ring") for member in setting.members))
+    wait_until(lambda: rows() <= limit, "the tombstones to go")
+    setting.check(rows=rows())
 
 
 @only("router")

@@ -304,10 +304,14 @@ void clients_prefix_counts(const struct clients *clients, size_t index,
 {
     *counts = (struct prefix_counts){0};
     for (unsigned i = 0; i < clients->config.workers; i++) {
-#define ADD_PREFIX(name, kind, help) \
-    counts->name += clients->workers[i]->prefix_counters[index].name;
-        PREFIX_COUNTERS(ADD_PREFIX)
+        const struct prefix_counters *counters = &clients->workers[i]->prefix_counters[index];
+        counts->hits += counters->hits;
+        counts->misses += counters->misses;
+        counts->writes += counters->writes;
+        counts->errors += counters->errors;
+        counts->requests += counters->others;
     }
+    counts->requests += counts->hits + counts->misses + counts->writes + counts->errors;
 }
 
 void clients_sampled_keys(const struct clients *clients,

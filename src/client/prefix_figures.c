@@ -17,20 +17,17 @@ void prefix_count_answer(struct client_worker *worker, const struct command *com
     struct prefix_counters *counters = counters_of(worker, command);
     if (!counters)
         return;
-    counter_add(&counters->requests, 1);
     if (status > STATUS_NOT_STORED || command->options & OPTION_TOO_LARGE)
         counter_add(&counters->errors, 1);
     else if (looks_up(command))
         counter_add(status == STATUS_OK ? &counters->hits : &counters->misses, 1);
-    else if (status == STATUS_OK)
-        counter_add(&counters->writes, 1);
+    else
+        counter_add(status == STATUS_OK ? &counters->writes : &counters->others, 1);
 }
 
 void prefix_count_denial(struct client_worker *worker, const struct command *command)
 {
     struct prefix_counters *counters = counters_of(worker, command);
-    if (!counters)
-        return;
-    counter_add(&counters->requests, 1);
-    counter_add(&counters->errors, 1);
+    if (counters)
+        counter_add(&counters->errors, 1);
 }

@@ -141,8 +141,9 @@ struct key_sample {
 
 #define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
 
+/* A command adds to just one, and the requests are their sum. */
 struct prefix_counters {
-    PREFIX_COUNTERS(WORKER_COUNTER_FIELD)
+    _Atomic uint64_t hits, misses, writes, errors, others;
 };
 
 struct client_worker {

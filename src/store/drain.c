@@ -205,7 +205,8 @@ static void finish_row(struct store *store, uint32_t number, const struct scanne
     if (drained->traits & TRAIT_BLIND && !--partition->blind[leaf])
         partition->summary.inexact &= ~(UINT64_C(1) << leaf);
     if (drained->replaced_bytes && prefixes_counted(partition, drained->hash))
-        prefixes_add(store, partition, &drained->row, drained->replaced_bytes, REMOVED);
+        prefixes_add(store, partition, &drained->row,
+                     (struct store_usage){1, drained->replaced_bytes}, REMOVED);
     if (drained->traits & TRAIT_GONE) {
         struct store_key key = key_of_row(number, drained);
         struct index_slot slot = find_key(store, &key);

@@ -60,11 +60,11 @@ static size_t index_of(const struct store *store, const struct row *row)
 }
 
 void prefixes_add(struct store *store, struct store_partition *partition, const struct row *row,
-                  uint64_t bytes, uint64_t sign)
+                  struct store_usage usage, uint64_t sign)
 {
     size_t index = index_of(store, row);
     if (index != NO_PREFIX)
-        change(store, partition, index, (struct store_usage){1, bytes}, sign);
+        change(store, partition, index, usage, sign);
 }
 
 void prefixes_clear(struct store *store, struct store_partition *partition)

@@ -118,18 +118,14 @@ static inline void count_row(struct store *store, struct store_partition *partit
 {
     summary_count(&partition->summary, hash, row, sign);
     store->charge += sign * row_charge(row, true);
-    if (prefixes_counted(partition, hash))
-        prefixes_count(store, partition, row, sign);
 }
 
-static inline void uncount_item(struct store *store, struct store_partition *partition,
-                                uint64_t hash, const struct item *item)
+static inline void uncount_row(struct store *store, struct store_partition *partition,
+                               uint64_t hash, const struct row *row)
 {
-    if (item_use(item) & ITEM_GONE)
-        return;
-    struct row old;
-    item_read(item, &old);
-    count_row(store, partition, hash, &old, REMOVED);
+    count_row(store, partition, hash, row, REMOVED);
+    if (prefixes_counted(partition, hash))
+        prefixes_count(store, partition, row, REMOVED);
 }
 
 static struct index_slot insert(struct store *store, const struct store_key *key,
@@ -152,7 +148,16 @@ static inline void overwrite(struct store *store, struct store_partition *partit
                              struct index_slot slot, const struct row *row, uint32_t use)
 {
     const struct item *item = slot_item(&store->space, slot);
-    uncount_item(store, partition, hash, item);
+    struct store_usage before = {0};
+    if (!(item_use(item) & ITEM_GONE)) {
+        struct row replaced;
+        item_read(item, &replaced);
+        count_row(store, partition, hash, &replaced, REMOVED);
+        before = prefixes_usage_of(&replaced);
+    }
+    if (prefixes_counted(partition, hash))
+        prefixes_recount(store, partition, row, before,
+                         use & ITEM_GONE ? (struct store_usage){0} : prefixes_usage_of(row));
     if (slot_dirty(slot))
         store->dirty_bytes -= item_ram_bytes(item);
     if (item_copy(item) > COPY_IN_TABLE)
@@ -189,6 +194,8 @@ static inline void change(struct store *store, const struct store_key *key, cons
     if (slot.bucket) {
         overwrite(store, partition, key->hash, slot, row, use);
     } else {
+        if (!use && prefixes_counted(partition, key->hash))
+            prefixes_count(store, partition, row, ADDED);
         if (may_be_on_disk(partition, key->hash)) {
             use |= prefixes_counted(partition, key->hash) ? ITEM_HIDES_COUNTED : ITEM_BLIND;
             partition->blind[hash_leaf(key->hash)]++;
@@ -338,7 +345,7 @@ void rows_forget(struct store *store, const struct store_key *key, const struct 
         return;
     }
     struct row none = no_row(key);
-    count_row(store, partition, key->hash, row, REMOVED);
+    uncount_row(store, partition, key->hash, row);
     set_dirty(store, key, insert(store, key, &none, ITEM_GONE));
 }
 
@@ -346,10 +353,14 @@ void rows_release(struct store *store, struct store_partition *partition, uint64
                   struct index_slot slot)
 {
     uint64_t reference = slot_reference(slot);
-    if (store->config.memory_only)
-        uncount_item(store, partition, hash, slot_item(&store->space, slot));
-    else if (item_use(slot_item(&store->space, slot)) & ITEM_FETCHED)
+    const struct item *item = slot_item(&store->space, slot);
+    if (store->config.memory_only && !(item_use(item) & ITEM_GONE)) {
+        struct row row;
+        item_read(item, &row);
+        uncount_row(store, partition, hash, &row);
+    } else if (!store->config.memory_only && item_use(item) & ITEM_FETCHED) {
         sketch_set(&store->uses, hash, uses_of(store, hash, slot));
+    }
     index_remove(&partition->index, &store->space, hash, slot);
     arena_remove(&store->space.arena, reference);
 }

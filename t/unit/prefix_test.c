@@ -13,9 +13,10 @@
 
 #define SEED 7
 #define WORDS_MAX 40
+#define MANY_WORDS 600
 
 struct word {
-    uint8_t bytes[12];
+    uint8_t bytes[30];
     uint8_t size;
 };
 
@@ -23,7 +24,8 @@ struct word {
 static struct word random_word(uint64_t *random)
 {
     static const uint8_t letters[] = {0, 'a', 'a', 'a', 'a', 255};
-    struct word word = {.size = (uint8_t)(1 + random_below(random, sizeof word.bytes))};
+    uint64_t most = random_below(random, 3) ? 12 : sizeof((struct word){0}.bytes);
+    struct word word = {.size = (uint8_t)(1 + random_below(random, most))};
     for (size_t i = 0; i < word.size; i++)
         word.bytes[i] = letters[random_below(random, sizeof letters)];
     return word;
@@ -43,24 +45,39 @@ static size_t longest_prefix(const struct word *words, size_t count, const struc
     return best;
 }
 
+/* Most of one of the words, and then any bytes. */
+static struct word varied_word(uint64_t *random, const struct word *words, size_t count)
+{
+    struct word word = count ? words[random_below(random, count)] : (struct word){0};
+    word.size -= (uint8_t)MIN(word.size, random_below(random, 3));
+    word.bytes[random_below(random, sizeof word.bytes)] ^= (uint8_t)random_below(random, 2);
+    for (uint64_t more = 1 + random_below(random, 4); more && word.size < sizeof word.bytes; more--)
+        word.bytes[word.size++] = (uint8_t)random_next(random);
+    return word;
+}
+
 static void the_table_finds_the_longest_prefix(void **unused)
 {
     (void)unused;
-    for (uint64_t round = 0, random = 1; round < 400; round++) {
-        struct word words[WORDS_MAX];
-        struct reader prefixes[WORDS_MAX];
+    for (uint64_t round = 0, random = 1; round < 420; round++) {
+        struct word words[MANY_WORDS];
+        struct reader prefixes[MANY_WORDS];
         size_t count = 0;
-        while (count < round % WORDS_MAX) {
-            words[count] = random_word(&random);
+        bool many = round >= 400;
+        while (count < (many ? MANY_WORDS : round % WORDS_MAX)) {
+            words[count] =
+                many ? varied_word(&random, words, MIN(count, round - 400)) : random_word(&random);
             prefixes[count] = reader_of(words[count].bytes, words[count].size);
             size_t same = longest_prefix(words, count, &words[count]);
             count += same == NO_PREFIX || words[same].size != words[count].size;
         }
         struct prefix_table *table = prefix_table_new(prefixes, count);
         for (int i = 0; i < 200; i++) {
-            struct word key = random_word(&random);
-            assert_int_equal(prefix_table_find(table, key.bytes, key.size),
+            struct word key = i % 2 ? varied_word(&random, words, count) : random_word(&random);
+            struct blob *exact = blob_copy(key.bytes, key.size); /* for ASan to see reads past it */
+            assert_int_equal(prefix_table_find(table, exact->bytes, key.size),
                              longest_prefix(words, count, &key));
+            blob_release(exact);
         }
         prefix_table_free(table);
     }

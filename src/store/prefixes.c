@@ -83,7 +83,7 @@ void prefixes_note_eviction(struct store *store, const struct row *row)
 
 bool prefixes_never_evicted(const struct store *store, const struct row *row)
 {
-    size_t index = store->prefixes.unevictable_charge ? index_of(store, row) : NO_PREFIX;
+    size_t index = index_of(store, row);
     return index != NO_PREFIX && store->prefixes.each[index].never_evicted;
 }
 

@@ -51,16 +51,18 @@ static bool names_user(const struct buffer *grants, const char *user)
 /* Otherwise taking a user's last grant away would give it every key. */
 static void keep_confined(struct buffer *grants, const struct access_grant *former)
 {
-    if (names_user(grants, former->user))
+    if (names_user(grants, former->user) || names_user(grants, ACCESS_OTHER_USERS) ||
+        strcmp(former->user, ACCESS_OTHER_USERS) == 0)
         return;
-    if (former->level != ACCESS_NONE)
+    if (!former->withdrawn)
         log_line(LOG_LEVEL_WARNING,
                  "user \"%s\" has no grant left and is denied everything; after a restart it has "
-                 "every key, unless its login or certificate is withdrawn",
-                 former->user);
+                 "every key, unless you add --grant '%s,prefix=*,access=none'",
+                 former->user, former->user);
     struct access_grant nothing = *former;
     nothing.prefix_size = 0;
     nothing.level = ACCESS_NONE;
+    nothing.withdrawn = true;
     buffer_put(grants, &nothing, sizeof nothing);
 }
 
@@ -73,7 +75,7 @@ void access_list_replace(struct access_list *list, const struct access_grant *gr
     const struct access_grant *former = grants_in(list->grants, &former_count);
     for (size_t i = 0; i < former_count; i++)
         keep_confined(&all, &former[i]);
-    if (all.size) {
+    if (all.size || former_count) {
         blob_release(list->grants);
         list->grants = blob_copy(all.bytes, all.size);
         list->version++;
@@ -100,6 +102,30 @@ static bool has_name(const struct access_identity *identity, const char *user)
     return false;
 }
 
+static void add_grant(struct client_access *access, struct access_identity *identity,
+                      const struct access_grant *grant, const char *user)
+{
+    buffer_put(&identity->grants, &grant, sizeof(const struct access_grant *));
+    access->user = user;
+}
+
+static void find_grants(struct client_access *access, struct access_identity *identity,
+                        bool stands_for_client)
+{
+    size_t count;
+    const struct access_grant *grants = grants_in(access->held, &count);
+    identity->grants.size = 0;
+    for (const struct access_grant *grant = grants; grant < grants + count; grant++)
+        if (has_name(identity, grant->user))
+            add_grant(access, identity, grant, grant->user);
+    if (identity->grants.size || !(identity->names.size || stands_for_client))
+        return;
+    for (const struct access_grant *grant = grants; grant < grants + count; grant++)
+        if (strcmp(grant->user, ACCESS_OTHER_USERS) == 0)
+            add_grant(access, identity, grant,
+                      identity->names.size ? (const char *)identity->names.bytes : grant->user);
+}
+
 void access_refresh(struct client_access *access, struct access_list *list)
 {
     blob_release(access->held);
@@ -108,19 +134,12 @@ void access_refresh(struct client_access *access, struct access_list *list)
     access->version = list->version;
     pthread_mutex_unlock(&list->mutex);
 
-    size_t count;
-    const struct access_grant *grants = grants_in(access->held, &count);
+    struct access_identity *certificate = &access->identities[ACCESS_BY_CERTIFICATE];
     access->user = NULL;
-    for (size_t i = 0; i < ACCESS_SOURCES; i++) {
-        struct access_identity *identity = &access->identities[i];
-        identity->grants.size = 0;
-        for (const struct access_grant *grant = grants; grant < grants + count; grant++) {
-            if (has_name(identity, grant->user)) {
-                buffer_put(&identity->grants, &grant, sizeof(const struct access_grant *));
-                access->user = grant->user;
-            }
-        }
-    }
+    find_grants(access, certificate, false);
+    find_grants(access, &access->identities[ACCESS_BY_LOGIN], !certificate->names.size);
+    if (access_to_prefix(access, (const uint8_t *)"", 0) == ACCESS_ADMIN)
+        access->user = NULL;
 }
 
 void access_clear(struct client_access *access)

@@ -1,7 +1,8 @@
 /*
  * Which keys a client may use. A client has up to two identities, its certificate and its login.
  * One that is named in a grant is confined to its grants, and a client may do what all of its
- * identities may. Of an identity's grants, the one with the longest matching prefix decides.
+ * identities may. Of an identity's grants, the one with the longest matching prefix decides. One
+ * that is named in none has the grants for ACCESS_OTHER_USERS, and failing those every key.
  */
 #ifndef CLIENT_ACCESS_H
 #define CLIENT_ACCESS_H
@@ -9,6 +10,7 @@
 #include "model/row.h"
 
 #define ACCESS_USER_MAX_BYTES 255
+#define ACCESS_OTHER_USERS "*"
 
 /* Each includes those before it. */
 enum access_level {
@@ -25,6 +27,7 @@ struct access_grant {
     uint8_t prefix[KEY_MAX_BYTES];
     uint8_t prefix_size; /* 0 for every key */
     uint8_t level;
+    bool withdrawn; /* it stands for grants that a reload took away */
 };
 
 /* ---- The grants in force. Safe on any thread. ---- */
@@ -34,7 +37,7 @@ struct access_list;
 struct access_list *access_list_new(void);
 /* Accepts NULL. */
 void access_list_free(struct access_list *list);
-/* Copies them. A user that is left without a grant stays confined, to nothing. */
+/* Copies them. A user that would be left with every key stays confined, to nothing. */
 void access_list_replace(struct access_list *list, const struct access_grant *grants, size_t count);
 /* Rises with each replacement. It is 0 until there has been a grant. */
 uint64_t access_list_version(const struct access_list *list);

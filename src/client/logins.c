@@ -144,6 +144,35 @@ bool logins_include(struct logins *logins, const char *user)
     return found;
 }
 
+static bool is_granted(const struct login *login, const struct access_grant *grants, size_t count)
+{
+    size_t size = size_without_host(login->user);
+    for (const struct access_grant *grant = grants; grant < grants + count; grant++)
+        if (strcmp(grant->user, login->user) == 0 || strcmp(grant->user, ACCESS_OTHER_USERS) == 0 ||
+            (strlen(grant->user) == size && memcmp(grant->user, login->user, size) == 0))
+            return true;
+    return false;
+}
+
+void logins_warn_of_unconfined(struct logins *logins, const struct access_grant *grants,
+                               size_t count)
+{
+    struct buffer users = {0};
+    pthread_mutex_lock(&logins->mutex);
+    const struct login *known = BUFFER_ITEMS(&logins->known, struct login);
+    for (size_t i = 0; count && i < BUFFER_COUNT(&logins->known, struct login); i++)
+        if (!is_granted(&known[i], grants, count) &&
+            (!i || strcmp(known[i].user, known[i - 1].user) != 0))
+            buffer_printf(&users, "%s\"%s\"", users.size ? ", " : "", known[i].user);
+    pthread_mutex_unlock(&logins->mutex);
+    if (users.size)
+        log_line(LOG_LEVEL_WARNING,
+                 "without a grant, and so with every key: %.300s; --grant '*,prefix=*,access=none' "
+                 "would shut such users out",
+                 (char *)users.bytes);
+    buffer_free(&users);
+}
+
 static void put_string(struct buffer *out, const char *text, size_t size)
 {
     buffer_put(out, text, size);

@@ -2,6 +2,7 @@
 #ifndef CLIENT_LOGINS_H
 #define CLIENT_LOGINS_H
 
+#include "client/access.h"
 #include "proto/proto.h"
 
 struct logins;
@@ -13,6 +14,9 @@ void logins_close(struct logins *logins);
 /* On failure it logs why and keeps the users it had. */
 bool logins_reload(struct logins *logins);
 bool logins_include(struct logins *logins, const char *user);
+/* Logs the users that have every key, if there are grants at all. */
+void logins_warn_of_unconfined(struct logins *logins, const struct access_grant *grants,
+                               size_t count);
 
 struct login_attempt {
     struct proto_span user, password;

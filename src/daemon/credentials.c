@@ -27,8 +27,10 @@ static void warn_of_unknown_users(struct logins *logins, const struct options *o
 {
     if (!logins || (options->tls && options->tls_ca))
         return;
+    logins_warn_of_unconfined(logins, options->grants, options->grant_texts.count);
     for (size_t i = 0; i < options->grant_texts.count; i++)
-        if (!logins_include(logins, options->grants[i].user))
+        if (strcmp(options->grants[i].user, ACCESS_OTHER_USERS) != 0 &&
+            !logins_include(logins, options->grants[i].user))
             log_line(LOG_LEVEL_WARNING, "--grant %s: %s has no such user",
                      options->grant_texts.items[i], options->auth_file);
 }

@@ -25,10 +25,10 @@ static const char *set_prefix(struct access_grant *grant, const char *value)
 
 static const char *set_level(struct access_grant *grant, const char *value)
 {
-    for (unsigned level = ACCESS_READ; level <= ACCESS_ADMIN; level++)
-        if (strcasecmp(value, access_level_names[level]) == 0)
-            grant->level = (uint8_t)level;
-    return grant->level ? NULL : "there is no such access";
+    for (grant->level = ACCESS_NONE; grant->level <= ACCESS_ADMIN; grant->level++)
+        if (strcasecmp(value, access_level_names[grant->level]) == 0)
+            return NULL;
+    return "there is no such access";
 }
 
 static const char *parse_grant(struct access_grant *grant, char *rest)
@@ -39,23 +39,24 @@ static const char *parse_grant(struct access_grant *grant, char *rest)
     if (strlen(user) > ACCESS_USER_MAX_BYTES)
         return "the user's name is too long";
     memcpy(grant->user, user, strlen(user) + 1);
-    bool has_prefix = false;
+    bool has_prefix = false, has_level = false;
     while (rest) {
         char *value = strsep(&rest, ",");
         const char *key = text_trim(strsep(&value, "="));
         bool is_prefix = strcmp(key, "prefix") == 0;
         if (!value || (!is_prefix && strcmp(key, "access") != 0))
             return "it has an unknown key";
-        if (is_prefix ? has_prefix : grant->level != ACCESS_NONE)
+        if (is_prefix ? has_prefix : has_level)
             return "it has a key twice (repeat --grant for each prefix)";
         const char *fault = (is_prefix ? set_prefix : set_level)(grant, text_trim(value));
         if (fault)
             return fault;
         has_prefix |= is_prefix;
+        has_level |= !is_prefix;
     }
     if (!has_prefix)
         return "the prefix is missing";
-    return grant->level ? NULL : "the access is missing";
+    return has_level ? NULL : "the access is missing";
 }
 
 static const char *find_rival(const struct access_grant *grant, const struct access_grant *first)
@@ -67,7 +68,15 @@ static const char *find_rival(const struct access_grant *grant, const struct acc
     return NULL;
 }
 
-/* A client without a name has no grants, and so every key. */
+static bool confines_others(const struct options *options)
+{
+    for (size_t i = 0; i < options->grant_texts.count; i++)
+        if (strcmp(options->grants[i].user, ACCESS_OTHER_USERS) == 0)
+            return true;
+    return false;
+}
+
+/* A client without a name has no grants of its own. */
 static bool check_clients_have_names(struct options *options)
 {
     if (options->auth_file)
@@ -89,7 +98,7 @@ static bool check_clients_have_names(struct options *options)
     if (!named)
         return log_failure("--grant needs clients to have names: give -Y FILE, or ask for their "
                            "certificates with -Z -o ssl_verify_mode=2");
-    if (nameless)
+    if (nameless && !confines_others(options))
         options_notice(options,
                        "--grant does not confine clients of %s that show no certificate: they have "
                        "every key",
@@ -109,7 +118,7 @@ bool options_complete_grants(struct options *options)
         fault = fault ? fault : find_rival(grant, options->grants);
         if (fault)
             return log_failure("--grant %.600s: %s; it takes USER,prefix=PREFIX,"
-                               "access=read|write|admin",
+                               "access=read|write|admin|none",
                                text, fault);
         if (grant->prefix_size && grant->prefix[grant->prefix_size - 1] == '*')
             options_notice(options, "--grant %s: the * is part of the prefix, not a wildcard",

@@ -104,7 +104,8 @@ const struct option_row option_rows[] = {
     /* A reload changes these, so `stats settings` leaves them out. */
     ROW("grant", 0, LINES, "USER,prefix=PREFIX,access=LEVEL", grant_texts, NULL,
         "Confine a login, or the name in a client certificate, to keys that start with PREFIX; * "
-        "is every key. LEVEL is read, write or admin. May be repeated; the longest prefix wins.",
+        "is every key, and as USER everyone without a grant. LEVEL is none, read, write or admin. "
+        "May be repeated; the longest prefix wins.",
         .cumulative = true, .action = true),
     FLAG("enable-sasl", 'S', sasl,
          "Demand a login, against --auth-file or else the file that MEMCACHED_SASL_PWDB names.",

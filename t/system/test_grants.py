@@ -301,10 +301,32 @@ def test_a_reload_changes_grants_and_never_sets_a_user_free(cluster):
         assert ann.ask("get b:k") == DENIED
 
 
+def test_a_grant_for_other_users_holds_for_one_that_has_lost_its_own(cluster):
+    base = "--grant ops,prefix=*,access=admin\n--grant *,prefix=public:,access=read\n"
+    config = cluster.write("config", base + "--grant ann,prefix=a:,access=write\n"
+                           "--grant ann,prefix=a:secret,access=none\n")
+    node = cluster.lone("--memory-only", "--config", config,
+                        "-Y", cluster.write("users", "ann:pw\nbob:pw\nops:pw\n"))
+    with log_in(node, "ann") as ann:
+        assert ann.set("a:k", 1) == b"STORED"
+        assert ann.ask("get a:secret") == ann.ask("get public:k") == DENIED
+    config.write_text(base)
+    for change in (reload, lambda node: node.restart()):
+        change(node)
+        for user in ("ann", "bob"):
+            with log_in(node, user) as client:
+                assert client.get("public:k") is None
+                assert client.ask("get a:k") == client.ask("stats") == DENIED
+    node.wait_log('denied user "bob"', 2)
+    with log_in(node, "ops") as ops:
+        assert ops.set("a:k", 1) == b"STORED" and ops.stats()["access_denied"] == 4
+    assert "every key" not in node.log()
+
+
 @pytest.mark.parametrize("grant, cause", [
     ("ann", "the prefix is missing"), ("ann,prefix=a:", "the access is missing"),
     ("prefix=a:,access=read", "the user is missing"), ("ann,prefix=,access=read", "is empty"),
-    ("ann,prefix=a:,access=rw", "no such access"), ("ann,prefix=a:,access=none", "no such access"),
+    ("ann,prefix=a:,access=rw", "no such access"), ("ann,access=none,access=read", "twice"),
     ("ann,prefx=a:,access=read", "unknown key"), ("ann,prefix=a:,prefix=b:,access=read", "twice"),
     (f"ann,prefix={'a' * 251},access=read", "longer"), ("bob,access=read,prefix=b:", "already")])
 def test_a_bad_grant_gets_one_line(cluster, grant, cause):
@@ -322,6 +344,7 @@ def test_grants_that_confine_less_than_they_seem_to_are_named(cluster):
     assert check().returncode == 64 and "needs clients to have names" in check().stderr
     warnings = check("-Y", cluster.write("users", "anne:pw")).stderr
     assert "has no such user" in warnings and "not a wildcard" in warnings
+    assert 'and so with every key: "anne"' in warnings
     certificate, key = make_certificate(cluster.directory, "server")
     assert "that show no certificate" in check(
         "-Z", "-o", f"ssl_chain_cert={certificate},ssl_key={key},ssl_ca_cert={certificate}",

@@ -220,6 +220,27 @@ void versions_encode_shifted(struct buffer *out, const struct row *row, int64_t 
     }
 }
 
+static uint32_t expiry_capped(uint32_t expires_s, uint32_t latest_s)
+{
+    return expires_s && expires_s < latest_s ? expires_s : latest_s;
+}
+
+void versions_cap_expiry(struct row *row, uint32_t latest_s, struct buffer *scratch)
+{
+    row->expires_s = expiry_capped(row->expires_s, latest_s);
+    struct versions versions;
+    if (!(row->marks & ROW_SIBLINGS) || !open_set(row, &versions))
+        return;
+    scratch->size = 0;
+    buffer_put(scratch, row->value, row->value_size - versions.live.left);
+    for (struct version version; versions_next(&versions, &version);) {
+        version.expires_s = expiry_capped(version.expires_s, latest_s);
+        put_version(scratch, &version);
+    }
+    row->value = scratch->bytes;
+    row->blob = NULL;
+}
+
 /* Sets the value, marks, flags and expiry of `row`. */
 static void unite(struct versions a, struct versions b, struct history *history, struct buffer *out,
                   struct row *row)

@@ -72,6 +72,9 @@ bool versions_within(const struct row *row, unsigned count_max);
 /* Encodes any row, with its expiry and that of each version shifted as by expiry_shifted. */
 void versions_encode_shifted(struct buffer *out, const struct row *row, int64_t by_s);
 
+/* Has any row, and each version in it, expire by then. Its value may move into `scratch`. */
+void versions_cap_expiry(struct row *row, uint32_t latest_s, struct buffer *scratch);
+
 /* Appends the context that supersedes this row's versions, if it has any, and no others. */
 void versions_context(const struct row *row, struct buffer *out);
 /* Starts the value of a VERB_VERSIONS_SET; the data follows. A size of 0 supersedes nothing. */

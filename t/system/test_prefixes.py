@@ -1,5 +1,6 @@
 """Several uses on one ring: evict=never, quota, max-ttl and flush_prefix."""
 import time
+from functools import partial
 
 import pytest
 
@@ -114,14 +115,16 @@ def test_a_quota_needs_every_member_and_the_largest_holds(cluster):
     assert present(nodes[0], keys, PAGE) == keys
 
 
+def ttl_of(client, key):
+    return int(client.ask(f"mg {key} t").split()[1][1:])
+
+
 def test_max_ttl_caps_every_way_to_give_an_expiry(cluster):
     year = 365 * 86400
     node = cluster.lone("--memory-only", "--policy", "k,max-ttl=500",
                         "--policy", f"long,max-ttl={year}")
     with node.connect() as client:
-        def ttl(key):
-            return int(client.ask(f"mg {key} t").split()[1][1:])
-
+        ttl = partial(ttl_of, client)
         date = int(time.time())
         for exptime, expected in [(0, 500), (9000, 500), (200, 200), (date + 9000, 500),
                                   (date + 200, 200)]:
@@ -140,6 +143,32 @@ def test_max_ttl_caps_every_way_to_give_an_expiry(cluster):
         assert year - 100 < ttl("long") <= year + 1
         client.set("other", "1")
         assert ttl("other") == -1
+
+
+def test_max_ttl_caps_what_is_restored_imported_or_carried_over(cluster):
+    old = cluster.lone("--memory-only", "--policy", "cart,conflicts=siblings")
+    with old.connect() as client:
+        for key, exptime in [("never", 0), ("late", 9000), ("soon", 200)]:
+            client.set(f"k{key}", "1", exptime=exptime)
+        client.set("other", "1")
+    address = "%s:%d" % old.address
+    capped = ("--memory-only", "--policy", "k,max-ttl=500")
+    imported = cluster.lone(*capped)
+    restored = cluster.lone(*capped, "--policy", "cart,conflicts=siblings,max-ttl=500")
+    assert imported.ringctl("import", address).returncode == 0
+    with old.connect() as client:
+        assert client.set("cart", "first") == b"STORED"
+    assert old.ringctl("backup", cluster.directory / "backup").returncode == 0
+    assert restored.ringctl("restore", cluster.directory / "backup").returncode == 0
+    for node in (imported, restored, cluster.lone(*capped, "--migrate-from", address)):
+        with node.connect() as client:
+            for key, expected in [("knever", 500), ("klate", 500), ("ksoon", 200), ("other", -1)]:
+                assert expected - 100 < ttl_of(client, key) <= expected + 1
+    with restored.connect() as client:
+        # A set lasts as long as its last version.
+        client.send("vset cart 0 100 6 -\r\nsecond\r\n")
+        assert client.line().startswith(b"STORED")
+        assert 400 < ttl_of(client, "cart") <= 501
 
 
 def test_a_flushed_prefix_stays_dead_through_an_absence_and_a_crash(cluster):

@@ -14,6 +14,9 @@ static int32_t capped(const struct node *node, int32_t exptime, uint32_t max_ttl
 
 void ttl_cap_apply(const struct node *node, struct command *command, uint32_t max_ttl_s)
 {
+    /* A hint was capped where it entered. The primary caps any other row, which it decodes. */
+    if (command->verb == VERB_OFFER && !(command->options & OPTION_HINT))
+        command->exptime = capped(node, 0, max_ttl_s);
     if (command->verb >= VERB_OFFER || command->options & OPTION_INTERNAL)
         return;
     bool stores = (command->verb >= VERB_SET && command->verb <= VERB_REPLACE) ||

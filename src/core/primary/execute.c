@@ -126,8 +126,13 @@ static bool decode_offer(const struct primary *primary, const struct proposal *p
     struct reader in = reader_of(proposal->command.value, proposal->command.value_size);
     if (!row_decode(&in, offered))
         return false;
+    struct node *node = primary->node;
+    if (proposal->command.exptime && !(offered->marks & ROW_TOMBSTONE))
+        versions_cap_expiry(offered,
+                            expiry_of(proposal->command.exptime, node->now_s, node->lead_s),
+                            &node->scratch);
     const struct state_record *state = &primary->partition->replica.accepted;
-    if (offered->born < partition_flush_over(primary->node, state, key->bytes, key->size).born)
+    if (offered->born < partition_flush_over(node, state, key->bytes, key->size).born)
         *offered = tombstone_of(key, offered->stamp, offered->born);
     return true;
 }

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 
+#include "core/primary/operation.h"
 #include "core/primary/quota.h"
 #include "core/primary/replication.h"
 #include "core/shared/continuation.h"
@@ -186,19 +187,22 @@ static int by_oldest(const void *left, const void *right)
     return (a->partition > b->partition) - (a->partition < b->partition);
 }
 
-/* Returns how many partitions can be evicted from. */
+/* Returns how many have items. Busy ones count, or the rest would lose new items in their stead. */
 static size_t rank_partitions(const struct node *node, size_t rule, struct quota_rank *ranks)
 {
     size_t count = 0;
     for (uint32_t i = 0; i < node->identity.partitions; i++) {
         const struct partition *partition = &node->partitions[i];
-        if (primary_serving(partition) && !partition->primary->unreconciled &&
-            store_prefix_usage(node->store, i, rule).items &&
-            primary_room_for(partition->primary, QUORUM_MAJORITY) != ROOM_BACKLOGGED)
+        if (primary_serving(partition) && store_prefix_usage(node->store, i, rule).items)
             ranks[count++] = (struct quota_rank){node->quota_rounds->each[rule].oldest[i], i};
     }
     qsort(ranks, count, sizeof *ranks, by_oldest);
     return count;
+}
+
+static bool is_busy(const struct primary *primary)
+{
+    return primary->unreconciled || primary_room_for(primary, QUORUM_MAJORITY) == ROOM_BACKLOGGED;
 }
 
 static void start_round(struct node *node, size_t rule, uint64_t excess)
@@ -209,7 +213,9 @@ static void start_round(struct node *node, size_t rule, uint64_t excess)
     rounds->next_us = node->now.steady_us + IDLE_PAUSE_US; /* unless it gets somewhere */
     struct quota_rank *ranks = must_malloc(node->identity.partitions * sizeof *ranks);
     size_t count = rank_partitions(node, rule, ranks);
-    for (size_t i = 0; i < MIN((count + 1) / 2, ROUND_SCANS_MAX) && excess; i++) {
+    for (size_t i = 0; i < (count + 1) / 2 && rounds->scans < ROUND_SCANS_MAX && excess; i++) {
+        if (is_busy(node->partitions[ranks[i].partition].primary))
+            continue;
         struct store_usage usage = store_prefix_usage(node->store, ranks[i].partition, rule);
         struct quota_scan *scan = continuation_new(node, sizeof *scan, release);
         scan->partition = &node->partitions[ranks[i].partition];
@@ -234,6 +240,8 @@ void quota_eviction_run(struct node *node)
         if (!node->retention->rules[i].quota_bytes || rounds->scans ||
             node->now.steady_us < rounds->next_us)
             continue;
+        if (quota_end_wait(node, i))
+            operations_retry_quotas(node);
         uint64_t excess = quota_excess_bytes(node, i);
         if (excess)
             start_round(node, i, excess);

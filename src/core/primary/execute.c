@@ -70,7 +70,7 @@ static bool within_quota(struct primary *primary, const struct proposal *proposa
     else if (verdict == QUOTA_CROWDED)
         *step = execute_refuse(primary, proposal, STATUS_NO_SPACE);
     else if (verdict != QUOTA_FITS)
-        *step = verdict == QUOTA_WAITS ? STEP_LATER : STEP_LOAD;
+        *step = verdict == QUOTA_WAITS ? STEP_QUOTA : STEP_LOAD;
     return verdict == QUOTA_FITS;
 }
 

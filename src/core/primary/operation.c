@@ -41,6 +41,8 @@ struct primary_operation {
     bool first_on_key, loading;
     bool fetching, queued_to_fetch; /* of a rewrite */
     TAILQ_ENTRY(primary_operation) in_fetch_queue;
+    bool awaits_quota;
+    TAILQ_ENTRY(primary_operation) in_quota_queue;
     uint8_t key[];
 };
 
@@ -49,12 +51,15 @@ struct operations {
     LIST_HEAD(, primary_operation) buckets[OPERATION_BUCKETS];
     TAILQ_HEAD(, primary_operation) fetch_queue;
     unsigned fetching, fetching_max;
+    TAILQ_HEAD(, primary_operation) quota_queue; /* oldest first */
+    size_t quota_waiters;
 };
 
 void operations_open(struct node *node)
 {
     node->operations = must_calloc(1, sizeof *node->operations);
     TAILQ_INIT(&node->operations->fetch_queue);
+    TAILQ_INIT(&node->operations->quota_queue);
     node->operations->fetching_max = FETCHING_MIN;
 }
 
@@ -124,6 +129,19 @@ static void end_fetch(struct operations *operations, struct primary_operation *o
     start_fetches(operations);
 }
 
+static void set_awaits_quota(struct primary_operation *operation, bool awaits)
+{
+    struct operations *operations = operation->continuation.node->operations;
+    if (awaits && !operation->awaits_quota) {
+        TAILQ_INSERT_TAIL(&operations->quota_queue, operation, in_quota_queue);
+        operations->quota_waiters++;
+    } else if (!awaits && operation->awaits_quota) {
+        TAILQ_REMOVE(&operations->quota_queue, operation, in_quota_queue);
+        operations->quota_waiters--;
+    }
+    operation->awaits_quota = awaits;
+}
+
 static void unlist(struct primary_operation *operation)
 {
     struct primary *primary = operation->primary;
@@ -133,6 +151,7 @@ static void unlist(struct primary_operation *operation)
     operation->primary = NULL;
     flow_cancel(primary->node, &operation->waiter);
     end_fetch(primary->node->operations, operation);
+    set_awaits_quota(operation, false);
     stream_end_command(primary->node, &operation->proposal);
     if (operation->next_on_key)
         operation->next_on_key->first_on_key = true;
@@ -170,6 +189,7 @@ static void wait_for(struct primary_operation *operation, enum execute_step step
         flow_wait(primary->node, &operation->waiter, flow_allows);
     else
         flow_cancel(primary->node, &operation->waiter);
+    set_awaits_quota(operation, step == STEP_QUOTA);
     if (step != STEP_FETCH)
         leave_fetch_queue(primary->node->operations, operation);
     if (step == STEP_LOAD) {
@@ -289,6 +309,7 @@ static bool start(struct primary *primary, const struct proposal *proposal, uint
     if (later) {
         later->first_on_key = false;
         flow_cancel(primary->node, &later->waiter);
+        set_awaits_quota(later, false);
     }
     wait_for(operation, step);
     return false;
@@ -357,6 +378,16 @@ bool operation_on_release(struct node *node, const struct delivery *delivery)
 void operation_rewrite(struct primary *primary, const struct store_key *key, uint64_t rewrite_below)
 {
     start(primary, &(struct proposal){.key = *key}, rewrite_below);
+}
+
+void operations_retry_quotas(struct node *node)
+{
+    struct primary_operation *first;
+    for (size_t left = node->operations->quota_waiters;
+         left && (first = TAILQ_FIRST(&node->operations->quota_queue)); left--) {
+        set_awaits_quota(first, false);
+        resume(first);
+    }
 }
 
 static bool overdue(const struct primary_operation *operation)

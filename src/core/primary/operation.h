@@ -35,5 +35,7 @@ void operation_abandon(struct primary *primary, bool tell);
  */
 struct partition *operation_take_fetched(struct node *node, const struct contact *from,
                                          const struct message_fetch_reply *reply);
+/* Runs those that wait for a prefix's eviction again, in the order in which they began to. */
+void operations_retry_quotas(struct node *node);
 
 #endif

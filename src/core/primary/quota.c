@@ -115,14 +115,14 @@ enum quota_verdict quota_check(struct primary *primary, const struct store_key *
         return more ? QUOTA_CROWDED : QUOTA_FITS;
 
     struct quota *quota = &node->quotas->each[rule];
-    if (owned_excess(node, rule, more, false)) {
-        if (bytes > share_of(node, rule, node->quotas->owned) ||
-            retention_never_evicts(node, key->bytes, key->size))
-            return QUOTA_EXCEEDED;
-        if (led_excess(node, rule, more, false)) {
-            quota->awaited_bytes = MAX(quota->awaited_bytes, more);
-            return QUOTA_WAITS;
-        }
+    bool over = owned_excess(node, rule, more, false);
+    if (over && (bytes > share_of(node, rule, node->quotas->owned) ||
+                 retention_never_evicts(node, key->bytes, key->size)))
+        return QUOTA_EXCEEDED;
+    /* One that passed those that wait could starve them, and would be evicted before them. */
+    if (quota->awaited_bytes || (over && led_excess(node, rule, more, false))) {
+        quota->awaited_bytes = MAX(quota->awaited_bytes, more);
+        return QUOTA_WAITS;
     }
     quota->led_bytes += more;
     return QUOTA_FITS;
@@ -141,13 +141,12 @@ uint64_t quota_excess_bytes(struct node *node, size_t rule)
 
 void quota_note_eviction(struct node *node, size_t rule)
 {
-    struct quota *quota = &node->quotas->each[rule];
-    quota->measured_turn = 0;
-    if (!quota->awaited_bytes || quota_excess_bytes(node, rule))
-        return;
-    quota->awaited_bytes = 0;
-    for (uint32_t i = 0; i < node->identity.partitions; i++)
-        if (primary_serving(&node->partitions[i]) &&
-            !TAILQ_EMPTY(&node->partitions[i].primary->waiting))
-            partition_review(node, &node->partitions[i]);
+    node->quotas->each[rule].measured_turn = 0;
+}
+
+bool quota_end_wait(struct node *node, size_t rule)
+{
+    bool awaited = node->quotas->each[rule].awaited_bytes;
+    node->quotas->each[rule].awaited_bytes = 0;
+    return awaited;
 }

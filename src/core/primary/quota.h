@@ -28,6 +28,8 @@ enum quota_verdict quota_check(struct primary *primary, const struct store_key *
 uint64_t quota_excess_bytes(struct node *node, size_t rule);
 /* Some of them have gone. */
 void quota_note_eviction(struct node *node, size_t rule);
+/* Once a write waits, all that add to its prefix do, until this. False if none did. */
+bool quota_end_wait(struct node *node, size_t rule);
 
 /* If not, every write fits. */
 static inline bool quota_may_bind(const struct node *node)

@@ -9,6 +9,7 @@
 #include "core/primary/proposal.h"
 #include "core/primary/replication.h"
 #include "core/protocol/repair_messages.h"
+#include "core/replica/hint_watch.h"
 #include "core/shared/continuation.h"
 #include "core/shared/retention.h"
 #include "ring/ring.h"
@@ -27,6 +28,7 @@ struct eviction_row {
     uint32_t bytes;
     uint8_t key_size, uses;
     bool dead, goes;
+    bool never_evicted, awaits_hints;
 };
 
 struct eviction {
@@ -35,11 +37,13 @@ struct eviction {
     uint64_t tag, deadline_us;
     uint64_t snapshot, snapshot_offset; /* rows stamped after this may not have been seen */
     uint64_t below;                     /* as asked; 0 for a purge */
-    uint64_t horizon, born_floor;
-    uint64_t renewed_stamp; /* the last that was given out when the renewals ended */
-    size_t renewed;         /* candidates dealt with */
-    unsigned awaited;       /* slots */
-    uint8_t uses;           /* that it takes to stay */
+    uint64_t horizon;
+    uint64_t born_floor, never_floor, never_digest; /* as in the state record */
+    uint64_t awaiting_stamp; /* of a purge: the first tombstone that awaits hints */
+    uint64_t renewed_stamp;  /* the last that was given out when the renewals ended */
+    size_t renewed;          /* candidates dealt with */
+    unsigned awaited;        /* slots */
+    uint8_t uses;            /* that it takes to stay */
     bool scanning;
     bool expired, rescanned;  /* a purge has made tombstones, and gone on to cover them too */
     struct buffer candidates; /* of struct eviction_row */
@@ -72,6 +76,38 @@ static uint64_t blind_horizon(const struct primary *primary)
     return stamp_first(primary->epoch);
 }
 
+static bool never_evicts(const struct eviction *eviction, const struct row *row)
+{
+    return retention_never_evicts(eviction->primary->node, row->key, row->key_size);
+}
+
+/*
+ * The floor on births that takes a row's place shuts out all older hints, of whatever keys. For
+ * most that is only to evict them, but a dead row of a key that is never evicted must wait.
+ */
+static bool hints_left_before(const struct eviction *eviction, uint64_t born)
+{
+    const struct primary *primary = eviction->primary;
+    return hint_watch_left(primary->node, primary->partition->index, born) != HINTS_LEFT_NOWHERE;
+}
+
+static void note_gone(struct eviction *eviction, uint64_t born, bool never_evicted)
+{
+    eviction->born_floor = MAX(eviction->born_floor, born + 1);
+    if (never_evicted)
+        eviction->never_floor = MAX(eviction->never_floor, born + 1);
+}
+
+static void raise_born_floors(const struct eviction *eviction, struct state_record *state)
+{
+    if (state->never_digest != eviction->never_digest) {
+        state->never_digest = eviction->never_digest;
+        state->never_floor = eviction->never_digest ? state->born_floor : 0;
+    }
+    state_raise_born_floor(state, eviction->never_floor);
+    state->born_floor = MAX(state->born_floor, eviction->born_floor);
+}
+
 static void note_candidate(struct eviction *eviction, const struct scanned_row *scanned)
 {
     const struct primary *primary = eviction->primary;
@@ -90,17 +126,26 @@ static void note_candidate(struct eviction *eviction, const struct scanned_row *
         .uses = eviction_uses_of(primary->node, primary->partition, scanned, eviction->below),
         .dead = !row_alive(row) || row_expired(row, primary->node->now_s) ||
                 replica_flushed(primary->node, &key, row),
+        .never_evicted = never_evicts(eviction, row),
     };
+    candidate.awaits_hints =
+        candidate.dead && candidate.never_evicted && hints_left_before(eviction, row->born);
     buffer_put(&eviction->candidates, &candidate, sizeof candidate);
     buffer_put(keys, row->key, row->key_size);
 }
 
 static void note_if_dead(struct eviction *eviction, const struct scanned_row *scanned)
 {
-    if (!row_alive(&scanned->row))
-        eviction->born_floor = MAX(eviction->born_floor, scanned->row.born + 1);
-    else
+    const struct row *row = &scanned->row;
+    if (row_alive(row)) {
         eviction->expired |= expiry_check_row(eviction->primary, scanned);
+        return;
+    }
+    bool never_evicted = never_evicts(eviction, row);
+    if (never_evicted && hints_left_before(eviction, row->born))
+        eviction->awaiting_stamp = MIN(eviction->awaiting_stamp, row->stamp);
+    else
+        note_gone(eviction, row->born, never_evicted);
 }
 
 static void begin_scan(struct eviction *eviction);
@@ -138,6 +183,7 @@ static void begin_scan(struct eviction *eviction)
     struct primary *primary = eviction->primary;
     eviction->snapshot = primary->last_stamp;
     eviction->snapshot_offset = primary->last_offset;
+    eviction->awaiting_stamp = UINT64_MAX;
     eviction->scanning = true;
     if (!eviction->below)
         replication_ask_sync(primary);
@@ -161,6 +207,7 @@ bool eviction_on_evict(struct node *node, const struct delivery *delivery)
     eviction->tag = ++node->serial;
     eviction->below = MIN(evict.below, primary->last_stamp + 1);
     eviction->uses = evict.uses;
+    eviction->never_digest = node->retention->never_digest;
     eviction->awaited =
         evict.below ? primary->remote & primary_up(primary) & partition->replica.accepted.owners
                     : 0;
@@ -221,10 +268,19 @@ static void merge_uses(struct buffer *used, struct eviction_row *candidates, siz
 
 static bool may_go(const struct eviction *eviction, const struct eviction_row *candidate)
 {
-    return candidate->uses < eviction->uses &&
-           !retention_never_evicts(eviction->primary->node,
-                                   eviction->keys.bytes + candidate->key_offset,
-                                   candidate->key_size);
+    return candidate->uses < eviction->uses && !candidate->never_evicted;
+}
+
+/* An owner that has many tombstones asks for dead rows alone, which is no use if those must stay.
+ */
+static bool most_dead_rows_stay(const struct eviction_row *rows, size_t count)
+{
+    size_t dead = 0, staying = 0;
+    for (size_t i = 0; i < count; i++) {
+        dead += rows[i].dead;
+        staying += rows[i].awaits_hints;
+    }
+    return 2 * staying > dead;
 }
 
 /*
@@ -247,6 +303,8 @@ static void choose(struct eviction *eviction)
     struct eviction_row *candidates = BUFFER_ITEMS(&eviction->candidates, struct eviction_row);
     size_t count = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
     merge_uses(&eviction->used, candidates, count);
+    if (!eviction->uses && most_dead_rows_stay(candidates, count))
+        eviction->uses = 1;
     if (count)
         qsort(candidates, count, sizeof *candidates, by_stamp);
     uint64_t most =
@@ -264,10 +322,11 @@ static void choose(struct eviction *eviction)
         taken < count ? oldest_birth(eviction, &candidates[taken], count - taken) : UINT64_MAX;
     for (size_t i = 0; i < taken; i++) {
         struct eviction_row *candidate = &candidates[i];
-        candidate->goes =
-            candidate->dead || (candidate->born <= born_max && may_go(eviction, candidate));
+        candidate->goes = candidate->dead
+                              ? !candidate->awaits_hints
+                              : candidate->born <= born_max && may_go(eviction, candidate);
         if (candidate->goes)
-            eviction->born_floor = MAX(eviction->born_floor, candidate->born + 1);
+            note_gone(eviction, candidate->born, candidate->never_evicted);
         if (candidate->goes && !candidate->dead)
             retention_count_eviction(primary->node, eviction->keys.bytes + candidate->key_offset,
                                      candidate->key_size);
@@ -322,28 +381,24 @@ static bool raise_horizon(struct eviction *eviction, struct state_record *state)
     if (primary->node->retention->any_never &&
         primary->partition->replica.committed < eviction->renewed_stamp)
         return false;
-    *state = primary->partition->replica.accepted;
     state->horizon = MAX(state->horizon, eviction->horizon);
-    state->born_floor = MAX(state->born_floor, eviction->born_floor);
+    raise_born_floors(eviction, state);
     return true;
 }
 
-/*
- * As tombstones.h collects them, but without waiting for hints: the floor on births shuts out
- * those that a tombstone would have beaten, and to lose others with them is only to evict those.
- */
+/* As tombstones.h collects them, but only those of keys that are never evicted wait for hints. */
 static bool raise_tombstones(struct eviction *eviction, struct state_record *state)
 {
     struct primary *primary = eviction->primary;
-    *state = primary->partition->replica.accepted;
     if (state->phase != PHASE_STABLE ||
         (state->owners & ~(primary->up_to_date & primary_up(primary))))
         return true;
     if (state->owners & ~primary_durably_up_to_date(primary, eviction->snapshot_offset))
         return primary->node->now.steady_us >= eviction->deadline_us;
-    state->tombstones = MAX(state->tombstones, eviction->snapshot + 1);
-    state->born_floor = MAX(state->born_floor, eviction->born_floor);
-    tombstones_cancel(primary);
+    state->tombstones =
+        MAX(state->tombstones, MIN(eviction->snapshot + 1, eviction->awaiting_stamp));
+    raise_born_floors(eviction, state);
+    tombstones_cancel_below(primary, state->tombstones);
     return true;
 }
 
@@ -353,8 +408,10 @@ void eviction_review(struct primary *primary)
     if (!eviction || eviction->scanning)
         return;
     partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
-    struct state_record state;
-    if (!(eviction->below ? raise_horizon : raise_tombstones)(eviction, &state))
+    struct state_record state = primary->partition->replica.accepted;
+    /* If it chose under other policies, the unchanged state has the owner ask again. */
+    if (eviction->never_digest == primary->node->retention->never_digest &&
+        !(eviction->below ? raise_horizon : raise_tombstones)(eviction, &state))
         return;
     eviction_abandon(primary);
     replicate_state(primary, state, state.horizon != primary->partition->replica.accepted.horizon,

@@ -5,7 +5,12 @@
 #include "core/primary/migration.h"
 #include "core/primary/owners.h"
 #include "core/replica/hint_watch.h"
+#include "core/shared/retention.h"
 #include "ring/ring.h"
+
+/* Where eviction spares them, tombstones of this size may take one part in so many of a store. */
+#define TOMBSTONE_BYTES 64
+#define CAPACITY_SHARE 8
 
 /* The tombstones that are to go next. */
 struct tombstone_collection {
@@ -25,14 +30,22 @@ void tombstones_end(struct primary *primary)
     free(primary->collection);
 }
 
-void tombstones_cancel(struct primary *primary)
+void tombstones_cancel_below(struct primary *primary, uint64_t floor)
 {
-    primary->collection->stamp = 0;
+    if (primary->collection->stamp <= floor)
+        primary->collection->stamp = 0;
 }
 
 static uint64_t tombstones_of(const struct primary *primary)
 {
     return store_summary(primary->node->store, primary->partition->index)->tombstones;
+}
+
+static uint64_t node_limit(const struct node *node)
+{
+    uint64_t capacity = node->retention->any_never ? store_capacity_bytes(node->store) : 0;
+    return MIN(node->config->tombstone_limit,
+               capacity ? capacity / CAPACITY_SHARE / TOMBSTONE_BYTES : UINT64_MAX);
 }
 
 /* Each of the partitions that a member owns on average has an equal share of the limit. */
@@ -41,7 +54,7 @@ static bool over_limit(const struct primary *primary)
     const struct node *node = primary->node;
     uint64_t members = ring_member_count(node->ring);
     uint64_t copies = node->identity.partitions * MIN(ring_replicas(node->ring), members);
-    return tombstones_of(primary) * copies > node->config->tombstone_limit * members;
+    return tombstones_of(primary) * copies > node_limit(node) * members;
 }
 
 /* Those that are left must be a majority, so that every election finds one of them. */
@@ -73,7 +86,7 @@ static bool raise_floor(struct primary *primary, struct state_record *state)
         return false;
     }
     state->tombstones = collection->stamp;
-    state->born_floor = MAX(state->born_floor, collection->born + 1);
+    state_raise_born_floor(state, collection->born + 1);
     state->stale = (uint16_t)lagging;
     collection->stamp = 0;
     return true;

@@ -15,8 +15,8 @@
 
 void tombstones_begin(struct primary *primary);
 void tombstones_end(struct primary *primary);
-/* Somebody else has raised the floor, and the collection under way could lower it again. */
-void tombstones_cancel(struct primary *primary);
+/* Somebody else has raised the floor to there, and a collection must not lower it again. */
+void tombstones_cancel_below(struct primary *primary, uint64_t floor);
 /* Only while the primary has no state record in flight. */
 void tombstones_review(struct primary *primary);
 

@@ -149,19 +149,20 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     unsigned grace = !(proposal->command.options & OPTION_HINT);
     bool if_absent = proposal->command.options & OPTION_COMPARE;
     bool carries = if_absent && migration_running(primary->node);
+    uint64_t floor = retention_born_floor(primary->node, &partition->replica.accepted,
+                                          proposal->key.bytes, proposal->key.size);
     if (!decode_offer(primary, proposal, &offered) ||
-        (carries          ? !migration_undecided(primary, current)
+        (carries          ? !migration_undecided(primary, &proposal->key, current)
          : current->stamp ? if_absent
-                          : offered.born + grace < partition->replica.accepted.born_floor) ||
+                          : offered.born + grace < floor) ||
         !hints_supersede(primary->node, current, &offered, &row)) {
         /* A tombstone that old may be a rewrite's, and stand for no delete. */
-        if (grace && !row_alive(current) &&
-            offered.born + grace < partition->replica.accepted.born_floor)
+        if (grace && !row_alive(current) && offered.born + grace < floor)
             result.status = STATUS_NOT_FOUND;
         return answer_unwritten(primary, proposal, current->stamp, &result);
     }
     if (carries)
-        row.born = migration_birth(primary);
+        row.born = migration_birth(primary, &proposal->key);
     if ((row.marks & ROW_SIBLINGS) && !versions_within(&row, VERSIONS_MERGED_MAX))
         return execute_refuse(primary, proposal, STATUS_TOO_MANY_VERSIONS);
     enum execute_step step;
@@ -205,12 +206,14 @@ static const struct delta *delta_of(const struct node *node, const struct evalua
 }
 
 /* A read makes the claim on a page, and must not supersede a degraded write that is on its way. */
-static uint64_t birth_of(const struct primary *primary, const struct command *command,
+static uint64_t birth_of(const struct primary *primary, const struct proposal *proposal,
                          const struct row *current)
 {
+    const struct command *command = &proposal->command;
     if (!(command->options & OPTION_INTERNAL) || command->verb != VERB_ADD)
         return primary_born(primary);
-    return MAX(migration_birth(primary), current->stamp ? current->born : 0);
+    uint64_t born = migration_birth(primary, &proposal->key);
+    return MAX(born, current->stamp ? current->born : 0);
 }
 
 static enum execute_step run_command(struct primary *primary, const struct proposal *proposal,
@@ -231,7 +234,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     evaluation.current = row_alive(current) && !expired ? current : NULL;
     evaluation.stamp = primary->last_stamp + 1;
     evaluation.actor = 0;
-    evaluation.born = birth_of(primary, &proposal->command, current);
+    evaluation.born = birth_of(primary, proposal, current);
     evaluation.now_s = node->now_s;
     evaluation.lead_s = node->lead_s;
     evaluation.value_max_bytes = node->config->value_max_bytes;
@@ -243,7 +246,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
         result.idle_s = use->idle_s;
         result.fetched = use->fetched;
     } else if (proposal->command.options & OPTION_INTERNAL &&
-               migration_undecided(primary, current)) {
+               migration_undecided(primary, &proposal->key, current)) {
         result.marks |= RESULT_UNDECIDED;
     }
     /* A degraded or imported write may be on its way, and must find that a delete came after it. */

@@ -12,7 +12,7 @@ static void flush_now(struct primary *primary, uint64_t born, struct primary_rep
     struct state_record state = primary->partition->replica.accepted;
     state.flush_at_s = 0;
     state.horizon = primary->last_stamp + 1;
-    state.born_floor = MAX(state.born_floor, MAX(born, state.born_ceiling + 1));
+    state_raise_born_floor(&state, MAX(born, state.born_ceiling + 1));
     replicate_state(primary, state, true, 0, reply);
 }
 

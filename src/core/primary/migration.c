@@ -1,5 +1,6 @@
 #include "core/primary/migration.h"
 
+#include "core/shared/retention.h"
 #include "ring/ring.h"
 
 #define PERIOD_US (60 * SECOND_US / CARRIED_PERIODS)
@@ -21,15 +22,18 @@ bool migration_running(const struct node *node)
 }
 
 /* Recovery writes tombstones that only overwrite orphans. They alone are born below this. */
-static uint64_t lowest_birth(const struct primary *primary)
+static uint64_t lowest_birth(const struct primary *primary, const struct store_key *key)
 {
-    return MAX(primary->partition->replica.accepted.born_floor, 1);
+    uint64_t floor = retention_born_floor(primary->node, &primary->partition->replica.accepted,
+                                          key->bytes, key->size);
+    return MAX(floor, 1);
 }
 
-bool migration_undecided(const struct primary *primary, const struct row *row)
+bool migration_undecided(const struct primary *primary, const struct store_key *key,
+                         const struct row *row)
 {
     return !primary->partition->replica.accepted.sealed &&
-           (!row->stamp || (row->marks & ROW_TOMBSTONE && row->born < lowest_birth(primary)));
+           (!row->stamp || (row->marks & ROW_TOMBSTONE && row->born < lowest_birth(primary, key)));
 }
 
 void migration_seal(const struct primary *primary, struct state_record *state)
@@ -45,9 +49,10 @@ bool migration_seal_expired(const struct primary *primary)
            primary->node->migration.hint_floor;
 }
 
-uint64_t migration_birth(const struct primary *primary)
+uint64_t migration_birth(const struct primary *primary, const struct store_key *key)
 {
-    return MAX(primary->node->migration.hint_floor, lowest_birth(primary) + 1) - 1;
+    uint64_t lowest = lowest_birth(primary, key);
+    return MAX(primary->node->migration.hint_floor, lowest + 1) - 1;
 }
 
 void migration_count(struct node *node)

@@ -11,14 +11,15 @@
 void migration_tick(struct node *node);
 bool migration_running(const struct node *node);
 /* `row` is the key's, with stamp 0 if there is none. */
-bool migration_undecided(const struct primary *primary, const struct row *row);
+bool migration_undecided(const struct primary *primary, const struct store_key *key,
+                         const struct row *row);
 /* For every new state record. */
 void migration_seal(const struct primary *primary, struct state_record *state);
 /* The partition is sealed by a migration that has ended on every member. */
 bool migration_seal_expired(const struct primary *primary);
 
 /* The birth of what a read brings in: before that of any degraded write, which must beat it. */
-uint64_t migration_birth(const struct primary *primary);
+uint64_t migration_birth(const struct primary *primary, const struct store_key *key);
 /* Counts an item that a client's command has brought over. */
 void migration_count(struct node *node);
 /* Those of the last minute. */

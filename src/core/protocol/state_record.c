@@ -9,6 +9,7 @@ enum {
     STATE_HAS_STALE = 1 << 1,
     STATE_SEALED = 1 << 2,
     STATE_HAS_FLUSHES = 1 << 3,
+    STATE_HAS_NEVER_FLOOR = 1 << 4,
 };
 
 struct state_record state_initial(uint64_t founder)
@@ -95,12 +96,17 @@ void state_encode(struct buffer *out, const struct state_record *state)
     buffer_put_u64(out, state->shared_born);
     buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0) |
                            (state->sealed ? STATE_SEALED : 0) |
-                           (state->flush_count ? STATE_HAS_FLUSHES : 0));
+                           (state->flush_count ? STATE_HAS_FLUSHES : 0) |
+                           (state->never_digest ? STATE_HAS_NEVER_FLOOR : 0));
     if (state->stale)
         buffer_put_u16(out, state->stale);
     if (state->flush_count) {
         buffer_put_u16(out, state->flush_count);
         buffer_put(out, state->flushes, flush_bytes(state));
+    }
+    if (state->never_digest) {
+        buffer_put_u64(out, state->never_floor);
+        buffer_put_u64(out, state->never_digest);
     }
 }
 
@@ -146,6 +152,10 @@ bool state_decode(struct reader *in, struct state_record *state)
     in->failed |= state->configuration > INT64_MAX || state->stale >= 1u << STATE_SLOTS;
     state->flush_count = flags & STATE_HAS_FLUSHES ? reader_u16(in) : 0;
     state->flushes = state->flush_count ? reader_bytes(in, flush_bytes(state)) : NULL;
+    if (flags & STATE_HAS_NEVER_FLOOR) {
+        state->never_floor = reader_u64(in);
+        state->never_digest = reader_u64(in);
+    }
     in->failed = in->failed || !prefix_flushes_valid(state_flushes(state));
     return !in->failed;
 }

@@ -79,6 +79,8 @@ struct state_record {
     uint16_t flush_count;  /* of `flushes` */
     uint64_t born_ceiling; /* no offer born after this has been applied */
     uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
+    /* Takes its place for keys that are never evicted, while their digest is this; 0 is none. */
+    uint64_t never_floor, never_digest;
     uint64_t stamp;
     uint64_t ring_version; /* of the placement that `future` follows */
     /*
@@ -106,6 +108,15 @@ bool state_decode(struct reader *in, struct state_record *state);
 /* A state as release 0.1 stored it. `lone` if the ring has one member. */
 bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone,
                             struct state_record *state);
+
+/* For every key. */
+static inline void state_raise_born_floor(struct state_record *state, uint64_t born)
+{
+    if (born > state->born_floor)
+        state->born_floor = born;
+    if (born > state->never_floor && state->never_digest)
+        state->never_floor = born;
+}
 
 static inline unsigned state_listed(const struct state_record *state)
 {

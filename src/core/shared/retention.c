@@ -172,6 +172,25 @@ static struct buffer prefixes_to_count(const struct node *node)
     return list;
 }
 
+/* Of the prefixes at which the answer changes, so it is the same however the members put it. */
+static uint64_t digest_never_evicted(const struct node *node)
+{
+    uint64_t digest = 0;
+    const struct retention_member *member;
+    for (size_t i = 0; (member = member_at(node->retention, i)); i++) {
+        const struct announced_rule *rules = BUFFER_ITEMS(&member->rules, struct announced_rule);
+        for (size_t j = 0; j < BUFFER_COUNT(&member->rules, struct announced_rule); j++) {
+            struct reader prefix = rules[j].prefix;
+            bool counts = retention_never_evicts(node, prefix.next, prefix.left) !=
+                          retention_never_evicts(node, prefix.next, prefix.left - 1);
+            for (size_t earlier = 0; counts && earlier < i; earlier++)
+                counts = !rule_named(member_at(node->retention, earlier), prefix);
+            digest += counts ? key_hash(0, prefix.next, prefix.left) : 0;
+        }
+    }
+    return digest;
+}
+
 static void tell_store(struct node *node)
 {
     struct node_retention *retention = node->retention;
@@ -216,6 +235,7 @@ void retention_review(struct node *node)
         rule->quota_bytes = agreed_quota(retention, prefix);
         retention->any_quota |= rule->quota_bytes != 0;
     }
+    retention->never_digest = digest_never_evicted(node);
     tell_store(node);
 }
 
@@ -258,6 +278,15 @@ bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t 
             return true;
     }
     return false;
+}
+
+uint64_t retention_born_floor(const struct node *node, const struct state_record *state,
+                              const uint8_t *key, size_t size)
+{
+    /* Under other policies the key may have been evicted, and must not come back. */
+    bool spared = state->never_digest && state->never_digest == node->retention->never_digest &&
+                  retention_never_evicts(node, key, size);
+    return spared ? state->never_floor : state->born_floor;
 }
 
 void retention_count_eviction(struct node *node, const uint8_t *key, size_t size)

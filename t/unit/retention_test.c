@@ -1,0 +1,158 @@
+/* Quotas, and hints for keys that are never evicted on a ring that evicts meanwhile. */
+#include "base/random.h"
+#include "node_rig.h"
+
+#define LIMIT_BYTES (512u << 10)
+#define PAGE_BYTES 4000
+#define FIRST_PAGE 300000
+
+/* The keys are "key" and a number. At first only the first of these is in force. */
+static const struct policy_rule rules[] = {
+    {.prefix = "key1", .prefix_size = 4, .policy.write_quorum = 1, .never_evicted = true},
+    {.prefix = "key2", .prefix_size = 4, .policy.write_quorum = 1, .never_evicted = true},
+};
+
+/* Starts four, has the one that owns nothing take sets of those keys as hints, and kills it. */
+static struct rig_host *leave_hints(struct node_rig *rig, const unsigned *numbers, size_t count)
+{
+    node_rig_open(rig, 4);
+    for (struct rig_host *host = rig->hosts; host < rig->hosts + rig->count; host++) {
+        host->config.policy.write_quorum = 1;
+        host->config.rules = rules;
+        host->config.rule_count = 1;
+        host->config.ring.evicts = true;
+        host->store_config.disk_limit_bytes = LIMIT_BYTES;
+    }
+    node_rig_start_all(rig);
+    struct rig_host *holder = rig->hosts;
+    while (node_rig_metrics(holder).partitions_owned)
+        holder++;
+    holder->deaf = true;
+    NODE_RIG_AWAIT(rig, node_rig_metrics(holder).members_up == 1)
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(node_rig_call(holder, VERB_SET, numbers[i]), STATUS_OK);
+    assert_int_equal(node_rig_metrics(holder).degraded_writes, count);
+    node_rig_run(rig, SECOND_US);
+    node_rig_kill(holder);
+    holder->deaf = false;
+    return holder;
+}
+
+static void flood(struct rig_host *host)
+{
+    uint8_t page[PAGE_BYTES];
+    for (size_t i = 0; i < sizeof page; i++)
+        page[i] = (uint8_t)random_mix(i); /* so that it does not compress */
+    for (unsigned i = 0; i < 4 * LIMIT_BYTES / PAGE_BYTES; i++) {
+        struct rig_call call;
+        struct command *command = node_rig_prepare(&call, VERB_SET, FIRST_PAGE + i);
+        command->value = page;
+        command->value_size = sizeof page;
+        node_rig_submit(host, &call, 1);
+        NODE_RIG_AWAIT(host->rig, call.answered)
+        assert_int_equal(call.result.status, STATUS_OK);
+    }
+    assert_int_equal(node_rig_call(host, VERB_GET, FIRST_PAGE), STATUS_NOT_FOUND);
+}
+
+static void set_and_delete(struct rig_host *host, unsigned number)
+{
+    assert_int_equal(node_rig_call(host, VERB_SET, number), STATUS_OK);
+    assert_int_equal(node_rig_call(host, VERB_DELETE, number), STATUS_OK);
+}
+
+static void a_hint_outlasts_eviction_and_still_loses_to_a_later_delete(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    struct rig_host *holder = leave_hints(&rig, (unsigned[]){10, 11, 20}, 3);
+    struct rig_host *primary = node_rig_primary(&rig);
+    set_and_delete(primary, 11);
+    set_and_delete(primary, 20);
+    /* Enough to be worth a purge. */
+    for (unsigned number = 1000; number < 1400; number++)
+        set_and_delete(primary, number);
+    flood(primary);
+    assert_int_equal(store_summary(primary->store, 0)->tombstones, 401);
+
+    node_rig_start(holder);
+    node_rig_await_settled(&rig);
+    assert_int_equal(node_rig_call(primary, VERB_GET, 10), STATUS_OK);
+    assert_int_equal(node_rig_call(primary, VERB_GET, 11), STATUS_NOT_FOUND);
+    assert_int_equal(node_rig_call(primary, VERB_GET, 20), STATUS_NOT_FOUND);
+    NODE_RIG_AWAIT(&rig, !store_summary(primary->store, 0)->tombstones)
+    node_rig_close(&rig);
+}
+
+static void a_policy_that_comes_after_an_eviction_brings_nothing_back(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    struct rig_host *holder = leave_hints(&rig, (unsigned[]){20}, 1);
+    struct rig_host *primary = node_rig_primary(&rig);
+    set_and_delete(primary, 20);
+    flood(primary);
+    assert_int_equal(store_summary(primary->store, 0)->tombstones, 0);
+
+    holder->config.rule_count = 2;
+    node_rig_start(holder);
+    node_rig_await_settled(&rig);
+    assert_int_equal(node_rig_call(primary, VERB_GET, 20), STATUS_NOT_FOUND);
+    node_rig_close(&rig);
+}
+
+static void tombstones_that_await_hints_do_not_fill_the_store(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    leave_hints(&rig, (unsigned[]){10}, 1);
+    struct rig_host *primary = node_rig_primary(&rig);
+    for (unsigned number = 100000; number < 100000 + LIMIT_BYTES / 32; number++)
+        assert_int_equal(node_rig_call(primary, VERB_DELETE, number), STATUS_NOT_FOUND);
+    flood(primary);
+    assert_true(node_rig_metrics(primary).hint_cutoffs > 0);
+    node_rig_close(&rig);
+}
+
+static void writes_that_wait_for_a_quota_are_evicted_in_the_order_sent(void **unused)
+{
+    (void)unused;
+    enum {
+        FITTING = 64,
+        SENT = 4 * FITTING
+    };
+    static const struct policy_rule rule = {
+        .prefix = "key", .prefix_size = 3, .quota_bytes = FITTING * 2 * (sizeof "key1000" - 1)};
+    struct node_rig rig;
+    node_rig_open(&rig, 1);
+    struct rig_host *host = rig.hosts;
+    host->config.ring.partitions = 32;
+    host->config.rules = &rule;
+    host->config.rule_count = 1;
+    node_rig_start_all(&rig);
+    static struct rig_call calls[SENT];
+    for (unsigned i = 0; i < SENT; i++)
+        node_rig_prepare(&calls[i], VERB_SET, 1000 + i);
+    node_rig_submit(host, calls, SENT);
+    for (unsigned i = 0; i < SENT; i++) {
+        NODE_RIG_AWAIT(&rig, calls[i].answered)
+        assert_int_equal(calls[i].result.status, STATUS_OK);
+    }
+    node_rig_run(&rig, SECOND_US);
+    for (unsigned i = 0; i < SENT - 2 * FITTING; i++)
+        assert_int_equal(node_rig_call(host, VERB_GET, 1000 + i), STATUS_NOT_FOUND);
+    for (unsigned i = SENT - FITTING / 2; i < SENT; i++)
+        assert_int_equal(node_rig_call(host, VERB_GET, 1000 + i), STATUS_OK);
+    node_rig_close(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_hint_outlasts_eviction_and_still_loses_to_a_later_delete),
+        cmocka_unit_test(a_policy_that_comes_after_an_eviction_brings_nothing_back),
+        cmocka_unit_test(tombstones_that_await_hints_do_not_fill_the_store),
+        cmocka_unit_test(writes_that_wait_for_a_quota_are_evicted_in_the_order_sent),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -13,6 +13,7 @@ AC_ARG_VAR([PYTHON], [the interpreter for tests @<:@/usr/bin/python3@:>@])
 
 PKG_CHECK_MODULES([DEPS], [libevent libevent_pthreads libevent_openssl openssl liblz4 libxxhash
                            jansson libsystemd libcrypt wiredtiger libcurl >= 7.87])
+PKG_CHECK_MODULES([CURSES], [ncursesw])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])

@@ -11,7 +11,7 @@ FROM debian:12-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libcurl4 libevent-2.1-7 \
         libevent-openssl-2.1-7 libevent-pthreads-2.1-7 libjansson4 libjemalloc2 liblz4-1 libssl3 \
-        libsystemd0 libwiredtiger0 libxxhash0 \
+        libncursesw6 libsystemd0 libwiredtiger0 libxxhash0 \
     && rm -r /var/lib/apt/lists/* \
     && useradd --uid 11211 --home-dir /data ringcached \
     && install -d -o ringcached -g ringcached -m 700 /data

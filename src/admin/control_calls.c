@@ -1,6 +1,8 @@
 /* The JSON calls of the control socket. Each is answered within the turn that it starts in. */
 #include "admin/control_job.h"
+#include "admin/monitor.h"
 #include "admin/report.h"
+#include "admin/ring_traffic.h"
 #include "base/check.h"
 #include "base/clock.h"
 #include "ring/ring_time.h"
@@ -28,7 +30,12 @@ static json_t *call_ring(struct control_request *call)
 
 static json_t *call_hot_keys(struct control_request *call)
 {
-    return report_hot_keys(call->session->daemon->clients);
+    return ring_traffic_hot_keys(call->session->daemon);
+}
+
+static json_t *call_top(struct control_request *call)
+{
+    return monitor_traffic(call->session->daemon->monitor);
 }
 
 static json_t *call_losses(struct control_request *call)
@@ -169,6 +176,7 @@ static const struct control_handler {
     {"may-write-off", call_may_write_off, false},
     {"set-replicas", call_set_replicas, false},
     {"may-set-replicas", call_may_set_replicas, false},
+    {"top", call_top, true},
 };
 
 static json_t *dispatch(struct control_request *call, const char *name)

@@ -3,6 +3,7 @@
 #define ADMIN_DAEMON_STATE_H
 
 #include "client/client_metrics.h"
+#include "model/evicted.h"
 #include "options/options.h"
 #include "turn/turns.h"
 
@@ -14,6 +15,7 @@ struct daemon {
     struct turns *turns;
     struct clients *clients;
     struct monitor *monitor;
+    struct eviction_observer evictions;
     struct front *front;   /* NULL with neither an origin nor an old pool */
     struct store *store;   /* under the lock; NULL until joined, and always on a router */
     uint64_t memory_bytes; /* under the lock; -m, until cache_memlimit */

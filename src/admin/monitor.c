@@ -5,6 +5,7 @@
 
 #include "admin/own_vitals.h"
 #include "admin/ring_prefixes.h"
+#include "admin/ring_traffic.h"
 #include "admin/timeline.h"
 #include "base/check.h"
 
@@ -27,6 +28,7 @@ struct monitor {
     struct vitals_window window;
     struct timeline *timeline;
     struct ring_prefixes *prefixes;
+    struct ring_traffic *traffic;
     enum ring_health health;
     bool was_ready, stopping;
     uint64_t readiness_due_us;
@@ -44,6 +46,7 @@ struct monitor *monitor_open(const struct daemon *daemon)
     monitor->daemon = daemon;
     monitor->timeline = timeline_new();
     monitor->prefixes = ring_prefixes_new(daemon);
+    monitor->traffic = ring_traffic_new(daemon);
     monitor->health = HEALTH_SETTLING;
     return monitor;
 }
@@ -52,6 +55,7 @@ void monitor_close(struct monitor *monitor)
 {
     timeline_free(monitor->timeline);
     ring_prefixes_free(monitor->prefixes);
+    ring_traffic_free(monitor->traffic);
     free(monitor->members);
     free(monitor->leaderless_since_us);
     free(monitor);
@@ -218,6 +222,7 @@ static bool is_ready(const struct node *node)
 void monitor_tick(struct monitor *monitor)
 {
     const struct daemon *daemon = monitor->daemon;
+    ring_traffic_tick(monitor->traffic, monitor->prefixes);
     if (!monitor->was_ready && now_us(monitor) >= monitor->readiness_due_us) {
         monitor->readiness_due_us = now_us(monitor) + READINESS_EVERY_US;
         monitor->was_ready = is_ready(daemon->turns->node);
@@ -260,6 +265,11 @@ bool monitor_was_ready(const struct monitor *monitor)
 json_t *monitor_prefixes(const struct monitor *monitor)
 {
     return ring_prefixes_report(monitor->prefixes);
+}
+
+json_t *monitor_traffic(struct monitor *monitor)
+{
+    return ring_traffic_report(monitor->traffic);
 }
 
 const struct timeline *monitor_timeline(const struct monitor *monitor)

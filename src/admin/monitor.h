@@ -26,6 +26,8 @@ enum ring_health monitor_health(const struct monitor *monitor);
 bool monitor_was_ready(const struct monitor *monitor);
 /* See ring_prefixes_report. */
 json_t *monitor_prefixes(const struct monitor *monitor);
+/* See ring_traffic_report. */
+json_t *monitor_traffic(struct monitor *monitor);
 /* Needs no turn. */
 const struct timeline *monitor_timeline(const struct monitor *monitor);
 

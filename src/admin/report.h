@@ -18,7 +18,6 @@ void report_encode(struct buffer *out, json_t *report);
 
 /* Names no key or value. doc/operations.md describes it. */
 json_t *report_status(const struct daemon *daemon, const struct node *node);
-json_t *report_hot_keys(const struct clients *clients);
 
 /* ---- Once joined ---- */
 

@@ -7,9 +7,6 @@
 #include "base/check.h"
 #include "proto/control.h"
 
-/* Older answers were for somebody who has stopped looking. */
-#define ANSWER_MAX_AGE_US (5 * SECOND_US)
-
 struct ring_prefixes {
     const struct daemon *daemon;
     uint64_t period;
@@ -41,7 +38,8 @@ static struct buffer encode_own(const struct ring_prefixes *prefixes)
         const struct prefix_readings *totals = prefixes->totals[i];
         const struct prefix_readings *latest = &totals[prefixes->period % VITALS_SAMPLES];
         const struct prefix_readings *oldest = &totals[(prefixes->period + 1) % VITALS_SAMPLES];
-        if (out.size + 1 + rule->prefix_size + sizeof *latest > RING_DETAILS_MAX_BYTES)
+        if (sizeof(uint32_t) + out.size + 1 + rule->prefix_size + sizeof *latest >
+            RING_DETAILS_MAX_BYTES)
             break;
         buffer_put_u8(&out, rule->prefix_size);
         buffer_put(&out, rule->prefix, rule->prefix_size);
@@ -50,6 +48,21 @@ static struct buffer encode_own(const struct ring_prefixes *prefixes)
         PREFIX_METRICS(PUT_FIGURE)
     }
     return out;
+}
+
+void ring_prefixes_encode(const struct ring_prefixes *prefixes, struct buffer *details)
+{
+    struct buffer own = encode_own(prefixes);
+    buffer_put_u32(details, (uint32_t)own.size);
+    buffer_put(details, own.bytes, own.size);
+    buffer_free(&own);
+}
+
+struct reader ring_prefixes_take(struct reader *details)
+{
+    size_t size = reader_u32(details);
+    const uint8_t *bytes = reader_bytes(details, size);
+    return reader_of(bytes, details->failed ? 0 : size);
 }
 
 void ring_prefixes_sample(struct ring_prefixes *prefixes, uint64_t period)
@@ -61,12 +74,6 @@ void ring_prefixes_sample(struct ring_prefixes *prefixes, uint64_t period)
         vitals_window_put(prefixes->totals[i], sizeof now, prefixes->period, period, &now);
     }
     prefixes->period = period;
-    struct ring *ring = node_ring(daemon->turns->node);
-    if (ring_details_wanted(ring)) {
-        struct buffer own = encode_own(prefixes);
-        ring_answer_details(ring, &own);
-        buffer_free(&own);
-    }
 }
 
 static void add_figure(json_t *sum, const char *name, uint64_t value)
@@ -107,8 +114,8 @@ json_t *ring_prefixes_report(const struct ring_prefixes *prefixes)
     int asked = 1, answered = 1;
     struct ring_details details;
     for (size_t cursor = 0; ring_next_details(ring, &cursor, &details); asked++)
-        if (details.age_us <= ANSWER_MAX_AGE_US) {
-            add_details(sums, details.bytes);
+        if (details.age_us <= DETAILS_MAX_AGE_US) {
+            add_details(sums, ring_prefixes_take(&details.bytes));
             answered++;
         }
     ring_ask_details(ring);

@@ -206,6 +206,11 @@ static void put_connection(void *context, const struct connection_view *view)
     put_address(report, "listen_addr", view->local);
     put_text(report, "state", view->state);
     put(report, "secs_since_last_cmd", seconds_since(report, view->active_us));
+    put(report, "secs_since_connect", seconds_since(report, view->opened_us));
+    if (view->user)
+        put_text(report, "user", view->user);
+#define PUT_CONNECTION(name, kind, help) put(report, #name, view->name);
+    CONNECTION_COUNTERS(PUT_CONNECTION)
 }
 
 static void put_conns(struct stats_snapshot *report)

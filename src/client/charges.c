@@ -70,6 +70,8 @@ static bool take(struct connection *connection, enum budget_share share, size_t 
             return false;
         CHECK(charges->claim.share == share && charges->claim.bytes == bytes);
         charges->queued = false;
+        connection->waited.budget +=
+            (uint32_t)(loop_woke_us(connection->worker->loop) - charges->queued_us);
         return true;
     }
     if (budget_try(budget_of(connection), share, bytes))
@@ -84,6 +86,7 @@ static bool take(struct connection *connection, enum budget_share share, size_t 
     memset(charges->claim.held, 0, sizeof charges->claim.held);
     count_held(connection, charges->claim.held);
     charges->queued = true;
+    charges->queued_us = loop_woke_us(connection->worker->loop);
     budget_wait(budget_of(connection), &charges->claim);
     return false;
 }
@@ -112,9 +115,13 @@ bool charge_upload(struct proto_parser *parser, size_t size)
 {
     struct connection *connection = CONTAINER_OF(parser, struct connection, parser);
     struct charges *charges = &connection->charges;
+    if (!charges->upload_asked_us)
+        charges->upload_asked_us = loop_woke_us(connection->worker->loop);
     if (!charges->upload_bytes &&
-        take(connection, budget_share_of_value(size), size, !connection->head))
+        take(connection, budget_share_of_value(size), size, !connection->head)) {
         charges->upload_bytes = (uint32_t)size;
+        charges->upload_admitted_us = loop_woke_us(connection->worker->loop);
+    }
     charges->upload_refused = !charges->upload_bytes;
     return charges->upload_bytes;
 }
@@ -122,6 +129,7 @@ bool charge_upload(struct proto_parser *parser, size_t size)
 void charge_end_upload(struct connection *connection)
 {
     give_value(connection, &connection->charges.upload_bytes);
+    connection->charges.upload_asked_us = 0;
 }
 
 /* ---- Requests ---- */
@@ -294,8 +302,9 @@ void charge_update(struct connection *connection)
     size_t values = charges->output_bytes[BUDGET_MEDIUM] + charges->output_bytes[BUDGET_LARGE];
     if (values && output_empty(output))
         release_output(connection);
-    size_t bytes = connection->input.capacity + charges->buffer_bytes +
-                   MAX(output->writer.bytes.size, values) - values;
+    size_t bytes = connection->input.capacity + charges->buffer_bytes;
+    if (!connection->watcher)
+        bytes += MAX(output->writer.bytes.size, values) - values;
     set_buffers(connection, MAX(bytes, FREE_BUFFER_BYTES) - FREE_BUFFER_BYTES);
     /* An output that is full must stay so until it has left, which is what resumes its requests. */
     output->lean = budget_overdrawn(budget_of(connection), BUDGET_BUFFERS) ||

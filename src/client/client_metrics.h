@@ -21,15 +21,23 @@
     X(repeated_reads, METRIC_COUNTER,                                                           \
       "Reads run again because there was no room for their values")                             \
     X(access_denied, METRIC_COUNTER, "Commands, or keys of a multi-get, that no grant allowed") \
+    X(slow_requests, METRIC_COUNTER, "Commands that took --slow-request or longer")             \
+    X(log_watcher_sent, METRIC_COUNTER, "Lines given to watchers")                              \
+    X(log_watcher_skipped, METRIC_COUNTER, "Lines that watchers were too slow for")             \
     X(ssl_handshake_errors, METRIC_COUNTER, "Client TLS handshakes that failed")
 
 #define CLIENT_METRICS(X)                                                                         \
     X(curr_connections, METRIC_GAUGE, "Open client connections")                                  \
     X(listen_disabled_num, METRIC_COUNTER, "Times that accepting paused for want of descriptors") \
+    X(log_watchers, METRIC_GAUGE, "Connections that have sent watch")                             \
     X(detail_left_out, METRIC_COUNTER, "Commands for whose prefix stats detail had no room")      \
     BUDGET_METRICS(X)                                                                             \
     WORKER_COUNTERS(X)                                                                            \
     PROTO_COUNTERS(X)
+
+/* Of one connection, in `stats conns`. Each key of a multi-get is a request. */
+#define CONNECTION_COUNTERS(X) \
+    X(requests, , ) X(errors, , ) X(slow_requests, , ) X(bytes_read, , ) X(bytes_written, , )
 
 struct client_metrics {
     CLIENT_METRICS(METRIC_FIELD)
@@ -47,14 +55,5 @@ struct clients;
 void clients_metrics(const struct clients *clients, struct client_metrics *metrics);
 /* Inside a turn. */
 void clients_latencies(const struct clients *clients, struct client_latencies *latencies);
-
-#define KEY_SAMPLE_ONE_IN 128 /* on average */
-#define KEY_SAMPLES_KEPT 1024 /* by each worker */
-
-/* Inside a turn: the keys of the latest sampled commands, each with its steady time. */
-void clients_sampled_keys(const struct clients *clients,
-                          void (*visit)(void *context, const uint8_t *key, size_t size,
-                                        uint64_t steady_us),
-                          void *context);
 
 #endif

@@ -28,6 +28,8 @@ struct clients {
     struct client_worker *workers[WORKERS_MAX];
     struct clients_listener listeners[LISTENER_MODE_COUNT];
     struct hasher *hasher;
+    struct watchers watchers;
+    struct request_log_pace log_pace;
     uint64_t accepted;
     atomic_uint connections;
     _Atomic enum clients_phase phase;
@@ -89,7 +91,12 @@ static void on_wake(evutil_socket_t descriptor, short what, void *context)
 static void on_sweep(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
-    connections_sweep(context);
+    struct client_worker *worker = context;
+    struct clients *clients = worker->clients;
+    connections_sweep(worker);
+    sampler_tick(&worker->sampler);
+    if (worker->index == 0)
+        request_log_write(clients->workers, clients->config.workers, &clients->log_pace);
 }
 
 static void on_uncork(evutil_socket_t descriptor, short what, void *context)
@@ -113,7 +120,11 @@ static struct client_worker *worker_new(struct clients *clients, unsigned index,
     worker->hasher = clients->hasher;
     worker->prefix_counters =
         must_calloc(clients->config.prefix_count, sizeof *worker->prefix_counters);
-    worker->random = worker->index = index;
+    worker->index = index;
+    worker->watchers = &clients->watchers;
+    worker->publish.run = watch_publish;
+    sampler_init(&worker->sampler, index);
+    pthread_mutex_init(&worker->request_log.mutex, NULL);
     worker->loop = index ? must_malloc(sizeof *worker->loop) : main;
     if (index)
         loop_init(worker->loop, main->hooks);
@@ -140,6 +151,10 @@ static void worker_free(struct client_worker *worker)
     spare_buffers_free(&worker->spares);
     buffer_free(&worker->starting);
     free(worker->prefix_counters);
+    buffer_free(&worker->watch_events);
+    sampler_destroy(&worker->sampler);
+    request_log_destroy(&worker->request_log);
+    deferred_cancel(&worker->publish);
     deferred_cancel(&worker->submit);
     deferred_cancel(&worker->read_gathered);
     deferred_cancel(&worker->wake_others);
@@ -196,6 +211,7 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
     struct clients *clients = must_calloc(1, sizeof *clients);
     clients->config = *config;
     clients->config.proto.admit_value = charge_upload;
+    pthread_mutex_init(&clients->watchers.mutex, NULL);
     clients->hasher = config->logins ? hasher_open() : NULL;
     this_worker = clients->workers[0] = worker_new(clients, 0, main);
     for (unsigned i = 1; i < config->workers; i++) {
@@ -247,8 +263,10 @@ void clients_halt(struct clients *clients)
 
 void clients_close(struct clients *clients)
 {
+    request_log_write(clients->workers, clients->config.workers, NULL);
     for (unsigned i = 0; i < clients->config.workers; i++)
         worker_free(clients->workers[i]);
+    pthread_mutex_destroy(&clients->watchers.mutex);
     hasher_close(clients->hasher);
     this_worker = NULL;
     free(clients);
@@ -285,6 +303,7 @@ void clients_metrics(const struct clients *clients, struct client_metrics *metri
 {
     *metrics = (struct client_metrics){.curr_connections = clients->connections,
                                        .listen_disabled_num = acceptor_pauses(),
+                                       .log_watchers = clients->watchers.count,
                                        .detail_left_out = clients->config.detail->left_out};
     struct budget_metrics budget;
     budget_metrics(clients->config.budget, &budget);
@@ -314,16 +333,14 @@ void clients_prefix_counts(const struct clients *clients, size_t index,
     counts->requests += counts->hits + counts->misses + counts->writes + counts->errors;
 }
 
-void clients_sampled_keys(const struct clients *clients,
-                          void (*visit)(void *context, const uint8_t *key, size_t size,
-                                        uint64_t steady_us),
-                          void *context)
+struct sampler *clients_sampler(struct clients *clients, unsigned worker)
 {
-    for (unsigned i = 0; i < clients->config.workers; i++) {
-        const struct key_sample *samples = clients->workers[i]->samples;
-        for (size_t j = 0; j < KEY_SAMPLES_KEPT && samples[j].size; j++)
-            visit(context, samples[j].bytes, samples[j].size, samples[j].steady_us);
-    }
+    return worker < clients->config.workers ? &clients->workers[worker]->sampler : NULL;
+}
+
+size_t clients_prefix_of(const struct clients *clients, const uint8_t *key, size_t size)
+{
+    return prefix_table_find(clients->config.prefixes, key, size);
 }
 
 void clients_visit(struct clients *clients,
@@ -338,8 +355,12 @@ void clients_visit(struct clients *clients,
                 continue;
             struct connection_view view = {.descriptor = connection->stream.descriptor,
                                            .active_us = connection->active_us,
-                                           .state = connection->state};
-            stream_address(&connection->stream, true, view.remote);
+                                           .state = connection->state,
+                                           .user = connection->user,
+                                           .opened_us = connection->opened_us};
+#define COPY_COUNTER(name, kind, help) view.name = connection->counters.name;
+            CONNECTION_COUNTERS(COPY_COUNTER)
+            identity_address_text(connection, view.remote);
             stream_address(&connection->stream, false, view.local);
             visit(context, &view);
         }

@@ -10,12 +10,15 @@
 #include "client/client_tls.h"
 #include "client/key_detail.h"
 #include "client/logins.h"
+#include "client/sampler.h"
 #include "loop/loop.h"
+#include "model/evicted.h"
 #include "model/prefix_table.h"
 #include "net/sockets.h"
 #include "turn/turns.h"
 
 #define WORKERS_MAX 64
+#define REQUEST_LOG_OFF UINT64_MAX
 
 /* What a listener demands of its clients. */
 struct listener_mode {
@@ -42,8 +45,10 @@ struct clients_config {
     unsigned workers;
     unsigned connection_limit;
     unsigned idle_timeout_s, stall_timeout_s; /* 0 is none */
-    struct client_tls *tls;                   /* may be NULL */
-    struct logins *logins;                    /* likewise */
+    uint64_t slow_us; /* from which a request is logged, or REQUEST_LOG_OFF */
+    struct eviction_observer *evictions;
+    struct client_tls *tls; /* may be NULL */
+    struct logins *logins;  /* likewise */
     struct access_list *grants;
     struct key_detail *detail;
     const struct prefix_table *prefixes; /* to count by; NULL if there are none */
@@ -74,10 +79,17 @@ struct connection_view {
     char remote[ADDRESS_TEXT_BYTES], local[ADDRESS_TEXT_BYTES];
     uint64_t active_us; /* steady time of its last input or output */
     const char *state;  /* by memcached's name */
+    const char *user;   /* NULL if it has no name */
+    uint64_t opened_us;
+    CONNECTION_COUNTERS(METRIC_FIELD)
 };
 
 /* Safe on any thread. */
 void clients_visit(struct clients *clients,
                    void (*visit)(void *context, const struct connection_view *view), void *context);
+/* That worker's; NULL past the last. */
+struct sampler *clients_sampler(struct clients *clients, unsigned worker);
+/* The key's index in the config's `prefixes`, or NO_PREFIX. */
+size_t clients_prefix_of(const struct clients *clients, const uint8_t *key, size_t size);
 
 #endif

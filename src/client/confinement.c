@@ -4,6 +4,7 @@
  */
 #include "client/worker.h"
 #include "log/log.h"
+#include "proto/watch.h"
 
 /* With any other option a get may change the item. */
 #define READ_OPTIONS (OPTION_NO_VALUE | OPTION_NO_BUMP | OPTION_UNLESS_CAS | OPTION_CLAIM)
@@ -44,7 +45,7 @@ static bool admit_command(const struct client_access *access, struct command *co
     return needed != ACCESS_NONE && level >= needed;
 }
 
-/* Dumps and `stats prefixes` go on to leave out what the client may not see. */
+/* Dumps, `watch` and `stats prefixes` go on to leave out what the client may not see. */
 static bool admit_admin(const struct client_access *access, const struct proto_admin *admin)
 {
     switch (admin->verb) {
@@ -55,6 +56,8 @@ static bool admit_admin(const struct client_access *access, const struct proto_a
         return span_equals(admin->word, "prefixes");
     case ADMIN_DUMP:
         return access_administers_any(access);
+    case ADMIN_WATCH:
+        return access_administers_any(access) && !(admin->number & WATCH_CONNECTIONS);
     default:
         return false;
     }
@@ -72,19 +75,6 @@ static bool admit_request(const struct client_access *access, struct proto_reque
     return subject == SUBJECT_NONE || (subject == SUBJECT_KEYS && access_administers_any(access));
 }
 
-/* No key can end its quotes, or reach a terminal as anything but ASCII. */
-static void put_quoted(struct buffer *out, const uint8_t *bytes, size_t size)
-{
-    buffer_put_u8(out, '"');
-    for (size_t i = 0; i < size; i++) {
-        if (bytes[i] < ' ' || bytes[i] > '~' || bytes[i] == '"' || bytes[i] == '\\')
-            buffer_printf(out, "\\x%02x", bytes[i]);
-        else
-            buffer_put_u8(out, bytes[i]);
-    }
-    buffer_printf(out, "\"");
-}
-
 static void log_denial(const struct connection *connection, const struct proto_request *request)
 {
     const struct command *command = &request->command;
@@ -92,14 +82,14 @@ static void log_denial(const struct connection *connection, const struct proto_r
     if (request->kind == PROTO_COMMAND && command->key_size) {
         buffer_printf(&what, "%s access to %s ", access_level_names[level_needed(command)],
                       command->verb == VERB_FLUSH ? "prefix" : "key");
-        put_quoted(&what, command->key, command->key_size);
+        log_put_quoted(&what, command->key, command->key_size);
     } else {
         buffer_printf(&what, "%s",
                       request->kind == PROTO_COMMAND ? "a command for every key"
                                                      : "a command to the server");
     }
     char address[ADDRESS_TEXT_BYTES];
-    stream_address(&connection->stream, true, address);
+    identity_address_text(connection, address);
     log_line(LOG_LEVEL_WARNING, "denied user \"%s\" at %s %s", connection->access.user, address,
              (char *)what.bytes);
     buffer_free(&what);

@@ -42,7 +42,8 @@ static void touch(struct connection *connection)
 
 /* ---- Closing ---- */
 
-static void disconnect(struct connection *connection)
+/* The reason is as `watch` words it. */
+static void disconnect(struct connection *connection, const char *reason)
 {
     struct client_worker *worker = connection->worker;
     if (connection->closed)
@@ -50,6 +51,8 @@ static void disconnect(struct connection *connection)
     pthread_mutex_lock(&worker->mutex);
     connection->closed = true;
     pthread_mutex_unlock(&worker->mutex);
+    watch_end(connection);
+    watch_connection(connection, reason);
     worker_lost_connection(worker);
     stream_close(&connection->stream);
     uncork(connection);
@@ -58,7 +61,7 @@ static void disconnect(struct connection *connection)
 void connection_destroy(struct connection *connection)
 {
     struct client_worker *worker = connection->worker;
-    disconnect(connection);
+    disconnect(connection, "shutdown");
     pthread_mutex_lock(&worker->mutex);
     LIST_REMOVE(connection, in_worker);
     pthread_mutex_unlock(&worker->mutex);
@@ -76,9 +79,15 @@ void connection_destroy(struct connection *connection)
 /* The memory goes once the node has given all its requests back. */
 static void close_now(struct connection *connection)
 {
-    disconnect(connection);
+    disconnect(connection, connection->worker->draining ? "shutdown" : "normal");
     if (!connection->submitted)
         connection_destroy(connection);
+}
+
+static void close_for(struct connection *connection, const char *reason)
+{
+    disconnect(connection, reason);
+    close_now(connection);
 }
 
 static void close_answered(struct connection *connection)
@@ -99,12 +108,12 @@ static void close_failed(struct connection *connection)
         counter_add(&connection->worker->counters.ssl_handshake_errors, 1);
         if (log_verbosity()) {
             char address[ADDRESS_TEXT_BYTES];
-            stream_address(stream, true, address);
+            identity_address_text(connection, address);
             log_line(LOG_LEVEL_WARNING, "no TLS with client %s: %s", address,
                      stream_failure(stream));
         }
     }
-    close_now(connection);
+    close_for(connection, "error");
 }
 
 /* ---- Input ---- */
@@ -187,6 +196,7 @@ static ssize_t read_and_parse(struct connection *connection, bool *more)
 
     touch(connection);
     counter_add(&worker->counters.bytes_read, (size_t)got);
+    counter_add(&connection->counters.bytes_read, (size_t)got);
     if (into_value)
         proto_body_filled(&connection->parser, (size_t)got);
     else if (kept)
@@ -224,6 +234,14 @@ static bool receive(struct connection *connection)
 
 /* ---- Output ---- */
 
+static void time_blocking(struct connection *connection)
+{
+    uint64_t now_us = loop_woke_us(connection->worker->loop);
+    if (connection->blocked_us)
+        connection->waited.client += (uint32_t)(now_us - connection->blocked_us);
+    connection->blocked_us = connection->stream.writing ? now_us : 0;
+}
+
 /* False if the connection is gone. */
 static bool transmit(struct connection *connection)
 {
@@ -239,7 +257,11 @@ static bool transmit(struct connection *connection)
     if (sent)
         touch(connection);
     counter_add(&worker->counters.bytes_written, (size_t)sent);
-    if (was_full && !output_full(&connection->output))
+    counter_add(&connection->counters.bytes_written, (size_t)sent);
+    if (connection->stream.writing || connection->blocked_us)
+        time_blocking(connection);
+    if ((was_full && !output_full(&connection->output)) ||
+        (connection->watcher && output_empty(&connection->output)))
         loop_after_turn(worker->loop, &connection->resume);
     return true;
 }
@@ -257,6 +279,8 @@ static void cork(struct connection *connection)
 
 static const char *state_of(const struct connection *connection)
 {
+    if (connection->watcher)
+        return "conn_watch";
     if (connection->stream.writing)
         return "conn_mwrite";
     return connection->head ? "conn_io_queue" : "conn_waiting";
@@ -298,6 +322,8 @@ static void resume(struct deferred *deferred)
     pipeline_advance(connection);
     if (connection->unparsed)
         parse_kept(connection);
+    if (connection->watcher && !connection->ending && output_empty(&connection->output))
+        watch_take_lines(connection);
     end_visit(connection);
 }
 
@@ -339,6 +365,10 @@ void connection_admit(struct client_worker *worker, const struct accepted_socket
     struct connection *connection = must_calloc(1, sizeof *connection);
     connection->worker = worker;
     connection->client = socket->client;
+    connection->descriptor = socket->descriptor;
+    connection->opened_us = loop_woke_us(worker->loop);
+    identity_open(connection);
+    watch_connection(connection, NULL);
     connection->resume.run = resume;
     connection->output.writer.counters = &worker->proto_counters;
     connection->ending = worker->draining;
@@ -380,7 +410,8 @@ static bool overdue(const struct connection *connection, uint64_t now_us)
 {
     const struct clients_config *config = connection->worker->config;
     uint64_t quiet_s = (now_us - connection->active_us) / SECOND_US;
-    if ((connection->head || connection->charges.queued) && !connection->stream.writing)
+    if ((connection->head || connection->charges.queued || connection->watcher) &&
+        !connection->stream.writing)
         return false;
     return (config->idle_timeout_s && quiet_s >= config->idle_timeout_s) ||
            (config->stall_timeout_s && quiet_s >= config->stall_timeout_s &&
@@ -410,12 +441,15 @@ void connections_sweep(struct client_worker *worker)
         observe_client(connection);
         if (overdue(connection, now_us)) {
             counter_add(&worker->counters.idle_kicks, 1);
-            close_now(connection);
+            close_for(connection, "idle_timeout");
         } else if (connection->quiet_sweeps >= QUIET_SWEEPS_MAX &&
                    charge_blocks_others(connection)) {
             counter_add(&worker->counters.budget_kicks, 1);
-            log_line(LOG_LEVEL_WARNING, "closed a stalled client whose memory others waited for");
-            close_now(connection);
+            char address[ADDRESS_TEXT_BYTES];
+            identity_address_text(connection, address);
+            log_line(LOG_LEVEL_WARNING,
+                     "closed a stalled client whose memory others waited for, at %s", address);
+            close_for(connection, "idle_timeout");
         }
     }
 }

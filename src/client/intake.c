@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/check.h"
-#include "base/random.h"
 #include "client/worker.h"
 #include "front/front.h"
 
@@ -23,25 +22,10 @@ struct local_read {
 /* So few reads cannot hide the latency of memory, so they wait for other connections' reads. */
 #define GATHERED_READS_MAX 3
 
-/* With the lock, shared or not. */
-static uint64_t hash_key(struct client_worker *worker, const struct node *node,
-                         const struct command *command)
+static void hash_request(const struct node *node, struct request *request)
 {
-    if (!worker->until_sample--) {
-        /* A fixed stride could keep step with a client's pattern. */
-        worker->until_sample = (unsigned)random_below(&worker->random, 2 * KEY_SAMPLE_ONE_IN - 1);
-        struct key_sample *sample = &worker->samples[worker->next_sample++ % KEY_SAMPLES_KEPT];
-        sample->steady_us = loop_woke_us(worker->loop);
-        sample->size = command->key_size;
-        memcpy(sample->bytes, command->key, command->key_size);
-    }
-    return node_hash(node, command->key, command->key_size);
-}
-
-static void hash_request(struct client_worker *worker, const struct node *node,
-                         struct request *request)
-{
-    request->hash = request->command.key_size ? hash_key(worker, node, &request->command) : 0;
+    const struct command *command = &request->command;
+    request->hash = command->key_size ? node_hash(node, command->key, command->key_size) : 0;
 }
 
 void pipelines_submit(struct deferred *deferred)
@@ -51,11 +35,13 @@ void pipelines_submit(struct deferred *deferred)
     struct pending_request **starting = (struct pending_request **)(void *)worker->starting.bytes;
     size_t count = worker->starting.size / sizeof *starting;
     size_t hashed = 0, prefetched = 0;
+    uint64_t now_us = worker->config->turns->now.steady_us;
     for (size_t i = 0; i < count; i++) {
         for (; hashed < MIN(count, i + 2 * PREFETCH_DISTANCE); hashed++)
-            hash_request(worker, node, &starting[hashed]->submission.request);
+            hash_request(node, &starting[hashed]->submission.request);
         for (; prefetched < MIN(count, i + PREFETCH_DISTANCE); prefetched++)
             node_prefetch(node, starting[prefetched]->submission.request.hash);
+        starting[i]->times.entered_us = now_us;
         if (worker->config->front)
             front_submit(worker->config->front, &starting[i]->submission);
         else
@@ -100,6 +86,7 @@ static bool answer_now(const struct node *node, const struct local_read *read, s
         return false;
     if (!command) {
         proto_reply(connection_writer(connection), read->context, NULL, 0, NULL);
+        answer_observe_fixed(connection, read->context);
         return true;
     }
     if (!node_read_now(node, command, read->hash, now, &result))
@@ -113,7 +100,8 @@ static bool answer_now(const struct node *node, const struct local_read *read, s
         return false;
     proto_reply(connection_writer(connection), read->context, command->key, command->key_size,
                 &result);
-    count_by_prefix(connection->worker, command, result.status);
+    if (answer_count(connection->worker, result.value_size) || result.status > STATUS_NOT_FOUND)
+        answer_observe(connection, read->context, command, &result);
     return true;
 }
 
@@ -127,7 +115,7 @@ static void read_locally(struct client_worker *worker, struct local_read *reads,
     struct local_read *read, *end = reads + count;
     for (read = reads; read < end; read++)
         if (read->command)
-            read->hash = hash_key(worker, node, read->command);
+            read->hash = node_hash(node, read->command->key, read->command->key_size);
     /* Hashing has prefetched the buckets; they arrive while the clocks are read. */
     struct instant now = instant_now();
     for (read = reads; read < end; read++)
@@ -145,6 +133,10 @@ static void read_locally(struct client_worker *worker, struct local_read *reads,
     histogram_record(&worker->recent.reads, now.steady_us - arrived_us, keys);
     worker->reads_locally = node_reads_locally(node);
     turns_unshare(worker->config->turns);
+    if (now.steady_us - arrived_us >= worker->config->slow_us)
+        for (read = reads; read < end; read++)
+            if (read->answered && read->command)
+                request_log_local(read->connection, read->command, now.steady_us - arrived_us);
 }
 
 /* For requests that are not queued yet. Returns how many of the first it has answered. */
@@ -209,6 +201,10 @@ void pipeline_add(struct connection *connection, const struct proto_request *req
 {
     struct client_worker *worker = connection->worker;
     uint64_t arrived_us = loop_woke_us(worker->loop);
+    counter_add(&connection->counters.requests, count);
+    worker->watched = worker->watchers->kinds;
+    worker->observed =
+        worker->watched || worker->config->prefixes || worker->config->detail->enabled;
     bool local =
         !connection->head && worker->reads_locally && is_get(requests->kind, &requests->command);
     size_t done =

@@ -2,7 +2,6 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/check.h"
 #include "client/worker.h"
@@ -30,10 +29,8 @@ void key_detail_destroy(struct key_detail *detail)
 
 static int by_prefix(const void *left_row, const void *right_row)
 {
-    struct proto_span left = ((const struct admin_detail *)left_row)->prefix;
-    struct proto_span right = ((const struct admin_detail *)right_row)->prefix;
-    int order = memcmp(left.bytes, right.bytes, MIN(left.size, right.size));
-    return order ? order : (left.size > right.size) - (left.size < right.size);
+    return span_compare(((const struct admin_detail *)left_row)->prefix,
+                        ((const struct admin_detail *)right_row)->prefix);
 }
 
 /* With the mutex. NULL if it is new and there is no room. */

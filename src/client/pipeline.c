@@ -36,6 +36,21 @@ static void copy_spans(struct pending_request *pending, const uint8_t **first, s
         *second = memcpy(room + first_size, *second, second_size);
 }
 
+/* The request takes over the reservation, and the time: first the budget's, then the client's. */
+static void take_upload(struct pending_request *pending)
+{
+    struct charges *charges = &pending->connection->charges;
+    struct request_times *times = &pending->times;
+    pending->value_bytes = charges->upload_bytes;
+    if (charges->upload_bytes) {
+        times->began_us = charges->upload_asked_us;
+        times->waited.budget -= (uint32_t)(charges->upload_admitted_us - times->began_us);
+        times->waited.client -= (uint32_t)(pending->arrived_us - charges->upload_admitted_us);
+    }
+    charges->upload_bytes = 0;
+    charges->upload_asked_us = 0;
+}
+
 void pipeline_append(struct connection *connection, const struct proto_request *request,
                      uint64_t arrived_us)
 {
@@ -54,7 +69,9 @@ void pipeline_append(struct connection *connection, const struct proto_request *
     pending->submission.request.client = connection->client;
     pending->connection = connection;
     pending->next = NULL;
-    pending->arrived_us = arrived_us;
+    pending->arrived_us = pending->times.began_us = arrived_us;
+    pending->times.waited = connection->waited;
+    pending->submission.request.waits = (struct request_waits){0};
     pending->charge_bytes = pending->value_bytes = pending->work_bytes = pending->buffer_bytes = 0;
     charge_buffer(pending, sizeof *pending);
     pending->kind = request->kind;
@@ -68,10 +85,8 @@ void pipeline_append(struct connection *connection, const struct proto_request *
     if (request->kind == PROTO_COMMAND) {
         *command = request->command;
         pending->exclusive = command->verb == VERB_FLUSH;
-        if (command->blob) {
-            pending->value_bytes = connection->charges.upload_bytes;
-            connection->charges.upload_bytes = 0;
-        }
+        if (command->blob)
+            take_upload(pending);
         copy_spans(pending, &command->key, command->key_size, &command->value,
                    command->blob ? 0 : command->value_size);
     } else {
@@ -188,9 +203,15 @@ static void write_reply(struct connection *connection, struct pending_request *p
     const struct command *command = command_of(pending);
     proto_reply(connection_writer(connection), &pending->context, command->key, command->key_size,
                 result);
-    if (!result)
+    if (!result) {
+        answer_observe_fixed(connection, &pending->context);
         return;
-    count_by_prefix(connection->worker, command, result->status);
+    }
+    bool unusual = answer_unusual(&pending->context, result);
+    if (answer_count(connection->worker, command->value_size + result->value_size) || unusual)
+        answer_observe(connection, &pending->context, command, result);
+    if (unusual || request_age_us(pending) >= connection->worker->config->slow_us)
+        request_log_answer(pending, result);
     if (result->value_size >= BLOB_MIN_BYTES)
         charge_output(pending);
     if (stores(command) && result->status == STATUS_OK)
@@ -222,10 +243,11 @@ static void on_complete(struct submission *submission, const struct result *resu
     struct pending_request *pending = CONTAINER_OF(submission, struct pending_request, submission);
     struct connection *connection = pending->connection;
     struct client_worker *worker = connection->worker;
+    pending->times.finished_us = worker->config->turns->now.steady_us;
     if (!pending->exclusive) {
         bool read = fetches(command_of(pending));
         histogram_record(read ? &worker->recent.reads : &worker->recent.writes,
-                         worker->config->turns->now.steady_us - pending->arrived_us, 1);
+                         pending->times.finished_us - pending->arrived_us, 1);
     }
 
     struct result won;
@@ -266,6 +288,7 @@ static void submit(struct pending_request *pending)
 {
     struct client_worker *worker = pending->connection->worker;
     pending->state = PENDING_SUBMITTED;
+    pending->times.started_us = loop_woke_us(worker->loop);
     pending->connection->submitted++;
     worker->submitted++;
     if (!worker->starting.size) {
@@ -288,7 +311,9 @@ static void administer(struct connection *connection, struct pending_request *pe
         submit(pending);
         return;
     }
-    if (!logs_in(pending)) {
+    if (pending->admin.verb == ADMIN_WATCH) {
+        watch_begin(connection, pending);
+    } else if (!logs_in(pending)) {
         struct proto_request request = {
             .admin = pending->admin, .context = pending->context, .kind = PROTO_ADMIN};
         config->administer(config->context, connection_writer(connection), &request,

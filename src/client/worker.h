@@ -6,15 +6,21 @@
  *   accepts      reads, parses   RAM reads   keeps order
  *
  * Replies go back through pipeline.c to output.c. charges.c keeps the account of memory. identity.c
- * knows who the client is, and confinement.c holds each parsed request to its grants.
+ * knows who the client is, and confinement.c holds each parsed request to its grants. answers.c,
+ * watch.c and request_log.c show the requests to operators.
  */
 #ifndef CLIENT_WORKER_H
 #define CLIENT_WORKER_H
+
+#include <netinet/in.h>
+#include <sys/param.h>
 
 #include "client/clients.h"
 #include "client/hasher.h"
 #include "client/output.h"
 #include "client/prefix_figures.h"
+#include "client/request_log.h"
+#include "client/watchers.h"
 
 #define WORKER_READ_BYTES (64u << 10)
 #define BATCH_REQUESTS_MAX 128
@@ -44,12 +50,24 @@ enum read_retention {
     RETENTION_DROPPED,
 };
 
+/* How long a connection has waited in all, for the budget and for its client. These wrap around. */
+struct waited_us {
+    uint32_t budget, client;
+};
+
+/* Steady times: its upload or else it came, it asked for a turn, it had one, and it was done. */
+struct request_times {
+    uint64_t began_us, started_us, entered_us, finished_us;
+    struct waited_us waited; /* its connection's, when it began */
+};
+
 /* A request that could not be answered from RAM as it was parsed. */
 struct pending_request {
     struct submission submission;
     struct connection *connection;
     struct pending_request *next;
     uint64_t arrived_us;
+    struct request_times times;
     uint32_t charge_bytes;             /* against PIPELINE_BYTES */
     uint32_t work_bytes, buffer_bytes; /* against those shares of the budget */
     uint8_t kind, state;
@@ -71,6 +89,8 @@ struct pending_request {
     struct pending_request *next_finished;
 };
 
+#define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
+
 #define BYTES_UNKNOWN UINT32_MAX
 
 /* A connection's part in the budget. */
@@ -80,12 +100,14 @@ struct charges {
     size_t output_bytes[BUDGET_SHARES];
     uint32_t upload_bytes; /* reserved for the value that is coming in */
     bool upload_refused;
+    uint64_t upload_asked_us, upload_admitted_us; /* the first is 0 between uploads */
 
     uint32_t read_bytes, row_bytes;       /* what a read and a rewrite are expected to meet */
     bool reads_large;                     /* its latest read did */
     bool read_answered, rewrite_answered; /* since its pipeline was last empty */
 
     bool queued; /* `claim` waits, or is granted and not yet used */
+    uint64_t queued_us;
     struct budget_claim claim;
     struct event *granted;
 };
@@ -100,6 +122,9 @@ struct connection {
     uint64_t client;
     struct client_access access;
     struct hash_job *hashing; /* for the login that is `waiting` */
+    struct watcher *watcher;  /* NULL unless it has sent `watch` */
+    struct waited_us waited;
+    uint64_t blocked_us; /* since when the socket has had no room, or 0 */
 
     /* Requests in order; those from `waiting` on have not started. */
     struct pending_request *head, *tail, *waiting;
@@ -124,6 +149,13 @@ struct connection {
     _Atomic uint64_t active_us;
     _Atomic(const char *) state;
     bool closed;
+    int descriptor; /* as it was, once closed */
+    uint64_t opened_us;
+    struct sockaddr_in6 address; /* or a shorter one, cut off if it is longer */
+    char *user;                  /* NULL if it has no name */
+    struct {
+        CONNECTION_COUNTERS(WORKER_COUNTER_FIELD)
+    } counters;
 };
 
 /* On its way from the listener to the worker that serves it. */
@@ -132,14 +164,6 @@ struct accepted_socket {
     struct listener_mode mode;
     uint64_t client;
 };
-
-struct key_sample {
-    uint64_t steady_us;
-    uint8_t size;
-    uint8_t bytes[KEY_MAX_BYTES];
-};
-
-#define WORKER_COUNTER_FIELD(name, kind, help) _Atomic uint64_t name;
 
 /* A command adds to just one, and the requests are their sum. */
 struct prefix_counters {
@@ -187,9 +211,16 @@ struct client_worker {
 
     /* Written by this worker while it shares the lock, or by any turn. */
     struct client_latencies recent; /* since the last tick */
-    uint64_t random;
-    unsigned until_sample, next_sample;
-    struct key_sample samples[KEY_SAMPLES_KEPT];
+
+    /* As of its latest input: the kinds that are watched, and whether anybody wants every answer.
+     */
+    unsigned watched;
+    bool observed;
+    struct watchers *watchers; /* shared */
+    struct buffer watch_events;
+    struct deferred publish;
+    struct request_log request_log;
+    struct sampler sampler;
 
     struct proto_request batch[BATCH_REQUESTS_MAX];
     uint8_t input[PROTO_INPUT_BYTES + WORKER_READ_BYTES];
@@ -240,16 +271,54 @@ void prefix_count_answer(struct client_worker *worker, const struct command *com
                          enum status status);
 void prefix_count_denial(struct client_worker *worker, const struct command *command);
 
-/* For each command that is answered. */
-static inline void count_by_prefix(struct client_worker *worker, const struct command *command,
-                                   enum status status)
+/* ---- answers.c ---- */
+
+void answer_observe(struct connection *connection, const struct proto_context *context,
+                    const struct command *command, const struct result *result);
+/* For the reply to each PROTO_FIXED request. */
+void answer_observe_fixed(struct connection *connection, const struct proto_context *context);
+
+/* Whether it may be an error. */
+static inline bool answer_unusual(const struct proto_context *context, const struct result *result)
 {
-    struct key_detail *detail = worker->config->detail;
-    if (atomic_load_explicit(&detail->enabled, memory_order_relaxed))
-        key_detail_count(detail, command, status);
-    if (worker->config->prefixes)
-        prefix_count_answer(worker, command, status);
+    return context->message || result->status > STATUS_NOT_STORED;
 }
+
+/* Once for each command that is answered. After true, answer_observe must follow. */
+static inline bool answer_count(struct client_worker *worker, uint32_t value_bytes)
+{
+    return sampler_count(&worker->sampler, value_bytes) || worker->observed;
+}
+
+/* ---- watch.c ---- */
+
+/* Answers the request. The connection then takes no other, unless there are too many watchers. */
+void watch_begin(struct connection *connection, const struct pending_request *request);
+/* Into a watcher's output, which must be empty. */
+void watch_take_lines(struct connection *connection);
+/* Accepts any connection. */
+void watch_end(struct connection *connection);
+void watch_answer(const struct connection *connection, const struct proto_context *context,
+                  const struct command *command, const struct result *result);
+/* It has opened, if `close_reason` is NULL. */
+void watch_connection(const struct connection *connection, const char *close_reason);
+/* The worker's deferred callback. */
+void watch_publish(struct deferred *deferred);
+
+/* ---- request_log.c ---- */
+
+/* Of a command that the node has given back. */
+static inline uint64_t request_age_us(const struct pending_request *pending)
+{
+    uint64_t now_us = loop_woke_us(pending->connection->worker->loop);
+    return MAX(now_us, pending->times.finished_us) - pending->times.began_us;
+}
+
+/* Each logs the request if it was slow or has failed. */
+void request_log_answer(const struct pending_request *pending, const struct result *result);
+void request_log_fixed(struct connection *connection, const char *error);
+/* For a read from RAM that waited that long for the lock. */
+void request_log_local(struct connection *connection, const struct command *command, uint64_t us);
 
 /* ---- clients.c ---- */
 
@@ -279,7 +348,16 @@ void connections_drain(struct client_worker *worker);
 bool identity_log_in(struct connection *connection, const struct pending_request *login);
 /* Brings the connection's `access` up to date. Under TLS, only once the handshake is complete. */
 void identity_refresh(struct connection *connection);
+/* The same even if there are no grants, and after a change of its names. */
+void identity_find_grants(struct connection *connection);
+/* Notes the client's address, which a socket no longer tells once it is reset. */
+void identity_open(struct connection *connection);
 void identity_close(struct connection *connection);
+/* Sets its `user`, after a change of its names. */
+void identity_name(struct connection *connection);
+/* False, with the host "unix", if it is no TCP client. */
+bool identity_address(const struct connection *connection, struct address *address);
+void identity_address_text(const struct connection *connection, char text[ADDRESS_TEXT_BYTES]);
 
 /* ---- confinement.c ---- */
 

@@ -19,6 +19,7 @@ enum ctl_outcome run_status(const struct invocation *invocation);
 enum ctl_outcome run_ok_to_stop(const struct invocation *invocation);
 
 enum ctl_outcome run_locate(const struct invocation *invocation);
+enum ctl_outcome run_top(const struct invocation *invocation);
 enum ctl_outcome run_hot_keys(const struct invocation *invocation);
 
 enum ctl_outcome run_wait(const struct invocation *invocation);

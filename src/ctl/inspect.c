@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "ctl/commands.h"
+#include "ctl/top_tables.h"
 
 uint64_t status_metric(const json_t *status, const char *name)
 {
@@ -21,11 +22,9 @@ void status_print_problems(const json_t *status)
                field_text(problem, "remedy"));
 }
 
-/* Prints an answer as JSON or through `print`, and releases it. */
-static void show(const struct invocation *invocation, json_t *answer,
-                 void (*print)(const json_t *answer))
+void inspect_show(bool json, json_t *answer, void (*print)(const json_t *answer))
 {
-    if (invocation->json) {
+    if (json) {
         json_dumpf(answer, stdout, JSON_INDENT(2));
         putchar('\n');
     } else {
@@ -144,7 +143,7 @@ enum ctl_outcome run_status(const struct invocation *invocation)
 {
     json_t *status = session_call(invocation->session, "status", NULL);
     bool healthy = strcmp(field_text(status, "health"), "healthy") == 0;
-    show(invocation, status, print_status);
+    inspect_show(invocation->json, status, print_status);
     return healthy ? OUTCOME_YES : OUTCOME_NO;
 }
 
@@ -200,7 +199,8 @@ enum ctl_outcome run_locate(const struct invocation *invocation)
 {
     const char *key = invocation->argument;
     session_send(invocation->session, CONTROL_LOCATE, 0, key, strlen(key));
-    show(invocation, session_receive_json(invocation->session, CONTROL_LOCATE), print_location);
+    inspect_show(invocation->json, session_receive_json(invocation->session, CONTROL_LOCATE),
+                 print_location);
     return OUTCOME_YES;
 }
 
@@ -208,25 +208,15 @@ enum ctl_outcome run_locate(const struct invocation *invocation)
 
 static void print_hot_keys(const json_t *answer)
 {
-    const json_t *keys = json_object_get(answer, "keys");
-    double samples = (double)field_number(answer, "samples");
-    printf("%.0f samples, of one command in %" PRIu64 ", from the last %s\n", samples,
-           field_number(answer, "one_in"),
+    printf("%" PRIu64 " samples, of one command in %" PRIu64 ", from the last %s\n",
+           field_number(answer, "samples"), field_number(answer, "one_in"),
            words_of_seconds((double)field_number(answer, "span_us") / 1e6).text);
-    if (json_array_size(keys) == 0) {
-        puts("No key was sampled twice");
-        return;
-    }
-    printf("\n%6s %12s  %s\n", "SHARE", "PER SECOND", "KEY");
-    size_t i;
-    const json_t *key;
-    json_array_foreach (keys, i, key)
-        printf("%5.1f%% %12" PRIu64 "  %s\n", 100 * (double)field_number(key, "samples") / samples,
-               field_number(key, "per_second"), field_text(key, "key"));
+    top_print_table(answer, TOP_KEYS, SIZE_MAX);
 }
 
 enum ctl_outcome run_hot_keys(const struct invocation *invocation)
 {
-    show(invocation, session_call(invocation->session, "hot-keys", NULL), print_hot_keys);
+    inspect_show(invocation->json, session_call(invocation->session, "hot-keys", NULL),
+                 print_hot_keys);
     return OUTCOME_YES;
 }

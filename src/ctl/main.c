@@ -24,6 +24,7 @@ static const struct subcommand {
     {"ok-to-stop", "", run_ok_to_stop, 0, "say whether the ring can do without this node now"},
     {"wait", "", run_wait, 0, "show progress until a join or a catch-up has ended"},
     {"locate", "KEY", run_locate, TAKES_JSON, "show each replica's version of a key"},
+    {"top", "", run_top, TAKES_JSON, "show the ring's load by node, prefix, client and key"},
     {"hot-keys", "", run_hot_keys, TAKES_JSON, "show the busiest keys of this node's clients"},
     {"leave", "", run_leave, TAKES_FORCE, "hand this node's data over, and stop it for good"},
     {"remove", "NODE", run_remove, TAKES_FORCE, "take a dead node out of the ring"},
@@ -53,7 +54,7 @@ static void print_help(void)
                each->help);
     puts("\nOptions:\n"
          "  --data-dir DIR     the node's data directory (default " DEFAULT_DATA_DIR ")\n"
-         "  --json             status, locate, hot-keys: print JSON\n"
+         "  --json             status, locate, top, hot-keys: print JSON\n"
          "  --force            leave, remove, replicas: allow fewer members than\n"
          "                     replicas; remove, replace, replicas: go on although\n"
          "                     another member is down\n"
@@ -65,6 +66,7 @@ static void print_help(void)
          "  --login FILE       import: log in as this file's USER:PASSWORD\n"
          "  -h, --help         print this text\n"
          "  -V, --version      print the version\n\n"
+         "top is live on a terminal, where q ends it; into a pipe it prints the last 10 s once.\n"
          "NODE is a node's id, four or more of its first digits, or its address.\n"
          "POOL is HOST:PORT[,...], with every server of the pool.\n\n"
          "The exit status is 0 for success or yes; 1 for no (not healthy, not safe to stop,\n"

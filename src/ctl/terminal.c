@@ -15,6 +15,7 @@
 #define LOG_EVERY_S 5.0
 
 static bool bar_on_screen;
+static void (*restore_terminal)(void);
 
 static void erase_bar(void)
 {
@@ -23,8 +24,15 @@ static void erase_bar(void)
     bar_on_screen = false;
 }
 
+void before_failing(void (*restore)(void))
+{
+    restore_terminal = restore;
+}
+
 void fail(const char *format, ...)
 {
+    if (restore_terminal)
+        restore_terminal();
     fflush(stdout);
     erase_bar();
     fputs("ringctl: ", stderr);

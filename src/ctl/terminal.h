@@ -13,6 +13,8 @@ enum ctl_outcome {
 
 /* Prints one line and exits with OUTCOME_FAILED. */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Has fail() call that first. */
+void before_failing(void (*restore)(void));
 
 /* True if the operator types "yes". */
 bool confirm(const char *question);

@@ -269,6 +269,7 @@ static void open_clients(struct server *server)
                   .login = options->auth_file != NULL,
                   .refuse_flush = options->flush_disabled,
                   .refuse_dumps = options->dump_disabled,
+                  .refuse_watch = options->watch_disabled,
                   .allow_shutdown = options->shutdown_enabled},
         .turns = &server->turns,
         .budget = &server->budget,
@@ -277,6 +278,9 @@ static void open_clients(struct server *server)
         .connection_limit = server->process.connection_limit,
         .idle_timeout_s = (unsigned)options->idle_timeout_s,
         .stall_timeout_s = (unsigned)options->stall_timeout_s,
+        .slow_us =
+            options->slow_request_ms ? options->slow_request_ms * MILLISECOND_US : REQUEST_LOG_OFF,
+        .evictions = &server->daemon.evictions,
         .tls = server->credentials.client_tls,
         .logins = server->credentials.logins,
         .grants = server->credentials.grants,

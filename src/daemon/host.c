@@ -143,7 +143,8 @@ static struct store *open_store(void *context, const struct ring_identity *ident
                                   .memory_only = options->memory_only,
                                   .no_eviction = options->no_eviction,
                                   .prefault = prefaulter_ask,
-                                  .prefault_context = host->prefaulter};
+                                  .prefault_context = host->prefaulter,
+                                  .evictions = &host->daemon->evictions};
     if (host->dir) {
         struct disk_host disk_host = {host, on_disk_wake, on_disk_notice, on_disk_fatal};
         struct storage_error error;
@@ -240,6 +241,7 @@ static void configure(struct host *host, const struct options *options)
         .memory_only = options->memory_only,
         .migrating = options->migrate_from.count != 0,
         .boot_id = boot_id(),
+        .evictions = &host->daemon->evictions,
         .volatile_record = volatile_memory_open(&host->volatile_memory,
                                                 host->dir ? data_dir_path(host->dir) : NULL),
     };

@@ -11,7 +11,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/repeat_filter.h"
 #include "log/log_queue.h"
@@ -141,6 +140,19 @@ void log_exit(int status, const char *line)
 void log_fatal(const char *line)
 {
     log_exit(EXIT_FAILURE, line);
+}
+
+void log_put_quoted(struct buffer *out, const void *text, size_t size)
+{
+    const uint8_t *bytes = text;
+    buffer_put_u8(out, '"');
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] < ' ' || bytes[i] > '~' || bytes[i] == '"' || bytes[i] == '\\')
+            buffer_printf(out, "\\x%02x", bytes[i]);
+        else
+            buffer_put_u8(out, bytes[i]);
+    }
+    buffer_printf(out, "\"");
 }
 
 void log_start_timestamps(void)

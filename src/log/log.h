@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "base/buffer.h"
 #include "base/log_level.h"
 
 #define LOG_LINE_MAX_BYTES 1024
@@ -23,6 +24,9 @@ _Noreturn void log_exit(int status, const char *line);
 _Noreturn void log_fatal(const char *line);
 /* Logs an error and is false, for `return log_failure(...)`. */
 #define log_failure(...) (log_line(LOG_LEVEL_ERROR, __VA_ARGS__), false)
+
+/* For a key or a name: it cannot end its quotes, or reach a terminal as anything but ASCII. */
+void log_put_quoted(struct buffer *out, const void *text, size_t size);
 
 /* Until this call lines read "ringcached: ..."; after it they start with the time and level. */
 void log_start_timestamps(void);

@@ -406,6 +406,7 @@ static enum status discard(const struct command *command, struct evaluation *eva
         return STATUS_NOT_FOUND;
     if (token_differs(command, current))
         return STATUS_EXISTS;
+    evaluation->result->item_size = current->value_size;
     if (!(command->options & (OPTION_EMPTY | OPTION_INVALIDATE))) {
         write_tombstone(command, evaluation);
         return STATUS_OK;

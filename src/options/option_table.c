@@ -90,6 +90,11 @@ const struct option_row option_rows[] = {
          "Allow the shutdown command.", .stat = "shutdown_command"),
     FLAG("disable-flush-all", 'F', flush_disabled, "Refuse flush_all, flush_prefix and ringctl flush."),
     FLAG("disable-dumping", 'X', dump_disabled, "Refuse the commands that list keys."),
+    FLAG("disable-watch", 'W', watch_disabled,
+         "Refuse the watch command, which shows keys as they are used."),
+    ROW("slow-request", 0, NUMBER, "MILLISECONDS", slow_request_ms, "250",
+        "Log requests that fail or take this long, with their client, their key and where the time "
+        "went; 0 logs none.", .max = 3600000),
     ROW("prefix-delimiter", 'D', TEXT, "CHARACTER", detail_delimiter, ":",
         "What ends a key's prefix in stats detail. Giving it turns those statistics on.",
         .stat = "stat_key_prefix"),
@@ -244,7 +249,7 @@ const struct option_row option_rows[] = {
     FLAG("lock-memory", 'k', lock_memory, "Keep all memory from being swapped out, if allowed to."),
     FLAG("enable-coredumps", 'r', core_dumps, "Raise the limit on core files as far as allowed."),
     ROW("verbose", 'v', COUNT, NULL, verbosity, NULL,
-        "Also log clients' failed logins and handshakes."),
+        "Also log clients' failed logins, handshakes and commands."),
     ROW("extended", 'o', EXTENDED, "NAME[=VALUE],...", ignored, NULL,
         "Set the options that are shown with -o.", .optional = true, .action = true),
     FLAG("help", 'h', help, "Show this list, and exit.", .action = true),
@@ -258,7 +263,6 @@ const struct option_row option_rows[] = {
     IGNORED("max-reqs-per-event", 'R', "N", "Connections take turns by bytes read."),
     IGNORED("enable-largepages", 'L', NULL, "Huge pages are always asked for."),
     IGNORED("disable-cas", 'C', NULL, "Every item has a CAS token."),
-    IGNORED("disable-watch", 'W', NULL, "There is no watch command."),
     IGNORED("napi-ids", 'N', "N", "Connections go to the threads in rotation."),
     IGNORED("maxconns_fast no_maxconns_fast hashpower no_hashexpand hash_algorithm slab_* "
             "no_slab_* lru_* no_lru_* hot_lru_pct warm_lru_pct hot_max_factor warm_max_factor "

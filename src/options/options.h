@@ -24,10 +24,10 @@ struct options {
     /* Clients. */
     struct text_list listen;
     uint64_t port, unix_mask, conn_limit, backlog, threads, item_max_bytes, protocol;
-    uint64_t idle_timeout_s, stall_timeout_s;
+    uint64_t idle_timeout_s, stall_timeout_s, slow_request_ms;
     char *unix_socket, *auth_file, *advertise_client, *detail_delimiter;
     struct text_list grant_texts;
-    bool sasl, shutdown_enabled, flush_disabled, dump_disabled;
+    bool sasl, shutdown_enabled, flush_disabled, dump_disabled, watch_disabled;
 
     /* Client TLS. */
     bool tls, tls_session_cache;

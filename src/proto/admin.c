@@ -92,6 +92,23 @@ void admin_reply_cluster(struct proto_writer *writer, const struct proto_context
     buffer_printf(&writer->bytes, "\n\r\nEND\r\n");
 }
 
+const char *admin_command_name(const struct command *command)
+{
+    static const char *const names[VERB_COUNT] = {
+        [VERB_GET] = "get",           [VERB_SET] = "set",           [VERB_ADD] = "add",
+        [VERB_REPLACE] = "replace",   [VERB_APPEND] = "append",     [VERB_PREPEND] = "prepend",
+        [VERB_DELETE] = "delete",     [VERB_INCREMENT] = "incr",    [VERB_DECREMENT] = "decr",
+        [VERB_VERSIONS_GET] = "vget", [VERB_VERSIONS_SET] = "vset", [VERB_FLUSH] = "flush"};
+    if (command->options & OPTION_TOO_LARGE)
+        return "set";
+    if (command->options & OPTION_COMPARE &&
+        (command->verb == VERB_SET || command->verb == VERB_REPLACE))
+        return "cas";
+    if (command->options & OPTION_TOUCH && command->verb == VERB_GET)
+        return command->options & OPTION_NO_VALUE ? "touch" : "gat";
+    return names[command->verb];
+}
+
 /* ---- Dumps. A scanned row has its value's size in `stamp`. ---- */
 
 void admin_reply_dump_begin(struct proto_writer *writer, const struct proto_context *context)
@@ -110,11 +127,11 @@ static bool is_word(const struct row *row)
     return true;
 }
 
-static uint8_t *put_uri(uint8_t *next, const struct row *row)
+uint8_t *put_uri(uint8_t *next, const uint8_t *key, size_t size)
 {
     static const char hex[] = "0123456789ABCDEF";
-    for (size_t i = 0; i < row->key_size; i++) {
-        uint8_t byte = row->key[i];
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = key[i];
         if (byte && byte < 0x80 && (isalnum(byte) || strchr("-._~", byte))) {
             *next++ = byte;
         } else {
@@ -128,7 +145,7 @@ static uint8_t *put_uri(uint8_t *next, const struct row *row)
 
 static uint8_t *put_metadump(uint8_t *next, const struct row *row)
 {
-    next = PUT_TEXT(put_uri(PUT_TEXT(next, "key="), row), " exp=");
+    next = PUT_TEXT(put_uri(PUT_TEXT(next, "key="), row->key, row->key_size), " exp=");
     next = row->expires_s ? decimal_put(next, row->expires_s) : PUT_TEXT(next, "-1");
     next = decimal_put(PUT_TEXT(next, " la="), row->born * BORN_TICK_US / SECOND_US);
     next = decimal_put(PUT_TEXT(next, " cas="), row->cas);

@@ -52,5 +52,9 @@ void admin_reply_dump_row(struct proto_writer *writer, const struct proto_contex
 
 /* The text line for a status from STATUS_NOT_NUMERIC on, as admin_reply_error takes it. */
 const char *admin_status_line(enum status status);
+/* The error that proto_reply gives for these, as the text protocol words it; or NULL. */
+const char *admin_error_line(const struct proto_context *context, const struct result *result);
+/* The text command that is most like it. */
+const char *admin_command_name(const struct command *command);
 
 #endif

@@ -40,6 +40,7 @@ struct proto_config {
     bool login;        /* nothing is served before ADMIN_LOGIN succeeds, in either dialect */
     bool refuse_flush; /* -F */
     bool refuse_dumps; /* -X */
+    bool refuse_watch; /* -W */
     bool allow_shutdown;
     /*
      * May be NULL. Asked, at the start of a batch, before room is made for a value of
@@ -49,7 +50,7 @@ struct proto_config {
     bool (*admit_value)(struct proto_parser *parser, size_t size);
 };
 
-/* How to word a reply. Self-contained and opaque; copy it freely. */
+/* How to word a reply. Copy it freely. It is opaque, but a `message` of 0 is no fixed reply. */
 struct proto_context {
     uint8_t form;
     uint8_t traits;
@@ -78,6 +79,7 @@ enum admin_verb {
     ADMIN_REFRESH_CERTS,
     ADMIN_DUMP,    /* list the ring's keys; at most `number` of them, unless that is 0 */
     ADMIN_CLUSTER, /* ElastiCache auto discovery */
+    ADMIN_WATCH,   /* `number` is a set of enum watch_kind */
     ADMIN_LOGIN,   /* `word` is the user */
 };
 
@@ -89,6 +91,13 @@ struct proto_span {
 static inline bool span_equals(struct proto_span span, const char *text)
 {
     return span.size == strlen(text) && (!span.size || memcmp(span.bytes, text, span.size) == 0);
+}
+
+/* As strcmp. */
+static inline int span_compare(struct proto_span left, struct proto_span right)
+{
+    int order = memcmp(left.bytes, right.bytes, left.size < right.size ? left.size : right.size);
+    return order ? order : (left.size > right.size) - (left.size < right.size);
 }
 
 struct proto_admin {
@@ -125,6 +134,7 @@ struct proto_parser {
 
 /* The config outlives the parser. */
 void proto_parser_open(struct proto_parser *parser, const struct proto_config *config);
+/* After it, proto_parse consumes all input and makes no request. It may be repeated. */
 void proto_parser_close(struct proto_parser *parser);
 
 struct proto_batch {

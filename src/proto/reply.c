@@ -18,6 +18,13 @@ const char *admin_status_line(enum status status)
     return messages[status].line;
 }
 
+const char *admin_error_line(const struct proto_context *context, const struct result *result)
+{
+    const char *line =
+        messages[context->message || !result ? context->message : result->status].line;
+    return strstr(line, "ERROR") ? line : NULL;
+}
+
 /* There is one writer, so no locked instruction is needed. */
 static inline void add_one(_Atomic uint64_t *counter)
 {

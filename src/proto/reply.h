@@ -66,6 +66,9 @@ void reply_line(struct proto_writer *writer, const struct proto_context *context
 void reply_packet(struct proto_writer *writer, const struct proto_context *context,
                   enum binary_status status, struct proto_span key, const char *body);
 
+/* Percent-encoded, in up to three times its size. */
+uint8_t *put_uri(uint8_t *next, const uint8_t *key, size_t size);
+
 void text_reply(struct proto_writer *writer, const struct proto_outcome *outcome);
 /* END, or the error that takes its place. */
 void text_reply_keys_end(struct proto_writer *writer, const struct proto_context *context);

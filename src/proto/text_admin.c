@@ -2,6 +2,7 @@
 #include "base/check.h"
 #include "proto/admin.h"
 #include "proto/line.h"
+#include "proto/watch.h"
 
 enum {
     SLAB_CLASSES = 64,
@@ -235,7 +236,17 @@ static bool configuration(struct parse *parse, struct line *line)
 
 static bool watch(struct parse *parse, struct line *line)
 {
-    return answer(parse, line, MESSAGE_NO_WATCH);
+    bool valid = !(parse->request->context.traits & TRAIT_QUIET);
+    parse->request->context.traits = 0;
+    if (parse->parser->config->refuse_watch)
+        return answer(parse, line, MESSAGE_NO_WATCH);
+    struct proto_admin admin = {.verb = ADMIN_WATCH,
+                                .number = line_done(line) ? WATCH_FETCHERS : 0};
+    while (valid && !line_done(line)) {
+        struct word word = line_word(line);
+        valid = watch_add_stream((struct proto_span){word.bytes, word.size}, &admin.number);
+    }
+    return valid ? ask_host(parse, line, FORM_OTHER, admin) : answer(parse, line, MESSAGE_UNKNOWN);
 }
 
 static const struct {

@@ -136,6 +136,27 @@ static bool too_young(const struct store *store, const struct eviction_candidate
                          store->space.arena.queue_bytes[QUEUE_MAIN] / 2);
 }
 
+static void note_eviction(struct store *store, const struct eviction_candidate *candidate,
+                          const struct row *row)
+{
+    prefixes_note_eviction(store, row);
+    if (!evictions_observed(store->config.evictions))
+        return;
+    struct store_key key = {.bytes = row->key,
+                            .size = row->key_size,
+                            .hash = candidate->hash,
+                            .partition = partition_number(store, candidate->partition)};
+    struct store_use use = {.now_s = store->now_s};
+    store_get(store, &key, &(struct row){0}, &use);
+    evictions_tell(store->config.evictions, &(struct evicted_item){.key = row->key,
+                                                                   .key_size = row->key_size,
+                                                                   .value_size = row->value_size,
+                                                                   .now_s = store->now_s,
+                                                                   .expires_s = row->expires_s,
+                                                                   .idle_s = use.idle_s,
+                                                                   .fetched = use.fetched});
+}
+
 enum eviction_verdict {
     VERDICT_DEALT_WITH,
     VERDICT_PASSED_OVER,
@@ -177,7 +198,7 @@ static enum eviction_verdict judge(struct store *store, const struct eviction_ca
     if (queue == QUEUE_PROBATION)
         add_ghost(store, candidate->hash);
     if (!dead && store->config.memory_only)
-        prefixes_note_eviction(store, &row);
+        note_eviction(store, candidate, &row);
     evict(store, candidate, slot, use, dead);
     return VERDICT_DEALT_WITH;
 }

@@ -22,6 +22,7 @@
 #include "base/instant.h"
 #include "base/metric.h"
 #include "model/delta.h"
+#include "model/evicted.h"
 #include "model/prefix_table.h"
 #include "model/room.h"
 #include "model/row.h"
@@ -40,6 +41,7 @@ struct store_config {
     /* Unless NULL, told of each fresh huge page shortly before items are put in it. */
     void (*prefault)(void *context, void *huge_page);
     void *prefault_context;
+    const struct eviction_observer *evictions; /* may be NULL */
 };
 
 /*

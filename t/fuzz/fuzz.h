@@ -22,7 +22,8 @@
     X(response)         \
     X(url)              \
     X(page)             \
-    X(pool)
+    X(pool)             \
+    X(traffic)
 
 #define FUZZ_DECLARE(name) void fuzz_##name(const uint8_t *bytes, size_t size);
 FUZZ_TARGETS(FUZZ_DECLARE)

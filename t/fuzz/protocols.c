@@ -43,6 +43,7 @@ static void fuzz_dialect(enum proto_dialect dialect, const uint8_t *bytes, size_
                                   .login = choice & 4,
                                   .refuse_flush = choice & 8,
                                   .refuse_dumps = choice & 8,
+                                  .refuse_watch = choice & 8,
                                   .allow_shutdown = !(choice & 8)};
     struct buffer stream = expand_runs(in);
     struct proto_rig whole, cut;

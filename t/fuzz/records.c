@@ -1,4 +1,6 @@
 /* Records that nodes send and keep: what decodes must encode again, and be safe to use. */
+#include "admin/ring_prefixes.h"
+#include "admin/traffic.h"
 #include "base/check.h"
 #include "fuzz/fuzz.h"
 #include "model/evaluate.h"
@@ -113,4 +115,29 @@ void fuzz_view(const uint8_t *bytes, size_t size)
     buffer_put_u64(&record, XXH3_64bits(bytes, size));
     check_round_trip(rewrite_view, reader_of(record.bytes, record.size));
     buffer_free(&record);
+}
+
+static void encode_merged(struct reader in, struct buffer *out)
+{
+    struct traffic traffic = {0};
+    traffic_merge(&traffic, in);
+    traffic_encode(&traffic, out);
+    json_t *report = traffic_report(&traffic);
+    CHECK(json_array_size(json_object_get(report, "keys")) <= TRAFFIC_ROWS_MAX);
+    json_decref(report);
+    traffic_free(&traffic);
+}
+
+/* An input is a peer's details. No row is lost by passing on what was listed. */
+void fuzz_traffic(const uint8_t *bytes, size_t size)
+{
+    struct reader in = reader_of(bytes, size);
+    struct buffer once = {0}, twice = {0};
+    CHECK(ring_prefixes_take(&in).left <= size);
+    encode_merged(in, &once);
+    CHECK(once.size <= RING_DETAILS_MAX_BYTES);
+    encode_merged(reader_of(once.bytes, once.size), &twice);
+    CHECK(once.size == twice.size);
+    buffer_free(&once);
+    buffer_free(&twice);
 }

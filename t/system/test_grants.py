@@ -40,8 +40,11 @@ UNKEYED = {
              "stats sizes", "stats conns", "stats ring", "stats admission", "stats reset",
              "stats detail on", "stats detail off", "stats detail dump", "stats of_the_future",
              "verbosity 1", "cache_memlimit 100", "shutdown", "refresh_certs", "lru mode flat",
-             "lru_crawler crawl all", "slabs automove 1", "watch", "watch fetchers"],
+             "lru_crawler crawl all", "slabs automove 1", "watch connevents",
+             "watch fetchers connevents", "watch nothing"],
 }
+# These need admin, and take the connection over.
+WATCHES = ["watch", "watch fetchers", "watch mutations", "watch deletions", "watch evictions"]
 
 
 def allows(level, needed):
@@ -102,6 +105,8 @@ def test_the_walk_knows_every_command():
             ) - {words[0] for words in walked} == {"quit"}
     assert names("admin/stats.c", r'\{"(\w+)", put_\w+\}') <= {
         words[1] for words in walked if words[0] == "stats" and words[1:]}
+    streams = re.findall(r'\{"(\w+)", WATCH_\w+\}', (SOURCE / "src/proto/watch.c").read_text())
+    assert {f"watch {name}" for name in streams} - {*UNKEYED[NOBODY]} == {*WATCHES[1:]}
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -122,9 +127,46 @@ def test_every_text_and_meta_command_as_a_confined_user(guarded, level):
         for needed, commands in UNKEYED.items():
             for command in commands:
                 check(command, allows(level, needed))
+        for command in WATCHES if level != "admin" else ():
+            check(command, False)
         assert root.stats()["access_denied"] == denied
         for letter in set(string.ascii_letters) - set("gsdaen"):
             assert exchange(client, f"m{letter} other:hidden") == b"ERROR"
+
+
+@pytest.mark.parametrize("command", WATCHES[:-1])
+def test_a_confined_watcher_sees_only_what_it_administers(guarded, command):
+    with log_in(guarded, "nested") as watcher, log_in(guarded, "root") as root:
+        assert watcher.ask(command) == b"OK"
+        for key in ("other:seen", "mine:ro:seen", "mine", "mine:seen"):
+            if key not in OTHERS:
+                assert root.set(key, 1) == b"STORED" and root.ask(f"delete {key}") == b"DELETED"
+            root.get(key)
+        # Not even the numbering tells of the others.
+        assert re.match(rb"ts=\S+ gid=1 type=\w+ key=mine%3Aseen ", watcher.line())
+
+
+def test_a_watcher_sees_no_eviction_of_others_and_follows_a_reload(cluster):
+    config = cluster.write("conf", "--grant ann,prefix=a:,access=admin\n")
+    node = cluster.lone("--memory-only", "-m", 8, "--config", config,
+                        "-Y", cluster.write("users", "ann:pw\nroot:pw"))
+    with log_in(node, "ann") as ann, log_in(node, "root") as root:
+        def evict(*prefixes):
+            root.set_many({f"{prefix}:{i}": "x" * 9000 for i in range(1500 // len(prefixes))
+                           for prefix in prefixes})
+        assert ann.ask("watch evictions deletions") == b"OK"
+        evict("a", "b", "c")
+        assert root.set("a:end", 1) == b"STORED" and root.ask("delete a:end") == b"DELETED"
+        lines = list(iter(lambda: ann.line().split()[2:4], [b"type=deleted", b"key=a%3Aend"]))
+        assert lines and all(key.startswith(b"key=a%3A") for _, key in lines)
+
+        config.write_text("--grant ann,prefix=d:,access=admin\n")
+        reload(node)
+        for key in ("a:gone", "d:gone"):
+            assert root.set(key, 1) == b"STORED" and root.ask(f"delete {key}") == b"DELETED"
+        while b"type=deleted" not in (line := ann.line()):
+            pass
+        assert b"key=d%3Agone" in line
 
 
 def test_every_binary_opcode_as_a_confined_user(guarded):

@@ -124,6 +124,17 @@ def test_hot_keys_are_ranked_and_stay_text(node):
     assert "\x1b" not in succeed(node, "hot-keys")
 
 
+def test_hot_keys_go_by_bytes_too(node):
+    with node.connect() as client:
+        client.set_many({"large": "x" * 900_000, "small": "x"})
+        for _ in range(5):
+            client.get_many(["small"] * 4000)
+            client.get("large")
+    keys = {each["key"]: each for each in json.loads(succeed(node, "hot-keys", "--json"))["keys"]}
+    assert 4e6 < keys["large"]["bytes"] < 8e6 and 10_000 < keys["small"]["requests"] < 40_000
+    assert keys["small"]["per_second"] > keys["large"]["per_second"]
+
+
 def test_status_before_joining(cluster):
     node = cluster.new_member(seeds=[cluster.new_member()]).start()
     done = node.ringctl("status")

@@ -10,6 +10,7 @@
 #define NODE_HINT_AGE_MS 5000
 
 struct budget;
+struct eviction_observer;
 struct store;
 
 /* Memory that outlives the process but not the machine. All zeroes if there was none before. */
@@ -39,6 +40,7 @@ struct node_config {
     /* Identifies this boot of the machine: on another, unsynced journal writes may be gone. */
     uint64_t boot_id;
     struct volatile_record *volatile_record;
+    const struct eviction_observer *evictions; /* may be NULL */
 };
 
 struct node_host {

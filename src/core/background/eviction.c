@@ -25,7 +25,7 @@
 struct eviction_row {
     uint64_t stamp, born, hash;
     size_t key_offset;
-    uint32_t bytes;
+    uint32_t bytes, expires_s;
     uint8_t key_size, uses;
     bool dead, goes;
     bool never_evicted, awaits_hints;
@@ -122,6 +122,7 @@ static void note_candidate(struct eviction *eviction, const struct scanned_row *
         .hash = scanned->hash,
         .key_offset = keys->size,
         .bytes = row->key_size + row->value_size,
+        .expires_s = row->expires_s,
         .key_size = row->key_size,
         .uses = eviction_uses_of(primary->node, primary->partition, scanned, eviction->below),
         .dead = !row_alive(row) || row_expired(row, primary->node->now_s) ||
@@ -297,6 +298,16 @@ static uint64_t oldest_birth(const struct eviction *eviction, const struct evict
     return born;
 }
 
+static void count_eviction(const struct eviction *eviction, const struct eviction_row *row)
+{
+    struct evicted_item item = {.key = eviction->keys.bytes + row->key_offset,
+                                .key_size = row->key_size,
+                                .value_size = row->bytes - row->key_size,
+                                .expires_s = row->expires_s,
+                                .fetched = row->uses};
+    retention_count_eviction(eviction->primary->node, item, row->born);
+}
+
 static void choose(struct eviction *eviction)
 {
     struct primary *primary = eviction->primary;
@@ -328,8 +339,7 @@ static void choose(struct eviction *eviction)
         if (candidate->goes)
             note_gone(eviction, candidate->born, candidate->never_evicted);
         if (candidate->goes && !candidate->dead)
-            retention_count_eviction(primary->node, eviction->keys.bytes + candidate->key_offset,
-                                     candidate->key_size);
+            count_eviction(eviction, candidate);
     }
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&primary->partition->replica.accepted) & ~primary->up_to_date)

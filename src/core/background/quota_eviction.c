@@ -31,8 +31,9 @@ struct quota_rounds {
 struct quota_victim {
     uint64_t used, stamp, hash;
     size_t key_offset;
-    uint32_t bytes;
+    uint32_t bytes, expires_s;
     uint8_t key_size;
+    bool fetched;
 };
 
 struct quota_scan {
@@ -108,7 +109,9 @@ static void note_victim(struct quota_scan *scan, const struct scanned_row *scann
                                   .hash = scanned->hash,
                                   .key_offset = scan->keys.size,
                                   .bytes = (uint32_t)row_item_bytes(row),
+                                  .expires_s = row->expires_s,
                                   .key_size = row->key_size};
+    victim.fetched = victim.used > row->born;
     buffer_put(&scan->victims, &victim, sizeof victim);
     buffer_put(&scan->keys, row->key, row->key_size);
 }
@@ -130,8 +133,13 @@ static void evict(struct quota_scan *scan, struct primary *primary,
     struct row row;
     if (replica_get(node, &key, &row, NULL) != STORE_ON_DISK && row.stamp != victim->stamp)
         return;
+    struct evicted_item item = {.key = key.bytes,
+                                .key_size = key.size,
+                                .value_size = victim->bytes - key.size,
+                                .expires_s = victim->expires_s,
+                                .fetched = victim->fetched};
     if (victim->used)
-        retention_count_eviction(node, key.bytes, key.size);
+        retention_count_eviction(node, item, victim->used);
     replicate_rewrite(primary, &key, NULL, primary_born(primary), (struct primary_reply){0});
 }
 

@@ -6,6 +6,7 @@
 #include "core/coordinator/read.h"
 #include "core/coordinator/requests.h"
 #include "core/coordinator/ttl_cap.h"
+#include "core/coordinator/waits.h"
 #include "core/primary/operation.h"
 #include "core/primary/primary.h"
 #include "core/protocol/stream_messages.h"
@@ -307,6 +308,7 @@ static bool timed_out(struct node *node, struct request *request)
 static void review(struct node *node, struct request *request)
 {
     struct request_progress *progress = progress_of(request);
+    waits_account(node, request, node->requests->reviewed_us);
     if (progress->stage == STAGE_DEGRADED) {
         degraded_review(node, request);
     } else if (timed_out(node, request)) {
@@ -346,6 +348,7 @@ void coordinator_run(struct node *node)
              slot++)
             if (requests->slots[slot])
                 review(node, requests->slots[slot]);
+        requests->reviewed_us = node->now.steady_us;
     }
     while (requests->ready.count) {
         struct request *request = requests_find(node, fifo_pop(&requests->ready).key);

@@ -16,8 +16,9 @@ struct requests {
     uint32_t *free_slots;
     uint32_t slot_count, free_count, capacity;
     uint64_t serial;
-    struct fifo ready;                     /* tags of WAITING requests that may now go on */
-    bool review_due;                       /* of all of them */
+    struct fifo ready; /* tags of WAITING requests that may now go on */
+    bool review_due;   /* of all of them */
+    uint64_t reviewed_us;
     uint64_t route_changes;                /* the node's, as of the last review */
     struct request *chains[CHAIN_BUCKETS]; /* the newest request of each chain */
 };

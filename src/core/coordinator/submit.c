@@ -55,6 +55,8 @@ void submit_review(struct node *node)
             node->now.steady_us - progress_of(request)->started_us < REQUEST_TIMEOUT_US)
             return;
         STAILQ_REMOVE_HEAD(&node->submissions->early, link);
+        request->waits.us[WAIT_PRIMARY] +=
+            (uint32_t)(node->now.steady_us - progress_of(request)->started_us);
         if (takes_requests(node))
             start_request(node, request, progress_of(request)->started_us);
         else

@@ -448,6 +448,17 @@ bool operation_any_retried(const struct primary *primary)
     return false;
 }
 
+bool operation_awaited(const struct primary *primary, enum request_wait *wait)
+{
+    const struct primary_operation *oldest = TAILQ_FIRST(&primary->waiting);
+    if (!oldest || !oldest->proposal.reply_to.contact)
+        return false;
+    const struct contact *self = &primary->node->self;
+    bool for_room = !oldest->awaited && (self->room != ROOM_AMPLE || self->large_backlogged);
+    *wait = oldest->loading || for_room ? WAIT_DISK : WAIT_PEERS;
+    return true;
+}
+
 void operation_abandon(struct primary *primary, bool tell)
 {
     for (struct primary_operation *operation = TAILQ_FIRST(&primary->waiting), *next; operation;

@@ -27,6 +27,8 @@ void operation_rewrite(struct primary *primary, const struct store_key *key,
 void operation_review(struct primary *primary);
 /* Whether one that waits was first sent in an earlier epoch. No later primary could answer it. */
 bool operation_any_retried(const struct primary *primary);
+/* What the oldest waits for, if it is a client's. For operators. */
+bool operation_awaited(const struct primary *primary, enum request_wait *wait);
 /* Drops every waiting operation; with `tell`, its coordinator is redirected. */
 void operation_abandon(struct primary *primary, bool tell);
 /*

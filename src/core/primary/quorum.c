@@ -131,6 +131,22 @@ bool quorum_possible(const struct primary *primary)
            voters_agree(entry->voters, acks_of(primary, entry->offset, entry->skipped).expected);
 }
 
+enum request_wait quorum_awaited(const struct primary *primary, const struct contact **peer)
+{
+    const struct replication_entry *entry = STAILQ_FIRST(&primary->entries);
+    if (!entry)
+        return WAIT_PEERS;
+    struct entry_acks acks = acks_of(primary, entry->offset, entry->skipped);
+    bool all_sync = entry->syncs || entry->durability == DURABILITY_QUORUM;
+    unsigned done = all_sync ? acks.synced : acks.written;
+    unsigned own_done = entry->durability == DURABILITY_ONE ? acks.synced : done;
+    if (!(own_done & 1u << primary->self))
+        return WAIT_DISK;
+    FOR_EACH_BIT (slot, primary->remote & ~entry->skipped & ~done)
+        *peer = primary->followers[slot].contact;
+    return WAIT_PEERS;
+}
+
 bool quorum_old_leases_may_last(const struct primary *primary)
 {
     return primary->node->now.steady_us < primary->commit_at_us &&

@@ -17,6 +17,8 @@ unsigned quorum_received(const struct primary *primary, uint64_t offset);
 bool quorum_covered(const struct primary *primary, unsigned slots);
 /* False if the oldest entry needs a follower that is gone. */
 bool quorum_possible(const struct primary *primary);
+/* What the oldest entry waits for, and perhaps for which `peer`. For operators. */
+enum request_wait quorum_awaited(const struct primary *primary, const struct contact **peer);
 /* Whether a lease of an earlier epoch may still be used. An attached owner has given its up. */
 bool quorum_old_leases_may_last(const struct primary *primary);
 

@@ -2,6 +2,7 @@
 #include "core/shared/retention.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "ring/ring.h"
@@ -289,9 +290,13 @@ uint64_t retention_born_floor(const struct node *node, const struct state_record
     return spared ? state->never_floor : state->born_floor;
 }
 
-void retention_count_eviction(struct node *node, const uint8_t *key, size_t size)
+void retention_count_eviction(struct node *node, struct evicted_item item, uint64_t used)
 {
-    size_t index = prefix_table_find(node->prefixes, key, size);
+    item.now_s = node->now_s;
+    item.idle_s =
+        (uint32_t)((node->now_born - MIN(used, node->now_born)) * BORN_TICK_US / SECOND_US);
+    evictions_tell(node->config->evictions, &item);
+    size_t index = prefix_table_find(node->prefixes, item.key, item.key_size);
     node->counters.evicted_items++;
     if (index != NO_PREFIX)
         node->retention->rules[index].evictions++;

@@ -40,6 +40,7 @@ bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t 
 /* An offer of that key that was born before this may have lost to a row that is gone. */
 uint64_t retention_born_floor(const struct node *node, const struct state_record *state,
                               const uint8_t *key, size_t size);
-void retention_count_eviction(struct node *node, const uint8_t *key, size_t size);
+/* Counts it, and tells whoever watches. `used` is a birth, as late as its last known use. */
+void retention_count_eviction(struct node *node, struct evicted_item item, uint64_t used);
 
 #endif

@@ -279,6 +279,6 @@ bool store_takes_large(const struct store *store)
 bool store_holds_huge(const struct store *store, uint64_t bytes)
 {
     return store->staging.busy || store->started_count ||
-           (store->dirty_bytes + store->drain.flight_bytes > bytes &&
-            ram_bytes(store) > store->limits.ram_bytes + bytes);
+           (!store->config.memory_only &&
+            arena_live_bytes(&store->space.arena) > store->limits.ram_bytes + bytes);
 }

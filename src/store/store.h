@@ -254,7 +254,7 @@ enum room store_room(const struct store *store);
 bool store_takes_large(const struct store *store);
 /*
  * Whether it keeps a value of more than `bytes` beyond its RAM: for a drain, a staging or a load
- * that was held. The disk's progress alone ends that.
+ * that was held, or until this turn ends. The disk's progress alone ends that.
  */
 bool store_holds_huge(const struct store *store, uint64_t bytes);
 

@@ -197,7 +197,7 @@ bool turn_busy(const struct node *node)
 {
     return node->loopback.out.size || node->reviews->due || node->primaries->commit_due ||
            grants_busy(node) || node->self.to.barrier_flags || coordinator_busy(node) ||
-           pipelining_busy(node) || flush_all_due(node) || flow_due(node);
+           pipelining_busy(node) || flush_all_due(node) || flow_due(node) || reservations_due(node);
 }
 
 static void work(struct node *node)

@@ -189,9 +189,12 @@ void reservation_take_value(struct node *node, const struct contact *from, struc
     reservations->has_value = true;
 }
 
-static struct contact *first_asker(struct node *node)
+static struct contact *first_asker(const struct node *node)
 {
-    struct contact *contact, *first = node->self.reservation.asking ? &node->self : NULL;
+    if (!node->reservations->askers)
+        return NULL;
+    struct contact *contact,
+        *first = node->self.reservation.asking ? (struct contact *)&node->self : NULL;
     LIST_FOREACH (contact, &node->contacts, link)
         if (contact->reservation.asking && contact_up(contact) &&
             (!first || contact->reservation.asked_us < first->reservation.asked_us))
@@ -212,6 +215,13 @@ static void review_holder(struct node *node)
     }
 }
 
+bool reservations_due(const struct node *node)
+{
+    return node->store && !node->reservations->holder &&
+           (store_held_load_us(node->store) != UINT64_MAX || first_asker(node)) &&
+           !store_holds_huge(node->store, flow_huge_bytes(node)) && !flow_serves_huge(node);
+}
+
 void reservations_run(struct node *node)
 {
     struct reservations *reservations = node->reservations;
@@ -219,16 +229,14 @@ void reservations_run(struct node *node)
         reservation_end(node, reservations->write);
     if (reservations->holder)
         review_holder(node);
-    uint64_t load_since_us = store_held_load_us(node->store);
-    if (reservations->holder || (!reservations->askers && load_since_us == UINT64_MAX) ||
-        store_holds_huge(node->store, flow_huge_bytes(node)) || flow_serves_huge(node))
+    if (!reservations_due(node))
         return;
     struct contact *asker = first_asker(node);
-    if (asker && asker->reservation.asked_us < load_since_us) {
+    if (asker && asker->reservation.asked_us < store_held_load_us(node->store)) {
         set_asking(node, asker, false);
         reservations->holder = asker;
         answer(asker, RESERVE_GRANT);
-    } else if (load_since_us != UINT64_MAX) {
+    } else {
         store_start_held_load(node->store);
     }
 }

@@ -31,6 +31,8 @@ void reservation_disconnect(struct node *node, struct contact *contact);
 bool reservation_on_message(struct node *node, const struct delivery *delivery);
 /* Hands the node's room on. Before flow_run, which could fill the gap between two served values. */
 void reservations_run(struct node *node);
+/* Whether the room is free, and somebody waits for it. */
+bool reservations_due(const struct node *node);
 
 /* ---- The primary's. Where the first two are false, a need is set as in flow.h. ---- */
 

@@ -14,6 +14,8 @@
 #include "log/log.h"
 #include "ring/view/record.h"
 
+#define SAVE_RETRY_US 200000
+
 static void on_log(void *context, enum log_level level, const char *line)
 {
     (void)context;
@@ -69,14 +71,22 @@ static void write_record(void *context)
 {
     struct host *host = context;
     struct storage_error error;
-    if (!data_dir_save(host->dir, RING_RECORD, host->record.bytes, host->record.size, &error))
+    if (data_dir_save(host->dir, RING_RECORD, host->record.bytes, host->record.size, &error))
+        host->refused_saves = 0;
+    else if (!error.no_space)
         on_disk_fatal(host, &error);
+    else if (!host->refused_saves++)
+        log_line(LOG_LEVEL_WARNING, "%s; changes of members wait until there is room", error.text);
 }
 
 static void record_written(void *context)
 {
     struct host *host = context;
     host->saver = NULL;
+    if (host->refused_saves) {
+        event_add(host->save, &(struct timeval){.tv_usec = SAVE_RETRY_US});
+        return;
+    }
     loop_in_turn(host->loop, &host->tell_saved);
     host->loop->wants_turn = true;
 }

@@ -23,6 +23,7 @@ struct host {
     /* The ring's record on its way to disk. */
     struct buffer record;
     struct offload *saver;
+    unsigned refused_saves; /* of this record, for want of space */
     struct event *save;
     struct deferred tell_saved;
 };

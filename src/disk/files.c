@@ -57,9 +57,15 @@ uint64_t *numbered_files(const char *directory)
     return numbers;
 }
 
+bool errno_is_no_space(int cause)
+{
+    return cause == ENOSPC || cause == EDQUOT;
+}
+
 bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)
 {
     error->lasting = lasting;
+    error->no_space = false;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
@@ -69,7 +75,10 @@ bool storage_failed(struct storage_error *error, bool lasting, const char *forma
 
 bool storage_cannot(struct storage_error *error, const char *verb, const char *path)
 {
-    return storage_failed(error, false, "cannot %s %s: %m", verb, path);
+    bool no_space = errno_is_no_space(errno);
+    storage_failed(error, false, "cannot %s %s: %m", verb, path);
+    error->no_space = no_space;
+    return false;
 }
 
 bool storage_damaged(struct storage_error *error, const char *data_dir, const char *path,

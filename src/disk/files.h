@@ -14,7 +14,8 @@
 
 struct storage_error {
     char text[1280];
-    bool lasting; /* starting again cannot help */
+    bool lasting;  /* starting again cannot help */
+    bool no_space; /* trying again may, once there is some */
 };
 
 struct path {
@@ -28,6 +29,9 @@ struct path numbered_path(const char *data_dir, const char *directory, uint64_t 
 /* The numbers of all such files, in order and followed by UINT64_MAX. NULL, with errno, on failure.
  */
 uint64_t *numbered_files(const char *directory);
+
+/* Whether a call failed with this errno for want of space, inodes or quota. */
+bool errno_is_no_space(int cause);
 
 /* These return false, so that a caller can return that. */
 bool storage_failed(struct storage_error *error, bool lasting, const char *format, ...)

@@ -135,7 +135,7 @@ void volume_damaged(struct volume *volume, const char *path, const char *detail)
 void volume_recover(struct volume *volume, const char *verb, const char *path)
 {
     int cause = errno;
-    if (cause == ENOSPC || cause == EDQUOT) {
+    if (errno_is_no_space(cause)) {
         atomic_store(&volume->refused, true);
         if (volume_await_space(volume))
             return;

@@ -295,6 +295,25 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     wait_writable(node)
 
 
+def test_a_member_whose_disk_has_no_byte_left_outlives_a_join(small_filesystem, cluster):
+    first = cluster.new_member().start()
+    sick = cluster.join([first], "--data-dir", small_filesystem / "data")
+    sick.data_dir = small_filesystem / "data"
+    wait_settled([first, sick])
+    keys = keys_of("key", 100)
+    put(first, keys, 100)
+    hog = fill_filesystem(small_filesystem)
+    # The node gives up its reserve, and that is taken too.
+    wait_until(lambda: fill_filesystem(small_filesystem) and "reserve" not in
+               os.listdir(sick.data_dir))
+    fill_filesystem(small_filesystem)
+    third = cluster.join([first])
+    wait_until(lambda: "changes of members wait" in sick.log())
+    hog.unlink()
+    wait_settled([first, sick, third])
+    assert present(sick, keys, 100) == keys
+
+
 def test_a_filesystem_without_inodes_is_full(small_filesystem, cluster):
     node = node_on(cluster, small_filesystem).start()
     keys = keys_of("key", 100)

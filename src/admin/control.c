@@ -127,6 +127,11 @@ static void start_job(struct control_caller *caller, struct control_header heade
     control_job_start(job);
 }
 
+int control_job_descriptor(const struct control_job *job)
+{
+    return bufferevent_getfd(job->caller->socket);
+}
+
 static void refuse_caller(struct control_caller *caller, const char *reason)
 {
     send_frame(caller, CONTROL_REFUSED, 0, reason, strlen(reason));

@@ -170,6 +170,10 @@ static void start_flush(struct control_job *job, struct node *node)
 void control_job_start(struct control_job *job)
 {
     struct turns *turns = job->session->daemon->turns;
+    if (job->type == CONTROL_RESTART) {
+        job->session->daemon->restart(job->session->daemon, job);
+        return;
+    }
     struct node *node = turns_begin(turns);
     if (job->type == CONTROL_CALL)
         control_call(job, node);

@@ -262,6 +262,12 @@ bool monitor_was_ready(const struct monitor *monitor)
     return monitor->was_ready;
 }
 
+void monitor_restart_prefixes(struct monitor *monitor)
+{
+    ring_prefixes_free(monitor->prefixes);
+    monitor->prefixes = ring_prefixes_new(monitor->daemon);
+}
+
 json_t *monitor_prefixes(const struct monitor *monitor)
 {
     return ring_prefixes_report(monitor->prefixes);

@@ -18,6 +18,9 @@ void monitor_close(struct monitor *monitor);
 /* At every tick. */
 void monitor_tick(struct monitor *monitor);
 
+/* The policies have other prefixes, whose counts start again. */
+void monitor_restart_prefixes(struct monitor *monitor);
+
 /* The ring as it is now. Release it with report_situation_free before the turn ends. */
 void monitor_look(const struct monitor *monitor, struct report_situation *situation);
 /* As of the last tick. With the lock, shared or not, on any thread. */

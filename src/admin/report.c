@@ -226,6 +226,7 @@ json_t *report_status(const struct daemon *daemon, const struct node *node)
     json_t *status = report_problems(&situation, &verdict);
     json_object_update_new(status, activity_report(daemon, &situation, verdict.to_settle));
     json_object_set_new(status, "prefixes", prefix_readings_report(daemon));
+    json_object_set_new(status, "memory_only", json_boolean(daemon->options->memory_only));
     json_object_set_new(status, "migration", migration_report(&situation));
     json_object_update_new(
         status, json_pack("{ss so sb so so so so}", "version", PACKAGE_VERSION, "node",

@@ -126,6 +126,14 @@ bool charge_upload(struct proto_parser *parser, size_t size)
     return charges->upload_bytes;
 }
 
+void charge_resume_upload(struct connection *connection, size_t size)
+{
+    if (size < BLOB_MIN_BYTES)
+        return;
+    budget_force(budget_of(connection), budget_share_of_value(size), size);
+    connection->charges.upload_bytes = (uint32_t)size;
+}
+
 void charge_end_upload(struct connection *connection)
 {
     give_value(connection, &connection->charges.upload_bytes);
@@ -275,7 +283,7 @@ bool charge_large_reply(struct connection *connection, uint32_t size)
     return true;
 }
 
-static void release_output(struct connection *connection)
+void charge_release_output(struct connection *connection)
 {
     size_t *bytes = connection->charges.output_bytes;
     for (int share = 0; share < BUDGET_SHARES; share++) {
@@ -301,7 +309,7 @@ void charge_update(struct connection *connection)
     struct output *output = &connection->output;
     size_t values = charges->output_bytes[BUDGET_MEDIUM] + charges->output_bytes[BUDGET_LARGE];
     if (values && output_empty(output))
-        release_output(connection);
+        charge_release_output(connection);
     size_t bytes = connection->input.capacity + charges->buffer_bytes;
     if (!connection->watcher)
         bytes += MAX(output->writer.bytes.size, values) - values;
@@ -319,6 +327,6 @@ void charges_close(struct connection *connection)
     if (charges->granted)
         event_free(charges->granted);
     charge_end_upload(connection);
-    release_output(connection);
+    charge_release_output(connection);
     set_buffers(connection, 0);
 }

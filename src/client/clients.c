@@ -13,6 +13,7 @@
 
 enum clients_phase {
     PHASE_SERVING,
+    PHASE_SAVING,
     PHASE_DRAINING,
     PHASE_HALTED,
 };
@@ -33,6 +34,9 @@ struct clients {
     uint64_t accepted;
     atomic_uint connections;
     _Atomic enum clients_phase phase;
+    atomic_bool parking;
+    pthread_barrier_t parked; /* all workers meet here twice: to stand still, and to go on */
+    struct saving saving;
     struct client_latencies latencies; /* under the node's lock */
 };
 
@@ -58,10 +62,11 @@ void worker_lost_connection(struct client_worker *worker)
     worker->clients->connections--;
 }
 
-static void admit(struct client_worker *worker, const struct accepted_socket *socket)
+static void admit(struct client_worker *worker, struct accepted_socket *socket)
 {
     counter_add(&worker->counters.total_connections, 1);
     connection_admit(worker, socket);
+    buffer_free(&socket->saved);
 }
 
 static void admit_accepted(struct client_worker *worker)
@@ -71,7 +76,7 @@ static void admit_accepted(struct client_worker *worker)
     worker->accepted = (struct buffer){0};
     pthread_mutex_unlock(&worker->mutex);
     for (size_t at = 0; at < accepted.size; at += sizeof(struct accepted_socket))
-        admit(worker, (const struct accepted_socket *)(const void *)(accepted.bytes + at));
+        admit(worker, (struct accepted_socket *)(void *)(accepted.bytes + at));
     buffer_free(&accepted);
 }
 
@@ -79,10 +84,16 @@ static void on_wake(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
     struct client_worker *worker = context;
+    if (worker->index && worker->clients->parking) {
+        pthread_barrier_wait(&worker->clients->parked);
+        pthread_barrier_wait(&worker->clients->parked);
+    }
     admit_accepted(worker);
     pipelines_collect(worker);
     enum clients_phase phase = worker->clients->phase;
-    if (phase != PHASE_SERVING && !worker->draining)
+    if (phase == PHASE_SAVING && !worker->saving)
+        connections_save(worker, &worker->clients->saving);
+    if (phase >= PHASE_DRAINING && !worker->draining)
         connections_drain(worker);
     if (phase == PHASE_HALTED)
         worker->loop->done = true;
@@ -150,6 +161,7 @@ static void worker_free(struct client_worker *worker)
     pipelines_free_pool(worker);
     spare_buffers_free(&worker->spares);
     buffer_free(&worker->starting);
+    buffer_free(&worker->saved);
     free(worker->prefix_counters);
     buffer_free(&worker->watch_events);
     sampler_destroy(&worker->sampler);
@@ -182,35 +194,51 @@ static void reject(struct clients *clients, int descriptor, bool encrypted)
              clients->config.connection_limit);
 }
 
-static void assign_worker(void *context, int descriptor)
+static void deal_out(struct clients *clients, struct accepted_socket *socket)
 {
-    const struct clients_listener *listener = context;
-    struct clients *clients = listener->clients;
-    if (clients->connections >= clients->config.connection_limit) {
-        reject(clients, descriptor, listener->mode.security != SECURITY_PLAIN);
-        return;
-    }
     clients->connections++;
     struct client_worker *worker = clients->workers[clients->accepted % clients->config.workers];
-    struct accepted_socket socket = {descriptor, listener->mode,
-                                     FIRST_CONNECTION_CLIENT + clients->accepted++};
+    socket->client = FIRST_CONNECTION_CLIENT + clients->accepted++;
     if (worker == this_worker) {
-        admit(worker, &socket);
+        admit(worker, socket);
         return;
     }
     pthread_mutex_lock(&worker->mutex);
-    buffer_put(&worker->accepted, &socket, sizeof socket);
+    buffer_put(&worker->accepted, socket, sizeof *socket);
     pthread_mutex_unlock(&worker->mutex);
     event_active(worker->wake, 0, 0);
 }
 
+static void assign_worker(void *context, int descriptor)
+{
+    const struct clients_listener *listener = context;
+    struct clients *clients = listener->clients;
+    if (clients->connections >= clients->config.connection_limit)
+        reject(clients, descriptor, listener->mode.security != SECURITY_PLAIN);
+    else
+        deal_out(clients,
+                 &(struct accepted_socket){.descriptor = descriptor, .mode = listener->mode});
+}
+
 /* ---- Starting and stopping ---- */
+
+static void configure(struct clients *clients, const struct clients_config *config)
+{
+    clients->config = *config;
+    clients->config.proto.admit_value = charge_upload;
+}
+
+static void wake_all(struct clients *clients)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++)
+        event_active(clients->workers[i]->wake, 0, 0);
+}
 
 struct clients *clients_open(const struct clients_config *config, struct loop *main)
 {
     struct clients *clients = must_calloc(1, sizeof *clients);
-    clients->config = *config;
-    clients->config.proto.admit_value = charge_upload;
+    configure(clients, config);
+    CHECK(pthread_barrier_init(&clients->parked, NULL, config->workers) == 0);
     pthread_mutex_init(&clients->watchers.mutex, NULL);
     clients->hasher = config->logins ? hasher_open() : NULL;
     this_worker = clients->workers[0] = worker_new(clients, 0, main);
@@ -240,8 +268,7 @@ static void enter_phase(struct clients *clients, enum clients_phase phase)
         clients->listeners[i].acceptor = NULL;
     }
     clients->phase = phase;
-    for (unsigned i = 0; i < clients->config.workers; i++)
-        event_active(clients->workers[i]->wake, 0, 0);
+    wake_all(clients);
 }
 
 void clients_drain(struct clients *clients)
@@ -268,8 +295,71 @@ void clients_close(struct clients *clients)
         worker_free(clients->workers[i]);
     pthread_mutex_destroy(&clients->watchers.mutex);
     hasher_close(clients->hasher);
+    pthread_barrier_destroy(&clients->parked);
     this_worker = NULL;
     free(clients);
+}
+
+/* ---- Reloading and restarting ---- */
+
+void clients_park(struct clients *clients)
+{
+    clients->parking = true;
+    wake_all(clients);
+    pthread_barrier_wait(&clients->parked);
+}
+
+void clients_unpark(struct clients *clients)
+{
+    clients->parking = false;
+    pthread_barrier_wait(&clients->parked);
+}
+
+void clients_reconfigure(struct clients *clients, const struct clients_config *config, bool recount)
+{
+    configure(clients, config);
+    for (unsigned i = 0; recount && i < config->workers; i++) {
+        struct client_worker *worker = clients->workers[i];
+        free(worker->prefix_counters);
+        worker->prefix_counters =
+            must_calloc(config->prefix_count, sizeof *worker->prefix_counters);
+    }
+}
+
+void clients_save(struct clients *clients)
+{
+    enter_phase(clients, PHASE_SAVING);
+}
+
+unsigned clients_take_saved(struct clients *clients, struct buffer *out)
+{
+    for (unsigned i = 0; i < clients->config.workers; i++) {
+        struct buffer *saved = &clients->workers[i]->saved;
+        buffer_put(out, saved->bytes, saved->size);
+        buffer_free(saved);
+    }
+    return clients->saving.closed + clients->connections;
+}
+
+static bool takes_plain(const struct clients *clients)
+{
+    for (size_t i = 0; i < COUNT_OF(clients->listeners); i++)
+        if (clients->listeners[i].acceptor && clients->listeners[i].mode.security == SECURITY_PLAIN)
+            return true;
+    return false;
+}
+
+bool clients_resume(struct clients *clients, const struct saved_connection *saved)
+{
+    if (!takes_plain(clients) || !saving_admits(&clients->config, saved)) {
+        close(saved->descriptor);
+        return false;
+    }
+    struct accepted_socket socket = {.descriptor = saved->descriptor,
+                                     .mode.security = SECURITY_PLAIN};
+    saved_connection_encode(&socket.saved, saved);
+    deal_out(clients, &socket);
+    return true;
 }
 
 /* ---- Observation ---- */

@@ -11,6 +11,7 @@
 #include "client/key_detail.h"
 #include "client/logins.h"
 #include "client/sampler.h"
+#include "client/saved_connection.h"
 #include "loop/loop.h"
 #include "model/evicted.h"
 #include "model/prefix_table.h"
@@ -65,6 +66,26 @@ struct clients *clients_open(const struct clients_config *config, struct loop *m
 void clients_accept(struct clients *clients, struct client_sockets *sets, size_t count);
 /* Inside a turn, at every tick: hands the latest read times to admission control. */
 void clients_tick(struct clients *clients);
+
+/* On the main thread, outside a turn: the other workers stand still from one call to the other. */
+void clients_park(struct clients *clients);
+void clients_unpark(struct clients *clients);
+/*
+ * While they are parked. The config may differ in its limits, its `prefixes` and what `proto`
+ * refuses or allows. With `recount`, the counts by prefix start again.
+ */
+void clients_reconfigure(struct clients *clients, const struct clients_config *config,
+                         bool recount);
+
+/*
+ * For a restart, in place of clients_drain: accepts and parses no more and, once a connection is
+ * answered, saves it if it is plain and else closes it.
+ */
+void clients_save(struct clients *clients);
+/* After clients_halt: appends those, encoded, and returns how many others there were. */
+unsigned clients_take_saved(struct clients *clients, struct buffer *out);
+/* After clients_accept. Takes the descriptor over. False if the config no longer admits it. */
+bool clients_resume(struct clients *clients, const struct saved_connection *saved);
 
 /* The rest of a stop, in order. Accepts and reads no more; closes each connection once answered. */
 void clients_drain(struct clients *clients);

@@ -286,6 +286,25 @@ static const char *state_of(const struct connection *connection)
     return connection->head ? "conn_io_queue" : "conn_waiting";
 }
 
+/* One that cannot be saved gets the replies that its socket takes. */
+static void save_when_answered(struct connection *connection)
+{
+    struct client_worker *worker = connection->worker;
+    if (!saving_possible(connection)) {
+        if (connection->head && !connection->stream.writing)
+            return;
+        worker->saving->closed++;
+        close_answered(connection);
+        return;
+    }
+    if (saving_widen_output(connection))
+        loop_after_turn(worker->loop, &connection->resume);
+    if (!connection->head) {
+        saving_save(connection);
+        close_now(connection);
+    }
+}
+
 /* Ends every visit to a connection: sends what is due, and decides what to wait for. */
 static void end_visit(struct connection *connection)
 {
@@ -307,6 +326,8 @@ static void end_visit(struct connection *connection)
     else if (connection->ending && !connection->unparsed && !connection->head &&
              output_empty(output))
         close_answered(connection);
+    else if (connection->worker->saving)
+        save_when_answered(connection);
 }
 
 /* ---- Events ---- */
@@ -383,7 +404,14 @@ void connection_admit(struct client_worker *worker, const struct accepted_socket
     pthread_mutex_lock(&worker->mutex);
     LIST_INSERT_HEAD(&worker->connections, connection, in_worker);
     pthread_mutex_unlock(&worker->mutex);
-    end_visit(connection);
+    struct reader in = reader_of(socket->saved.bytes, socket->saved.size);
+    struct saved_connection saved;
+    if (!in.left)
+        end_visit(connection);
+    else if (saved_connection_next(&in, &saved) && saving_restore(connection, &saved))
+        loop_after_turn(worker->loop, &connection->resume);
+    else
+        close_now(connection);
 }
 
 void connections_uncork(struct client_worker *worker)
@@ -452,6 +480,14 @@ void connections_sweep(struct client_worker *worker)
             close_for(connection, "idle_timeout");
         }
     }
+}
+
+void connections_save(struct client_worker *worker, struct saving *saving)
+{
+    worker->saving = saving;
+    struct connection *connection;
+    LIST_FOREACH (connection, &worker->connections, in_worker)
+        loop_after_turn(worker->loop, &connection->resume);
 }
 
 void connections_drain(struct client_worker *worker)

@@ -56,7 +56,8 @@ void pipelines_submit(struct deferred *deferred)
 size_t pipeline_room(const struct connection *connection)
 {
     unsigned limit = connection->output.lean ? PIPELINE_LEAN_REQUESTS : PIPELINE_REQUESTS_MAX;
-    if (connection->waiting || connection->count >= limit || output_full(&connection->output))
+    if (connection->waiting || connection->count >= limit || output_full(&connection->output) ||
+        connection->worker->saving)
         return 0;
     return MIN(BATCH_REQUESTS_MAX, limit - connection->count);
 }

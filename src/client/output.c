@@ -73,6 +73,13 @@ ssize_t output_send(struct output *output, struct stream *stream, struct spare_b
     return sent;
 }
 
+void output_copy_unsent(const struct output *output, struct buffer *out)
+{
+    struct output cursor = *output;
+    for (struct iovec part; (part = next_part(&cursor)).iov_len; skip(&cursor, part.iov_len))
+        buffer_put(out, part.iov_base, part.iov_len);
+}
+
 void output_clear(struct output *output, struct spare_buffers *spares)
 {
     struct buffer *bytes = &output->writer.bytes;

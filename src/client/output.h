@@ -19,7 +19,8 @@ struct spare_buffers {
 struct output {
     struct proto_writer writer;
     size_t sent_bytes, sent_splices, sent_of_blob;
-    bool lean; /* memory is short, so it is full at OUTPUT_LEAN_BYTES */
+    bool lean;      /* memory is short, so it is full at OUTPUT_LEAN_BYTES */
+    bool unbounded; /* it is never full; see saving.c */
 };
 
 static inline bool output_empty(const struct output *output)
@@ -34,7 +35,8 @@ static inline bool output_full(const struct output *output)
 {
     const struct proto_writer *writer = &output->writer;
     return (writer->splices.size ? output_size(output) : writer->bytes.size) >=
-           (output->lean ? OUTPUT_LEAN_BYTES : OUTPUT_FULL_BYTES);
+               (output->lean ? OUTPUT_LEAN_BYTES : OUTPUT_FULL_BYTES) &&
+           !output->unbounded;
 }
 
 static inline struct proto_writer *output_writer(struct output *output,
@@ -47,6 +49,7 @@ static inline struct proto_writer *output_writer(struct output *output,
 
 /* One write; returns as stream_write does. */
 ssize_t output_send(struct output *output, struct stream *stream, struct spare_buffers *spares);
+void output_copy_unsent(const struct output *output, struct buffer *out);
 /* Drops what is unsent. */
 void output_clear(struct output *output, struct spare_buffers *spares);
 void spare_buffers_free(struct spare_buffers *spares);

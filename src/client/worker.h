@@ -133,6 +133,7 @@ struct connection {
     size_t charge_bytes;
     _Atomic size_t held_bytes; /* of the results that wait */
     struct charges charges;
+    size_t saving_bytes;   /* of its output, as counted in `saving` */
     unsigned quiet_sweeps; /* in a row, at which the client owed something and had not moved */
     unsigned unsent_bytes; /* in the kernel, at the latest of them */
 
@@ -163,6 +164,13 @@ struct accepted_socket {
     int descriptor;
     struct listener_mode mode;
     uint64_t client;
+    struct buffer saved; /* an encoded struct saved_connection, unless it is new */
+};
+
+/* What the workers share while they save their connections for a restart. */
+struct saving {
+    _Atomic size_t output_bytes;
+    atomic_uint closed; /* connections that could not be saved */
 };
 
 /* A command adds to just one, and the requests are their sum. */
@@ -179,6 +187,8 @@ struct client_worker {
     pthread_t thread;
     struct event *wake, *sweep, *uncork;
     bool draining;
+    struct saving *saving; /* NULL until a restart */
+    struct buffer saved;   /* its connections, encoded */
 
     struct buffer starting; /* of struct pending_request *: for the next turn to submit */
     struct deferred submit;
@@ -341,6 +351,8 @@ void connections_uncork(struct client_worker *worker);
 /* Closes those that are idle or stalled. */
 void connections_sweep(struct client_worker *worker);
 void connections_drain(struct client_worker *worker);
+/* Has each saved or closed, once it is answered. */
+void connections_save(struct client_worker *worker, struct saving *saving);
 
 /* ---- identity.c ---- */
 
@@ -402,6 +414,8 @@ bool charge_start(struct pending_request *pending);
 /* For a dropped read, whose size is known. */
 bool charge_repeat(struct pending_request *head, bool may_queue);
 
+/* For one that was under way at a restart. */
+void charge_resume_upload(struct connection *connection, size_t size);
 /* Gives back an upload that made no request. */
 void charge_end_upload(struct connection *connection);
 /* On the completing thread: fits the reservation to a value. False if there is no room for it. */
@@ -414,6 +428,8 @@ void charge_park(struct submission *submission);
 void charge_release(struct pending_request *pending);
 /* Passes its `value_bytes` to the output. */
 void charge_output(struct pending_request *pending);
+/* Gives back what the output has reserved, sent or not. */
+void charge_release_output(struct connection *connection);
 /* For a value that goes straight to the output. */
 bool charge_large_reply(struct connection *connection, uint32_t size);
 
@@ -432,6 +448,18 @@ void charge_update(struct connection *connection);
 bool charge_blocks_others(const struct connection *connection);
 /* After pipeline_clear. */
 void charges_close(struct connection *connection);
+
+/* ---- saving.c ---- */
+
+bool saving_possible(const struct connection *connection);
+/* Lets the output take all replies that are still due, if there is room. True if it was full. */
+bool saving_widen_output(struct connection *connection);
+/* Once no request is left. The caller then closes the connection, whose socket lives on. */
+void saving_save(struct connection *connection);
+/* False if it was served under a login that the config no longer has, or without one. */
+bool saving_admits(const struct clients_config *config, const struct saved_connection *saved);
+/* Into a connection that has just been opened. False if it is malformed. */
+bool saving_restore(struct connection *connection, const struct saved_connection *saved);
 
 /* ---- key_dump.c ---- */
 

@@ -30,6 +30,8 @@ enum ctl_outcome run_replicas(const struct invocation *invocation);
 enum ctl_outcome run_repair(const struct invocation *invocation);
 enum ctl_outcome run_recover(const struct invocation *invocation);
 
+enum ctl_outcome run_restart(const struct invocation *invocation);
+
 enum ctl_outcome run_flush(const struct invocation *invocation);
 
 enum ctl_outcome run_set_aside(const struct invocation *invocation);

@@ -23,6 +23,8 @@ static const struct subcommand {
     {"status", "", run_status, TAKES_JSON, "show the ring, what is wrong and what to do"},
     {"ok-to-stop", "", run_ok_to_stop, 0, "say whether the ring can do without this node now"},
     {"wait", "", run_wait, 0, "show progress until a join or a catch-up has ended"},
+    {"restart", "", run_restart, TAKES_FORCE | TAKES_YES,
+     "run the installed program in place, keeping connections"},
     {"locate", "KEY", run_locate, TAKES_JSON, "show each replica's version of a key"},
     {"top", "", run_top, TAKES_JSON, "show the ring's load by node, prefix, client and key"},
     {"hot-keys", "", run_hot_keys, TAKES_JSON, "show the busiest keys of this node's clients"},
@@ -57,8 +59,8 @@ static void print_help(void)
          "  --json             status, locate, top, hot-keys: print JSON\n"
          "  --force            leave, remove, replicas: allow fewer members than\n"
          "                     replicas; remove, replace, replicas: go on although\n"
-         "                     another member is down\n"
-         "  --yes              recover, replicas, set-aside: do not ask first\n"
+         "                     another member is down; restart: even if not ok-to-stop\n"
+         "  --yes              recover, replicas, restart, set-aside: do not ask first\n"
          "  --prefix PREFIX    backup, restore: only the keys that start with it\n"
          "  --tls              import: speak TLS, and verify the servers' certificates\n"
          "  --ca FILE          import: the same, against these authorities\n"

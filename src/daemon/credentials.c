@@ -1,8 +1,5 @@
 #include "daemon/credentials.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "log/log.h"
 
 static bool open_access(struct pool_access *access, struct pool_access_config config)
@@ -68,53 +65,15 @@ bool credentials_open(struct credentials *credentials, const struct options *opt
     return !options->secret_file || credentials->peer_tls;
 }
 
-/*
- * Not if one is a pipe, which would now seem empty. Nor, on a node without grants, if one is closed
- * to the user of -u: that must not keep certificates from being renewed.
- */
-static bool rereads_config(const struct credentials *credentials, const struct options *options)
+bool credentials_reload(struct credentials *credentials, const struct options *options)
 {
-    for (size_t i = 0; i < options->config_files.count; i++) {
-        const char *path = options->config_files.items[i];
-        struct stat status;
-        if ((stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
-            (access(path, R_OK) != 0 && !access_list_version(credentials->grants))) {
-            log_line(LOG_LEVEL_WARNING, "%s cannot be read again: its grants need a restart", path);
-            return false;
-        }
-    }
-    return options->config_files.count;
-}
-
-static void reload_files(struct credentials *credentials)
-{
+    /* Grants first, so that a new login is never without its own. */
+    access_list_replace(credentials->grants, options->grants, options->grant_texts.count);
     bool ok = !credentials->client_tls || client_tls_reload(credentials->client_tls);
     ok &= !credentials->logins || logins_reload(credentials->logins);
     ok &= !credentials->peer_tls || peer_tls_reload(credentials->peer_tls);
-    if (ok)
-        log_line(LOG_LEVEL_INFO, "reloaded certificates, logins, grants and secrets");
-    else
-        log_line(LOG_LEVEL_WARNING, "reloaded in part: what could not be read stays as it was");
-}
-
-void credentials_reload(struct credentials *credentials, const struct options *options)
-{
-    if (!rereads_config(credentials, options)) {
-        reload_files(credentials);
-        warn_of_unknown_users(credentials->logins, options);
-        return;
-    }
-    struct options edited;
-    if (options_parse(&edited, options->argc, options->argv)) {
-        /* Grants first, so that a new login is never without its own. */
-        access_list_replace(credentials->grants, edited.grants, edited.grant_texts.count);
-        reload_files(credentials);
-        if (edited.auth_file)
-            warn_of_unknown_users(credentials->logins, &edited);
-    } else {
-        log_line(LOG_LEVEL_WARNING, "reloaded nothing: correct --config, and reload again");
-    }
-    options_free(&edited);
+    warn_of_unknown_users(credentials->logins, options);
+    return ok;
 }
 
 void credentials_close(struct credentials *credentials)

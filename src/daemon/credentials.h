@@ -19,8 +19,8 @@ struct credentials {
 
 /* `credentials` starts as all zeroes. False after logging the cause. */
 bool credentials_open(struct credentials *credentials, const struct options *options);
-/* One that cannot be read stays as it was; all do if --config has become invalid. */
-void credentials_reload(struct credentials *credentials, const struct options *options);
+/* Takes the options' grants. False after logging that a file is unfit: it stays as it was. */
+bool credentials_reload(struct credentials *credentials, const struct options *options);
 void credentials_close(struct credentials *credentials);
 
 #endif

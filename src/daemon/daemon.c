@@ -17,56 +17,25 @@
 #include "base/check.h"
 #include "client/clients.h"
 #include "daemon/allocator.h"
-#include "daemon/credentials.h"
 #include "daemon/data_place.h"
 #include "daemon/exit_status.h"
-#include "daemon/host.h"
-#include "daemon/listeners.h"
-#include "daemon/process.h"
+#include "daemon/reload.h"
+#include "daemon/trial.h"
 #include "front/front.h"
 #include "log/log.h"
 #include "proto/admin.h"
 #include "ring/members.h"
-#include "store/store.h"
 
 /* How long a stop may take in all, and how much of that clients get to take their replies. */
 #define STOP_US (20 * SECOND_US)
 #define STOP_CLIENTS_US (3 * SECOND_US)
+/* In a restart they get as long as a request may take. Since all wait, it looks more often. */
+#define RESTART_CLIENTS_US (11 * SECOND_US)
+#define RESTART_TICK_MS 2
 /* A lone node that is not ready by then needs its operator, and clients should get its error. */
 #define UNREADY_TICKS_MAX (5000 / NODE_TICK_MS)
 
-struct server {
-    struct daemon daemon;
-    struct credentials credentials;
-    struct listeners listeners;
-    struct process process;
-    struct turns turns;
-    struct budget budget;
-    struct loop loop;
-    struct host host;
-    struct stats stats;
-    struct key_detail detail;
-    struct prefix_table *prefixes;
-    struct discovery *discovery;
-    struct control *control;
-    struct status_page *status_page;
-    struct event *tick, *signals;
-    struct deferred supervise, start_serving;
-    uint64_t stopping_since_us;
-    unsigned unready_ticks;
-    bool serving, node_stopping;
-};
-
 /* ---- Commands to the server itself ---- */
-
-static void set_memory(struct daemon *daemon, uint64_t bytes)
-{
-    turns_begin(daemon->turns);
-    daemon->memory_bytes = bytes;
-    if (daemon->store)
-        store_set_memory(daemon->store, bytes);
-    turns_end(daemon->turns);
-}
 
 static void administer(void *context, struct proto_writer *writer,
                        const struct proto_request *request, const struct client_access *access)
@@ -96,7 +65,9 @@ static void administer(void *context, struct proto_writer *writer,
         log_set_verbosity(request->admin.number);
         break;
     case ADMIN_MEMLIMIT:
-        set_memory(&server->daemon, (uint64_t)request->admin.number << 20);
+        turns_begin(&server->turns);
+        host_set_memory(&server->host, (uint64_t)request->admin.number << 20);
+        turns_end(&server->turns);
         break;
     default:
         CHECK(request->admin.verb == ADMIN_REFRESH_CERTS);
@@ -111,30 +82,80 @@ static void administer(void *context, struct proto_writer *writer,
 
 /* ---- Stopping ---- */
 
+static void enter_phase(struct server *server, enum server_phase phase)
+{
+    server->daemon.stopping = true;
+    server->phase = phase;
+    server->phase_since_us = instant_steady_us();
+}
+
+static void close_to_clients(struct server *server)
+{
+    enter_phase(server, SERVER_CLOSING);
+    front_stop(server->daemon.front);
+    if (!server->restart.begun) {
+        clients_drain(server->daemon.clients);
+        return;
+    }
+    clients_save(server->daemon.clients);
+    event_add_ms(server->tick, RESTART_TICK_MS);
+}
+
 static void on_stop(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
     struct server *server = context;
-    if (server->daemon.stopping)
+    if (server->daemon.stopping && !server->restart.begun)
         return;
-    server->daemon.stopping = true;
-    server->stopping_since_us = instant_steady_us();
+    restart_call_off(&server->restart);
     log_line(LOG_LEVEL_INFO, "stopping");
     process_stopping();
-    clients_drain(server->daemon.clients);
-    front_stop(server->daemon.front);
+    close_to_clients(server);
+}
+
+static void ask_to_restart(struct daemon *daemon, struct control_job *job)
+{
+    struct server *server = CONTAINER_OF(daemon, struct server, daemon);
+    if (server->phase == SERVER_SERVING)
+        restart_ask(&server->restart, job, &server->host, &server->listeners);
+    else
+        control_job_refuse(job, daemon->stopping ? "the node is stopping or restarting already"
+                                                 : "the node is still starting");
+}
+
+/* Where the ring can do without the node, clients need not wait while it hands over and drains. */
+static void begin_restart(struct restart *restart)
+{
+    struct server *server = CONTAINER_OF(restart, struct server, restart);
+    process_restarting();
+    struct node *node = turns_begin(&server->turns);
+    struct node_metrics now;
+    node_metrics(node, &now);
+    bool spared = server->daemon.store && now.ready && !now.partitions_at_risk;
+    if (spared)
+        node_stop(node);
+    turns_end(&server->turns);
+    if (spared)
+        enter_phase(server, SERVER_HANDING_OVER);
+    else
+        close_to_clients(server);
 }
 
 /* Clients come first: a request that was read but reached a stopped node would only time out. */
 static void advance_stop(struct server *server)
 {
-    uint64_t waited_us = server->turns.now.steady_us - server->stopping_since_us;
-    if (!clients_drained(server->daemon.clients) && waited_us < STOP_CLIENTS_US)
-        return;
-    if (!server->node_stopping) {
-        server->node_stopping = true;
-        node_stop(server->turns.node);
-    } else if (node_stopped(server->turns.node)) {
+    struct node *node = server->turns.node;
+    uint64_t waited_us = instant_steady_us() - server->phase_since_us;
+    if (server->phase == SERVER_HANDING_OVER) {
+        if (node_drained(node) || waited_us > STOP_US)
+            close_to_clients(server);
+    } else if (server->phase == SERVER_CLOSING) {
+        if (!clients_drained(server->daemon.clients) &&
+            waited_us < (server->restart.begun ? RESTART_CLIENTS_US : STOP_CLIENTS_US))
+            return;
+        server->phase = SERVER_STOPPING;
+        node_stop(node);
+    } else if (node_stopped(node)) {
         server->loop.done = true;
     } else if (waited_us > STOP_US) {
         log_line(LOG_LEVEL_WARNING, "gave up waiting for a clean stop; the journal has the data");
@@ -150,8 +171,8 @@ static void on_signal(evutil_socket_t descriptor, short what, void *context)
     if (read(descriptor, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP)
-        credentials_reload(&server->credentials, server->daemon.options);
-    else if (server->daemon.stopping && signal.ssi_signo == SIGINT)
+        reload_run(server);
+    else if (server->daemon.stopping && !server->restart.begun && signal.ssi_signo == SIGINT)
         server->loop.done = true;
     else
         daemon_stop(&server->daemon);
@@ -177,7 +198,9 @@ static void start_serving(struct deferred *deferred)
 {
     struct server *server = CONTAINER_OF(deferred, struct server, start_serving);
     const struct options *options = server->daemon.options;
-    server->serving = true;
+    if (server->phase != SERVER_STARTING)
+        return;
+    server->phase = SERVER_SERVING;
     clients_accept(server->daemon.clients, server->listeners.clients,
                    server->listeners.client_count);
     log_start_timestamps();
@@ -187,6 +210,8 @@ static void start_serving(struct deferred *deferred)
     process_ready(&server->process, &server->listeners.ports);
     log_line(LOG_LEVEL_INFO, PACKAGE_STRING " serves clients at %s",
              options->unix_socket ? options->unix_socket : options->advertise_client);
+    if (server->inherited->present)
+        restart_resume(server->inherited, server->daemon.clients);
 }
 
 /*
@@ -214,7 +239,7 @@ static void supervise(struct deferred *deferred)
         log_line(LOG_LEVEL_INFO, "this node has left the ring");
         server->daemon.left = true;
         daemon_stop(&server->daemon);
-    } else if (server->serving) {
+    } else if (server->phase == SERVER_SERVING) {
         discovery_tick(server->discovery, ring);
     } else if (may_serve(server)) {
         loop_after_turn(&server->loop, &server->start_serving);
@@ -234,7 +259,7 @@ static void open_front(struct server *server)
     const struct options *options = server->daemon.options;
     struct front_config config = {
         .origins = {.rules = options->origin_rules,
-                    .rule_count = options->rule_count,
+                    .rule_count = options->origin_rule_count,
                     .ca = options->origin_ca,
                     .timeout_s = (uint32_t)options->origin_timeout_s,
                     .ttl_s = (uint32_t)options->origin_ttl_s,
@@ -249,52 +274,30 @@ static void open_front(struct server *server)
     server->daemon.front = front_open(&config, &server->loop, &server->turns, &server->budget);
 }
 
-static struct prefix_table *table_of_policies(const struct options *options)
-{
-    struct reader *prefixes = must_calloc(options->rule_count, sizeof *prefixes);
-    for (size_t i = 0; i < options->rule_count; i++)
-        prefixes[i] = reader_of(options->rules[i].prefix, options->rules[i].prefix_size);
-    struct prefix_table *table = prefix_table_new(prefixes, options->rule_count);
-    free(prefixes);
-    return table;
-}
-
 static void open_clients(struct server *server)
 {
     const struct options *options = server->daemon.options;
-    server->prefixes = table_of_policies(options);
-    struct clients_config config = {
+    server->clients_config = (struct clients_config){
         .proto = {.value_max_bytes = server->host.config.value_max_bytes,
                   .dialect = (uint8_t)options->protocol,
-                  .login = options->auth_file != NULL,
-                  .refuse_flush = options->flush_disabled,
-                  .refuse_dumps = options->dump_disabled,
-                  .refuse_watch = options->watch_disabled,
-                  .allow_shutdown = options->shutdown_enabled},
+                  .login = options->auth_file != NULL},
         .turns = &server->turns,
         .budget = &server->budget,
         .front = server->daemon.front,
         .workers = (unsigned)options->threads,
-        .connection_limit = server->process.connection_limit,
-        .idle_timeout_s = (unsigned)options->idle_timeout_s,
-        .stall_timeout_s = (unsigned)options->stall_timeout_s,
-        .slow_us =
-            options->slow_request_ms ? options->slow_request_ms * MILLISECOND_US : REQUEST_LOG_OFF,
         .evictions = &server->daemon.evictions,
         .tls = server->credentials.client_tls,
         .logins = server->credentials.logins,
         .grants = server->credentials.grants,
         .detail = &server->detail,
-        .prefixes = server->prefixes,
-        .prefix_count = options->rule_count,
         .administer = administer,
         .context = server,
     };
     server->stats = (struct stats){.daemon = &server->daemon,
-                                   .tls = config.tls,
-                                   .detail = config.detail,
-                                   .connection_limit = config.connection_limit};
-    server->daemon.clients = clients_open(&config, &server->loop);
+                                   .tls = server->credentials.client_tls,
+                                   .detail = &server->detail};
+    reload_configure_clients(server);
+    server->daemon.clients = clients_open(&server->clients_config, &server->loop);
 }
 
 static bool open_operator_interfaces(struct server *server)
@@ -322,6 +325,8 @@ static void run_loop(struct server *server)
     CHECK(server->signals && event_add(server->signals, NULL) == 0);
     loop_run(loop);
     clients_halt(server->daemon.clients);
+    if (server->restart.begun)
+        restart_collect(&server->restart, server->daemon.clients);
     deferred_cancel(&server->supervise);
     deferred_cancel(&server->start_serving);
     event_free(server->signals);
@@ -341,6 +346,7 @@ static bool serve(struct server *server)
     budget_init(&server->budget, daemon->options->item_max_bytes);
     loop_init(&server->loop, &server->turns.hooks);
     daemon->stop = loop_event(&server->loop, on_stop, server);
+    daemon->restart = ask_to_restart;
     daemon->base = server->loop.base;
     daemon->turns = &server->turns;
     daemon->budget = &server->budget;
@@ -348,6 +354,7 @@ static bool serve(struct server *server)
     daemon->monitor = monitor_open(daemon);
     daemon->memory_bytes = daemon->options->memory_mb << 20;
 
+    inheritance_unlock(server->inherited);
     bool ok = host_open(&server->host, daemon, &server->loop, server->credentials.peer_tls,
                         &server->listeners.peers) &&
               open_operator_interfaces(server);
@@ -373,7 +380,7 @@ static bool serve(struct server *server)
     prefix_table_free(server->prefixes);
     key_detail_destroy(&server->detail);
     turns_destroy(&server->turns);
-    if (ok)
+    if (ok && !server->restart.begun)
         log_line(LOG_LEVEL_INFO, "stopped");
     return ok;
 }
@@ -381,28 +388,39 @@ static bool serve(struct server *server)
 /* All that --check-config shares with a start. Returns an exit status. */
 static int prepare(struct server *server, struct options *options)
 {
-    if (!process_check(options) || !credentials_open(&server->credentials, options))
+    if ((server->inherited->present && !restart_admits(server->inherited, options)) ||
+        !process_check(options) || !credentials_open(&server->credentials, options))
         return EXIT_HOPELESS;
-    if (!listeners_open(&server->listeners, options) || !data_place_prepare(options))
+    if (!listeners_open(&server->listeners, options, server->inherited) ||
+        !data_place_prepare(options))
         return EXIT_FAILURE;
     return host_check(options);
 }
 
-int daemon_run(struct options *options)
+int daemon_run(struct options *options, struct inheritance *inherited)
 {
-    struct server server = {.daemon.options = options};
+    struct server server = {.daemon.options = options, .options = options, .inherited = inherited};
+    restart_open(&server.restart, inherited, begin_restart);
     umask(077);
     log_set_verbosity((unsigned)options->verbosity);
     int status = prepare(&server, options);
-    if (status == EXIT_SUCCESS && options->check_config) {
+    if (status == EXIT_SUCCESS && inherited->trial) {
+        trial_pass();
+    } else if (status == EXIT_SUCCESS && options->check_config) {
         log_notices(options);
         puts("The configuration is valid.");
     } else if (status == EXIT_SUCCESS &&
                !(process_start(&server.process, options) && serve(&server))) {
         status = EXIT_FAILURE;
     }
-    process_end(&server.process);
-    listeners_close(&server.listeners);
+    bool restarts = server.restart.begun;
+    process_end(&server.process, restarts);
+    listeners_close(&server.listeners, restarts);
     credentials_close(&server.credentials);
+    if (restarts) {
+        restart_execute(&server.restart, options->argv);
+        status = EXIT_FAILURE;
+    }
+    restart_close(&server.restart);
     return status;
 }

@@ -2,9 +2,10 @@
 #ifndef DAEMON_DAEMON_H
 #define DAEMON_DAEMON_H
 
+#include "daemon/inheritance.h"
 #include "options/options.h"
 
 /* Runs a node until it is stopped, and returns the exit status. */
-int daemon_run(struct options *options);
+int daemon_run(struct options *options, struct inheritance *inherited);
 
 #endif

@@ -219,9 +219,22 @@ static bool open_data_dir(struct host *host, const char *path)
     return log_failure("%s%s", error.text, chosen ? "" : "; --data-dir names another");
 }
 
+static void configure_what_reloads(struct host *host, const struct options *options)
+{
+    struct node_config *config = &host->config;
+    host->settings.size = 0;
+    options_print_shared(options, &host->settings);
+    config->ring.settings = (const char *)host->settings.bytes;
+    config->policy = options->policy;
+    config->rules = options->rules;
+    config->rule_count = options->rule_count;
+    config->admission_p99_ms = (uint32_t)options->admission_p99_ms;
+    config->hint_limit_bytes = options->hint_limit_mb << 20;
+    config->tombstone_limit = options->tombstone_limit;
+}
+
 static void configure(struct host *host, const struct options *options)
 {
-    options_print_shared(options, &host->settings);
     host->config = (struct node_config){
         .ring = {.advertise = options->advertise,
                  .client_address = options->advertise_client ? options->advertise_client : "",
@@ -234,20 +247,13 @@ static void configure(struct host *host, const struct options *options)
                  .weight_milli = (unsigned)options->weight_milli,
                  .router = options->router,
                  .evicts = options_evict(options),
-                 .settings = (const char *)host->settings.bytes,
                  .random_seed = random_u64(),
                  .saved = reader_of(host->saved.bytes, host->saved.size),
                  .predecessor = reader_of(host->predecessor.bytes, host->predecessor.size)},
-        .policy = options->policy,
-        .rules = options->rules,
-        .rule_count = options->rule_count,
         .budget = host->daemon->budget,
         .large_value_bytes = BUDGET_MEDIUM_MAX_BYTES,
         .value_max_bytes = (uint32_t)options->item_max_bytes - 1,
-        .admission_p99_ms = (uint32_t)options->admission_p99_ms,
-        .hint_limit_bytes = options->hint_limit_mb << 20,
         .hint_age_us = NODE_HINT_AGE_MS * MILLISECOND_US,
-        .tombstone_limit = options->tombstone_limit,
         .memory_only = options->memory_only,
         .migrating = options->migrate_from.count != 0,
         .boot_id = boot_id(),
@@ -255,6 +261,20 @@ static void configure(struct host *host, const struct options *options)
         .volatile_record = volatile_memory_open(&host->volatile_memory,
                                                 host->dir ? data_dir_path(host->dir) : NULL),
     };
+    configure_what_reloads(host, options);
+}
+
+void host_reconfigure(struct host *host)
+{
+    configure_what_reloads(host, host->daemon->options);
+    node_reconfigure(host->daemon->turns->node);
+}
+
+void host_set_memory(struct host *host, uint64_t bytes)
+{
+    host->daemon->memory_bytes = bytes;
+    if (host->daemon->store)
+        store_set_memory(host->daemon->store, bytes);
 }
 
 static bool check_record(const struct options *options, struct storage_error *error)

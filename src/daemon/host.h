@@ -36,6 +36,9 @@ int host_check(const struct options *options);
  */
 bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, struct peer_tls *tls,
                struct sockets *peers);
+/* These two need a turn. The first is for when the options have been reloaded. */
+void host_reconfigure(struct host *host);
+void host_set_memory(struct host *host, uint64_t bytes);
 /* When no other thread can take a turn. Also after a failed open. Leaves `dir` locked. */
 void host_close(struct host *host);
 

@@ -1,6 +1,7 @@
 #include "daemon/listeners.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/check.h"
@@ -18,29 +19,40 @@ static struct sockets *sockets_for(struct listeners *listeners, struct listener_
     return &set->sockets;
 }
 
+/* A trial of a restart listens in earnest, since there an address that is in use is an obstacle. */
 static bool listen_at(struct sockets *sockets, const struct options *options,
-                      const struct address *address, int backlog)
+                      struct inheritance *inherited, const struct address *address, int backlog)
 {
-    return options->check_config ? sockets_could_listen(address)
-                                 : sockets_listen(sockets, address, backlog);
+    if (options->check_config && !inherited->present)
+        return sockets_could_listen(address);
+    sockets_adopt(sockets, &inherited->listeners, address, backlog);
+    return sockets_listen(sockets, address, backlog);
 }
 
 static bool listen_if_given(struct sockets *sockets, const struct options *options,
-                            const char *text)
+                            struct inheritance *inherited, const char *text)
 {
     struct address address;
     if (!text)
         return true;
     CHECK(address_parse(&address, text, 0));
-    return listen_at(sockets, options, &address, SOMAXCONN);
+    return listen_at(sockets, options, inherited, &address, SOMAXCONN);
 }
 
-static bool listen_on_path(struct listeners *listeners, const struct options *options)
+static bool listen_on_path(struct listeners *listeners, const struct options *options,
+                           struct inheritance *inherited)
 {
     const char *path = options->unix_socket;
     struct listener_mode mode = {SECURITY_PLAIN, (uint8_t)options->protocol};
+    bool adopted = sockets_adopt_unix(sockets_for(listeners, mode), &inherited->listeners, path,
+                                      (int)options->backlog);
     if (options->check_config)
-        return sockets_could_listen_unix(path);
+        return adopted || sockets_could_listen_unix(path);
+    if (adopted) {
+        listeners->unix_path = path;
+        chmod(path, (mode_t)options->unix_mask);
+        return true;
+    }
     if (!sockets_listen_unix(sockets_for(listeners, mode), path, (unsigned)options->unix_mask,
                              (int)options->backlog))
         return false;
@@ -59,30 +71,46 @@ static void list_ports(struct buffer *out, const struct sockets *sockets)
     }
 }
 
-bool listeners_open(struct listeners *listeners, const struct options *options)
+static void list_descriptors(struct listeners *listeners, const struct sockets *sockets)
 {
-    if (options->unix_socket && !listen_on_path(listeners, options))
+    buffer_put(&listeners->all, sockets->descriptors, sockets->count * sizeof(int));
+}
+
+bool listeners_open(struct listeners *listeners, const struct options *options,
+                    struct inheritance *inherited)
+{
+    if (options->unix_socket && !listen_on_path(listeners, options, inherited))
         return false;
     for (size_t i = 0; i < options->listen.count; i++) {
         struct client_listener listener;
         CHECK(client_listener_parse(&listener, options, options->listen.items[i]));
-        if (listener.wanted && !listen_at(sockets_for(listeners, listener.mode), options,
+        if (listener.wanted && !listen_at(sockets_for(listeners, listener.mode), options, inherited,
                                           &listener.address, (int)options->backlog))
             return false;
     }
-    for (size_t i = 0; i < listeners->client_count; i++)
+    if (!listen_if_given(&listeners->peers, options, inherited, options->peer_listen) ||
+        !listen_if_given(&listeners->http, options, inherited, options->http_listen))
+        return false;
+    for (size_t i = 0; i < listeners->client_count; i++) {
         list_ports(&listeners->ports, &listeners->clients[i].sockets);
-    return listen_if_given(&listeners->peers, options, options->peer_listen) &&
-           listen_if_given(&listeners->http, options, options->http_listen);
+        list_descriptors(listeners, &listeners->clients[i].sockets);
+    }
+    list_descriptors(listeners, &listeners->peers);
+    list_descriptors(listeners, &listeners->http);
+    for (size_t i = 0; i < BUFFER_COUNT(&inherited->listeners, int); i++)
+        close(BUFFER_ITEMS(&inherited->listeners, int)[i]);
+    inherited->listeners.size = 0;
+    return true;
 }
 
-void listeners_close(struct listeners *listeners)
+void listeners_close(struct listeners *listeners, bool restarts)
 {
     for (size_t i = 0; i < listeners->client_count; i++)
         sockets_close(&listeners->clients[i].sockets);
     sockets_close(&listeners->peers);
     sockets_close(&listeners->http);
     buffer_free(&listeners->ports);
-    if (listeners->unix_path)
+    buffer_free(&listeners->all);
+    if (listeners->unix_path && !restarts)
         unlink(listeners->unix_path);
 }

@@ -37,14 +37,24 @@ static void open_standard_descriptors(void)
             open("/dev/null", O_RDWR);
 }
 
+static int run(int argc, char **argv, struct inheritance *inherited)
+{
+    struct options options;
+    int status = EXIT_USAGE;
+    if (options_parse_again(&options, argc, argv, inherited->found_port))
+        status = print_text(&options) ? EXIT_SUCCESS : daemon_run(&options, inherited);
+    options_free(&options);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     open_standard_descriptors();
-    struct options options;
-    int status = EXIT_USAGE;
-    if (options_parse(&options, argc, argv))
-        status = print_text(&options) ? EXIT_SUCCESS : daemon_run(&options);
-    options_free(&options);
+    struct inheritance inherited;
+    int status = EXIT_FAILURE;
+    if (inheritance_read(&inherited))
+        status = run(argc, argv, &inherited);
+    inheritance_free(&inherited);
     log_queue_flush();
     return status;
 }

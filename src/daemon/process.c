@@ -120,15 +120,21 @@ static rlim_t raise_limit(int resource, rlim_t wanted)
     return limit.rlim_cur;
 }
 
-static void set_limits(struct process *process)
+static void limit_connections(struct process *process)
 {
     const struct options *options = process->options;
     rlim_t reserved = RESERVED_DESCRIPTORS + options->migrate_from.count;
-    for (size_t i = 0; i < options->rule_count; i++)
+    for (size_t i = 0; i < options->origin_rule_count; i++)
         reserved += options->origin_rules[i].url ? FETCH_DESCRIPTORS * options->origin_fetches : 0;
     rlim_t descriptors = raise_limit(RLIMIT_NOFILE, options->conn_limit + reserved);
     rlim_t for_clients = descriptors - MIN(reserved, descriptors / 2);
     process->connection_limit = (unsigned)MIN(options->conn_limit, for_clients);
+}
+
+static void set_limits(struct process *process)
+{
+    const struct options *options = process->options;
+    limit_connections(process);
     if (options->core_dumps)
         raise_limit(RLIMIT_CORE, 0);
     if (!options->lock_memory)
@@ -256,12 +262,23 @@ static void release_parent(struct process *process)
     process->parent = process->log = -1;
 }
 
+static void warn_of_connection_limit(const struct process *process)
+{
+    if (process->connection_limit < process->options->conn_limit)
+        log_line(LOG_LEVEL_WARNING, "the limit on open files (ulimit -n) allows only %u clients",
+                 process->connection_limit);
+}
+
+void process_review_connection_limit(struct process *process)
+{
+    limit_connections(process);
+    warn_of_connection_limit(process);
+}
+
 void process_ready(struct process *process, const struct buffer *ports)
 {
     const struct options *options = process->options;
-    if (process->connection_limit < options->conn_limit)
-        log_line(LOG_LEVEL_WARNING, "the limit on open files (ulimit -n) allows only %u clients",
-                 process->connection_limit);
+    warn_of_connection_limit(process);
     char pid[16];
     snprintf(pid, sizeof pid, "%d\n", getpid());
     process->wrote_pid_file = options->pid_file && publish(options->pid_file, pid);
@@ -278,9 +295,14 @@ void process_stopping(void)
     sd_notify(0, "STOPPING=1");
 }
 
-void process_end(struct process *process)
+void process_restarting(void)
 {
-    if (process->wrote_pid_file)
+    sd_notify(0, "RELOADING=1");
+}
+
+void process_end(struct process *process, bool restarts)
+{
+    if (process->wrote_pid_file && !restarts)
         unlink(process->options->pid_file);
     if (process->signals > 0)
         close(process->signals);

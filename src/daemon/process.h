@@ -28,7 +28,11 @@ bool process_give_away(const struct options *options, const char *path);
 bool process_start(struct process *process, const struct options *options);
 /* Writes the pid file and the file of `ports`, and tells the parent and the service manager. */
 void process_ready(struct process *process, const struct buffer *ports);
+/* After a change of -c. */
+void process_review_connection_limit(struct process *process);
 void process_stopping(void);
-void process_end(struct process *process);
+/* The process will be ready again, as another program. It leaves the pid file to that. */
+void process_restarting(void);
+void process_end(struct process *process, bool restarts);
 
 #endif

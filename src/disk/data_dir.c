@@ -164,6 +164,11 @@ const char *data_dir_path(const struct data_dir *dir)
     return dir->path;
 }
 
+int data_dir_lock(const struct data_dir *dir)
+{
+    return dir->lock;
+}
+
 bool data_dir_peek(const char *directory, const char *name, struct buffer *out,
                    struct storage_error *error)
 {

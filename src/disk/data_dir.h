@@ -35,6 +35,8 @@ bool data_dir_upgrade(const struct data_dir *dir, struct storage_error *error);
 void data_dir_close(struct data_dir *dir);
 /* Absolute. */
 const char *data_dir_path(const struct data_dir *dir);
+/* The directory stays locked while a duplicate of this descriptor is open. */
+int data_dir_lock(const struct data_dir *dir);
 
 /* Appends a record to `out`: nothing if it was never saved. False if unreadable or damaged. */
 bool data_dir_read(const struct data_dir *dir, const char *name, struct buffer *out,

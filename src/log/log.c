@@ -28,6 +28,7 @@ static struct allowance {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool timestamps;
 static atomic_uint current_verbosity;
+static _Thread_local const char *preamble = "";
 
 static void put_prefix(struct buffer *out, enum log_level level)
 {
@@ -109,9 +110,10 @@ static void emit_limited(enum log_level level, const char *kind, const char *lin
 void log_line(enum log_level level, const char *format, ...)
 {
     char line[LOG_LINE_MAX_BYTES];
+    size_t start = (size_t)snprintf(line, sizeof line, "%s", preamble);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    vsnprintf(line + start, sizeof line - start, format, arguments);
     va_end(arguments);
     emit_limited(level, format, line);
 }
@@ -153,6 +155,11 @@ void log_put_quoted(struct buffer *out, const void *text, size_t size)
             buffer_put_u8(out, bytes[i]);
     }
     buffer_printf(out, "\"");
+}
+
+void log_set_preamble(const char *text)
+{
+    preamble = text;
 }
 
 void log_start_timestamps(void)

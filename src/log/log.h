@@ -27,6 +27,8 @@ _Noreturn void log_fatal(const char *line);
 
 /* For a key or a name: it cannot end its quotes, or reach a terminal as anything but ASCII. */
 void log_put_quoted(struct buffer *out, const void *text, size_t size);
+/* What the calling thread gives log_line starts with this, until the next call. */
+void log_set_preamble(const char *text);
 
 /* Until this call lines read "ringcached: ..."; after it they start with the time and level. */
 void log_start_timestamps(void);

@@ -88,16 +88,57 @@ static int bind_to(struct sockets *sockets, const struct sockaddr *address, sock
     return 0;
 }
 
+static bool is_bound_to(int descriptor, const void *address, socklen_t size)
+{
+    struct sockaddr_storage bound;
+    socklen_t bound_size = sizeof bound;
+    return getsockname(descriptor, (struct sockaddr *)&bound, &bound_size) == 0 &&
+           bound_size == size && memcmp(&bound, address, size) == 0;
+}
+
 static bool holds(const struct sockets *sockets, const struct addrinfo *entry)
 {
-    for (size_t i = 0; i < sockets->count; i++) {
-        struct sockaddr_storage bound;
-        socklen_t size = sizeof bound;
-        if (getsockname(sockets->descriptors[i], (struct sockaddr *)&bound, &size) == 0 &&
-            size == entry->ai_addrlen && memcmp(&bound, entry->ai_addr, size) == 0)
+    for (size_t i = 0; i < sockets->count; i++)
+        if (is_bound_to(sockets->descriptors[i], entry->ai_addr, entry->ai_addrlen))
             return true;
+    return false;
+}
+
+static bool adopt(struct sockets *sockets, struct buffer *spare, const void *address,
+                  socklen_t size, int backlog)
+{
+    int *descriptors = BUFFER_ITEMS(spare, int);
+    for (size_t i = 0; i < BUFFER_COUNT(spare, int) && sockets->count < SOCKETS_MAX; i++) {
+        if (!is_bound_to(descriptors[i], address, size))
+            continue;
+        listen(descriptors[i], backlog);
+        sockets->descriptors[sockets->count++] = descriptors[i];
+        spare->size -= sizeof(int);
+        descriptors[i] = descriptors[BUFFER_COUNT(spare, int)];
+        return true;
     }
     return false;
+}
+
+void sockets_adopt(struct sockets *sockets, struct buffer *spare, const struct address *address,
+                   int backlog)
+{
+    struct addrinfo *found;
+    if (!spare->size || address_resolve(address, AI_PASSIVE, &found) != 0)
+        return;
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        adopt(sockets, spare, entry->ai_addr, entry->ai_addrlen, backlog);
+    freeaddrinfo(found);
+}
+
+bool sockets_adopt_unix(struct sockets *sockets, struct buffer *spare, const char *path,
+                        int backlog)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = (size_t)snprintf(address.sun_path, sizeof address.sun_path, "%s", path) + 1;
+    return size <= sizeof address.sun_path &&
+           adopt(sockets, spare, &address,
+                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size), backlog);
 }
 
 bool sockets_listen(struct sockets *sockets, const struct address *address, int backlog)

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/address.h"
+#include "base/buffer.h"
 
 #define SOCKETS_MAX 32
 
@@ -32,6 +33,14 @@ struct sockets {
 bool sockets_listen(struct sockets *sockets, const struct address *address, int backlog);
 /* Replaces a socket file on which nobody listens. */
 bool sockets_listen_unix(struct sockets *sockets, const char *path, unsigned mode, int backlog);
+/*
+ * These move to `sockets` those of `spare`, an array of int, that listen there already, and set
+ * their backlog. sockets_listen then binds only the rest. The second returns whether it found one.
+ */
+void sockets_adopt(struct sockets *sockets, struct buffer *spare, const struct address *address,
+                   int backlog);
+bool sockets_adopt_unix(struct sockets *sockets, struct buffer *spare, const char *path,
+                        int backlog);
 /* Whether those would succeed, were nothing listening there. They disturb nothing that does. */
 bool sockets_could_listen(const struct address *address);
 bool sockets_could_listen_unix(const char *path);

@@ -101,7 +101,7 @@ static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, cha
     if (rule->policy.siblings && origin->url)
         return log_failure("--policy %s: conflicts=siblings cannot have an origin", whole);
     origin->max_ttl_s = rule->max_ttl_s;
-    origin->prefix = rule->prefix;
+    memcpy(origin->prefix, rule->prefix, rule->prefix_size);
     origin->prefix_size = rule->prefix_size;
     return true;
 }
@@ -128,6 +128,7 @@ static bool complete_policies(struct options *options)
                                       .degrade = (uint8_t)options->degrade};
     options->rules = must_calloc(options->policies.count, sizeof *options->rules);
     options->origin_rules = must_calloc(options->policies.count, sizeof *options->origin_rules);
+    options->origin_rule_count = options->policies.count;
     while (options->rule_count < options->policies.count) {
         size_t index = options->rule_count++;
         const char *text = options->policies.items[index];
@@ -145,6 +146,25 @@ static bool complete_policies(struct options *options)
                 return log_failure("--policy %s: that prefix already has a policy", text);
     }
     return check_announcement(options);
+}
+
+void options_free_origins(struct options *options)
+{
+    for (size_t i = 0; i < options->origin_rule_count; i++)
+        free(options->origin_rules[i].url);
+    free(options->origin_rules);
+}
+
+void options_renew_policies(struct options *options)
+{
+    struct origin_rule *origins = options->origin_rules;
+    size_t origin_count = options->origin_rule_count;
+    free(options->rules);
+    options->rule_count = 0;
+    CHECK(complete_policies(options));
+    options_free_origins(options);
+    options->origin_rules = origins;
+    options->origin_rule_count = origin_count;
 }
 
 static uint64_t quorums_of(struct policy policy)
@@ -202,7 +222,9 @@ static bool complete_port(struct options *options)
         options_notice(options, "-p -1 without --data-dir: items are kept in memory only");
         options->memory_only = true;
     }
-    options->port = address_free_port();
+    if (!options->found_port)
+        options->found_port = (uint16_t)address_free_port();
+    options->port = options->found_port;
     return options->port || log_failure("-p -1: no port is free");
 }
 

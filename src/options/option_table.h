@@ -45,6 +45,7 @@ struct option_row {
     bool optional;    /* templates leave its value empty, to no effect */
     bool cumulative;  /* the command line adds to a file's list */
     bool shared;      /* should be alike on all nodes */
+    bool reloads;     /* SIGHUP applies it: see daemon/reload.c */
     bool action;      /* not a setting */
 };
 
@@ -60,6 +61,8 @@ bool option_parse_number(const struct option_row *row, const char *text, uint64_
 void option_print_number(const struct option_row *row, uint64_t value, struct buffer *out);
 /* What the row accepts, such as "1 to 7, majority or all"; nothing if that is any text. */
 void option_print_range(const struct option_row *row, struct buffer *out);
+/* Of the row's value in the options. 0 for a row that has none. */
+uint64_t option_digest(const struct options *options, const struct option_row *row);
 
 void text_list_add(struct text_list *list, const char *text);
 void options_notice(struct options *options, const char *format, ...)
@@ -67,6 +70,9 @@ void options_notice(struct options *options, const char *format, ...)
 
 /* Checks the options against each other, and fills in what is derived. False after logging. */
 bool options_complete(struct options *options);
+/* Derives `policy` and `rules` again, from values that have been found valid. */
+void options_renew_policies(struct options *options);
+void options_free_origins(struct options *options);
 /* Its share for --grant, once the listeners are known to be valid. */
 bool options_complete_grants(struct options *options);
 

@@ -49,6 +49,8 @@ static void print_help_row(const struct option_row *row, struct buffer *out)
     }
     if (row->initial)
         buffer_printf(&text, " Default: %s.", row->initial);
+    if (row->reloads)
+        buffer_printf(&text, " SIGHUP applies it.");
     print_wrapped(out, (char *)text.bytes, column, HELP_INDENT);
     buffer_printf(out, "\n");
     buffer_free(&text);
@@ -71,7 +73,8 @@ void options_print_reference(struct buffer *out)
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         if (row->kind == KIND_HEADING) {
             buffer_printf(out,
-                          "%s## %s\n\n| Option | Default | Range | Meaning |\n|---|---|---|---|\n",
+                          "%s## %s\n\n| Option | Default | Range | Reloads | Meaning "
+                          "|\n|---|---|---|---|---|\n",
                           row == option_rows ? "" : "\n", row->help);
             continue;
         }
@@ -79,16 +82,16 @@ void options_print_reference(struct buffer *out)
         print_form(row, out);
         buffer_printf(out, "` | %s | ", row->initial ? row->initial : "");
         option_print_range(row, out);
-        buffer_printf(out, " | %s |\n", row->help);
+        buffer_printf(out, " | %s | %s |\n", row->reloads ? "yes" : "", row->help);
     }
 }
 
-/* False for a row that is not a setting. */
+/* False for a row that has none. */
 static bool print_value(const struct options *options, const struct option_row *row,
                         struct buffer *out)
 {
     const void *field = (const char *)options + row->offset;
-    if (row->action || row->kind == KIND_HEADING || row->kind >= KIND_CONFIG)
+    if (row->kind == KIND_HEADING || row->kind >= KIND_CONFIG)
         return false;
     size_t start = out->size;
     if (row->kind == KIND_FLAG) {
@@ -109,13 +112,21 @@ static bool print_value(const struct options *options, const struct option_row *
     return true;
 }
 
+uint64_t option_digest(const struct options *options, const struct option_row *row)
+{
+    struct buffer value = {0};
+    uint64_t digest = print_value(options, row, &value) ? XXH3_64bits(value.bytes, value.size) : 0;
+    buffer_free(&value);
+    return digest;
+}
+
 void options_visit(const struct options *options,
                    void (*visit)(void *context, const char *name, const char *value), void *context)
 {
     struct buffer name = {0}, value = {0};
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         name.size = value.size = 0;
-        if (!print_value(options, row, &value))
+        if (row->action || !print_value(options, row, &value))
             continue;
         buffer_printf(&name, "%s", row->stat ? row->stat : row->name);
         for (char *dash = (char *)name.bytes; (dash = strchr(dash, '-'));)

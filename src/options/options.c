@@ -339,7 +339,12 @@ static bool apply_line(void *context, const struct text_line *line)
 
 bool options_parse(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){.argv = argv, .argc = argc};
+    return options_parse_again(options, argc, argv, 0);
+}
+
+bool options_parse_again(struct options *options, int argc, char **argv, uint16_t found_port)
+{
+    *options = (struct options){.argv = argv, .argc = argc, .found_port = found_port};
     struct option_parser parser = {.options = options, .where = ""};
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++)
         if (row->initial)
@@ -358,6 +363,8 @@ bool options_parse(struct options *options, int argc, char **argv)
     end_source(options);
     ok = ok && apply_uses(&parser, &uses);
     buffer_free(&uses);
+    for (size_t i = 0; i < option_row_count; i++)
+        options->digests[i] = option_digest(options, &option_rows[i]);
     bool only_prints = options->help || options->reference || options->version || options->license;
     return ok && (only_prints || options_complete(options));
 }
@@ -375,8 +382,6 @@ void options_free(struct options *options)
     list_clear(&options->config_files);
     free(options->grants);
     free(options->data_file);
-    for (size_t i = 0; i < options->rule_count; i++)
-        free(options->origin_rules[i].url);
-    free(options->origin_rules);
+    options_free_origins(options);
     free(options->rules);
 }

@@ -1,4 +1,4 @@
-/* The daemon's settings, from the command line and --config. They are fixed once it serves. */
+/* The daemon's settings, from the command line and --config. Only options_reload changes them. */
 #ifndef OPTIONS_OPTIONS_H
 #define OPTIONS_OPTIONS_H
 
@@ -65,22 +65,35 @@ struct options {
     /* Derived. */
     struct policy policy;
     struct policy_rule *rules;
-    struct origin_rule *origin_rules; /* one for each of those */
     size_t rule_count;
-    struct access_grant *grants; /* one for each of `grant_texts`, as at the start */
+    struct origin_rule *origin_rules; /* one for each of those, as at the start */
+    size_t origin_rule_count;
+    struct access_grant *grants; /* one for each of `grant_texts` */
     struct text_list config_files;
     char **argv; /* what options_parse was given */
     int argc;
     unsigned first_port; /* of the first TCP listener for clients */
+    uint16_t found_port; /* what -p -1 came to; otherwise 0 */
     char *data_file;     /* of -e or ext_path, if `data_dir` was named after it */
     bool given[OPTION_ROWS_MAX];
-    struct text_list notices; /* where the node does other than the options seem to say */
-    struct text_list ignored; /* names of accepted options that have no effect here */
+    uint64_t digests[OPTION_ROWS_MAX]; /* of each value as it was written */
+    struct text_list notices;          /* where the node does other than the options seem to say */
+    struct text_list ignored;          /* names of accepted options that have no effect here */
 };
 
 /* False after logging one line that names the cause. Call options_free in either case. */
 bool options_parse(struct options *options, int argc, char **argv);
+/* The same for a node that is running, where -p -1 stands for its `found_port`, if it has one. */
+bool options_parse_again(struct options *options, int argc, char **argv, uint16_t found_port);
 void options_free(struct options *options);
+
+/*
+ * Takes over the values that differ in `edited`, of the options that reload. It lists those in
+ * `taken`, and the others that differ in `left`. The `rules` and `grants` move in any case. After
+ * this, `edited` is fit only to be freed and for its notices.
+ */
+void options_reload(struct options *options, struct options *edited, struct buffer *taken,
+                    struct buffer *left);
 
 /* Whether the option of that long name was given, and is not just at its default. */
 bool options_given(const struct options *options, const char *name);

@@ -30,6 +30,7 @@ enum control_type {
     CONTROL_OFFER,   /* only_if_absent:1 rows -> a status:1 for each row */
     CONTROL_LEFT,    /* unasked, last and empty: the node has left the ring and is stopping */
     CONTROL_FLUSH,   /* a prefix -> nothing */
+    CONTROL_RESTART, /* nothing -> a JSON object, from the new program, which then hangs up */
 };
 
 struct control_header {

@@ -5,13 +5,6 @@
 
 #include "base/check.h"
 
-/* A request whose value goes into a blob. It outlives its batch, which points at its key. */
-struct proto_body {
-    struct proto_request request;
-    size_t filled;
-    uint8_t key[KEY_MAX_BYTES];
-};
-
 void proto_parser_open(struct proto_parser *parser, const struct proto_config *config)
 {
     *parser = (struct proto_parser){
@@ -119,20 +112,27 @@ static bool finish_value(struct parse *parse, uint8_t *trailer)
     return parse_fixed(parse, MESSAGE_BAD_CHUNK, trailer + size);
 }
 
-static void start_body(struct parse *parse, size_t size, const struct buffer *prefix)
+struct proto_body *parse_body_new(const struct proto_request *request, size_t size,
+                                  struct reader start)
 {
     struct proto_body *body = must_malloc(sizeof *body);
-    body->request = *parse->request;
-    body->filled = prefix ? prefix->size : 0;
+    body->request = *request;
+    body->filled = start.left;
 
     struct command *command = &body->request.command;
     command->key = memcpy(body->key, command->key, command->key_size);
-    command->blob = blob_new(body->filled + size);
+    command->blob = blob_new(size);
     command->value = command->blob->bytes;
     command->value_size = command->blob->size;
-    if (prefix)
-        memcpy(command->blob->bytes, prefix->bytes, prefix->size);
-    parse->parser->body = body;
+    if (start.left)
+        memcpy(command->blob->bytes, start.next, start.left);
+    return body;
+}
+
+static void start_body(struct parse *parse, size_t size, const struct buffer *prefix)
+{
+    struct reader start = prefix ? reader_of(prefix->bytes, prefix->size) : (struct reader){0};
+    parse->parser->body = parse_body_new(parse->request, start.left + size, start);
     parse->parser->state = STATE_BODY;
 }
 
@@ -178,6 +178,11 @@ size_t proto_body_room(const struct proto_parser *parser, uint8_t **room)
 void proto_body_filled(struct proto_parser *parser, size_t size)
 {
     parser->body->filled += size;
+}
+
+size_t proto_body_size(const struct proto_parser *parser)
+{
+    return parser->state == STATE_BODY ? parser->body->request.command.value_size : 0;
 }
 
 bool proto_in_body(const struct proto_parser *parser)

@@ -12,6 +12,17 @@ enum parser_state {
     STATE_CLOSED,
 };
 
+/* A request whose value goes into a blob. It outlives its batch, which points at its key. */
+struct proto_body {
+    struct proto_request request;
+    size_t filled;
+    uint8_t key[KEY_MAX_BYTES];
+};
+
+/* For a value of `size` bytes, of which `start` has come. */
+struct proto_body *parse_body_new(const struct proto_request *request, size_t size,
+                                  struct reader start);
+
 /*
  * One call of proto_parse. A step builds `*request` in place, and returns false if the batch ends
  * there. It moves `next` only past what it has dealt with, and changes no input beyond that.

@@ -160,6 +160,8 @@ void proto_body_filled(struct proto_parser *parser, size_t size);
 
 /* Whether a large value, or the line end after it, has yet to come. */
 bool proto_in_body(const struct proto_parser *parser);
+/* The whole size of that value; 0 if there is none. */
+size_t proto_body_size(const struct proto_parser *parser);
 
 /* What the command behind a PROTO_FIXED request was about. */
 enum proto_subject {
@@ -227,5 +229,14 @@ struct proto_writer {
 /* Copies the result's value, or retains its blob if it has one. */
 void proto_reply(struct proto_writer *writer, const struct proto_context *context,
                  const uint8_t *key, size_t key_size, const struct result *result);
+
+/* ---- Across a restart ---- */
+
+/* Once all that was parsed is answered. Of the writer it saves the state, and not the bytes. */
+void proto_save(const struct proto_parser *parser, const struct proto_writer *writer,
+                struct buffer *out);
+bool proto_saved_authenticated(struct reader saved);
+/* Into a parser that has just been opened. False if the bytes are malformed. */
+bool proto_restore(struct proto_parser *parser, struct proto_writer *writer, struct reader saved);
 
 #endif

@@ -291,6 +291,11 @@ enum ring_verdict ring_set_replicas(struct ring *ring, unsigned replicas, bool f
 
 /* ---- Metrics ---- */
 
+uint16_t ring_protocol_version(void)
+{
+    return PEER_PROTOCOL_VERSION;
+}
+
 void ring_metrics(const struct ring *ring, struct ring_metrics *metrics)
 {
     const struct ring_local *local = &ring->local;

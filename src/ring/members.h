@@ -104,6 +104,9 @@ enum ring_verdict ring_may_set_replicas(const struct ring *ring, unsigned replic
  */
 enum ring_verdict ring_set_replicas(struct ring *ring, unsigned replicas, bool force);
 
+/* Nodes link only if theirs is the same. */
+uint16_t ring_protocol_version(void);
+
 void ring_metrics(const struct ring *ring, struct ring_metrics *metrics);
 
 #endif

@@ -179,6 +179,7 @@ class Node:
         # Later options win over earlier ones. Change these before start() as a test needs.
         self.args = ["-p", self.port, "-t", 2, "-m", 64, "--partitions", 64,
                      "--data-dir", self.data_dir, *args]
+        self.program = RINGCACHED
         self.wrapper = []  # a command that runs the daemon, such as `ip netns exec NAME`
         self.env = {}
         self.process = None
@@ -204,15 +205,15 @@ class Node:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0]) * 1024
 
-    def start(self, wait=True):
+    def start(self, wait=True, pass_fds=()):
         """With `wait`, returns once it takes clients. A ring may not have formed yet."""
         assert not self.running
         starts = self.log().count("serves clients")
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [str(word) for word in (*self.wrapper, RINGCACHED, *self.args)],
+                [str(word) for word in (*self.wrapper, self.program, *self.args)],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.directory,
-                env={**os.environ, **self.env})
+                env={**os.environ, **self.env}, pass_fds=pass_fds)
         if wait:
             self.wait_log("serves clients", starts + 1)
         return self

@@ -3,6 +3,7 @@ import base64
 import http.client
 import json
 import random
+import signal
 import time
 
 from harness import PATIENCE_S, Client, serving, wait_until
@@ -28,6 +29,12 @@ def refused_start(node):
     """Starts a node that must refuse to run, and returns its log."""
     assert node.start(wait=False).wait_exit() == 78
     return node.log()
+
+
+def reload(node, message="reloaded certificates"):
+    count = node.log().count(message)
+    node.signal(signal.SIGHUP)
+    node.wait_log(message, count + 1)
 
 
 def status(node):

@@ -11,7 +11,8 @@ import pytest
 import binary
 from binary import Op
 from harness import RINGCACHED, SOURCE, Client, run, storage_command, wait_until
-from test_security import logs_in, make_certificate, reload, tls_node
+from operating import reload
+from test_security import logs_in, make_certificate, tls_node
 
 DENIED = b"CLIENT_ERROR access denied"
 LEVELS = ("read", "write", "admin")

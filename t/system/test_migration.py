@@ -1,6 +1,4 @@
 """--migrate-from and ringctl import, in front of memcached servers that the tests start."""
-import http.client
-import json
 import random
 import select
 import socket
@@ -8,7 +6,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +13,7 @@ from harness import PATIENCE_S, Client, serving, storage_command, wait_settled, 
 from memcached_server import memcached
 from operating import contents, fill_up, put, refusal, status, succeed, varied_items, wait_problem
 from test_security import make_certificate
+from visitors import SITE, Visitors
 
 # No stall of a loaded machine may pass for an outage.
 PATIENT = ("--migrate-timeout", 30000)
@@ -404,51 +402,6 @@ def test_a_ring_is_not_its_own_old_pool(cluster):
     store(node.address, "key", "value")
 
 
-class Visitors:
-    """Users of a site, each with a session, who check every page against their own count."""
-
-    def __init__(self, site):
-        self.site = site
-        self.cookies, self.pages, self.visits = {}, {}, []
-
-    def request(self, user, path="/"):
-        connection = http.client.HTTPConnection(*self.site, timeout=PATIENCE_S)
-        connection.request("GET", path, headers={"Cookie": self.cookies.get(user, "")})
-        with connection.getresponse() as reply:
-            assert reply.status == 200
-            self.cookies.setdefault(user, reply.getheader("Set-Cookie", "").split(";")[0])
-            return json.load(reply)
-
-    def log_in(self, user):
-        self.request(user, f"/in/{user}")
-        self.pages[user] = 0
-
-    def visit(self, user):
-        page = self.request(user)
-        self.pages[user] += 1
-        self.visits.append(page.pop("all", None))
-        assert page == {"user": user, "pages": self.pages[user], "own": self.pages[user]}
-
-    @contextmanager
-    def browsing(self, site, users):
-        """As a load balancer would switch: no request of the former site is still running."""
-        def browse(own):
-            while True:
-                for user in own:
-                    self.visit(user)
-                if done.is_set():
-                    return
-        self.site, done = site, threading.Event()
-        with ThreadPoolExecutor(4) as threads:
-            load = [threads.submit(browse, users[i::4]) for i in range(4)]
-            try:
-                yield
-            finally:
-                done.set()
-            for each in load:
-                each.result()
-
-
 def test_django_moves_in_and_back_under_load(cluster):
     with ExitStack() as stack:
         pool = [stack.enter_context(memcached(cluster)) for _ in range(2)]
@@ -457,8 +410,7 @@ def test_django_moves_in_and_back_under_load(cluster):
         on_pool, on_ring = (("127.0.0.1", cluster.free_port()) for _ in range(2))
         for site, servers in ((on_pool, pool), (on_ring, [router.address])):
             stack.enter_context(serving(
-                site, sys.executable, Path(__file__).parent / "clients/django_site.py", site[1],
-                *names(servers).split(",")))
+                site, sys.executable, SITE, site[1], *names(servers).split(",")))
 
         visitors = Visitors(on_pool)
         active, idle, leaving, new = (list(range(i, i + 12)) for i in (0, 100, 200, 300))

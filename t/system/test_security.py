@@ -1,5 +1,4 @@
 """Logins, TLS for clients, and the secret between nodes."""
-import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +9,9 @@ import pytest
 import binary
 from binary import Op
 from harness import RINGCACHED, Client, run, wait_settled, wait_until
+from operating import reload
 
 OLD, NEW = "old-secret-0123456789", "new-secret-0123456789"
-
-
-def reload(node, message="reloaded certificates"):
-    count = node.log().count(message)
-    node.signal(signal.SIGHUP)
-    node.wait_log(message, count + 1)
 
 
 def logs_in(node, credentials):

@@ -224,6 +224,18 @@ static bool run_batch(struct proto_rig *rig)
     return batch.count || batch.consumed;
 }
 
+/* Between any two reads, a restart must make no difference. */
+static void restart_parser(struct proto_rig *rig)
+{
+    struct buffer saved = {0};
+    proto_save(&rig->parser, &rig->writer, &saved);
+    proto_parser_close(&rig->parser);
+    proto_parser_open(&rig->parser, &rig->config);
+    rig->writer = (struct proto_writer){.counters = &rig->counters};
+    CHECK(proto_restore(&rig->parser, &rig->writer, reader_of(saved.bytes, saved.size)));
+    buffer_free(&saved);
+}
+
 void proto_rig_feed(struct proto_rig *rig, const void *bytes, size_t size)
 {
     uint8_t *room;
@@ -237,4 +249,7 @@ void proto_rig_feed(struct proto_rig *rig, const void *bytes, size_t size)
     buffer_put(&rig->input, (const uint8_t *)bytes + direct, size - direct);
     while (run_batch(rig))
         continue;
+    /* A large value that comes in crumbs would be copied too often. */
+    if (size > 64 || proto_body_room(&rig->parser, &room) < 64)
+        restart_parser(rig);
 }

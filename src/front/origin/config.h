@@ -5,7 +5,7 @@
 
 /* One for each --policy, since a longer prefix without an origin hides a shorter one's. */
 struct origin_rule {
-    const uint8_t *prefix;
+    uint8_t prefix[KEY_MAX_BYTES];
     size_t prefix_size;
     char *url;          /* from url_of_origin, or NULL */
     uint32_t max_ttl_s; /* 0 is none */

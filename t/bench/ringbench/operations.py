@@ -78,6 +78,20 @@ def rolling_restart(lab: Lab) -> Outcome:
     return slowest("Slowest `get` or `set` during a rolling restart", reports, 0.5)
 
 
+def restart_in_place(lab: Lab) -> Outcome:
+    """The load stays on every node, and would count a closed connection as an error."""
+    with Ring(lab) as ring:
+        fill(ring, SOME)
+        with Generator(ring, STEADY) as generator:
+            generator.begin()
+            for node in ring.fronts:
+                ring.ringctl(node, "restart")
+                ring.await_settled()
+            report = generator.stop()
+    return slowest("Slowest `get` or `set`, through any node, during `ringctl restart` of each",
+                   [report], 0.5)
+
+
 def repair(lab: Lab) -> Outcome:
     """One node goes back to a copy of its data from before the writes, so nobody owes it hints."""
     changed = Data(round(100 / lab.scale), value_size=Data.value_size + 1)
@@ -211,6 +225,7 @@ OPERATIONS = [
     Row("kill-read-engine", "Failover after a kill, R=1, W=all",
         partial(failover, signal.SIGKILL, 1, READ_ENGINE)),
     Row("rolling-restart", "A rolling restart", rolling_restart),
+    Row("restart-in-place", "A rolling restart in place", restart_in_place),
     Row("repair", "Repair of 100 keys", repair),
     Row("anti-entropy", "Anti-entropy's share of peer traffic", anti_entropy),
     Row("resize", "Join and leave under load", resize),

@@ -4,38 +4,50 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/pages.h"
+#include "base/cache.h"
+#include "base/check.h"
 #include "base/random.h"
 #include "model/row.h"
 
 #define BLOCK_WORDS 8
-#define KEYS_MIN 16
 
 struct filter_block {
     uint64_t words[BLOCK_WORDS];
 };
 
-void filter_init(struct filter *filter, uint64_t keys, unsigned bits_per_key, uint64_t *total_bytes)
+void filter_init(struct filter *filter, uint64_t bits, uint64_t capacity, uint64_t *total_bytes)
 {
-    keys += KEYS_MIN;
-    filter->block_count = (uint32_t)(keys * bits_per_key / (8 * sizeof *filter->blocks) + 1);
+    filter->block_count = (uint32_t)(bits / (8 * sizeof *filter->blocks) + 1);
     size_t bytes = filter->block_count * sizeof *filter->blocks;
-    filter->blocks = cache_lines_new(bytes);
+    /* The kernel zeroes a large one as it is used, where an aligned allocation would at once. */
+    uint8_t *memory = filter->memory = must_calloc(1, bytes + CACHE_LINE_BYTES);
+    filter->blocks = (void *)(memory + -(uintptr_t)memory % CACHE_LINE_BYTES);
     filter->count = 0;
-    filter->capacity = (uint32_t)(keys + keys / 3);
+    filter->capacity = (uint32_t)capacity;
     *total_bytes += bytes;
 }
 
 void filter_free(struct filter *filter, uint64_t *total_bytes)
 {
     *total_bytes -= filter->block_count * sizeof *filter->blocks;
-    free(filter->blocks);
+    free(filter->memory);
     *filter = (struct filter){0};
 }
 
 static struct filter_block *block_of(const struct filter *filter, uint64_t hash)
 {
     return &filter->blocks[(uint64_t)hash_position(hash) * filter->block_count >> 32];
+}
+
+uint64_t filter_bits(const struct filter *filter)
+{
+    return 8 * sizeof *filter->blocks * filter->block_count;
+}
+
+void filter_prefetch(const struct filter *filter, uint64_t hash)
+{
+    if (filter->blocks)
+        cache_prefetch(block_of(filter, hash));
 }
 
 bool filter_may_hold(const struct filter *filter, uint64_t hash)

@@ -222,6 +222,8 @@ static bool shorten(struct store *store, enum arena_queue queue, struct eviction
         return false;
     struct eviction_candidate candidates[STRIDE];
     size_t count = take_front(store, oldest, candidates);
+    for (size_t i = 0; i < count; i++)
+        rows_prefetch_absence(store, candidates[i].partition, candidates[i].hash);
     bool progress = false;
     enum eviction_verdict verdict = VERDICT_PASSED_OVER;
     for (size_t i = 0; i < count && verdict != VERDICT_TOO_SOON && over_limit(store); i++) {

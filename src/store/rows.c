@@ -22,13 +22,19 @@ void store_prefetch_bucket(const struct store *store, uint32_t partition, uint64
         cache_prefetch(bucket);
 }
 
+void rows_prefetch_absence(const struct store *store, const struct store_partition *partition,
+                           uint64_t hash)
+{
+    if (!partition->resident)
+        filter_prefetch(&partition->filter, hash);
+    sketch_prefetch(&store->ghosts, hash);
+}
+
 void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t hash)
 {
     struct index_bucket *bucket = index_home(&store->partitions[partition].index, hash);
-    if (!bucket)
-        return;
-    unsigned bits = bucket_match(bucket, hash_tag(hash));
-    if (!bits && bucket->spilled)
+    unsigned bits = bucket ? bucket_match(bucket, hash_tag(hash)) : 0;
+    if (!bits && bucket && bucket->spilled)
         bits = bucket_match(++bucket, hash_tag(hash));
     if (bits) {
         const uint8_t *item = (const uint8_t *)slot_item(&store->space, slot_first(bucket, bits));
@@ -36,6 +42,8 @@ void store_prefetch_item(const struct store *store, uint32_t partition, uint64_t
         for (uint32_t at = 0; at < size; at += CACHE_LINE_BYTES)
             cache_prefetch(item + at);
         cache_prefetch(item + size - 1);
+    } else if (store->ghosts.count) {
+        rows_prefetch_absence(store, &store->partitions[partition], hash);
     }
 }
 

@@ -5,6 +5,9 @@
 
 #include "store/state.h"
 
+/* What is looked at when a key enters RAM or leaves it. */
+void rows_prefetch_absence(const struct store *store, const struct store_partition *partition,
+                           uint64_t hash);
 /* `copy` is a value_copy. The row has the key's bytes. */
 void rows_put(struct store *store, const struct store_key *key, const struct row *row,
               uint64_t copy);

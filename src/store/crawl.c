@@ -85,7 +85,7 @@ static void step_done(void *context, const struct scanned_row *rows, size_t coun
             look_at(store, partition, &rows[i]);
         crawl->from = next;
         if (crawl->counts)
-            partition->counted_until = next;
+            prefixes_count_until(store, partition, next);
         if (next == POSITIONS)
             end(store, partition);
     }

@@ -73,7 +73,8 @@ static void take_item(struct store *store, struct store_partition *partition,
     uint64_t copy = item_copy(entry->item);
     struct scanned_row *taken =
         row_list_add(&request->job.rows, entry->hash, &row, copy != COPY_IN_TABLE);
-    uint8_t known = use & ITEM_BLIND ? TRAIT_HIDES_COUNTED : TRAIT_NEW;
+    uint8_t hides = prefixes_counted(partition, entry->hash) ? TRAIT_HIDES_COUNTED : 0;
+    uint8_t known = use & ITEM_BLIND ? hides : TRAIT_NEW;
     taken->traits = traits | (use & ITEM_NEW ? known : 0);
     taken->replaced_bytes = 0;
     taken->copy = copy;

@@ -8,14 +8,17 @@ void prefixes_close(struct store *store)
     free(store->partitions[0].usage);
 }
 
-static void uncount_hidden_rows(struct store *store, struct store_partition *partition)
+/* A blind item there may be marked from before the counts began anew. */
+void prefixes_count_until(struct store *store, struct store_partition *partition, uint64_t until)
 {
-    struct index_walk walk = {&partition->index, &store->space, 0, POSITIONS, .dirty_only = true};
-    for (const struct index_entry *entry; (entry = index_walk_peek(&walk));
-         index_walk_advance(&walk))
+    struct index_walk walk = {&partition->index, &store->space, partition->counted_until, until,
+                              .dirty_only = true};
+    for (const struct index_entry *entry;
+         partition->blind_count && (entry = index_walk_peek(&walk)); index_walk_advance(&walk))
         if (item_use(entry->item) & ITEM_BLIND)
             item_set_use(entry->item, item_use(entry->item) & ~(uint32_t)ITEM_NEW);
     index_walk_free(&walk);
+    partition->counted_until = until;
 }
 
 void prefixes_restart(struct store *store, const struct prefix_table *table, size_t count)
@@ -29,8 +32,6 @@ void prefixes_restart(struct store *store, const struct prefix_table *table, siz
     store->prefixes = (struct store_prefixes){.table = table, .each = each, .count = count};
     for (uint32_t i = 0; i < store->config.partitions; i++) {
         struct store_partition *partition = &store->partitions[i];
-        if (partition->usage && partition->blind_count)
-            uncount_hidden_rows(store, partition);
         partition->usage = count ? usage + i * count : NULL;
         partition->counted_until = summary_rows(&partition->summary) ? 0 : POSITIONS;
         partition->crawl.counts = false;

@@ -18,6 +18,8 @@ void prefixes_close(struct store *store);
 /* Counts so much as ADDED to the prefix of that row's key, or REMOVED from it. */
 void prefixes_add(struct store *store, struct store_partition *partition, const struct row *row,
                   struct store_usage usage, uint64_t sign);
+/* A crawl has counted the rows up to this position. */
+void prefixes_count_until(struct store *store, struct store_partition *partition, uint64_t until);
 /* For a partition that has no rows now. */
 void prefixes_clear(struct store *store, struct store_partition *partition);
 void prefixes_note_eviction(struct store *store, const struct row *row);

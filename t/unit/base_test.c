@@ -13,6 +13,7 @@
 #include "base/blob.h"
 #include "base/buffer.h"
 #include "base/check.h"
+#include "base/heap_sort.h"
 #include "base/histogram.h"
 #include "base/instant.h"
 #include "base/random.h"
@@ -196,10 +197,33 @@ static void a_repeated_line_waits_a_minute_and_a_full_filter_admits_none(void **
     assert_true(repeat_filter_admits(&filter, "another", 61 * SECOND_US));
 }
 
+static int by_first_byte(const void *left, const void *right)
+{
+    return *(const uint8_t *)left - *(const uint8_t *)right;
+}
+
+/* The items are larger than what a swap moves at once, and some are equal. */
+static void a_sort_in_steps_agrees_with_qsort(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    for (size_t count = 0; count <= 40; count++) {
+        uint8_t items[40][100] = {0}, expected[40][100];
+        for (size_t i = 0; i < count; i++)
+            memset(items[i], (int)random_below(&random, 50), sizeof items[i]);
+        memcpy(expected, items, sizeof items);
+        qsort(expected, count, sizeof *expected, by_first_byte);
+        for (size_t step = 0; step < heap_sort_steps(count); step++)
+            heap_sort_step(&(struct heap_sort){items, count, sizeof *items, by_first_byte}, step);
+        assert_memory_equal(items, expected, sizeof items);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_are_little_endian_and_read_back),
+        cmocka_unit_test(a_sort_in_steps_agrees_with_qsort),
         cmocka_unit_test(a_read_past_the_end_fails_for_good),
         cmocka_unit_test(a_buffer_is_a_queue_of_bytes),
         cmocka_unit_test(a_buffer_grows_geometrically),

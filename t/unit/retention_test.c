@@ -114,6 +114,39 @@ static void tombstones_that_await_hints_do_not_fill_the_store(void **unused)
     node_rig_close(&rig);
 }
 
+/* After a restart all rows are equally old, so all are candidates. */
+static void a_large_eviction_is_chosen_over_several_turns(void **unused)
+{
+    (void)unused;
+    enum {
+        ITEMS = 60000,
+        BATCH = 100
+    };
+    struct node_rig rig;
+    struct rig_host *host = rig.hosts;
+    node_rig_open(&rig, 1);
+    host->config.ring.evicts = true;
+    host->store_config.memory_bytes = 16 << 20;
+    node_rig_start_all(&rig);
+    static struct rig_call calls[BATCH];
+    for (unsigned first = 0; first < ITEMS; first += BATCH) {
+        for (unsigned i = 0; i < BATCH; i++)
+            node_rig_prepare(&calls[i], VERB_SET, first + i);
+        node_rig_submit(host, calls, BATCH);
+        NODE_RIG_AWAIT(&rig, calls[BATCH - 1].answered)
+    }
+    node_rig_kill(host);
+    host->store_config.disk_limit_bytes = 3 << 20;
+    node_rig_start(host);
+    NODE_RIG_AWAIT(&rig, node_rig_metrics(host).evicted_items)
+    uint64_t first_turn = node_rig_metrics(host).evicted_items;
+    NODE_RIG_AWAIT(&rig, store_summary(host->store, 0)->items < ITEMS)
+    assert_true(first_turn < node_rig_metrics(host).evicted_items);
+    assert_int_equal(node_rig_call(host, VERB_GET, ITEMS / 10), STATUS_NOT_FOUND);
+    assert_int_equal(node_rig_call(host, VERB_GET, ITEMS - ITEMS / 4), STATUS_OK);
+    node_rig_close(&rig);
+}
+
 static void writes_that_wait_for_a_quota_are_evicted_in_the_order_sent(void **unused)
 {
     (void)unused;
@@ -152,6 +185,7 @@ int main(void)
         cmocka_unit_test(a_hint_outlasts_eviction_and_still_loses_to_a_later_delete),
         cmocka_unit_test(a_policy_that_comes_after_an_eviction_brings_nothing_back),
         cmocka_unit_test(tombstones_that_await_hints_do_not_fill_the_store),
+        cmocka_unit_test(a_large_eviction_is_chosen_over_several_turns),
         cmocka_unit_test(writes_that_wait_for_a_quota_are_evicted_in_the_order_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/heap_sort.h"
 #include "core/background/eviction_ask.h"
 #include "core/background/expiry.h"
 #include "core/background/tombstones.h"
@@ -19,6 +20,8 @@
  */
 #define EVICT_DIVISOR 5
 #define RENEW_BYTES (1u << 20)                 /* by one eviction in one tick */
+#define RENEW_LOOK_BYTES 4                     /* what each candidate counts for in those */
+#define CHOICE_STEPS 2048                      /* in one review */
 #define USED_TIMEOUT_US (400 * MILLISECOND_US) /* of a follower's silence */
 #define SYNC_TIMEOUT_US SECOND_US
 
@@ -39,12 +42,17 @@ struct eviction {
     uint64_t below;                     /* as asked; 0 for a purge */
     uint64_t horizon;
     uint64_t born_floor, never_floor, never_digest; /* as in the state record */
-    uint64_t awaiting_stamp; /* of a purge: the first tombstone that awaits hints */
-    uint64_t renewed_stamp;  /* the last that was given out when the renewals ended */
-    size_t renewed;          /* candidates dealt with */
-    unsigned awaited;        /* slots */
-    uint8_t uses;            /* that it takes to stay */
-    bool scanning;
+    uint64_t awaiting_stamp;         /* of a purge: the first tombstone that awaits hints */
+    uint64_t renewed_stamp;          /* the last that was given out when the renewals ended */
+    size_t renewed;                  /* candidates dealt with */
+    unsigned awaited;                /* slots */
+    uint8_t uses;                    /* that it takes to stay */
+    size_t dead_rows, awaiting_rows; /* among the candidates; the second are dead and await hints */
+    unsigned pass;                   /* of the choice */
+    size_t step;                     /* in that pass */
+    size_t taken;                    /* candidates that lie below the horizon that it found */
+    uint64_t passed_bytes, born_max;
+    bool scanning, chosen;
     bool expired, rescanned;  /* a purge has made tombstones, and gone on to cover them too */
     struct buffer candidates; /* of struct eviction_row */
     struct buffer keys;       /* theirs */
@@ -131,6 +139,8 @@ static void note_candidate(struct eviction *eviction, const struct scanned_row *
     };
     candidate.awaits_hints =
         candidate.dead && candidate.never_evicted && hints_left_before(eviction, row->born);
+    eviction->dead_rows += candidate.dead;
+    eviction->awaiting_rows += candidate.awaits_hints;
     buffer_put(&eviction->candidates, &candidate, sizeof candidate);
     buffer_put(keys, row->key, row->key_size);
 }
@@ -208,6 +218,7 @@ bool eviction_on_evict(struct node *node, const struct delivery *delivery)
     eviction->tag = ++node->serial;
     eviction->below = MIN(evict.below, primary->last_stamp + 1);
     eviction->uses = evict.uses;
+    eviction->born_max = UINT64_MAX;
     eviction->never_digest = node->retention->never_digest;
     eviction->awaited =
         evict.below ? primary->remote & primary_up(primary) & partition->replica.accepted.owners
@@ -245,57 +256,30 @@ static int by_stamp(const void *left, const void *right)
     return (a->stamp > b->stamp) - (a->stamp < b->stamp);
 }
 
-static int by_position(const void *left, const void *right)
+static struct eviction_row *candidate_at(const struct eviction *eviction, size_t index)
 {
-    const struct used_item *a = left, *b = right;
-    return (a->position > b->position) - (a->position < b->position);
+    return index < BUFFER_COUNT(&eviction->candidates, struct eviction_row)
+               ? BUFFER_ITEMS(&eviction->candidates, struct eviction_row) + index
+               : NULL;
 }
 
-/* A key has the most uses that any owner has counted. The candidates are in order of position. */
-static void merge_uses(struct buffer *used, struct eviction_row *candidates, size_t count)
+/* The first at or after a position, while they are in the order of the scan. */
+static size_t candidate_from(const struct eviction *eviction, uint32_t position)
 {
-    const struct used_item *uses = BUFFER_ITEMS(used, struct used_item);
-    size_t use_count = BUFFER_COUNT(used, struct used_item);
-    if (use_count)
-        qsort(used->bytes, use_count, sizeof *uses, by_position);
-    for (size_t i = 0, at = 0; i < count; i++) {
-        uint32_t position = hash_position(candidates[i].hash);
-        while (at < use_count && uses[at].position < position)
-            at++;
-        for (size_t same = at; same < use_count && uses[same].position == position; same++)
-            candidates[i].uses = MAX(candidates[i].uses, uses[same].uses);
+    size_t low = 0, high = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (hash_position(candidate_at(eviction, middle)->hash) < position)
+            low = middle + 1;
+        else
+            high = middle;
     }
+    return low;
 }
 
 static bool may_go(const struct eviction *eviction, const struct eviction_row *candidate)
 {
     return candidate->uses < eviction->uses && !candidate->never_evicted;
-}
-
-/* An owner that has many tombstones asks for dead rows alone, which is no use if those must stay.
- */
-static bool most_dead_rows_stay(const struct eviction_row *rows, size_t count)
-{
-    size_t dead = 0, staying = 0;
-    for (size_t i = 0; i < count; i++) {
-        dead += rows[i].dead;
-        staying += rows[i].awaits_hints;
-    }
-    return 2 * staying > dead;
-}
-
-/*
- * A new epoch stamps rows again in any order, so stamps alone could take a new item for an old one.
- * Nothing goes that was born after the oldest of these, which could have gone and must wait.
- */
-static uint64_t oldest_birth(const struct eviction *eviction, const struct eviction_row *rows,
-                             size_t count)
-{
-    uint64_t born = UINT64_MAX;
-    for (size_t i = 0; i < count; i++)
-        if (rows[i].stamp < eviction->below && !rows[i].dead && may_go(eviction, &rows[i]))
-            born = MIN(born, rows[i].born);
-    return born;
 }
 
 static void count_eviction(const struct eviction *eviction, const struct eviction_row *row)
@@ -308,53 +292,106 @@ static void count_eviction(const struct eviction *eviction, const struct evictio
     retention_count_eviction(eviction->primary->node, item, row->born);
 }
 
-static void choose(struct eviction *eviction)
+/* The passes of a choice follow. Each is called with 0, 1, 2 and so on until it returns false. */
+
+/* A key has the most uses that any owner has counted. */
+static bool merge_uses(struct eviction *eviction, size_t step)
 {
+    if (step == BUFFER_COUNT(&eviction->used, struct used_item))
+        return false;
+    struct used_item used = BUFFER_ITEMS(&eviction->used, struct used_item)[step];
+    struct eviction_row *row;
+    for (size_t i = candidate_from(eviction, used.position);
+         (row = candidate_at(eviction, i)) && hash_position(row->hash) == used.position; i++)
+        row->uses = MAX(row->uses, used.uses);
+    return true;
+}
+
+static bool sort_by_stamp(struct eviction *eviction, size_t step)
+{
+    struct heap_sort sort = {eviction->candidates.bytes,
+                             BUFFER_COUNT(&eviction->candidates, struct eviction_row),
+                             sizeof(struct eviction_row), by_stamp};
+    if (step == heap_sort_steps(sort.count))
+        return false;
+    heap_sort_step(&sort, step);
+    return true;
+}
+
+static bool find_horizon(struct eviction *eviction, size_t step)
+{
+    const struct primary *primary = eviction->primary;
+    const struct eviction_row *row = candidate_at(eviction, step);
+    eviction->horizon = row ? MIN(row->stamp, eviction->below) : eviction->below;
+    eviction->taken = step;
+    if (eviction->horizon == eviction->below)
+        return false;
+    eviction->passed_bytes += row->bytes;
+    return !step || eviction->passed_bytes <=
+                        store_summary(primary->node->store, primary->partition->index)->bytes /
+                            EVICT_DIVISOR;
+}
+
+/*
+ * A new epoch stamps rows again in any order, so stamps alone could take a new item for an old one.
+ * Nothing goes that was born after the oldest of those that could have gone and must wait.
+ */
+static bool find_oldest_birth(struct eviction *eviction, size_t step)
+{
+    const struct eviction_row *row = candidate_at(eviction, eviction->taken + step);
+    if (!row || row->stamp >= eviction->below)
+        return false;
+    if (!row->dead && may_go(eviction, row))
+        eviction->born_max = MIN(eviction->born_max, row->born);
+    return true;
+}
+
+static bool decide(struct eviction *eviction, size_t step)
+{
+    if (step == eviction->taken)
+        return false;
+    struct eviction_row *candidate = candidate_at(eviction, step);
+    candidate->goes = candidate->dead
+                          ? !candidate->awaits_hints
+                          : candidate->born <= eviction->born_max && may_go(eviction, candidate);
+    if (candidate->goes)
+        note_gone(eviction, candidate->born, candidate->never_evicted);
+    if (candidate->goes && !candidate->dead)
+        count_eviction(eviction, candidate);
+    return true;
+}
+
+/* Goes on with the choice for a bounded time. True once it is made. */
+static bool choose(struct eviction *eviction)
+{
+    static bool (*const passes[])(struct eviction *, size_t) = {
+        merge_uses, sort_by_stamp, find_horizon, find_oldest_birth, decide};
     struct primary *primary = eviction->primary;
-    struct eviction_row *candidates = BUFFER_ITEMS(&eviction->candidates, struct eviction_row);
-    size_t count = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
-    merge_uses(&eviction->used, candidates, count);
-    if (!eviction->uses && most_dead_rows_stay(candidates, count))
+    /* An owner with many tombstones asks for dead rows alone, which is no use if most must stay. */
+    if (!eviction->uses && 2 * eviction->awaiting_rows > eviction->dead_rows)
         eviction->uses = 1;
-    if (count)
-        qsort(candidates, count, sizeof *candidates, by_stamp);
-    uint64_t most =
-        store_summary(primary->node->store, primary->partition->index)->bytes / EVICT_DIVISOR;
-    eviction->horizon = eviction->below;
-    size_t taken = 0;
-    for (uint64_t passed = 0; taken < count && candidates[taken].stamp < eviction->below; taken++) {
-        passed += candidates[taken].bytes;
-        if (taken && passed > most) {
-            eviction->horizon = candidates[taken].stamp;
-            break;
+    for (unsigned steps = 0; eviction->pass < COUNT_OF(passes); steps++) {
+        if (steps == CHOICE_STEPS) {
+            partition_review(primary->node, primary->partition);
+            return false;
         }
-    }
-    uint64_t born_max =
-        taken < count ? oldest_birth(eviction, &candidates[taken], count - taken) : UINT64_MAX;
-    for (size_t i = 0; i < taken; i++) {
-        struct eviction_row *candidate = &candidates[i];
-        candidate->goes = candidate->dead
-                              ? !candidate->awaits_hints
-                              : candidate->born <= born_max && may_go(eviction, candidate);
-        if (candidate->goes)
-            note_gone(eviction, candidate->born, candidate->never_evicted);
-        if (candidate->goes && !candidate->dead)
-            count_eviction(eviction, candidate);
+        if (!passes[eviction->pass](eviction, eviction->step++)) {
+            eviction->pass++;
+            eviction->step = 0;
+        }
     }
     /* A replica that was not compared may hold an orphan built on a row that goes now. */
     if (state_listed(&primary->partition->replica.accepted) & ~primary->up_to_date)
         eviction->horizon = MAX(eviction->horizon, blind_horizon(primary));
+    return eviction->chosen = true;
 }
 
 /* Renews a slice of the rows below the horizon that are to stay. True when none is left. */
 static bool renew(struct eviction *eviction)
 {
-    const struct eviction_row *candidates =
-        BUFFER_ITEMS(&eviction->candidates, struct eviction_row);
-    size_t count = BUFFER_COUNT(&eviction->candidates, struct eviction_row);
-    for (uint64_t bytes = 0; eviction->renewed < count; eviction->renewed++) {
-        const struct eviction_row *candidate = &candidates[eviction->renewed];
-        if (candidate->stamp >= eviction->horizon)
+    for (uint64_t bytes = 0;; eviction->renewed++, bytes += RENEW_LOOK_BYTES) {
+        const struct eviction_row *candidate = candidate_at(eviction, eviction->renewed);
+        if (!candidate || candidate->stamp >= eviction->horizon)
             break;
         if (bytes >= RENEW_BYTES)
             return false;
@@ -373,12 +410,11 @@ static bool renew(struct eviction *eviction)
 static bool raise_horizon(struct eviction *eviction, struct state_record *state)
 {
     struct primary *primary = eviction->primary;
-    if (!eviction->horizon) {
-        if ((eviction->awaited & primary_up(primary)) &&
-            primary->node->now.steady_us < eviction->deadline_us)
-            return false;
-        choose(eviction);
-    }
+    if (!eviction->pass && (eviction->awaited & primary_up(primary)) &&
+        primary->node->now.steady_us < eviction->deadline_us)
+        return false;
+    if (!eviction->chosen && !choose(eviction))
+        return false;
     if (primary->rewrites || primary->node->self.room > ROOM_EVICTING || !renew(eviction) ||
         primary->rewrites)
         return false;

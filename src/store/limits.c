@@ -24,6 +24,7 @@
 #define COST_UNKNOWN 1.25
 /* Writers wait this long for an eviction before they are refused. */
 #define OVER_LIMIT_MAX_US (5 * SECOND_US)
+#define IN_VAIN_US (20 * SECOND_US)
 
 /* Fractions of the capacity at which rows should be evicted, must wait, and are not taken. */
 struct space_thresholds {
@@ -88,6 +89,12 @@ bool store_crowded(const struct store *store)
     double share = (double)store->prefixes.unevictable_charge / (double)(store->charge + 1);
     return share * usage_bytes(store) >
            UNEVICTABLE_SHARE * thresholds_of(store).evict * (double)capacity;
+}
+
+bool store_evicts_in_vain(const struct store *store)
+{
+    uint64_t since_us = store->limits.over_limit_since_us;
+    return since_us && store->now.steady_us - since_us > IN_VAIN_US;
 }
 
 void limits_calibrate(struct store *store)

@@ -248,7 +248,9 @@ static inline void note_recent(struct store *store, struct store_partition *part
                                const struct row *row)
 {
     store->ages.latest_born = MAX(store->ages.latest_born, row->born);
-    if (row->stamp < partition->first_value.stamp && row->cas == row->stamp) {
+    /* A tombstone may be a rewrite whatever its token. */
+    if (row->stamp < partition->first_value.stamp && row->cas == row->stamp &&
+        !(row->marks & ROW_TOMBSTONE)) {
         partition->first_value.stamp = row->stamp;
         partition->first_value.born = row->born;
     }
@@ -299,7 +301,8 @@ static inline bool may_evict(const struct store *store)
 /* So little else is left that to raise horizons would only write the same rows again. */
 static inline bool nothing_to_evict(const struct store *store)
 {
-    return store->prefixes.unevictable_charge > store->charge - store->charge / 16;
+    uint64_t hints = summary_charge(&store->partitions[store->config.partitions].summary);
+    return store->prefixes.unevictable_charge + hints > store->charge - store->charge / 16;
 }
 
 static inline bool evicts_by_itself(const struct store *store)

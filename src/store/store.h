@@ -214,6 +214,8 @@ struct store_usage store_prefix_usage(const struct store *store, uint32_t partit
 void store_never_evict(struct store *store, size_t index, bool never);
 /* Whether they take so much of it that more would leave too little for the rest. */
 bool store_crowded(const struct store *store);
+/* Whether writers have waited so long that eviction must itself be waiting, perhaps for a write. */
+bool store_evicts_in_vain(const struct store *store);
 
 /* ---- Durability ---- */
 

@@ -68,7 +68,8 @@ static enum room room_now(const struct node *node)
     if (room == ROOM_AMPLE)
         return ROOM_AMPLE;
     /* The writes in flight can overfill the buffers. Only a sick disk is left behind for that. */
-    if (store_excess_bytes(node->store) || (room == ROOM_NONE && !node->self.stalled))
+    if ((store_excess_bytes(node->store) && !store_evicts_in_vain(node->store)) ||
+        (room == ROOM_NONE && !node->self.stalled))
         return ROOM_EVICTING;
     return room;
 }

@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 
+#include "base/random.h"
 #include "model/versions.h"
 
-#define FILLING '.'
+#define HIGH_BITS UINT64_C(0x8080808080808080)
 
 static const struct {
     enum verb verb;
@@ -33,6 +34,25 @@ static size_t filling_bytes(const void *piece, size_t size, unsigned padding_byt
     return XXH3_64bits(piece, size) % (padding_bytes + 1);
 }
 
+/* No byte of it is text. Most fillings do not compress, or --disk-limit would never be reached. */
+static void put_filling(struct buffer *out, size_t size)
+{
+    uint8_t *bytes = buffer_reserve(out, size + sizeof(uint64_t));
+    for (size_t at = 0; at < size; at += sizeof(uint64_t))
+        memcpy(bytes + at, &(uint64_t){random_mix(size % 4 ? size << 32 | at : 0) | HIGH_BITS},
+               sizeof(uint64_t));
+    out->size += size;
+}
+
+static bool is_filling(const uint8_t *bytes, size_t size)
+{
+    struct buffer expected = {0};
+    put_filling(&expected, size);
+    bool same = bytes && memcmp(bytes, expected.bytes, size) == 0;
+    buffer_free(&expected);
+    return same;
+}
+
 static void put_text(struct buffer *out, const char *text)
 {
     buffer_put(out, text, strlen(text));
@@ -42,11 +62,8 @@ static void put_value(struct call *call, unsigned padding_bytes)
 {
     const char *value = call->operation.value;
     put_text(&call->bytes, value);
-    if (strchr(value, ';')) {
-        size_t size = filling_bytes(value, strlen(value), padding_bytes);
-        memset(buffer_reserve(&call->bytes, size), FILLING, size);
-        call->bytes.size += size;
-    }
+    if (strchr(value, ';'))
+        put_filling(&call->bytes, filling_bytes(value, strlen(value), padding_bytes));
 }
 
 void call_prepare(struct call *call, unsigned padding_bytes, const struct call *read)
@@ -93,8 +110,7 @@ static bool take_value(struct buffer *shown, struct reader in, unsigned padding_
         buffer_put(shown, reader_bytes(&in, size), size);
         size = filling_bytes(piece, (size_t)(end - piece), padding_bytes);
         const uint8_t *filling = reader_bytes(&in, size);
-        if (size &&
-            (!filling || *filling != FILLING || memcmp(filling, filling + 1, size - 1) != 0))
+        if (size && !is_filling(filling, size))
             return false;
     }
     buffer_put(shown, in.next, in.left);

@@ -104,9 +104,9 @@ static bool may_be_last(const struct operation *write, const struct operation *r
 }
 
 /*
- * "A degraded write takes effect at handoff, unless a later one superseded it", and "a ring that
- * evicts may drop it before handoff". So the last one, or one that is not certainly older, has the
- * last word.
+ * "A degraded write takes effect at handoff, unless a later one superseded it", and "A ring that
+ * evicts may drop it before handoff, unless its key has `evict=never`". So the last one, or one
+ * that is not certainly older, has the last word.
  */
 static bool degraded_write_lost(const struct key_history *key, const struct operation *read)
 {

@@ -1,5 +1,6 @@
 #include "operators.h"
 
+#include "core/shared/context.h"
 #include "damage.h"
 #include "faults.h"
 #include "machine.h"
@@ -291,9 +292,17 @@ void operators_make_room(struct world *world)
 {
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *machine = world->machines[i];
-        if (machine->store && machine->config.memory_only && store_crowded(machine->store)) {
+        if (!machine->store || !store_crowded(machine->store) ||
+            machine->node->self.room != ROOM_FULL || store_excess_bytes(machine->store))
+            continue;
+        world_trace(world, TRACE_EVENTS, "%s is given twice the room", machine->name);
+        if (machine->config.memory_only) {
             machine->memory_kb *= 2;
             store_set_memory(machine->store, (uint64_t)machine->memory_kb << 10);
+        } else {
+            machine->disk_limit_kb *= 2;
+            machine_kill(machine);
+            machine_start(machine);
         }
     }
 }

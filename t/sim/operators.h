@@ -12,7 +12,7 @@ void operators_write_off(struct machine *machine, uint64_t id);
 void operators_remove_unreachable(struct machine *machine, uint64_t span_us);
 /* For that span, the machine's operator tries `ringctl replicas --force`. */
 void operators_set_replicas(struct machine *machine, unsigned replicas, uint64_t span_us);
-/* Gives more memory to a `--memory-only` node that items under evict=never have crowded. */
+/* Doubles the limit of each node that is full, and has nothing left that it may evict. */
 void operators_make_room(struct world *world);
 
 #endif

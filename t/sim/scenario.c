@@ -67,7 +67,10 @@ static void trouble(struct world *world)
     clients_stop(world);
 }
 
-/* An owner that has no room for what is never evicted cannot catch up by itself. */
+/*
+ * "A node that `evict=never` items and hints alone have filled is full", and "the ring does not
+ * settle until it is given room or items go".
+ */
 static const char *diverged_with_room(struct world *world)
 {
     operators_make_room(world);

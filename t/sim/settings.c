@@ -158,7 +158,8 @@ static void choose_machines(struct chooser *chooser, struct settings *settings)
     bool tight = CHOOSE("tight", 0, 0, 0, 1) && settings->scenario == SCENARIO_chaos;
     SET(memory_kb, tight ? TIGHT_MEMORY_KB : AMPLE_MEMORY_KB);
     SET(cold_keys, tight || settings->scenario == SCENARIO_odd_options ? 100 : 0);
-    SET(disk_limit_kb, 0, 0, tight && !settings->memory_only ? 512 : 0);
+    bool limited = tight && !settings->memory_only;
+    SET(disk_limit_kb, 0, limited ? 256 : 0, limited ? 512 : 0);
     SET(quota_kb, 0, tight && settings->prefixed && !settings->keeping ? 96 : 0);
     SET(flush_interval_ms, 100, 1000, 1000);
     SET(sync_us, 100, 1000, 5000, 20000);

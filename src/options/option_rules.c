@@ -72,6 +72,18 @@ static bool set_origin(struct origin_rule *origin, const char *url, const char *
     return origin->url || log_failure("--policy %s: %s", prefix, fault);
 }
 
+/* As when the prefix is left out, or is written the way that --grant takes it. */
+static bool is_setting(const char *prefix)
+{
+    static const char *const keys[] = {
+        "prefix=",    "read-quorum=", "write-quorum=", "durability=", "degrade=",
+        "conflicts=", "evict=",       "quota=",        "max-ttl=",    "origin="};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strncmp(prefix, keys[i], strlen(keys[i])) == 0 && prefix[strlen(keys[i])])
+            return true;
+    return false;
+}
+
 static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, char *rest,
                        const char *whole)
 {
@@ -80,6 +92,10 @@ static bool parse_rule(struct policy_rule *rule, struct origin_rule *origin, cha
         return log_failure("--policy takes PREFIX,KEY=VALUE,... with a prefix of 1 to %d bytes, "
                            "not \"%s\"; " POLICY_KEYS,
                            KEY_MAX_BYTES, whole);
+    if (is_setting(prefix))
+        return log_failure("--policy %s: the prefix comes first, with no name, as in "
+                           "session:,evict=never; " POLICY_KEYS,
+                           whole);
     rule->prefix_size = (uint8_t)strlen(prefix);
     memcpy(rule->prefix, prefix, rule->prefix_size);
     bool sets_degrade = false;
@@ -120,6 +136,40 @@ static bool check_announcement(const struct options *options)
                        RING_RETENTION_MAX_BYTES, POLICY_ANNOUNCED_BYTES, bytes);
 }
 
+/* The longest other rule whose prefix this one's starts with, or NULL. */
+static const struct policy_rule *rule_around(const struct options *options,
+                                             const struct policy_rule *rule)
+{
+    const struct policy_rule *around = NULL;
+    for (const struct policy_rule *other = options->rules;
+         other < options->rules + options->rule_count; other++)
+        if (other->prefix_size < rule->prefix_size &&
+            memcmp(other->prefix, rule->prefix, other->prefix_size) == 0 &&
+            (!around || other->prefix_size > around->prefix_size))
+            around = other;
+    return around;
+}
+
+/* These are valid, and may protect fewer items than they seem to. */
+static void notice_doubtful_policies(struct options *options)
+{
+    for (size_t i = 0; i < options->rule_count; i++) {
+        const struct policy_rule *rule = &options->rules[i], *around = rule_around(options, rule);
+        const char *text = options->policies.items[i];
+        uint8_t last = rule->prefix[rule->prefix_size - 1];
+        if (last == '*')
+            options_notice(options, "--policy %s: the * is part of the prefix, not a wildcard",
+                           text);
+        if (last == '"' || last == '\'')
+            options_notice(options, "--policy %s: the quotes are part of the prefix", text);
+        if (around && around->never_evicted && !rule->never_evicted)
+            options_notice(options,
+                           "--policy %s: these keys may be evicted, since the evict=never "
+                           "of a shorter prefix is not inherited",
+                           text);
+    }
+}
+
 static bool complete_policies(struct options *options)
 {
     options->policy = (struct policy){.read_quorum = (uint8_t)options->read_quorum,
@@ -145,6 +195,7 @@ static bool complete_policies(struct options *options)
                 memcmp(other->prefix, rule->prefix, rule->prefix_size) == 0)
                 return log_failure("--policy %s: that prefix already has a policy", text);
     }
+    notice_doubtful_policies(options);
     return check_announcement(options);
 }
 

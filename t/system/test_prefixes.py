@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from harness import storage_command, wait_settled, wait_until
+from harness import RINGCACHED, run, storage_command, wait_settled, wait_until
 from storing import (MEGABYTE, NO_SPACE, delete, drained, fill_until_refused, keys_of, present,
                      put, value_of)
 
@@ -115,6 +115,18 @@ def test_a_quota_needs_every_member_and_the_largest_holds(cluster):
     assert present(nodes[0], keys, PAGE) == keys
 
 
+@pytest.mark.parametrize("policy, status, cause", [
+    ("evict=never,quota=1", 64, "the prefix comes first"),
+    ("prefix=s:,evict=never", 64, "the prefix comes first"),
+    ("s:*,evict=never", 0, "not a wildcard"), ('"s:",evict=never', 0, "the quotes are part"),
+    ("kept:x,durability=quorum", 0, "may be evicted")])
+def test_a_policy_that_would_miss_its_keys_gets_one_line(cluster, policy, status, cause):
+    done = run(RINGCACHED, "--check-config", "--memory-only", "-p", cluster.free_port(),
+               "--policy", "kept:,evict=never", "--policy", "origin=,quota=1", "--policy", policy)
+    line, = done.stderr.splitlines()
+    assert done.returncode == status and policy in line and cause in line
+
+
 def ttl_of(client, key):
     return int(client.ask(f"mg {key} t").split()[1][1:])
 
@@ -202,6 +214,7 @@ def test_a_flush_of_a_prefix_is_refused_or_quiet_like_flush_all(cluster):
         client.send(b"flush_prefix k noreply\r\n" + storage_command("kept", "value"))
         assert client.line() == b"STORED"
         assert client.get_many(["key", "kept"]) == {b"kept": b"value"}
+    assert "not a wildcard" in node.ringctl("flush", "k*").stdout
     assert "1 to 250 bytes" in node.ringctl("flush", "").stderr
     with guarded.connect() as client:
         client.set("key", "value")

@@ -124,8 +124,8 @@ static bool known_to_be_old(const struct machine *victim)
 }
 
 /*
- * A node "is found out by any peer that has seen it since". Unless all have, the others are left in
- * peace until it has met them. Its refill gets no such grace.
+ * A node "is found out by any peer that has seen it restart or sync a write since". Unless all
+ * have, the others are left in peace until it has met them. Its refill gets no such grace.
  */
 static void restore_when_calm(struct world *world, void *subject, uint64_t polls)
 {

@@ -286,7 +286,9 @@ static void old_disk(struct world *world)
     }
     struct machine *bystander = world_one_in(world, 2) ? another(victim) : NULL;
     if (bystander) {
-        world_run(world, SECOND_US);
+        /* It must have "seen it restart or sync a write since". */
+        clients_set_through(bystander);
+        world_run(world, world->settings.flush_interval_ms * MILLISECOND_US + SECOND_US);
         world->expectation = (struct expectation){0};
         machine_stop_and_wait(bystander);
         world_run(world, world_span(world, SECOND_US));

@@ -4,7 +4,8 @@
 #include "core/replica/runs.h"
 #include "ring/ring.h"
 
-#define ANNOUNCE_EVERY_US SECOND_US /* to a peer that shares no stream with this node */
+/* To a peer that shares no stream with this node. It goes with the next heartbeat. */
+#define ANNOUNCE_EVERY_US (250 * MILLISECOND_US)
 #define WARN_EVERY_US (60 * SECOND_US)
 
 void positions_begin_run(struct node *node, uint64_t lost_run)

@@ -30,6 +30,22 @@ bool delta_fits(const struct delta *delta, const struct row *base, const struct 
            base->value_size + delta_added_bytes(delta) == row->value_size;
 }
 
+static uint8_t *put(uint8_t *next, const uint8_t *bytes, size_t size)
+{
+    return size ? mempcpy(next, bytes, size) : next;
+}
+
+/* Into `bytes`, which have room for it. */
+static void concatenate(const struct delta *delta, const struct row *base, uint8_t *bytes,
+                        struct row *row)
+{
+    uint8_t *next = put(bytes, delta->prefix, delta->prefix_size);
+    next = put(next, base->value, base->value_size);
+    next = put(next, delta->suffix, delta->suffix_size);
+    row->value = bytes;
+    row->value_size = (uint32_t)(next - bytes);
+}
+
 void delta_apply(const struct delta *delta, const struct row *base, struct buffer *scratch,
                  struct row *row)
 {
@@ -39,11 +55,21 @@ void delta_apply(const struct delta *delta, const struct row *base, struct buffe
     if (!delta_added_bytes(delta))
         return;
     scratch->size = 0;
-    buffer_reserve(scratch, base->value_size + delta_added_bytes(delta));
-    buffer_put(scratch, delta->prefix, delta->prefix_size);
-    buffer_put(scratch, base->value, base->value_size);
-    buffer_put(scratch, delta->suffix, delta->suffix_size);
-    row->value = scratch->bytes;
+    concatenate(delta, base, buffer_reserve(scratch, base->value_size + delta_added_bytes(delta)),
+                row);
+    scratch->size = row->value_size;
     row->blob = NULL;
-    row->value_size = (uint32_t)scratch->size;
+}
+
+struct blob *delta_apply_shared(const struct delta *delta, const struct row *base,
+                                struct buffer *scratch, struct row *row)
+{
+    size_t size = base->value_size + delta_added_bytes(delta);
+    if (size < BLOB_MIN_BYTES || size == base->value_size) {
+        delta_apply(delta, base, scratch, row);
+        return NULL;
+    }
+    row->blob = blob_new(size);
+    concatenate(delta, base, row->blob->bytes, row);
+    return row->blob;
 }

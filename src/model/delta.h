@@ -38,5 +38,8 @@ bool delta_fits(const struct delta *delta, const struct row *base, const struct 
  */
 void delta_apply(const struct delta *delta, const struct row *base, struct buffer *scratch,
                  struct row *row);
+/* The same, but a large new value is made as a blob. Returns that, for the caller to release. */
+struct blob *delta_apply_shared(const struct delta *delta, const struct row *base,
+                                struct buffer *scratch, struct row *row);
 
 #endif

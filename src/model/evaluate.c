@@ -352,7 +352,11 @@ static enum status concatenate(const struct command *command, struct evaluation 
         evaluation->delta.prefix_size = command->value_size;
     else
         evaluation->delta.suffix_size = command->value_size;
-    delta_apply(&evaluation->delta, current, evaluation->scratch, row);
+    if (evaluation->made)
+        *evaluation->made =
+            delta_apply_shared(&evaluation->delta, current, evaluation->scratch, row);
+    else
+        delta_apply(&evaluation->delta, current, evaluation->scratch, row);
     return stored(evaluation);
 }
 

@@ -133,7 +133,7 @@ class Setting:
             client.set_many(dict.fromkeys(keys, VALUE))
         return keys
 
-    def check(self, **figures):
+    def check(self, bystander_max_s=BYSTANDER_MAX_S, **figures):
         """Once the clients have left."""
         seconds, latencies = time.monotonic() - self.started, self.bystander.finish()
         for node in self.running():
@@ -152,7 +152,7 @@ class Setting:
         skip_if_sanitized()
         assert max(peaks) <= self.promised_bytes
         if self.times:
-            assert max(times[-1] for times in latencies.values()) < BYSTANDER_MAX_S
+            assert max(times[-1] for times in latencies.values()) < bystander_max_s
 
 
 @pytest.fixture(autouse=True)
@@ -294,6 +294,20 @@ def test_clients_set_and_get_huge_values(setting):
 @only("lone", "ring", sizes=(1,))
 def test_values_of_the_largest_size(setting):
     set_and_get_huge_values(setting, 6, VALUE * 167, 128)
+
+
+@only("lone", "ring", sizes=(1,))
+def test_appends_to_values_of_the_largest_size(setting):
+    """Each copies its value within a turn, so the bystander may have to wait for longer."""
+    def append(i, client):
+        assert client.set(i, bytes(133_000_000)) == b"STORED"
+        stored.wait(PATIENCE_S)
+        assert client.set(i, "end", verb="append") == b"STORED"
+        assert client.ask(f"mg {i} s T100") == b"HD s133000003"
+    stored = threading.Barrier(3)
+    setting.start(3, item_mb=128)
+    together(setting.members, 3, append)
+    setting.check(bystander_max_s=PATIENCE_S)
 
 
 @pytest.mark.threaded

@@ -42,7 +42,7 @@ static int set_up_for_huge_values(void **state)
     node_rig_open(&rig, 4);
     for (struct rig_host *host = rig.hosts; host < rig.hosts + rig.count; host++) {
         host->config.ring.partitions = 6;
-        host->config.value_max_bytes = HUGE_BYTES;
+        host->config.value_max_bytes = 2 * HUGE_BYTES;
         host->store_config.memory_bytes = host->budget.shares[BUDGET_REPLICATED].limit = 1 << 20;
     }
     return start();
@@ -240,6 +240,18 @@ static void a_node_takes_one_huge_value_at_a_time_in_whatever_role(void **state)
         assert_int_equal(calls[i].result.value_size, HUGE_BYTES);
 }
 
+static void appends_to_huge_values_take_turns_too(void **state)
+{
+    (void)state;
+    submit_sets(router, HUGE_CALLS / 2, HUGE_BYTES);
+    NODE_RIG_AWAIT(&rig, count_answered(HUGE_CALLS / 2, STATUS_OK) == HUGE_CALLS / 2)
+    node_rig_run(&rig, SECOND_US);
+    for (unsigned i = 0; i < HUGE_CALLS / 2; i++)
+        node_rig_prepare(&calls[i], VERB_APPEND, i);
+    node_rig_submit(router, calls, HUGE_CALLS / 2);
+    NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2))
+}
+
 static void a_reservation_does_not_outlast_its_coordinator_or_its_primary(void **state)
 {
     (void)state;
@@ -275,6 +287,7 @@ int main(void)
         TEST(a_new_primary_fetches_few_large_rows_at_a_time),
         TEST(disks_that_all_stall_cause_no_handover_and_only_timeouts),
         HUGE_TEST(a_node_takes_one_huge_value_at_a_time_in_whatever_role),
+        HUGE_TEST(appends_to_huge_values_take_turns_too),
         HUGE_TEST(a_reservation_does_not_outlast_its_coordinator_or_its_primary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,6 +26,7 @@ bool read_evaluate(const struct command *command, const struct row *row, uint32_
     evaluation.lead_s = lead_s;
     evaluation.value_max_bytes = VALUE_MAX_BYTES;
     evaluation.scratch = NULL;
+    evaluation.made = NULL;
     evaluation.result = result;
     evaluate(command, &evaluation);
     if (evaluation.current) {

@@ -111,9 +111,6 @@ static bool admit(struct primary *primary, const struct proposal *proposal, cons
 /* It is accepted only now that nothing else is before the command, which it could be holding up. */
 static bool has_value(struct primary *primary, const struct proposal *proposal)
 {
-    if (flow_is_large(primary->node, proposal->command.value_size) &&
-        !stream_reserve(primary, proposal))
-        return false;
     return !proposal->transfer ||
            flow_has_value(primary->node, proposal->transfer, BUDGET_FORWARDED);
 }
@@ -230,6 +227,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     struct node *node = primary->node;
     bool expired = row_alive(current) && row_expired(current, node->now_s);
     struct result result;
+    struct blob *made = NULL;
     struct evaluation evaluation;
     evaluation.current = row_alive(current) && !expired ? current : NULL;
     evaluation.stamp = primary->last_stamp + 1;
@@ -239,6 +237,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     evaluation.lead_s = node->lead_s;
     evaluation.value_max_bytes = node->config->value_max_bytes;
     evaluation.scratch = &node->scratch;
+    evaluation.made = &made;
     evaluation.result = &result;
     node->scratch.size = 0;
     evaluate(&proposal->command, &evaluation);
@@ -263,6 +262,8 @@ static enum execute_step run_command(struct primary *primary, const struct propo
         if (admit(primary, proposal, &evaluation.row, delta, &step))
             replicate_row(primary, &proposal->key, &evaluation.row, delta, proposal->policy,
                           class == CLASS_BLIND || class == CLASS_DELETE, reply);
+        if (made)
+            blob_release(made);
         return step;
     }
     /* A delete must be able to run again until its coordinator has the answer, and releases it. */
@@ -322,6 +323,19 @@ static bool may_move_row(struct primary *primary, const struct proposal *proposa
            flow_may_serve(primary->node, proposal->reply_to.contact, &proposal->key);
 }
 
+static bool keeps_value(const struct command *command)
+{
+    return command->verb == VERB_APPEND || command->verb == VERB_PREPEND ||
+           (command->verb == VERB_GET && command->options & OPTION_TOUCH);
+}
+
+static bool has_room(struct primary *primary, const struct proposal *proposal,
+                     const struct recovery *recovery)
+{
+    uint32_t size = proposal->command.value_size + recovery->kept_bytes;
+    return !flow_is_large(primary->node, size) || stream_reserve(primary, proposal, size);
+}
+
 enum execute_step execute(struct primary *primary, const struct proposal *proposal,
                           struct recovery *recovery)
 {
@@ -346,6 +360,8 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
     bool rewrite = !proposal->reply_to.contact;
     if (!rewrite && intents_precede(primary->partition, &proposal->key, proposal->place))
         return STEP_LATER;
+    if (!has_room(primary, proposal, recovery))
+        return STEP_FLOW;
     enum command_class class = rewrite ? CLASS_CONDITIONAL : request_class(&proposal->command);
     struct row row = {0};
     struct store_use use = {.now_s = primary->node->now_s};
@@ -368,7 +384,9 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
         if (class != CLASS_BLIND)
             recovery->rewrite_below = stamp_first(primary->epoch);
     }
-    if (!may_move_row(primary, proposal, &row))
+    if (!rewrite && row_alive(&row) && keeps_value(&proposal->command))
+        recovery->kept_bytes = row.value_size;
+    if (!has_room(primary, proposal, recovery) || !may_move_row(primary, proposal, &row))
         return STEP_FLOW;
     recovery_reconcile(primary, proposal, recovery, &row);
     if (rewrite)

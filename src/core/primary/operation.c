@@ -298,7 +298,7 @@ static bool start(struct primary *primary, const struct proposal *proposal, uint
     struct primary_operation *later = queues ? first_on_key(primary, proposal->key.hash) : NULL;
     enum execute_step step = execute(primary, proposal, &recovery);
     if (step == STEP_DONE) {
-        if (flow_is_large(primary->node, proposal->command.value_size))
+        if (flow_is_large(primary->node, proposal->command.value_size + recovery.kept_bytes))
             stream_end_command(primary->node, proposal);
         resume(later);
         return true;

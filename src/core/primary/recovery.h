@@ -21,6 +21,8 @@ struct recovery {
     uint64_t lowest, highest; /* of their stamps; the highest of those that count */
     struct fetched_row *best; /* the row with the highest */
     struct dedup_answer seen;
+    uint32_t
+        kept_bytes; /* of a value that the command keeps, so that it is not read to learn that */
 };
 
 /* Whether the electors may have a later row than this one of the primary's own. */

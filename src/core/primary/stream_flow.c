@@ -8,10 +8,10 @@ static struct reserver reserver_of(const struct proposal *proposal)
     return (struct reserver){proposal->reply_to.contact, proposal->reply_to.tag};
 }
 
-bool stream_reserve(struct primary *primary, const struct proposal *proposal)
+bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size)
 {
     /* One that has lost its reservation must not wait for another while it holds a share. */
-    if (proposal->command.value_size <= flow_huge_bytes(primary->node) ||
+    if (size <= flow_huge_bytes(primary->node) ||
         (proposal->transfer && proposal->transfer->accepted))
         return true;
     struct contact *owners[COUNT_OF(primary->followers)];

@@ -254,8 +254,9 @@ bool replica_on_delta(struct node *node, const struct delivery *delivery)
         replica_detach(node, delivery->partition);
         return true;
     }
-    delta_apply(delta, &base, &node->scratch, row);
+    struct blob *made = delta_apply_shared(delta, &base, &node->scratch, row);
     store_put_delta(node->store, &delivery->key, row, delta);
+    blob_release(made);
     note_write(node, delivery->partition, &message.id, row->stamp);
     node->counters.deltas_taken++;
     return true;

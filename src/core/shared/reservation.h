@@ -36,7 +36,7 @@ bool reservations_due(const struct node *node);
 
 /* ---- The primary's. Where the first two are false, a need is set as in flow.h. ---- */
 
-/* Whether the owners have reserved room for the write's value. */
+/* Whether the owners have reserved room for the write. `size` is of the value that it carries. */
 bool reservation_make(struct node *node, struct reserver write, uint32_t size,
                       struct contact *const *owners, size_t count);
 /* Whether the owner has staged the value, or is not waited for. */

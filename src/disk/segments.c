@@ -242,7 +242,11 @@ void segments_write(struct segments *segments, unsigned writer, uint64_t number,
 {
     const struct segment_output *output =
         output_for(segments, &segments->outputs[writer], number, offset == 0);
-    volume_write(segments->volume, output->descriptor, output->path.text, bytes, size, offset);
+    if (size > HUGE_VALUE_BYTES)
+        volume_write_paced(segments->volume, output->descriptor, output->path.text, bytes, size,
+                           offset);
+    else
+        volume_write(segments->volume, output->descriptor, output->path.text, bytes, size, offset);
 }
 
 void segments_sync(struct segments *segments)

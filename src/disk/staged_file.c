@@ -9,9 +9,6 @@
 #include "base/check.h"
 
 #define STAGED_FILE JOURNAL_DIRECTORY "/staged"
-/* Each is synced before the next, so a sync of the journal finds no more ahead of it on the device.
- */
-#define PIECE_BYTES MEGABYTE
 
 static struct path path_of(const struct staged_file *file)
 {
@@ -41,25 +38,6 @@ void staged_file_close(struct staged_file *file)
     XXH3_freeState(file->sum);
 }
 
-static void append(struct staged_file *file, const char *path, const uint8_t *bytes, size_t size)
-{
-    XXH3_64bits_update(file->sum, bytes, size);
-    volume_write(file->volume, file->descriptor, path, bytes, size, file->bytes);
-    file->bytes += size;
-}
-
-/* False if the disk is closing. */
-static bool append_value(struct staged_file *file, const char *path, const struct blob *value)
-{
-    for (size_t done = 0; done < value->size; done += PIECE_BYTES) {
-        if (atomic_load(&file->volume->closing))
-            return false;
-        append(file, path, value->bytes + done, MIN(value->size - done, PIECE_BYTES));
-        volume_sync(file->volume, file->descriptor, path);
-    }
-    return true;
-}
-
 void staged_file_write(struct staged_file *file, struct disk_job *job)
 {
     discard(file);
@@ -75,10 +53,15 @@ void staged_file_write(struct staged_file *file, struct disk_job *job)
     while ((file->descriptor = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)) <
            0)
         volume_recover(file->volume, "open", path.text);
-    file->bytes = FRAME_HEADER_BYTES;
+    const uint8_t *head = job->stage->head;
+    volume_write(file->volume, file->descriptor, path.text, head, STAGED_HEAD_BYTES,
+                 FRAME_HEADER_BYTES);
+    volume_write_paced(file->volume, file->descriptor, path.text, value->bytes, value->size,
+                       FRAME_HEADER_BYTES + STAGED_HEAD_BYTES);
+    file->bytes = FRAME_HEADER_BYTES + STAGED_HEAD_BYTES + (uint64_t)value->size;
     XXH3_64bits_reset(file->sum);
-    append(file, path.text, job->stage->head, sizeof job->stage->head);
-    job->stage->failed = !append_value(file, path.text, value);
+    XXH3_64bits_update(file->sum, head, STAGED_HEAD_BYTES);
+    XXH3_64bits_update(file->sum, value->bytes, value->size);
 }
 
 int staged_file_take(struct staged_file *file, const char *path)

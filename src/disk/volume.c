@@ -19,6 +19,7 @@
 /* For the journal's next files, a checkpoint and the ring's record. */
 #define RESERVE_INODES 32
 #define SPACE_RETRY_US 50000
+#define PIECE_BYTES MEGABYTE
 
 static struct path reserve_file_path(const struct volume *volume)
 {
@@ -183,6 +184,16 @@ void volume_sync(struct volume *volume, int file, const char *path)
     if (fdatasync(file) != 0)
         volume_cannot(volume, "sync", path);
     volume_count_call(volume);
+}
+
+void volume_write_paced(struct volume *volume, int file, const char *path, const uint8_t *bytes,
+                        size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size; done += PIECE_BYTES) {
+        volume_write(volume, file, path, bytes + done, MIN(size - done, PIECE_BYTES),
+                     offset + done);
+        volume_sync(volume, file, path);
+    }
 }
 
 void volume_sync_names(struct volume *volume, const char *directory)

@@ -62,6 +62,12 @@ ssize_t volume_read(struct volume *volume, int file, void *bytes, size_t size, u
 /* Waits for space if need be. */
 void volume_write(struct volume *volume, int file, const char *path, const void *bytes, size_t size,
                   uint64_t offset);
+/*
+ * The same for a huge value, in pieces that are synced one by one: a sync of the journal then finds
+ * no more than a piece ahead of it on the device.
+ */
+void volume_write_paced(struct volume *volume, int file, const char *path, const uint8_t *bytes,
+                        size_t size, uint64_t offset);
 /* A sync that failed may have dropped its pages, so it is never tried again. */
 void volume_sync(struct volume *volume, int file, const char *path);
 /* Of a directory in the data directory. */

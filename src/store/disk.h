@@ -17,6 +17,9 @@
 
 #define MEGABYTE (UINT64_C(1) << 20)
 
+/* A larger value is worth a journal file by itself, and holds others up if written at once. */
+#define HUGE_VALUE_BYTES (4 * MEGABYTE)
+
 /* Before each batch. Positions count these too, so a position says where in its file a byte is. */
 #define FRAME_HEADER_BYTES 24
 

@@ -15,8 +15,6 @@
 #define JOB_ITEMS 65536
 #define TURN_BYTES (2 * JOB_BYTES)
 #define FLIGHT_MAX_BYTES (8 * JOB_BYTES)
-/* A job so large has a value that is worth a journal file by itself. */
-#define HUGE_JOB_BYTES (4 * MEGABYTE)
 /* So long without a change, a store is idle; and so long after a drain, another may be due. */
 #define IDLE_US (200 * MILLISECOND_US)
 #define REST_US (500 * MILLISECOND_US)
@@ -131,7 +129,7 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     request->until = take_items(store, partition, request);
     take_record(partition, request);
     request->arguments.journal_stays =
-        drain->journal_stays || request->job.rows.bytes > HUGE_JOB_BYTES;
+        drain->journal_stays || request->job.rows.bytes > HUGE_VALUE_BYTES;
     request->arguments.thrifty = store->limits.thrifty;
     request->arguments.position = drain->position;
     request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;

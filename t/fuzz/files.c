@@ -80,16 +80,14 @@ static void write_journal(const char *directory, struct reader in)
     struct buffer file = {0};
     uint64_t position = 0;
     for (struct reader piece; piece = take_piece(&in), piece.left;) {
-        struct journal_batch batch = {.size = FRAME_HEADER_BYTES + piece.left};
-        buffer_put(&batch.bytes, piece.next, piece.left);
+        uint64_t size = FRAME_HEADER_BYTES + piece.left;
         if (in.left) {
             frame_header(buffer_reserve(&file, FRAME_HEADER_BYTES),
-                         XXH3_64bits(batch.bytes.bytes, batch.bytes.size), batch.size, position);
+                         XXH3_64bits(piece.next, piece.left), size, position);
             file.size += FRAME_HEADER_BYTES;
         }
         buffer_put(&file, piece.next, piece.left);
-        buffer_free(&batch.bytes);
-        position += batch.size;
+        position += size;
     }
     CHECK(journal_prepare(directory, &error));
     overwrite(journal_file_path(directory, 0).text, 0, reader_of(file.bytes, file.size), true);

@@ -65,6 +65,21 @@ def percentiles(times):
     return "/".join(f"{times[(len(times) - 1) * part // 100] * 1e3:.0f}" for part in (50, 99, 100))
 
 
+def count_troubles(nodes):
+    stats = [node.stats("ring") for node in nodes]
+    return {name: sum(each[name] for each in stats) for name in TROUBLES}
+
+
+def faulty_ring(cluster, count, *args):
+    """Settled nodes, and the switches of their disks."""
+    nodes = []
+    for _ in range(count):
+        nodes.append(cluster.new_member(*args, seeds=nodes[:1]))
+    disks = [Faults(node) for node in nodes]
+    wait_settled([node.start() for node in nodes])
+    return nodes, disks
+
+
 class Setting:
     """Fresh nodes, and the bounds that they are held to.
 
@@ -101,7 +116,7 @@ class Setting:
         self.whole = not down
         for node in self.running():
             node.wait_stats(ready=1, members_up=len(self.members), partitions_leaderless=0)
-        self.troubles = self.count_troubles()
+        self.troubles = count_troubles(self.running())
         self.bystander = Bystander(self.entry)
         self.started = time.monotonic()
         return self.entry
@@ -123,10 +138,6 @@ class Setting:
         router.wait_stats(ready=1, members_up=len(self.members))
         return router
 
-    def count_troubles(self):
-        stats = [node.stats("ring") for node in self.running()]
-        return {name: sum(each[name] for each in stats) for name in TROUBLES}
-
     def load(self, count):
         keys = [b"large%d" % i for i in range(count)]
         with self.entry.connect() as client:
@@ -141,7 +152,8 @@ class Setting:
             node.wait_stats(requests_in_flight=0, **({"settled": 1} if self.whole else {}))
         peaks = [node.resident_bytes(peak=True) for node in self.running()]
         troubles = {name: count - self.troubles[name]
-                    for name, count in self.count_troubles().items() if count > self.troubles[name]}
+                    for name, count in count_troubles(self.running()).items()
+                    if count != self.troubles[name]}
         if self.times:
             with self.capsys.disabled():
                 print(f"\n    {seconds:.1f} s; peak MB {[peak // MB for peak in peaks]} of "
@@ -313,11 +325,8 @@ def test_appends_to_values_of_the_largest_size(setting):
 @pytest.mark.threaded
 @pytest.mark.parametrize("members", [1, 3])
 def test_small_writes_pass_a_huge_value_on_its_way_to_the_disk(cluster, members):
-    value, nodes = VALUE * 6, []
-    for _ in range(members):
-        nodes.append(cluster.new_member("-I", "5m", seeds=nodes[:1]))
-    disks = [Faults(node) for node in nodes]
-    wait_settled([node.start() for node in nodes])
+    value = VALUE * 6
+    nodes, disks = faulty_ring(cluster, members, "-I", "5m")
     with nodes[0].connect() as writer, nodes[-1].connect() as other:
         for disk in disks:
             disk.begin("hold-write", "journal/staged")
@@ -531,6 +540,31 @@ def test_a_disk_that_cannot_keep_up_fails_only_requests_that_time_out(cluster):
         assert client.set("after", "all") == b"STORED"
     skip_if_sanitized()
     assert node.resident_bytes(peak=True) <= (32 + 64) * MB
+
+
+@pytest.mark.overload
+def test_a_ring_of_slow_disks_makes_writers_wait(cluster, capsys):
+    nodes, disks = faulty_ring(cluster, 3, "-m", 32)
+    router = cluster.router(nodes)
+    before, times = count_troubles(cluster.nodes), {b"STORED": [], b"SERVER_ERROR overloaded": []}
+    for disk in disks:
+        disk.slow(0.1)
+    until = time.monotonic() + 15
+
+    def write(i, client):
+        while (sent := time.monotonic()) < until:
+            reply = client.set(f"{i}:{sent}", VALUE[:100_000 if i % 2 else 500_000])
+            times[reply].append(time.monotonic() - sent)
+    together(router, 40, write)
+    for disk in disks:
+        disk.heal()
+    with capsys.disabled():
+        for reply, each in times.items():
+            print(f"\n    {len(each)} {reply.decode()}", each and percentiles(sorted(each)), end="")
+    assert times[b"STORED"] and min(times[b"SERVER_ERROR overloaded"], default=8) >= 8
+    assert {**count_troubles(cluster.nodes), "overload_errors": 0} == before
+    skip_if_sanitized()
+    assert max(node.resident_bytes(peak=True) for node in nodes) <= (32 + 64) * MB
 
 
 @pytest.mark.threaded

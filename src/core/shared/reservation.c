@@ -132,24 +132,23 @@ static void take_answer(struct node *node, struct contact *owner,
 
 /* ---- An owner's side ---- */
 
-static void answer(struct contact *primary, enum reserve_step step)
+static void answer(struct contact *asker, enum reserve_step step)
 {
-    message_send_reservation(
-        primary->peer,
-        &(struct message_reservation){.step = step, .serial = primary->reservation.serial});
+    message_send_reservation(asker->peer, &(struct message_reservation){
+                                              .step = step, .serial = asker->reservation.serial});
 }
 
-static void set_asking(struct node *node, struct contact *primary, bool asking)
+static void set_asking(struct node *node, struct contact *asker, bool asking)
 {
-    node->reservations->askers += (unsigned)asking - primary->reservation.asking;
-    primary->reservation.asking = asking;
+    node->reservations->askers += (unsigned)asking - asker->reservation.asking;
+    asker->reservation.asking = asking;
 }
 
-static void forget(struct node *node, struct contact *primary)
+static void forget(struct node *node, struct contact *asker)
 {
     struct reservations *reservations = node->reservations;
-    set_asking(node, primary, false);
-    if (reservations->holder != primary)
+    set_asking(node, asker, false);
+    if (reservations->holder != asker)
         return;
     reservations->holder = NULL;
     reservations->has_value = reservations->staged = false;

@@ -200,6 +200,23 @@ static void disks_that_all_stall_cause_no_handover_and_only_timeouts(void **stat
     assert_int_equal(node_rig_metrics(primary).handovers, 0);
 }
 
+static void a_disk_no_worse_than_the_others_hands_over_only_when_it_hangs(void **state)
+{
+    (void)state;
+    hang_disks(true);
+    submit_sets(router, 1, MEDIUM_BYTES);
+    node_rig_run(&rig, 500 * MILLISECOND_US);
+    hang_disks(false);
+    sim_disk_set_hung(primary->disk, true);
+    node_rig_run(&rig, SECOND_US);
+    assert_true(primary->node->self.stalled);
+    assert_int_equal(node_rig_metrics(primary).handovers, 0);
+    node_rig_run(&rig, SECOND_US);
+    assert_int_equal(node_rig_metrics(primary).handovers, 1);
+    sim_disk_set_hung(primary->disk, false);
+    NODE_RIG_AWAIT(&rig, count_answered(1, STATUS_OK) == 1)
+}
+
 /* Those that its own clients have reserved room for do not count. */
 static size_t huge_values_at(const struct rig_host *host)
 {
@@ -286,6 +303,7 @@ int main(void)
         TEST(a_coordinator_that_is_down_does_not_keep_the_key),
         TEST(a_new_primary_fetches_few_large_rows_at_a_time),
         TEST(disks_that_all_stall_cause_no_handover_and_only_timeouts),
+        TEST(a_disk_no_worse_than_the_others_hands_over_only_when_it_hangs),
         HUGE_TEST(a_node_takes_one_huge_value_at_a_time_in_whatever_role),
         HUGE_TEST(appends_to_huge_values_take_turns_too),
         HUGE_TEST(a_reservation_does_not_outlast_its_coordinator_or_its_primary),

@@ -106,7 +106,7 @@ static void send_control_samples(struct peer *to)
 {
     const struct state_record state = sample_state();
     message_send_status(to, &(struct message_status){1, 2, 3, ROOM_FULL, true, false, true, false,
-                                                     true, false, true});
+                                                     true, false, true, true});
     message_send_position(to, MESSAGE_POSITION, &(struct message_position){1, 2});
     message_send_position(to, MESSAGE_REMEMBERED, &(struct message_position){3, 4});
     message_send_route(to, PARTITION, STAMP, &state);

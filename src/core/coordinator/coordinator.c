@@ -18,6 +18,8 @@
 /* How long a request waits for a primary: while a majority answers, and while none does. */
 #define ELECTION_PATIENCE_US (5 * SECOND_US)
 #define MINORITY_PATIENCE_US (250 * MILLISECOND_US)
+/* After a long failover, this leaves the new primary a second to recover the key. */
+#define RETRY_WAITED_MAX_US (7 * SECOND_US)
 
 /*
  * What it has used up of its timeout. The primary gives up that much sooner, and so can still say
@@ -28,10 +30,12 @@ static uint8_t waited(struct node *node, const struct request *request)
     const struct request_progress *progress = progress_of(request);
     uint64_t now_us = node->now.steady_us,
              since_us = MAX(progress->started_us, progress->progressed_us);
-    if (now_us - since_us < SECOND_US || progress->attempt > 1)
+    if (now_us - since_us < SECOND_US)
         return 0;
     since_us = MAX(since_us, pipelining_progressed_us(node, request->client));
-    return (uint8_t)MIN((now_us - since_us) / FORWARD_WAITED_US, UINT8_MAX);
+    uint64_t waited_us =
+        MIN(now_us - since_us, progress->attempt > 1 ? RETRY_WAITED_MAX_US : UINT64_MAX);
+    return (uint8_t)MIN(waited_us / FORWARD_WAITED_US, UINT8_MAX);
 }
 
 static void send_forward(struct node *node, struct contact *to, struct message_forward *message)

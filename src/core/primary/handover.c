@@ -89,15 +89,19 @@ static bool elector_lost(const struct primary *primary)
 /*
  * Overload slows all owners' disks at once, and the first to notice would hand over to another that
  * is no better off. So a majority must first show that it can sync, while this disk is still slow.
+ * An idle journal shows that at once, so those that have been slow count only if this one hangs.
  */
 static bool others_can_sync(struct primary *primary)
 {
     if (!primary->stalled_offset)
         primary->stalled_offset = replication_ask_followers(primary, BARRIER_ACK | BARRIER_SYNC);
     unsigned synced = 0;
-    FOR_EACH_BIT (slot, primary->remote & primary_working(primary))
-        synced |= (unsigned)(primary->followers[slot].contact->to.synced >= primary->stalled_offset)
-                  << slot;
+    FOR_EACH_BIT (slot, primary->remote & primary_working(primary)) {
+        const struct contact *contact = primary->followers[slot].contact;
+        if (contact->to.synced >= primary->stalled_offset &&
+            (!contact->slow || disk_watch_hung(primary->node)))
+            synced |= 1u << slot;
+    }
     return voters_agree(state_voters(&primary->partition->replica.accepted), synced);
 }
 

@@ -11,6 +11,7 @@ enum {
     STATUS_FLAG_LARGE_BACKLOGGED = 1 << 4,
     STATUS_FLAG_SINGLE_HINTS = 1 << 5,
     STATUS_FLAG_CROWDED = 1 << 6,
+    STATUS_FLAG_SLOW = 1 << 7,
 };
 
 void message_send_status(struct peer *to, const struct message_status *status)
@@ -24,6 +25,7 @@ void message_send_status(struct peer *to, const struct message_status *status)
                                 (status->shows_orphans ? STATUS_FLAG_SHOWS_ORPHANS : 0) |
                                 (status->large_backlogged ? STATUS_FLAG_LARGE_BACKLOGGED : 0) |
                                 (status->crowded ? STATUS_FLAG_CROWDED : 0) |
+                                (status->slow ? STATUS_FLAG_SLOW : 0) |
                                 (status->single_hints ? STATUS_FLAG_SINGLE_HINTS : 0));
     buffer_put_u64(&to->out, status->leased_keys);
     buffer_put_u32(&to->out, status->window_bytes);
@@ -40,6 +42,7 @@ bool message_decode_status(struct reader *in, struct message_status *status)
     status->memory_only = flags & STATUS_FLAG_MEMORY_ONLY;
     status->shows_orphans = flags & STATUS_FLAG_SHOWS_ORPHANS;
     status->large_backlogged = flags & STATUS_FLAG_LARGE_BACKLOGGED;
+    status->slow = flags & STATUS_FLAG_SLOW;
     status->crowded = flags & STATUS_FLAG_CROWDED;
     status->single_hints = flags & STATUS_FLAG_SINGLE_HINTS;
     status->leased_keys = reader_u64(in);

@@ -13,6 +13,7 @@ struct message_status {
     uint32_t window_bytes;
     uint8_t room;
     bool large_backlogged, crowded, stopping, stalled, memory_only, shows_orphans, single_hints;
+    bool slow;
 };
 
 #define RUN_MAX (UINT64_MAX >> 1)

@@ -11,6 +11,7 @@
 #define SLOW_US (250 * MILLISECOND_US)
 #define STALLED_US SECOND_US
 #define TABLE_STALLED_US (1500 * MILLISECOND_US) /* one of its syncs may cover much */
+#define HUNG_US SECOND_US                        /* after either */
 #define RECOVERED_US (3 * SECOND_US)
 #define PROBE_EVERY_US (200 * MILLISECOND_US)
 /* On a slow disk, a probe is found slow this soon after the last wait was. */
@@ -22,7 +23,7 @@
 
 struct disk_watch {
     struct table_watch {
-        uint64_t steps, waited_us;
+        uint64_t steps, waited_us, allowed_us;
     } drain, loads;
     uint64_t written, synced; /* the journal positions that it waits for */
     uint64_t waited_us, allowed_us;
@@ -58,12 +59,21 @@ static bool table_hangs(struct table_watch *watch, struct store_wait wait, uint6
 {
     watch->waited_us = wait.awaited && wait.steps == watch->steps ? watch->waited_us + step_us : 0;
     watch->steps = wait.steps;
-    return watch->waited_us > TABLE_STALLED_US + bytes / BYTES_PER_US;
+    watch->allowed_us = TABLE_STALLED_US + bytes / BYTES_PER_US;
+    return watch->waited_us > watch->allowed_us;
 }
 
 bool disk_watch_still_slow(const struct node *node)
 {
     return node->now.steady_us - node->disk_watch->slow_at_us < STILL_SLOW_US;
+}
+
+bool disk_watch_hung(const struct node *node)
+{
+    const struct disk_watch *watch = node->disk_watch;
+    return watch->waited_us > watch->allowed_us + STALLED_US + HUNG_US ||
+           watch->drain.waited_us > watch->drain.allowed_us + HUNG_US ||
+           watch->loads.waited_us > watch->loads.allowed_us + HUNG_US;
 }
 
 void disk_watch_tick(struct node *node)
@@ -72,6 +82,7 @@ void disk_watch_tick(struct node *node)
     const struct store_progress *progress = store_progress(node->store);
     uint64_t now_us = node->now.steady_us, step_us = MIN(now_us - watch->ticked_us, STEP_MAX_US);
     watch->ticked_us = now_us;
+    status_set_slow(node, watch->slow_at_us && now_us - watch->slow_at_us <= RECOVERED_US);
     bool drain_hangs = table_hangs(&watch->drain, store_drain_wait(node->store), step_us, 0);
     /* One load may be of the largest value. */
     if (table_hangs(&watch->loads, store_load_wait(node->store), step_us,

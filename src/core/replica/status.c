@@ -54,10 +54,18 @@ void status_send(const struct node *node, struct contact *to)
                                                  .large_backlogged = self->large_backlogged,
                                                  .crowded = self->crowded,
                                                  .stopping = self->stopping,
+                                                 .slow = self->slow,
                                                  .stalled = self->stalled,
                                                  .memory_only = self->memory_only,
                                                  .shows_orphans = node->shows_orphans,
                                                  .single_hints = node->single_hints});
+}
+
+static void tell_all(const struct node *node)
+{
+    struct contact *contact;
+    LIST_FOREACH (contact, &node->contacts, link)
+        status_send(node, contact);
 }
 
 static enum room room_now(const struct node *node)
@@ -87,9 +95,7 @@ void status_update(struct node *node, bool force)
     if (room < node->self.room || (room == ROOM_FULL && room != node->self.room) || force)
         partitions_review_all(node);
     node->self.room = room;
-    struct contact *contact;
-    LIST_FOREACH (contact, &node->contacts, link)
-        status_send(node, contact);
+    tell_all(node);
 }
 
 void status_review_replicas(struct node *node)
@@ -98,6 +104,14 @@ void status_review_replicas(struct node *node)
         return;
     node->single_hints = true;
     status_update(node, true);
+}
+
+void status_set_slow(struct node *node, bool slow)
+{
+    if (slow == node->self.slow)
+        return;
+    node->self.slow = slow;
+    tell_all(node);
 }
 
 void status_set_stalled(struct node *node, bool stalled)
@@ -132,6 +146,7 @@ bool status_on_status(struct node *node, const struct delivery *delivery)
     from->large_backlogged = status.large_backlogged;
     from->crowded = status.crowded;
     from->stopping = status.stopping;
+    from->slow = status.slow;
     from->stalled = status.stalled;
     from->memory_only = status.memory_only;
     node->shows_orphans |= status.shows_orphans;

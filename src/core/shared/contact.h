@@ -86,7 +86,7 @@ struct contact {
     bool crowded;          /* its store wants no more items that are never evicted */
     bool large_backlogged; /* its store takes no large value for now */
     bool stopping;
-    bool stalled;         /* see replica/disk_watch.h */
+    bool slow, stalled;   /* see replica/disk_watch.h */
     bool memory_only;     /* its syncs keep no row */
     uint64_t leased_keys; /* a digest of the rules by which it reads under a lease */
 

@@ -67,7 +67,8 @@ static void end_session(struct contact *contact)
     buffer_free(&contact->hinted.partitions);
     contact->hinted.floor = 0;
     contact->room = ROOM_NONE;
-    contact->stopping = contact->stalled = contact->large_backlogged = contact->crowded = false;
+    contact->stopping = contact->slow = contact->stalled = contact->large_backlogged =
+        contact->crowded = false;
     contact->peer = NULL;
     contact->session++;
 }

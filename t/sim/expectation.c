@@ -23,6 +23,13 @@ static const char *wrongly_degraded(const struct machine *machine, struct policy
     return NULL;
 }
 
+/* What the commands ahead of one in its pipeline may take with no fault: four hops and a sync. */
+static uint64_t pipeline_us(const struct settings *settings)
+{
+    uint64_t hop_us = settings->latency_us + settings->batch_us;
+    return (settings->depth - 1) * (4 * hop_us + settings->sync_us);
+}
+
 void expectation_note_fault(struct world *world)
 {
     if (!world->expectation.struck_us)
@@ -61,7 +68,7 @@ const char *expectation_broken(const struct machine *machine, const struct opera
         return "a command failed or was degraded where none may";
     if (expectation->within_us &&
         world_time_us(world) - MAX(operation->from_us, expectation->struck_us) >
-            expectation->within_us)
+            expectation->within_us + pipeline_us(&world->settings))
         return "a command took too long";
     return NULL;
 }

@@ -106,10 +106,17 @@ enum quota_verdict quota_check(struct primary *primary, const struct store_key *
     if (!bounded && !crowded)
         return QUOTA_FITS;
 
+    /* Only near a bound does it matter what the row replaces, which may be on disk. */
+    uint64_t bytes = (uint64_t)key->size + row->value_size;
+    if (!crowded && !owned_excess(node, rule, bytes, true) &&
+        !node->quotas->each[rule].awaited_bytes) {
+        node->quotas->each[rule].led_bytes += bytes;
+        return QUOTA_FITS;
+    }
+
     struct row old;
     if (replica_get(node, key, &old, NULL) == STORE_ON_DISK)
         return QUOTA_NEEDS_ROW;
-    uint64_t bytes = (uint64_t)key->size + row->value_size;
     uint64_t more = bytes - MIN(bytes, row_alive(&old) ? row_item_bytes(&old) : 0);
     if (crowded || !more)
         return more ? QUOTA_CROWDED : QUOTA_FITS;

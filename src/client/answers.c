@@ -44,8 +44,6 @@ void answer_observe(struct connection *connection, const struct proto_context *c
         offer_sample(connection, command, command->value_size + result->value_size, failed);
     if (atomic_load_explicit(&worker->config->detail->enabled, memory_order_relaxed))
         key_detail_count(worker->config->detail, command, result->status);
-    if (worker->config->prefixes)
-        prefix_count_answer(worker, command, result->status);
     if (worker->watched)
         watch_answer(connection, context, command, result);
 }

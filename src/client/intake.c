@@ -101,6 +101,7 @@ static bool answer_now(const struct node *node, const struct local_read *read, s
         return false;
     proto_reply(connection_writer(connection), read->context, command->key, command->key_size,
                 &result);
+    prefix_count_answer(connection->worker, command, result.status);
     if (answer_count(connection->worker, result.value_size) || result.status > STATUS_NOT_FOUND)
         answer_observe(connection, read->context, command, &result);
     return true;
@@ -204,8 +205,7 @@ void pipeline_add(struct connection *connection, const struct proto_request *req
     uint64_t arrived_us = loop_woke_us(worker->loop);
     counter_add(&connection->counters.requests, count);
     worker->watched = worker->watchers->kinds;
-    worker->observed =
-        worker->watched || worker->config->prefixes || worker->config->detail->enabled;
+    worker->observed = worker->watched || worker->config->detail->enabled;
     bool local =
         !connection->head && worker->reads_locally && is_get(requests->kind, &requests->command);
     size_t done =

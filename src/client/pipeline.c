@@ -207,6 +207,7 @@ static void write_reply(struct connection *connection, struct pending_request *p
         answer_observe_fixed(connection, &pending->context);
         return;
     }
+    prefix_count_answer(connection->worker, command, result->status);
     bool unusual = answer_unusual(&pending->context, result);
     if (answer_count(connection->worker, command->value_size + result->value_size) || unusual)
         answer_observe(connection, &pending->context, command, result);

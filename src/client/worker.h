@@ -275,11 +275,38 @@ static inline bool looks_up(const struct command *command)
     return fetches(command) && (command->options & touch_only) != touch_only;
 }
 
-/* ---- prefix_figures.c ---- */
+/* ---- Figures by prefix. Inline, as they are counted for every key. ---- */
 
-void prefix_count_answer(struct client_worker *worker, const struct command *command,
-                         enum status status);
-void prefix_count_denial(struct client_worker *worker, const struct command *command);
+/* NULL if the key has no policy. */
+static inline struct prefix_counters *prefix_counters_of(const struct client_worker *worker,
+                                                         const struct command *command)
+{
+    if (!worker->config->prefixes || command->verb == VERB_FLUSH)
+        return NULL;
+    size_t index = prefix_table_search(worker->config->prefixes, command->key, command->key_size);
+    return index == NO_PREFIX ? NULL : &worker->prefix_counters[index];
+}
+
+static inline void prefix_count_answer(struct client_worker *worker, const struct command *command,
+                                       enum status status)
+{
+    struct prefix_counters *counters = prefix_counters_of(worker, command);
+    if (!counters)
+        return;
+    if (status > STATUS_NOT_STORED || command->options & OPTION_TOO_LARGE)
+        counter_add(&counters->errors, 1);
+    else if (looks_up(command))
+        counter_add(status == STATUS_OK ? &counters->hits : &counters->misses, 1);
+    else
+        counter_add(status == STATUS_OK ? &counters->writes : &counters->others, 1);
+}
+
+static inline void prefix_count_denial(struct client_worker *worker, const struct command *command)
+{
+    struct prefix_counters *counters = prefix_counters_of(worker, command);
+    if (counters)
+        counter_add(&counters->errors, 1);
+}
 
 /* ---- answers.c ---- */
 

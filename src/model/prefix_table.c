@@ -34,7 +34,7 @@ struct prefix_branch {
     uint8_t shift;
     struct table_prefix longest; /* of those that end here or above; if none, an empty one */
     uint64_t mask, multiplier;
-    uint32_t *slots; /* the numbers of its children */
+    const struct prefix_branch **slots;
 };
 
 struct prefix_table {
@@ -125,47 +125,52 @@ static struct buffer choose_bytes(struct prefix_branch *branch, struct table_pre
 static size_t choose_hash(struct prefix_branch *branch, const uint64_t *words, size_t count)
 {
     uint64_t random = 0;
+    uint16_t *taken = NULL; /* by which attempt */
     for (unsigned bits = 65 - (unsigned)__builtin_clzll(count);; bits++) {
         size_t slots = (size_t)1 << bits;
         branch->shift = (uint8_t)(64 - bits);
-        free(branch->slots);
-        branch->slots = must_calloc(slots, sizeof *branch->slots);
-        for (uint32_t attempt = 1; attempt <= MULTIPLIER_TRIES; attempt++) {
+        free(taken);
+        taken = must_calloc(slots, sizeof *taken);
+        for (uint16_t attempt = 1; attempt <= MULTIPLIER_TRIES; attempt++) {
             branch->multiplier = random_next(&random) | 1;
             size_t placed = 0;
-            while (placed < count && branch->slots[slot_of(branch, words[placed])] != attempt)
-                branch->slots[slot_of(branch, words[placed++])] = attempt;
-            if (placed == count)
+            while (placed < count && taken[slot_of(branch, words[placed])] != attempt)
+                taken[slot_of(branch, words[placed++])] = attempt;
+            if (placed == count) {
+                free(taken);
                 return slots;
+            }
         }
     }
 }
 
-static uint32_t add_leaf(struct prefix_table *table, const struct table_prefix *longest)
+static struct prefix_branch *add_leaf(struct prefix_table *table,
+                                      const struct table_prefix *longest)
 {
     table->branches[table->branch_count] = (struct prefix_branch){
         .end = LEAF, .longest = longest ? *longest : (struct table_prefix){.index = NO_PREFIX}};
-    return table->branch_count++;
+    return &table->branches[table->branch_count++];
 }
 
 /* It recurses once for each byte at most. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static uint32_t add_branch(struct prefix_table *table, struct table_prefix *first,
-                           const struct table_prefix *end, const struct table_prefix *longest)
+static struct prefix_branch *add_branch(struct prefix_table *table, struct table_prefix *first,
+                                        const struct table_prefix *end,
+                                        const struct table_prefix *longest)
 {
     size_t common = common_size(first, end);
     if (common == first->size) {
         first->shorter = longest;
         longest = first++;
     }
-    uint32_t number = add_leaf(table, longest);
+    struct prefix_branch *branch = add_leaf(table, longest);
     if (first == end)
-        return number;
-    struct prefix_branch *branch = &table->branches[number];
+        return branch;
     struct buffer words = choose_bytes(branch, first, end, common);
     size_t slots =
         choose_hash(branch, BUFFER_ITEMS(&words, uint64_t), BUFFER_COUNT(&words, uint64_t));
-    uint32_t none_longer = add_leaf(table, longest);
+    const struct prefix_branch *none_longer = add_leaf(table, longest);
+    branch->slots = must_calloc(slots, sizeof(const struct prefix_branch *));
     for (size_t i = 0; i < slots; i++)
         branch->slots[i] = none_longer;
     for (const uint64_t *word = BUFFER_ITEMS(&words, uint64_t); first < end; word++) {
@@ -174,7 +179,7 @@ static uint32_t add_branch(struct prefix_table *table, struct table_prefix *firs
         first = next;
     }
     buffer_free(&words);
-    return number;
+    return branch;
 }
 
 struct prefix_table *prefix_table_new(const struct reader *prefixes, size_t count)
@@ -229,7 +234,7 @@ static inline size_t search(const struct prefix_table *table, const uint8_t *key
     const struct prefix_branch *branch = table->branches;
     while (branch->end <= size) {
         size_t slot = slot_of(branch, word_at(key, branch->word_at) & branch->mask);
-        branch = &table->branches[branch->slots[slot]];
+        branch = branch->slots[slot];
     }
     const struct table_prefix *prefix = &branch->longest;
     while (prefix->shorter && !starts_with(key, size, prefix))

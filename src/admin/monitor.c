@@ -13,6 +13,8 @@
 #define ROUTINE_US (10 * SECOND_US)
 /* Likewise, a member that has stopped cleanly to come back. */
 #define RESTART_US (60 * SECOND_US)
+/* Likewise, the others to see a member that has returned, and to say so. */
+#define RETURN_US (3 * SECOND_US)
 #define READINESS_EVERY_US (100 * MILLISECOND_US)
 
 /* Times are steady. */
@@ -38,6 +40,7 @@ struct monitor {
     uint64_t *leaderless_since_us; /* for each partition; NULL while all have a primary */
     uint32_t partitions;
     bool primaries_overdue;
+    uint64_t link_down_since_us; /* of the problem of that name; 0 while there is none */
 };
 
 struct monitor *monitor_open(const struct daemon *daemon)
@@ -141,6 +144,17 @@ static void time_elections(struct monitor *monitor, const struct report_situatio
     }
 }
 
+static void time_link_down(struct monitor *monitor, const json_t *problems)
+{
+    uint64_t since = monitor->link_down_since_us ? monitor->link_down_since_us : now_us(monitor);
+    monitor->link_down_since_us = 0;
+    size_t i;
+    const json_t *problem;
+    json_array_foreach (problems, i, problem)
+        if (strcmp(json_string_value(json_object_get(problem, "code")), "link-down") == 0)
+            monitor->link_down_since_us = since;
+}
+
 /* ---- Looking ---- */
 
 /* What a node tells its peers about itself is up to half a second old. */
@@ -178,6 +192,8 @@ void monitor_look(const struct monitor *monitor, struct report_situation *situat
         .stopping = daemon->stopping,
         .starting = since_us(monitor, daemon->started.steady_us) < ROUTINE_US,
         .replicas = ring_replicas(ring),
+        .link_down_is_new = !monitor->link_down_since_us ||
+                            since_us(monitor, monitor->link_down_since_us) < RETURN_US,
         .obstacle = ring_obstacle(ring),
         .conflict = ring_conflict(ring)};
     readings_take(&situation->readings, daemon);
@@ -246,6 +262,7 @@ void monitor_tick(struct monitor *monitor)
     struct report_verdict verdict;
     json_t *report = report_problems(&situation, &verdict);
     monitor->health = verdict.health;
+    time_link_down(monitor, json_object_get(report, "problems"));
     timeline_note(monitor->timeline, &situation, json_object_get(report, "problems"),
                   verdict.to_settle, daemon->turns->now);
     json_decref(report);

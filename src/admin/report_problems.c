@@ -266,11 +266,13 @@ static void examine_symptoms(struct problem_list *findings)
         for (size_t i = 0; (node = node_at(situation, i)); i++)
             if (node->up && (node->vitals.symptoms & kind->bit & ~told) && !count++)
                 first = node;
+        bool passing = kind->bit == SYMPTOM_MEMBER_DOWN && situation->link_down_is_new;
+        enum problem_severity severity = passing ? SEVERITY_SETTLING : kind->severity;
         if (count == 1)
-            find(findings, kind->severity, kind->code, kind->remedy, "Node %s %s.",
-                 name_of(first).text, kind->what);
+            find(findings, severity, kind->code, kind->remedy, "Node %s %s.", name_of(first).text,
+                 kind->what);
         else if (count)
-            find(findings, kind->severity, kind->code, kind->remedy, "Node %s, like %u more, %s.",
+            find(findings, severity, kind->code, kind->remedy, "Node %s, like %u more, %s.",
                  name_of(first).text, count - 1, kind->what);
     }
 }

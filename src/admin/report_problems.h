@@ -30,6 +30,7 @@ struct report_situation {
     struct metric_readings readings;
     struct ring_vitals vitals; /* this node's */
     bool starting, stopping;
+    bool link_down_is_new;  /* others may not have told yet that a member is back */
     bool primaries_overdue; /* a partition has had none for longer than an election takes */
     const char *obstacle;   /* see ring_obstacle */
     const struct ring_conflict *conflict; /* or NULL */

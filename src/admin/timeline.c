@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/check.h"
+#include "log/log.h"
 #include "proto/control.h"
 
 /* A move that has not advanced for this long has no pace to go by. */
@@ -23,6 +24,7 @@ struct timeline {
     uint64_t serial; /* of the latest */
     /* As last noted: problems by code and node, and the members' names by id. */
     json_t *problems, *members;
+    uint64_t unhealthy_since_us; /* 0 once the ring has been healthy again */
 
     /* The most partitions that were to settle in this move, and when; 0 if nothing moves. */
     uint32_t peak;
@@ -102,6 +104,38 @@ static bool has_worsened(const json_t *problem, const json_t *problems)
             has_problem(problems, "disk-full", node));
 }
 
+static bool is_fault(const json_t *problem)
+{
+    return strcmp(field(problem, "severity"), "error") == 0 ||
+           strcmp(field(problem, "severity"), "warning") == 0;
+}
+
+static void log_beginning(struct timeline *timeline, const json_t *problem, struct instant now)
+{
+    log_line(LOG_LEVEL_WARNING, "problem %s: %s", field(problem, "code"), field(problem, "what"));
+    if (!timeline->unhealthy_since_us)
+        timeline->unhealthy_since_us = now.steady_us;
+}
+
+static void log_end(const json_t *problem)
+{
+    const char *node = field(problem, "node");
+    log_line(LOG_LEVEL_INFO, "problem %s has ended%s%s", field(problem, "code"),
+             *node ? " for node " : "", node);
+}
+
+static void log_recovery(struct timeline *timeline, const json_t *list, struct instant now)
+{
+    size_t i;
+    const json_t *problem;
+    json_array_foreach (list, i, problem)
+        if (strcmp(field(problem, "severity"), "notice") != 0)
+            return;
+    log_line(LOG_LEVEL_INFO, "the ring is healthy again, after %.1f s",
+             (double)(now.steady_us - timeline->unhealthy_since_us) / SECOND_US);
+    timeline->unhealthy_since_us = 0;
+}
+
 static void note_problems(struct timeline *timeline, const json_t *list, struct instant now)
 {
     json_t *problems = json_object(), *problem;
@@ -115,15 +149,23 @@ static void note_problems(struct timeline *timeline, const json_t *list, struct 
             noted = problem;
             add_event(timeline, now, field(problem, "severity"), field(problem, "code"),
                       json_string(field(problem, "what")));
+            if (is_fault(problem))
+                log_beginning(timeline, problem, now);
         }
         json_object_set(problems, key, noted);
         free(key);
     }
     const char *key;
-    json_object_foreach (timeline->problems, key, problem)
-        if (!json_object_get(problems, key) && !has_worsened(problem, problems))
-            add_event(timeline, now, "ended", field(problem, "code"),
-                      json_string(field(problem, "what")));
+    json_object_foreach (timeline->problems, key, problem) {
+        if (json_object_get(problems, key) || has_worsened(problem, problems))
+            continue;
+        add_event(timeline, now, "ended", field(problem, "code"),
+                  json_string(field(problem, "what")));
+        if (is_fault(problem))
+            log_end(problem);
+    }
+    if (timeline->unhealthy_since_us)
+        log_recovery(timeline, list, now);
     json_decref(timeline->problems);
     timeline->problems = problems;
 }

@@ -1,4 +1,7 @@
-/* What a node remembers of its ring's recent past: figures, events, and the progress of a move. */
+/*
+ * What a node remembers of its ring's recent past: figures, events, and the progress of a move. It
+ * also logs when errors and warnings begin and end.
+ */
 #ifndef ADMIN_TIMELINE_H
 #define ADMIN_TIMELINE_H
 

@@ -203,7 +203,6 @@ static void start_serving(struct deferred *deferred)
     server->phase = SERVER_SERVING;
     clients_accept(server->daemon.clients, server->listeners.clients,
                    server->listeners.client_count);
-    log_start_timestamps();
     log_notices(options);
     if (options->data_dir && !options_given(options, "data-dir"))
         log_line(LOG_LEVEL_INFO, "the data directory is %s", data_dir_path(server->host.dir));

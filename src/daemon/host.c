@@ -332,6 +332,7 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
                                   .open_store = open_store,
                                   .takes_value = turns_takes_value,
                                   .complete = turns_complete};
+    log_start_timestamps();
     daemon->turns->node = node_open(&host->config, &callbacks, daemon->started);
     loop->wants_turn = true;
     return daemon->turns->node != NULL;

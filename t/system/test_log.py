@@ -1,15 +1,74 @@
-"""A node whose standard error is a pipe that nobody reads, or is closed."""
+"""What the log tells of a failover; and a standard error that nobody reads, or that is closed."""
 import fcntl
 import os
+import re
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
 
-from harness import RINGCACHED, wait_until
+from harness import RINGCACHED, wait_healed, wait_until
+from operating import fill, status, wait_healthy
 
 LOG_QUEUE_BYTES = 64 << 10
+
+
+class Story:
+    """Reads on in a node's log."""
+
+    def __init__(self, node):
+        self.node = node
+        self.position = len(node.log())
+
+    def tells(self, *patterns):
+        """Waits for lines that start so, in that order. Returns all up to the last."""
+        lines = "(?s:.*?)".join(rf"^\S+Z {pattern}.*\n" for pattern in patterns)
+        found = wait_until(lambda: re.compile(lines, re.M).search(self.node.log(), self.position),
+                           f"{patterns} in the log of {self.node.name}")
+        start, self.position = self.position, found.end()
+        return found.string[start:self.position]
+
+
+def test_the_log_alone_tells_of_crashes_a_pause_and_a_restart(cluster, ring):
+    victim, router = ring[0], cluster.router(ring)
+    wait_healthy(*ring, router)
+    name = f"node {status(victim)['node']} at {victim.peer_address}"
+    own, *others = [Story(node) for node in (*ring, router)]
+    failover = (r"warning: \d+ partitions have no primary; 2 of 3 members are up",
+                r"info: every partition has a primary again, after \d+ ms")
+    down = f"warning: problem node-down: .*{victim.peer_address}"
+    healthy = r"info: the ring is healthy again, after [\d.]+ s"
+
+    for _ in range(2):  # the second is not taken for a repeated line
+        victim.kill()
+        for story in others:
+            wait_until(lambda: re.search(down, story.node.log()[story.position:]), down)
+            told = story.tells(f"warning: lost the link to {name}", *failover)
+            assert story.node is router or "was elected primary of" in told
+        fill(router)
+        victim.start()
+        own.tells("warning: the last run did not stop cleanly", "info: has caught up on 64")
+        for story in others:
+            assert "link-down" not in story.tells(
+                f"info: linked to {name}", "info: problem node-down has ended", healthy)
+        wait_healed(ring)
+
+    victim.freeze()
+    for story in others:
+        story.tells(f"warning: {name} does not answer", *failover)
+    time.sleep(0.5)
+    victim.thaw()
+    own.tells(r"warning: this node stood still for \d+ ms")
+    for story in others:
+        story.tells(f"info: {name} answers again")
+    wait_healed(ring)
+
+    victim.restart()
+    own.tells("info: stopping", r"info: handed over \d+ partitions", "info: stopped")
+    for story in others:
+        assert "lost the link" not in story.tells(f"info: {name} is stopping")
 
 
 @pytest.fixture

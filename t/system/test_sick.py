@@ -111,13 +111,3 @@ def test_a_lease_is_honoured_by_nodes_that_lack_its_policy(cluster):
             holder.wait_stats(partitions_leased=64)
             writer.set_many(dict.fromkeys(keys, value))
             assert reader.get_many(keys) == dict.fromkeys(keys, value)
-
-
-def test_the_log_tells_of_a_crash_and_its_failover(ring):
-    fill(ring[0])
-    elections = ring[1].log().count("was elected primary of")
-    ring[0].kill()
-    ring[1].wait_log("was elected primary of", elections + 1)
-    handovers = ring[1].log().count("handed over")
-    ring[0].start().wait_log("did not stop cleanly")
-    ring[1].wait_log("handed over", handovers + 1)

@@ -23,7 +23,9 @@ enum request_wait {
 /* What it was waiting for at each tick. The time since the last is left out. */
 struct request_waits {
     uint32_t us[WAIT_KINDS];
-    uint64_t peer; /* the last that it waited for, or 0 */
+    uint64_t
+        peer; /* the one that it waited for most, if one had half of that time; else any or 0 */
+    uint32_t peer_lead_us;
 };
 
 /* The host owns it, and keeps it, its key and its value in place until `complete`. */

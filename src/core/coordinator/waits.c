@@ -39,6 +39,19 @@ static enum request_wait wait_of(const struct node *node, const struct request_p
                                                         : quorum_awaited(partition->primary, peer);
 }
 
+/* Boyer and Moore's majority vote, by time. */
+static void vote_for_peer(struct request_waits *waits, uint64_t peer, uint32_t us)
+{
+    if (waits->peer == peer) {
+        waits->peer_lead_us += us;
+    } else if (waits->peer_lead_us > us) {
+        waits->peer_lead_us -= us;
+    } else {
+        waits->peer = peer;
+        waits->peer_lead_us = us - waits->peer_lead_us;
+    }
+}
+
 void waits_account(const struct node *node, struct request *request, uint64_t reviewed_us)
 {
     const struct request_progress *progress = progress_of(request);
@@ -46,8 +59,8 @@ void waits_account(const struct node *node, struct request *request, uint64_t re
     if (progress->done || !passed_us)
         return;
     const struct contact *peer = NULL;
-    request->waits.us[wait_of(node, progress, &peer)] +=
-        (uint32_t)MIN(passed_us, REQUEST_WAIT_STEP_MAX_US);
+    uint32_t step_us = (uint32_t)MIN(passed_us, REQUEST_WAIT_STEP_MAX_US);
+    request->waits.us[wait_of(node, progress, &peer)] += step_us;
     if (peer)
-        request->waits.peer = peer->id;
+        vote_for_peer(&request->waits, peer->id, step_us);
 }

@@ -149,6 +149,7 @@ static void on_changed(void *context)
     partitions_review_all(node);
     coordinator_reconsider(node);
     primaries_reconsider(node);
+    events_review_members(node, &node->life->events);
 }
 
 static void on_connected(void *context, struct peer *peer)

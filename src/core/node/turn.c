@@ -110,6 +110,7 @@ static void advance_stop(struct node *node)
         if (!done && now_us - node->life->stopping_since_us < HANDOVER_MAX_US)
             return;
         node->draining = true;
+        events_flush(node, &node->life->events);
         if (node->store)
             node_record_save_last(node);
         status_update(node, true);
@@ -158,6 +159,7 @@ static void tick(struct node *node)
     node->starting = node->starting && !node->self.stopping && !knows_every_primary(node) &&
                      node->now.steady_us - node->started_us < REQUEST_TIMEOUT_US;
     node->life->tick_at_us = node->now.steady_us + TICK_US;
+    events_tick(node, &node->life->events);
     partitions_tick(node);
     primaries_reconsider(node);
     coordinator_reconsider(node);

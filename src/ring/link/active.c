@@ -62,8 +62,8 @@ static void log_activation(const struct link *link)
                        " at %s directly; linked to it through node " RING_ID_FORMAT,
                        link_role(link), link->peer.id, link->address, relay_via(link));
     else
-        local_log_once(local, LOG_LEVEL_INFO, "linked to %s " RING_ID_FORMAT " at %s",
-                       link_role(link), link->peer.id, link->address);
+        local_log(local, LOG_LEVEL_INFO, "linked to %s " RING_ID_FORMAT " at %s", link_role(link),
+                  link->peer.id, link->address);
 }
 
 void link_activate(struct link *link)

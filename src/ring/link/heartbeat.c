@@ -93,9 +93,8 @@ static void set_up(struct link *link, bool up)
     link->peer.up = up;
     local->changed = true;
     local->metrics.peer_suspicions += !up;
-    local_log_once(local, up ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
-                   "node " RING_ID_FORMAT " at %s %s", link->peer.id, link->address,
-                   up ? "answers again" : "does not answer");
+    local_log(local, up ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "node " RING_ID_FORMAT " at %s %s",
+              link->peer.id, link->address, up ? "answers again" : "does not answer");
 }
 
 void heartbeat_note_life(struct link *link)

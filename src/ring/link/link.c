@@ -91,10 +91,14 @@ void link_release_dialer(struct link *link)
 static void log_close(const struct link *link, const char *reason)
 {
     struct ring_local *local = link->links->local;
-    if (link->peer.connected)
-        local_log_once(local, link->hello.router ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
-                       "lost the link to %s " RING_ID_FORMAT " at %s: %s", link_role(link),
-                       link->peer.id, link->address, reason);
+    if (link->peer.connected && link->vitals.symptoms & SYMPTOM_STOPPING)
+        local_log(local, LOG_LEVEL_INFO,
+                  "%s " RING_ID_FORMAT " at %s is stopping, and its link has ended",
+                  link_role(link), link->peer.id, link->address);
+    else if (link->peer.connected)
+        local_log(local, link->hello.router ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+                  "lost the link to %s " RING_ID_FORMAT " at %s: %s", link_role(link),
+                  link->peer.id, link->address, reason);
     else if (link->outbound)
         local_log_once(local, LOG_LEVEL_WARNING, "cannot link to %s: %s", link->address, reason);
     else

@@ -51,6 +51,32 @@ def test_the_package_depends_on_what_its_units_run():
                      re.MULTILINE), "/bin/kill is in procps"
 
 
+def test_an_upgrade_restarts_in_place_where_it_can(cluster):
+    """The real ringctl, under a service manager for which only the node's unit is active."""
+    config = cluster.write("config", "")
+    node = cluster.lone("--config", config)
+    script = (PACKAGING / "debian/ringcached.postinst").read_text()
+    script = script.replace("/var/lib/ringcached", str(node.data_dir))
+    postinst = cluster.write("postinst", script.replace("/run/systemd/system", "/"))
+    for name, body in (("systemctl", '[ "$3" = ringcached.service ]'),
+                       ("deb-systemd-invoke", 'echo "$@" >&2')):
+        cluster.write(name, f"#!/bin/sh\n{body}\n").chmod(0o700)
+
+    def upgrade_from(version):
+        done = run("sh", postinst, "configure", version,
+                   env={**os.environ, "PATH": f"{cluster.directory}:{BUILD}:{os.defpath}"})
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    with node.connect() as client:
+        assert upgrade_from("") == ""
+        assert upgrade_from("0.1.0") == "try-restart ringcached.service\n"
+        assert "1 kept" in upgrade_from("0.2.0")
+        config.write_text("--no-such-option")
+        assert "ringcached.service was not restarted" in upgrade_from("0.2.0")
+        assert client.ask("mn") == b"MN"
+
+
 @pytest.mark.parametrize("line, expected", [
     ("ringcached --dura ringcached", ["--durability"]),
     ("ringctl --data ringctl", ["--data-dir"]),

@@ -319,6 +319,7 @@ static void staged_values_survive_every_crash(void **state)
     (void)state;
     static struct run run;
     rig_prepare_real(&run.rig, config_of(7));
+    recorder_start(run.rig.path);
     check_run(&run, stage_values);
 }
 

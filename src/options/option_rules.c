@@ -1,16 +1,20 @@
 /* What one option demands of another, and the settings that follow from several. */
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/check.h"
 #include "front/origin/url.h"
 #include "log/log.h"
 #include "model/decimal.h"
+#include "options/cpus.h"
 #include "options/listen.h"
 #include "options/option_table.h"
 #include "pool/wire.h"
 #include "textfile/text_file.h"
 
+/* Writes and quorum reads take turns under one lock, so more would mostly wait for it. */
+#define DEFAULT_THREADS_MAX 4u
 #define ZONE_MAX_BYTES 64
 #define DATA_FILE_SUFFIX ".ringcached"
 
@@ -464,6 +468,10 @@ bool options_complete(struct options *options)
     const char *sasl_users = getenv("MEMCACHED_SASL_PWDB");
     if (options->sasl && !options->auth_file && sasl_users)
         options->auth_file = must_strdup(sasl_users);
+    if (!options->threads) {
+        unsigned cpus = cpus_usable();
+        options->threads = MIN(cpus, DEFAULT_THREADS_MAX);
+    }
     return complete_storage(options) && complete_port(options) && check_combinations(options) &&
            complete_addresses(options) && complete_policies(options) &&
            options_complete_grants(options);

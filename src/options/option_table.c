@@ -72,8 +72,9 @@ const struct option_row option_rows[] = {
     ROW("listen-backlog", 'b', NUMBER, "N", backlog, "1024",
         "Connections that the kernel queues.",
         .max = INT32_MAX, .words = any_backlog, .atoi_syntax = true, .stat = "tcp_backlog"),
-    ROW("threads", 't', NUMBER, "N", threads, "4",
-        "Threads that serve clients.",
+    ROW("threads", 't', NUMBER, "N", threads, NULL,
+        "Threads that serve clients. Otherwise one for each CPU that the process may use, by its "
+        "affinity and cgroup quota, and at most 4.",
         .min = 1, .max = WORKERS_MAX, .atoi_syntax = true, .capped = true, .stat = "num_threads"),
     ROW("max-item-size", 'I', SIZE, "SIZE", item_max_bytes, "1m",
         "Values must be smaller than this.",

@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -47,6 +48,21 @@ static void defaults_are_closed_and_durable(void **state)
     assert_int_equal(options.policy.durability, DURABILITY_ONE);
     assert_int_equal(options.policy.write_quorum, QUORUM_MAJORITY);
     assert_false(options_evict(&options));
+}
+
+static void threads_follow_the_affinity_unless_given(void **state)
+{
+    (void)state;
+    cpu_set_t all, one;
+    CPU_ZERO(&one);
+    CPU_SET((unsigned)sched_getcpu(), &one);
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_true(parse(""));
+    assert_int_equal(options.threads, 1);
+    assert_true(parse("-t 7"));
+    assert_int_equal(options.threads, 7);
+    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
 }
 
 static void values_take_memcacheds_forms(void **state)
@@ -195,6 +211,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_closed_and_durable),
+        cmocka_unit_test(threads_follow_the_affinity_unless_given),
         cmocka_unit_test(values_take_memcacheds_forms),
         cmocka_unit_test(memcacheds_files_say_where_data_goes),
         cmocka_unit_test(bad_values_are_refused),

@@ -55,6 +55,7 @@ struct journal {
     /* These belong to the thread that is `writing`. */
     uint64_t offset, length; /* of the current file */
     struct buffer headers, parts;
+    struct checksum *sum;
 };
 
 static _Noreturn void fail(struct journal *journal, const char *verb, uint64_t start)
@@ -168,7 +169,7 @@ static void write_zeroes(struct journal *journal, uint64_t bytes)
 /* Adds the batch's parts. Returns its XXH3; `sum` has that of the `skipped` ones, which are left
  * out. */
 static uint64_t add_batch(struct journal *journal, const struct journal_batch *batch,
-                          XXH3_state_t *sum, size_t skipped)
+                          struct checksum *sum, size_t skipped)
 {
     size_t first = BUFFER_COUNT(&journal->parts, struct iovec);
     batch_each_part(batch, add_part, &journal->parts);
@@ -177,8 +178,8 @@ static uint64_t add_batch(struct journal *journal, const struct journal_batch *b
         if (i < first + skipped)
             parts[i].iov_len = 0;
         else
-            XXH3_64bits_update(sum, parts[i].iov_base, parts[i].iov_len);
-    return XXH3_64bits_digest(sum);
+            checksum_add(sum, parts[i].iov_base, parts[i].iov_len);
+    return checksum_digest(sum);
 }
 
 /* Makes the staged file the one in use, and writes what it lacks of the batch. */
@@ -217,11 +218,9 @@ static const struct journal_batch *write_run(struct journal *journal,
     uint64_t position = journal_written(journal);
     journal->parts.size = 0;
     for (batch = first; count--; batch = STAILQ_NEXT(batch, link)) {
-        XXH3_state_t sum;
-        XXH3_INITSTATE(&sum);
-        XXH3_64bits_reset(&sum);
+        checksum_reset(journal->sum);
         add_part(&journal->parts, header, FRAME_HEADER_BYTES);
-        frame_header(header, add_batch(journal, batch, &sum, 0), batch->size, position);
+        frame_header(header, add_batch(journal, batch, journal->sum, 0), batch->size, position);
         header += FRAME_HEADER_BYTES;
         position += batch->size;
     }
@@ -413,6 +412,7 @@ struct journal *journal_open(struct volume *volume, uint64_t file_bytes, uint64_
         .queue = STAILQ_HEAD_INITIALIZER(journal->queue),
         .appended = extent.end,
         .starts = extent.starts,
+        .sum = checksum_new(),
     };
     staged_file_open(&journal->staged, volume);
     open_files(journal, extent.end);
@@ -440,6 +440,7 @@ void journal_close(struct journal *journal)
     buffer_free(&journal->starts);
     buffer_free(&journal->headers);
     buffer_free(&journal->parts);
+    checksum_free(journal->sum);
     free(journal);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "base/checksum.h"
 
 /* In a frame's size, from format 2 on: the next position is past its header too. */
 #define HEADER_COUNTS (UINT64_C(1) << 63)
@@ -108,7 +109,7 @@ static bool read_frame(struct journal_replay *replay, FILE *file, uint64_t file_
     uint8_t *bytes = buffer_reserve(&replay->batch, size);
     replay->batch.size = size;
     return fread(bytes, size, 1, file) == 1 &&
-           checksum == frame_checksum(XXH3_64bits(bytes, size), position, size_field);
+           checksum == frame_checksum(checksum_of(bytes, size), position, size_field);
 }
 
 /*

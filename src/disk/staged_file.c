@@ -27,15 +27,14 @@ static void discard(struct staged_file *file)
 
 void staged_file_open(struct staged_file *file, struct volume *volume)
 {
-    *file = (struct staged_file){.volume = volume, .descriptor = -1, .sum = XXH3_createState()};
-    CHECK(file->sum);
+    *file = (struct staged_file){.volume = volume, .descriptor = -1, .sum = checksum_new()};
     discard(file);
 }
 
 void staged_file_close(struct staged_file *file)
 {
     discard(file);
-    XXH3_freeState(file->sum);
+    checksum_free(file->sum);
 }
 
 void staged_file_write(struct staged_file *file, struct disk_job *job)
@@ -59,9 +58,9 @@ void staged_file_write(struct staged_file *file, struct disk_job *job)
     volume_write_paced(file->volume, file->descriptor, path.text, value->bytes, value->size,
                        FRAME_HEADER_BYTES + STAGED_HEAD_BYTES);
     file->bytes = FRAME_HEADER_BYTES + STAGED_HEAD_BYTES + (uint64_t)value->size;
-    XXH3_64bits_reset(file->sum);
-    XXH3_64bits_update(file->sum, head, STAGED_HEAD_BYTES);
-    XXH3_64bits_update(file->sum, value->bytes, value->size);
+    checksum_reset(file->sum);
+    checksum_add(file->sum, head, STAGED_HEAD_BYTES);
+    checksum_add(file->sum, value->bytes, value->size);
 }
 
 int staged_file_take(struct staged_file *file, const char *path)

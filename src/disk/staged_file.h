@@ -5,13 +5,14 @@
 #ifndef DISK_STAGED_FILE_H
 #define DISK_STAGED_FILE_H
 
+#include "base/checksum.h"
 #include "disk/volume.h"
 
 struct staged_file {
     struct volume *volume;
-    int descriptor;    /* -1 if there is no file */
-    uint64_t bytes;    /* written, with the room for the frame's header */
-    XXH3_state_t *sum; /* of the batch so far */
+    int descriptor;       /* -1 if there is no file */
+    uint64_t bytes;       /* written, with the room for the frame's header */
+    struct checksum *sum; /* of the batch so far */
 };
 
 /* Removes what an earlier run left. */

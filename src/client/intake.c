@@ -28,6 +28,13 @@ static void hash_request(const struct node *node, struct request *request)
     request->hash = command->key_size ? node_hash(node, command->key, command->key_size) : 0;
 }
 
+static void prefetch_request(const struct node *node, const struct request *request)
+{
+    node_prefetch(node, request->hash);
+    if (!only_reads(&request->command))
+        node_prefetch_write(node, request->hash);
+}
+
 void pipelines_submit(struct deferred *deferred)
 {
     struct client_worker *worker = CONTAINER_OF(deferred, struct client_worker, submit);
@@ -40,7 +47,7 @@ void pipelines_submit(struct deferred *deferred)
         for (; hashed < MIN(count, i + 2 * PREFETCH_DISTANCE); hashed++)
             hash_request(node, &starting[hashed]->submission.request);
         for (; prefetched < MIN(count, i + PREFETCH_DISTANCE); prefetched++)
-            node_prefetch(node, starting[prefetched]->submission.request.hash);
+            prefetch_request(node, &starting[prefetched]->submission.request);
         starting[i]->times.entered_us = now_us;
         if (worker->config->front)
             front_submit(worker->config->front, &starting[i]->submission);

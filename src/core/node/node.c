@@ -342,6 +342,15 @@ void node_prefetch(const struct node *node, uint64_t hash)
         primaries_prefetch(node, hash);
 }
 
+void node_prefetch_write(const struct node *node, uint64_t hash)
+{
+    if (!node->store)
+        return;
+    uint32_t index = hash_partition(hash, node->identity.partitions);
+    if (node->partitions[index].primary)
+        store_prefetch_put(node->store, index, hash);
+}
+
 bool node_reads_locally(const struct node *node)
 {
     return node->store && (node->wants_leases || ring_replicas(node->ring) == 1 ||

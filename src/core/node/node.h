@@ -39,6 +39,8 @@ bool node_end(struct node *node);
 uint64_t node_hash(const struct node *node, const uint8_t *key, size_t size);
 /* The second step of prefetching, once a whole batch is hashed. */
 void node_prefetch(const struct node *node, uint64_t hash);
+/* What a write needs besides, with that step. */
+void node_prefetch_write(const struct node *node, uint64_t hash);
 
 /* Whether node_read_now can often succeed: a lone node, or a read engine. */
 bool node_reads_locally(const struct node *node);

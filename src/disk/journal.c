@@ -1,6 +1,7 @@
 #include "disk/journal.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -20,6 +21,10 @@
 #define ZEROES_MAX_BYTES (512u << 10)
 /* Up to this, waiting for a sync costs a writer less than waking a second thread would. */
 #define QUICK_SYNC_US 1000
+/* A sync gives way to other threads for no longer than this after the start of the one before. */
+#define GATHER_MAX_US 1000
+/* Nor for so long after one of them has kept the processor and brought no write. */
+#define GATHER_REST_US 250000
 #define STAGED_PARTS 2 /* of a batch: the head and the value */
 
 struct journal_open_file {
@@ -42,8 +47,8 @@ struct journal {
     pthread_cond_t work, progress;
     struct journal_batch_queue queue;
     uint64_t appended, sync_wanted;
-    bool writing, syncing, stopping;
-    uint64_t sync_began_us, last_sync_us, recorded_us;
+    bool gathering, writing, syncing, stopping;
+    uint64_t sync_began_us, last_sync_us, recorded_us, gather_from_us;
     struct histogram syncs;
     struct buffer starts; /* a uint64_t for each file, in order */
     uint64_t
@@ -257,7 +262,7 @@ static bool sync_is_due(const struct journal *journal)
 /* Whether to wake one. Batches that want a sync anyway can wait for a quick one to end. */
 static bool needs_thread(struct journal *journal)
 {
-    if (journal->writing)
+    if (journal->writing || (journal->gathering && journal->sync_wanted == journal->appended))
         return false;
     if (STAILQ_EMPTY(&journal->queue))
         return sync_is_due(journal);
@@ -354,12 +359,42 @@ static void sync_written(struct journal *journal)
     pthread_cond_broadcast(&journal->progress);
 }
 
+/*
+ * A sync takes as much of the processor as ten requests do, however little it covers. So one that
+ * closely follows another first yields to the threads that are ready on its core, for as long as
+ * that brings more writes. On a core with nothing else to do, it starts at once.
+ */
+static void gather(struct journal *journal)
+{
+    uint64_t now_us = instant_steady_us(), until_us = journal->sync_began_us + GATHER_MAX_US;
+    journal->gathering = true;
+    for (bool brought = now_us >= journal->gather_from_us; brought && now_us < until_us;) {
+        uint64_t appended = journal->appended, yielded_us = now_us;
+        pthread_mutex_unlock(&journal->lock);
+        sched_yield();
+        pthread_mutex_lock(&journal->lock);
+        now_us = instant_steady_us();
+        brought = journal->appended != appended;
+        if (!brought && now_us - yielded_us > GATHER_MAX_US)
+            journal->gather_from_us = now_us + GATHER_REST_US;
+    }
+    journal->gathering = false;
+}
+
+static bool may_gather(const struct journal *journal)
+{
+    return !journal->gathering && !journal->writing && !journal->syncing &&
+           !STAILQ_EMPTY(&journal->queue) && journal->sync_wanted == journal->appended;
+}
+
 static void *work(void *context)
 {
     struct journal *journal = context;
     pthread_mutex_lock(&journal->lock);
     /* After a write comes a sync if one is due, or a steady stream of writes would put it off. */
     for (bool wrote = false; !journal->stopping;) {
+        if (!wrote && may_gather(journal))
+            gather(journal);
         bool can_write = !journal->writing && !STAILQ_EMPTY(&journal->queue);
         bool can_sync = sync_is_due(journal);
         wrote = can_write && !(wrote && can_sync);

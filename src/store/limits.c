@@ -94,7 +94,9 @@ bool store_crowded(const struct store *store)
 bool store_evicts_in_vain(const struct store *store)
 {
     uint64_t since_us = store->limits.over_limit_since_us;
-    return since_us && store->now.steady_us - since_us > IN_VAIN_US;
+    /* A full node is not compared, which eviction may wait for too, so it tries again at times. */
+    uint64_t over_us = since_us ? store->now.steady_us - since_us : 0;
+    return over_us > IN_VAIN_US && over_us % IN_VAIN_US < IN_VAIN_US - OVER_LIMIT_MAX_US;
 }
 
 void limits_calibrate(struct store *store)

@@ -139,6 +139,13 @@ void evictions_watch(struct machine *machine)
     }
 }
 
+/* "A node that `evict=never` items and hints alone have filled is full, as under guarantee 6." */
+bool evictions_exhausted(const struct machine *machine)
+{
+    return machine->store && store_crowded(machine->store) &&
+           machine->node->self.room == ROOM_FULL && !store_excess_bytes(machine->store);
+}
+
 void evictions_permit(struct world *world, char *key, enum key_class class)
 {
     if (!world->evictions)

@@ -11,5 +11,7 @@ void evictions_free(struct world *world);
 void evictions_watch(struct machine *machine);
 /* Adds the moves of the horizon over the key to the history. */
 void evictions_permit(struct world *world, char *key, enum key_class class);
+/* Whether it is full, and has nothing left that it may evict. */
+bool evictions_exhausted(const struct machine *machine);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "evictions.h"
 #include "machine.h"
 
 /* "A ring of N nodes or fewer has no stand-ins, so it degrades only with W or R below a majority."
@@ -36,6 +37,14 @@ void expectation_note_fault(struct world *world)
         world->expectation.struck_us = world_time_us(world);
 }
 
+static bool disks_full(const struct world *world)
+{
+    bool full = world->expectation.disks_full;
+    for (unsigned i = 0; i < world->machine_count; i++)
+        full |= evictions_exhausted(world->machines[i]);
+    return full;
+}
+
 const char *expectation_broken(const struct machine *machine, const struct operation *operation,
                                enum key_class class, enum status status)
 {
@@ -62,7 +71,7 @@ const char *expectation_broken(const struct machine *machine, const struct opera
         !(expectation->all_succeed || (plain && expectation->plain_succeed)))
         return NULL;
     /* "writes get `SERVER_ERROR out of memory storing object`; reads and deletes go on." */
-    if (status == STATUS_NO_SPACE && expectation->disks_full)
+    if (status == STATUS_NO_SPACE && disks_full(world))
         return NULL;
     if (operation->fate != FATE_ANSWERED)
         return "a command failed or was degraded where none may";

@@ -1,7 +1,7 @@
 #include "operators.h"
 
-#include "core/shared/context.h"
 #include "damage.h"
+#include "evictions.h"
 #include "faults.h"
 #include "machine.h"
 #include "ring/members.h"
@@ -292,8 +292,7 @@ void operators_make_room(struct world *world)
 {
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *machine = world->machines[i];
-        if (!machine->store || !store_crowded(machine->store) ||
-            machine->node->self.room != ROOM_FULL || store_excess_bytes(machine->store))
+        if (!evictions_exhausted(machine))
             continue;
         world_trace(world, TRACE_EVENTS, "%s is given twice the room", machine->name);
         if (machine->config.memory_only) {

@@ -6,6 +6,7 @@ import pytest
 
 from harness import wait_until
 from operating import fill, holds, reload, status, wait_problem
+from origin_server import Origin
 
 FEW_PARTITIONS = ("--partitions", 8)
 
@@ -82,6 +83,28 @@ def test_policies_come_and_go(cluster):
         reload(node)
         assert client.set("big:11", bytes(100000)) == b"STORED" and not client.stats("prefixes")
     assert holds(node, items)
+
+
+@pytest.mark.threaded
+def test_a_fetch_outlasts_a_reload_of_other_policies(cluster):
+    with Origin() as origin:
+        fetched = f"-m 64\n--policy page:,origin={origin.url}"
+        node, config = configured(cluster, fetched)
+        release = origin.hold("/slow", b"body")
+        with node.connect() as client:
+            client.send("get page:/slow\r\n")
+            origin.wait_requests("/slow")
+            config.write_text(f"--policy a:,max-ttl=5\n{fetched},durability=quorum")
+            reload(node)
+            assert "and changed --policy" in node.log()
+            release.set()
+            assert client.values() == [(b"page:/slow", b"body")]
+            assert client.get("page:/absent") is None and origin.count("/absent") == 1
+
+            # This prefix would hide the origin from some keys.
+            config.write_text(f"{fetched}\n--policy page:/own,max-ttl=5")
+            reload(node)
+            assert "since its origins differ" in node.log()
 
 
 @pytest.mark.threaded

@@ -132,6 +132,8 @@ void charge_resume_upload(struct connection *connection, size_t size)
         return;
     budget_force(budget_of(connection), budget_share_of_value(size), size);
     connection->charges.upload_bytes = (uint32_t)size;
+    connection->charges.upload_asked_us = connection->charges.upload_admitted_us =
+        loop_woke_us(connection->worker->loop);
 }
 
 void charge_end_upload(struct connection *connection)

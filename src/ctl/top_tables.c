@@ -56,14 +56,22 @@ json_t *top_nodes(const json_t *status)
     return rows;
 }
 
+/* A node that is down has no figures, and must not be the first to go from a small screen. */
+static uint64_t rank_of(const json_t *row, const char *order)
+{
+    return json_object_get(row, order) ? field_number(row, order) : UINT64_MAX;
+}
+
 json_t *top_rows(const json_t *answer, enum top_table table, const char *order)
 {
+    if (!order && table == TOP_NODES)
+        order = "requests";
     json_t *rows = json_array(), *row;
     size_t i;
     json_array_foreach (json_object_get(answer, tables[table].list), i, row) {
         size_t place = i;
         while (order && place &&
-               field_number(json_array_get(rows, place - 1), order) < field_number(row, order))
+               rank_of(json_array_get(rows, place - 1), order) < rank_of(row, order))
             place--;
         json_array_insert(rows, place, row);
     }
@@ -163,13 +171,13 @@ static void print_line(struct top_line line)
 
 void top_print_table(const json_t *answer, enum top_table table, size_t rows_max)
 {
-    const json_t *rows = json_object_get(answer, tables[table].list);
-    if (!json_array_size(rows)) {
-        printf("\nNo %s stands out\n", tables[table].name);
-        return;
-    }
+    json_t *rows = top_rows(answer, table, NULL);
     putchar('\n');
-    print_line(top_heading(table, false));
+    if (json_array_size(rows))
+        print_line(top_heading(table, false));
+    else
+        printf("No %s stands out\n", tables[table].name);
     for (size_t i = 0; i < MIN(json_array_size(rows), rows_max); i++)
         print_line(top_row(answer, table, json_array_get(rows, i), false));
+    json_decref(rows);
 }

@@ -22,7 +22,7 @@ struct top_line {
 /* The rows of "nodes", from the answer to `status`. */
 json_t *top_nodes(const json_t *status);
 
-/* A new array, by the falling figure of that name; as they came if `order` is NULL. */
+/* A new array, by the falling figure of that name; if `order` is NULL, the busiest first. */
 json_t *top_rows(const json_t *answer, enum top_table table, const char *order);
 /* A `narrow` line has only the rates of requests, bytes and errors. */
 struct top_line top_heading(enum top_table table, bool narrow);

@@ -63,7 +63,8 @@ struct watch_event watch_event_of(const struct proto_context *context,
         event.kind = WATCH_MUTATIONS;
         event.command = admin_command_name(command);
         event.status = store_status(command, result->status);
-        event.value_size = command->value_size;
+        if (!event.found || (command->verb != VERB_APPEND && command->verb != VERB_PREPEND))
+            event.value_size = command->value_size;
         event.ttl_s = command->exptime;
     } else if (command->verb == VERB_DELETE) {
         event.kind = event.found ? WATCH_DELETIONS : 0;

@@ -1,5 +1,6 @@
 """ringctl restart: the process becomes the installed program, and its clients only wait."""
 import os
+import re
 import pwd
 import shutil
 import signal
@@ -94,6 +95,8 @@ def test_connections_keep_their_place_in_the_stream(cluster):
         kinds = [os.readlink(path) for path in Path(f"/proc/{node.process.pid}/fd").iterdir()]
         assert not [kind for kind in kinds if "memfd" in kind]
         assert sum(kind.endswith("/data/FORMAT") for kind in kinds) == 1
+    node.stop()
+    assert not re.search(r"took \d{7}", node.log()), "an inherited upload is timed from the boot"
 
 
 def test_a_client_that_takes_no_replies_gets_them_afterwards(cluster):

@@ -44,8 +44,8 @@ def test_any_node_shows_the_whole_rings_load(cluster):
     wait_problem(router, "node-down")
     text = succeed(router, "top")
     assert text.startswith("unhealthy: ") and "\x1b" not in text
-    [down] = [line.split() for line in text.splitlines() if ring[2].peer_address in line]
-    assert down[:3] == ["-"] * 3 and down[-1] == "down"
+    first_node = text.splitlines()[3].split()
+    assert first_node[:3] == ["-"] * 3 and first_node[-2:] == [ring[2].peer_address, "down"]
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_on_a_terminal(cluster, tmux):
     node = cluster.lone()
     top = "LC_ALL=C.UTF-8 " + shlex.join([str(RINGCTL), "--data-dir", str(node.data_dir), "top"])
     tmux("new-session", "-d", "-x", 80, "-y", 24,
-         "sh", "-c", f"{top}; echo ended $?; {top}; echo again $?; cat")
+         "sh", "-c", "trap : INT; " + f"{top}; echo ended $?; " * 3 + "stty -a; cat")
 
     def screen_with(*texts, without="\0"):
         def shown():
@@ -83,5 +83,9 @@ def test_on_a_terminal(cluster, tmux):
         tmux("resize-window", "-x", 120, "-y", 30)
         tmux("send-keys", "q")
         screen_with("NODE", "sort: share")
+        tmux("send-keys", "k")
+        screen_with("KEY", without="NODE")
+        tmux("send-keys", "C-c")
+        screen_with("NODE")
         node.stop()
-        screen_with("ended 0", "ringctl: ", "again 2", without="NODE")
+        screen_with("ended 0", "ringctl: ", "ended 2", " icanon ", " echo ", without="NODE")

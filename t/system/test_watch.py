@@ -36,13 +36,13 @@ def own_stats(client):
                         if name.startswith(descriptor + ":")}
 
 
-# But for the slab class, these lines are what memcached 1.6.45 gives.
+# memcached 1.6.45 gives these lines, and one for each lookup of its own.
 COMMANDS = [
     ("set a,b 0 0 3\r\nabc", "store key=a%2Cb status=stored cmd=set ttl=0 clsid=1 cfd=@ size=3"),
     ("add a,b 0 9 1\r\nx", "store key=a%2Cb status=not_stored cmd=add ttl=9 clsid=1 cfd=@ size=1"),
     ("cas a,b 0 0 1 1\r\nx", "store key=a%2Cb status=exists cmd=cas ttl=0 clsid=1 cfd=@ size=1"),
     ("cas no 0 0 1 1\r\nx", "store key=no status=not_found cmd=cas ttl=0 clsid=1 cfd=@ size=1"),
-    ("ms a,b 2 MA\r\nde", "store key=a%2Cb status=stored cmd=append ttl=0 clsid=1 cfd=@ size=2"),
+    ("ms a,b 2 MA\r\nde", "store key=a%2Cb status=stored cmd=append ttl=0 clsid=1 cfd=@ size=5"),
     ("mg a,b", "get key=a%2Cb status=found clsid=1 cfd=@ size=5"),
     ("touch a,b 900", "get key=a%2Cb status=found clsid=1 cfd=@ size=5"),
     ("get no", "get key=no status=not_found clsid=0 cfd=@ size=0"),

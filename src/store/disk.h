@@ -26,7 +26,7 @@
 /* Of --disk-limit, what rows leave to the journal, to dead space and to rewriting. */
 static inline uint64_t disk_slack_bytes(uint64_t limit_bytes)
 {
-    return MAX(limit_bytes / 100 * 13, MIN(limit_bytes / 5 * 2, 12 * MEGABYTE));
+    return MAX(limit_bytes / 10, MIN(limit_bytes / 5 * 2, 12 * MEGABYTE));
 }
 
 /* A large value that belongs in a batch before the byte at `offset`. */
@@ -120,6 +120,7 @@ struct drain_job {
     bool clear;         /* first remove every row */
     bool complete;      /* nothing else is dirty, so `record.oldest` holds for the table too */
     bool journal_stays; /* the journal is mostly live values, so the table may point into it */
+    bool evicts;        /* rows go by age, so values of middle size should not lie in blocks */
     bool thrifty;       /* space is short, so replaced rows should go soon, at the cost of writes */
     uint64_t position;  /* of the journal when the drain began */
     struct partition_record record; /* its summary is out */

@@ -130,6 +130,7 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     take_record(partition, request);
     request->arguments.journal_stays =
         drain->journal_stays || request->job.rows.bytes > HUGE_VALUE_BYTES;
+    request->arguments.evicts = store->config.disk_limit_bytes;
     request->arguments.thrifty = store->limits.thrifty;
     request->arguments.position = drain->position;
     request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;

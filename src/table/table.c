@@ -158,7 +158,7 @@ static void place_value(struct table *table, const struct disk_job *job, struct 
     if (row->scanned.traits & TRAIT_GONE)
         row->form = FORM_DELETION;
     else
-        value_write(table, row, job->drain->journal_stays);
+        value_write(table, row, job->drain);
 }
 
 /* Accounts for one change and adds it to `table->changes`. */

@@ -6,6 +6,8 @@
 #include "table/record.h"
 
 #define CHUNK_BYTES 31744
+/* The log is in order of age, so eviction frees it whole; in a block it rewrites the neighbours. */
+#define EVICTED_INLINE_MAX_BYTES 384
 /* Every thread keeps a buffer for the largest. */
 #define COMPRESSED_VALUE_MAX_BYTES MEGABYTE
 
@@ -72,17 +74,18 @@ struct blob *value_read(struct table *table, uint32_t partition, const struct bl
     return NULL;
 }
 
-void value_write(struct table *table, struct block_row *row, bool journal_stays)
+void value_write(struct table *table, struct block_row *row, const struct drain_job *drain)
 {
     struct reader value = reader_of(row->scanned.row.value, row->scanned.row.value_size);
-    row->form = value.left > INLINE_VALUE_MAX_BYTES ? FORM_LOGGED : FORM_INLINE;
+    size_t inline_max_bytes = drain->evicts ? EVICTED_INLINE_MAX_BYTES : INLINE_VALUE_MAX_BYTES;
+    row->form = value.left > inline_max_bytes ? FORM_LOGGED : FORM_INLINE;
     if (row->form == FORM_INLINE)
         return;
     table->packed.size = 0;
     if (value.left <= COMPRESSED_VALUE_MAX_BYTES &&
         pack_compress(&table->value_packer, value, &table->packed))
         value = reader_of(table->packed.bytes, table->packed.size);
-    else if (journal_stays && row->scanned.copy > COPY_IN_TABLE &&
+    else if (drain->journal_stays && row->scanned.copy > COPY_IN_TABLE &&
              data_log_point_to_journal(&table->log, row->scanned.copy, value.next, value.left,
                                        &row->pointer))
         return;

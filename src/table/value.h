@@ -10,7 +10,7 @@ struct blob *value_read(struct table *table, uint32_t partition, const struct bl
  * Sets the row's form and pointer. With `journal_stays`, a value that the journal has and that
  * does not compress is not written again.
  */
-void value_write(struct table *table, struct block_row *row, bool journal_stays);
+void value_write(struct table *table, struct block_row *row, const struct drain_job *drain);
 /* For a row of any form that is replaced or removed. */
 void value_release(struct table *table, uint32_t partition, const struct block_row *row);
 

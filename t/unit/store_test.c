@@ -281,6 +281,28 @@ static void files_shrink_after_deletes_while_writes_go_on(void **state)
     }
 }
 
+static void under_a_limit_values_of_1_kb_fill_it_and_are_seldom_rewritten(void **state)
+{
+    (void)state;
+    const unsigned keys = 12000, size = 1000;
+    struct rig rig;
+    struct store_config config = config_of(MEGABYTE, false);
+    config.disk_limit_bytes = 8 * MEGABYTE;
+    rig_open_simulated(&rig, config, 1);
+    uint64_t horizon = 0;
+    for (unsigned number = 0; number < keys; number++) {
+        do
+            rig_evict_oldest(&rig, &horizon, size / 2);
+        while (store_room(rig.store) != ROOM_AMPLE);
+        rig_put(&rig, number, 2 * number + 2, size);
+    }
+    struct store_metrics metrics = rig_metrics(&rig);
+    uint64_t room = config.disk_limit_bytes - disk_slack_bytes(config.disk_limit_bytes);
+    assert_in_range(metrics.bytes, room / 100 * 85, room);
+    assert_in_range(metrics.disk_log_written_bytes, 0, 3 * (uint64_t)keys * size);
+    rig_close(&rig);
+}
+
 static void a_restart_serves_at_once_and_then_needs_no_disk(void **state)
 {
     (void)state;
@@ -727,6 +749,7 @@ int main(void)
         cmocka_unit_test(a_row_is_written_a_few_times_however_many_there_are),
         cmocka_unit_test(a_large_value_is_written_once_and_a_delta_costs_what_it_carries),
         cmocka_unit_test(files_shrink_after_deletes_while_writes_go_on),
+        cmocka_unit_test(under_a_limit_values_of_1_kb_fill_it_and_are_seldom_rewritten),
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
         cmocka_unit_test(loads_of_one_key_share_a_read),
         cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),

@@ -199,7 +199,7 @@ def limit_share(lab: Lab) -> Outcome:
                     time.sleep(0.05)
                 checked(generator.report())
             node.drain()
-            share = node.total("bytes") / limit_mb / MEGABYTE
+            share = node.total("curr_items") * (data.key_size + value_size) / limit_mb / MEGABYTE
             written = node.fronts[0].written_bytes() / lab.count(data.keys) / value_size
         findings.append(Finding(
             f"Share of `--disk-limit {limit_mb}` in keys and values of {value_size:,} bytes",

@@ -248,8 +248,9 @@ static __attribute__((noinline)) size_t search_short(const struct prefix_table *
     uint64_t word = 0;
     for (size_t i = 0; i < size; i++)
         word |= (uint64_t)key[i] << 8 * i;
-    word = htole64(word);
-    return search(table, (const uint8_t *)&word, size);
+    /* The second is never read, which the compiler cannot tell. */
+    const uint64_t padded[2] = {htole64(word)};
+    return search(table, (const uint8_t *)padded, size);
 }
 
 size_t prefix_table_search(const struct prefix_table *table, const uint8_t *key, size_t size)

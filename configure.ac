@@ -1,4 +1,4 @@
-AC_INIT([ringcached], [0.1.0])
+AC_INIT([ringcached], [0.2.0])
 AC_CONFIG_SRCDIR([src/core/node/node.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])

@@ -1,4 +1,4 @@
-# From the top of the tree: docker build -f packaging/Dockerfile -t ringcached:0.1.0 .
+# From the top of the tree: docker build -f packaging/Dockerfile -t ringcached:0.2.0 .
 FROM debian:12-slim AS build
 WORKDIR /ringcached
 COPY bootstrap configure.ac Makefile.am ./

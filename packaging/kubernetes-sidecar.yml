@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: ringcached-router
-          image: ringcached:0.1.0
+          image: ringcached:0.2.0
           restartPolicy: Always # a sidecar: ready before the application starts, stopped after it
           args:
             - --router

@@ -66,7 +66,7 @@ spec:
                 matchLabels: {app.kubernetes.io/name: ringcached}
       containers:
         - name: ringcached
-          image: ringcached:0.1.0
+          image: ringcached:0.2.0
           args:
             - --listen=* # IPv4 and IPv6
             - --memory-limit=1024

@@ -49,7 +49,8 @@ static size_t longest_prefix(const struct word *words, size_t count, const struc
 static struct word varied_word(uint64_t *random, const struct word *words, size_t count)
 {
     struct word word = count ? words[random_below(random, count)] : (struct word){0};
-    word.size -= (uint8_t)MIN(word.size, random_below(random, 3));
+    uint64_t fewer = random_below(random, 3);
+    word.size -= (uint8_t)MIN(word.size, fewer);
     word.bytes[random_below(random, sizeof word.bytes)] ^= (uint8_t)random_below(random, 2);
     for (uint64_t more = 1 + random_below(random, 4); more && word.size < sizeof word.bytes; more--)
         word.bytes[word.size++] = (uint8_t)random_next(random);

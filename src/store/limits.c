@@ -22,7 +22,7 @@
 #define UNEVICTABLE_SHARE 0.75
 #define BLOCK_WRITES 4 /* about the bytes that a drain writes for each byte of small rows */
 #define COST_UNKNOWN 1.25
-/* Writers wait this long for an eviction before they are refused. */
+/* Writers wait this long for an eviction to free a row before they are refused. */
 #define OVER_LIMIT_MAX_US (5 * SECOND_US)
 #define IN_VAIN_US (20 * SECOND_US)
 
@@ -210,7 +210,9 @@ static enum room review_capacity(struct store *store)
         limits->over_limit_since_us = 0;
         return ROOM_AMPLE;
     }
-    if (!limits->over_limit_since_us)
+    /* An eviction that frees rows will get there, however slowly, since the writers wait. */
+    bool gains = store->counters.swept_rows != limits->swept_rows && limits->room != ROOM_FULL;
+    if (!limits->over_limit_since_us || gains)
         limits->over_limit_since_us = store->now.steady_us;
     bool stuck = nothing_to_evict(store) && above(store, thresholds_of(store).wait);
     if (!may_evict(store) || stuck ||
@@ -232,6 +234,7 @@ void limits_review(struct store *store)
     enum room capacity = review_capacity(store);
     limits->journal_short = limits->journal_bytes < journal_bytes;
     limits->room = MAX(filesystem, capacity);
+    limits->swept_rows = store->counters.swept_rows;
     limits->short_of_space = limits->room != ROOM_AMPLE;
     limits->evicting = above(store, thresholds_of(store).evict);
     limits->thrifty = limits->low || above(store, 0.9 * thresholds_of(store).evict);

@@ -153,6 +153,7 @@ struct store_limits {
     bool evicting;          /* rows are over the threshold, so sweeps should not wait */
     bool thrifty;           /* as in a drain_job */
     bool must_shrink;       /* the table's files should shrink */
+    uint64_t swept_rows;    /* the counter, at the last review */
     bool low, full;         /* of the filesystem */
     uint64_t
         over_limit_since_us; /* since when writers have waited for an eviction; 0 if they do not */

@@ -517,6 +517,28 @@ static void a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself(void **
     rig_close(&rig);
 }
 
+static void writers_wait_for_as_long_as_eviction_frees_rows(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open_diskless(&rig, config_of(MEGABYTE, true));
+    unsigned count = 0;
+    for (unsigned over = 0; over < 30; count++) {
+        rig_put(&rig, count, 2 * count + 2, 1000);
+        rig_turn(&rig, 1);
+        over += store_room(rig.store) != ROOM_AMPLE;
+    }
+    for (uint64_t second = 1; second <= 15; second++) {
+        for (uint32_t partition = 0; partition < rig.config.partitions; partition++)
+            store_set_floors(rig.store, partition, 2 * second + 1, 0);
+        rig_turn(&rig, SECOND_US);
+        assert_int_equal(store_room(rig.store), ROOM_BACKLOGGED);
+    }
+    rig_turn(&rig, 6 * SECOND_US);
+    assert_int_equal(store_room(rig.store), ROOM_FULL);
+    rig_close(&rig);
+}
+
 static void a_store_told_to_evict_nothing_is_full_at_its_limit(void **state)
 {
     (void)state;
@@ -760,6 +782,7 @@ int main(void)
         cmocka_unit_test(overwrites_of_changing_size_do_not_grow_ram),
         cmocka_unit_test(without_eviction_a_full_store_refuses_until_rows_go),
         cmocka_unit_test(a_ring_in_memory_asks_for_horizons_and_evicts_nothing_itself),
+        cmocka_unit_test(writers_wait_for_as_long_as_eviction_frees_rows),
         cmocka_unit_test(a_store_told_to_evict_nothing_is_full_at_its_limit),
         cmocka_unit_test(the_oldest_rows_are_named_first_however_many_overwrites_came_since),
         cmocka_unit_test(a_full_disk_refuses_and_resumes),

@@ -174,17 +174,20 @@ static void remember(struct search *search, const struct possibility *one, uint6
 }
 
 /*
- * After a rollback "the key then shows an earlier value". That may be the orphan of a set that was
- * run again after a failover, with a token of its own.
+ * After a rollback the key has "the latest version that any of them kept". That may be the orphan
+ * of a command that was run again after a failover, with another token and perhaps another outcome.
  */
 static void remember_orphan(struct search *search, struct possibility one,
                             const struct operation *operation)
 {
-    if (operation->verb != OP_SET || operation->compare || search->allowance <= THRIFTY_EFFORT_MAX)
+    if (!search->rollback_count || search->allowance <= THRIFTY_EFFORT_MAX ||
+        operation_only_reads(operation))
         return;
-    one.item.token = 0;
-    one.item.token_known = false;
-    remember(search, &one, operation->from_us);
+    struct operation first = *operation;
+    first.fate = FATE_DOUBTFUL;
+    first.token = 0;
+    if (model_apply(&search->model, &first, &one.item))
+        remember(search, &one, operation->from_us);
 }
 
 static void reach(struct search *search, struct possibility one)
@@ -236,9 +239,9 @@ static void extend(struct search *search, const struct possibility from)
     FOR_EACH_BIT (slot, search->open_slots & ~from.done) {
         const struct operation *operation = search->open[slot].operation;
         one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
+        remember_orphan(search, one, operation);
         if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item)) {
             remember(search, &one, operation->from_us);
-            remember_orphan(search, one, operation);
             reach(search, one);
         }
     }

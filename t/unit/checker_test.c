@@ -136,6 +136,18 @@ static void a_rollback_may_uncover_the_orphan_of_a_set(void **state)
     contrast(STORED(5, 6, a, 9) HIT(10, 11, "a;", 3), ROLLBACK, "");
 }
 
+/* Its first attempt found an older value than the one that was answered. */
+static void a_rollback_may_uncover_the_orphan_of_an_append(void **state)
+{
+    (void)state;
+    contrast(
+        STORED(1, 2, a, 1) STORED(
+            3, 5, b,
+            8) "\nkey=k from_us=4000000 until_us=6000000 client=2 verb=append value=c; reply=ok "
+               "token=9" HIT(7, 7, "b;c;", 9) HIT(10, 11, "a;c;", 3),
+        ROLLBACK, "");
+}
+
 /* Many doubtful sets could explain the refusals; the last read needs the first of them. */
 static void tokens_place_the_writes_of_a_weak_quorum(void **state)
 {
@@ -238,6 +250,7 @@ int main(void)
         cmocka_unit_test(items_vanish_only_when_permitted),
         cmocka_unit_test(rollbacks_end),
         cmocka_unit_test(a_rollback_may_uncover_the_orphan_of_a_set),
+        cmocka_unit_test(a_rollback_may_uncover_the_orphan_of_an_append),
         cmocka_unit_test(tokens_place_the_writes_of_a_weak_quorum),
         cmocka_unit_test(writes_keep_their_order_across_keys),
         cmocka_unit_test(the_next_holder_of_a_lock_sees_the_data),

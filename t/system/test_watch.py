@@ -154,7 +154,7 @@ def test_refusals_and_what_a_watcher_may_still_send(cluster):
             assert client.ask(command) == b"ERROR"
         first, *_ = [watchers.enter_context(watch(node, "deletions")) for _ in range(20)]
         assert client.ask("watch") == b"WATCHER_TOO_MANY log watcher limit reached"
-        assert list(client.stats("conns").values()).count("conn_watch") == 20
+        wait_until(lambda: list(client.stats("conns").values()).count("conn_watch") == 20)
         first.close()
         node.wait_stats("", log_watchers=19)
 

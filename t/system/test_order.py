@@ -109,7 +109,7 @@ def test_a_write_to_a_cold_key_is_not_passed_on_a_lone_node(cluster):
         writer.set_many(cold)
         node.wait_stats(dirty_items=0)
         assert writer.set("pointer", "old") == b"STORED"
-        faults.begin("hold-read", "/table/")
+        faults.begin("hold-read", str(node.data_dir))
         try:
             writer.send(b"".join(b"touch %s 0\r\n" % key for key in list(cold)[:200]) +
                         storage_command("pointer", "new"))

@@ -227,7 +227,8 @@ def test_time_and_the_number_of_fetches_are_bounded(cluster):
         node.args += ["--origin-timeout", 1]
         node.restart()
         stack.callback(slow.hold("/never").set)
-        assert ask(node, "get slow:/never") == FAILED and "timed out" in node.log()
+        assert ask(node, "get slow:/never") == FAILED
+        node.wait_log("timed out")
 
 
 def test_slow_bodies_take_turns_and_delay_no_other_origin(cluster):
@@ -263,7 +264,8 @@ def test_certificates_are_verified(cluster):
         origin.otherwise = Page(b"secure")
         node = cluster.lone("--policy", f"page:,origin={origin.url}", "--policy",
                             "ip:,origin=" + origin.url.replace("localhost", "127.0.0.1"))
-        assert ask(node, "get page:/untrusted") == FAILED and "certificate" in node.log()
+        assert ask(node, "get page:/untrusted") == FAILED
+        node.wait_log("certificate")
         node.args += ["--origin-ca", certificate]
         node.restart()
         assert get(node, "page:/trusted") == b"secure" and ask(node, "get ip:/name") == FAILED

@@ -33,7 +33,7 @@ def test_options_reload_and_the_others_are_named(cluster):
         assert client.stats("admission")["threshold_us"] == 7000
         assert client.stats("ring")["ram_limit_bytes"] <= 32 << 20
         assert client.ask("flush_all") == b"OK"
-        assert "need a restart: --max-item-size, --zone\n" in node.log()
+        node.wait_log("need a restart: --max-item-size, --zone\n")
         wait_until(lambda: client.stats()["curr_connections"] == 1)
         with node.connect() as second, node.connect() as third:
             assert second.ask("mn") == b"MN" and b"Too many open" in third.line()
@@ -41,7 +41,7 @@ def test_options_reload_and_the_others_are_named(cluster):
         # What was not applied is named again; what a client has set stays.
         assert client.ask("cache_memlimit 48") == b"OK"
         reload(node)
-        assert node.log().count("need a restart: --max-item-size, --zone\n") == 2
+        node.wait_log("need a restart: --max-item-size, --zone\n", 2)
         assert client.stats("settings")["maxbytes"] == 48 << 20
 
 
@@ -76,7 +76,7 @@ def test_policies_come_and_go(cluster):
 
         config.write_text(f"-m 64\n--policy web:,origin=http://127.0.0.1:{cluster.free_port()}/\n")
         reload(node)
-        assert "need a restart: --policy (since its origins differ)" in node.log()
+        node.wait_log("need a restart: --policy (since its origins differ)")
         assert client.get("web:page") is None and "big::items" in client.stats("prefixes")
 
         config.write_text("-m 64\n")
@@ -96,7 +96,7 @@ def test_a_fetch_outlasts_a_reload_of_other_policies(cluster):
             origin.wait_requests("/slow")
             config.write_text(f"--policy a:,max-ttl=5\n{fetched},durability=quorum")
             reload(node)
-            assert "and changed --policy" in node.log()
+            node.wait_log("and changed --policy")
             release.set()
             assert client.values() == [(b"page:/slow", b"body")]
             assert client.get("page:/absent") is None and origin.count("/absent") == 1
@@ -104,7 +104,7 @@ def test_a_fetch_outlasts_a_reload_of_other_policies(cluster):
             # This prefix would hide the origin from some keys.
             config.write_text(f"{fetched}\n--policy page:/own,max-ttl=5")
             reload(node)
-            assert "since its origins differ" in node.log()
+            node.wait_log("since its origins differ")
 
 
 @pytest.mark.threaded

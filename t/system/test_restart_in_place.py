@@ -82,7 +82,7 @@ def test_connections_keep_their_place_in_the_stream(cluster):
         # Twice, so that what was inherited is handed on.
         for _ in range(2):
             assert "9 kept, 0 closed" in succeed(node, "restart")
-        assert node.running and node.log().count("serves clients") == 3
+        node.wait_log("serves clients", 3)
         for name, (_, after, reply) in halves.items():
             clients[name].send(after)
             assert clients[name].read(len(reply)) == reply, name
@@ -337,4 +337,6 @@ def test_django_notices_no_reload_no_change_of_replicas_and_no_restart(cluster):
                 visitors.request(user) == {"user": None} for user in visitors.gone)
         visits = sorted(crowds[0].visits + crowds[1].visits)
         assert visits == list(range(1, len(visits) + 1))
-    assert all(node.log().count("restarted in place") == 1 for node in nodes)
+    for node in nodes:
+        node.wait_log("restarted in place")
+        assert node.log().count("restarted in place") == 1

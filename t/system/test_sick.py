@@ -55,7 +55,7 @@ def test_a_disk_that_hangs_under_the_table_alone_is_stalled(cluster, fault):
         put(others[0], keys, 50000)
         if fault == "hold-read":
             drained(sick)
-            faults.begin(fault, "/table/")
+            faults.begin(fault, str(sick.data_dir))  # a value may still lie in a journal file
         assert present(sick, keys, 50000) == keys
         assert_named_and_not_counted_on(sick, others, "disk-stalled")
     finally:

@@ -58,7 +58,7 @@ void store_metrics(const struct store *store, struct store_metrics *metrics)
     metrics->disk_free_bytes = store->status.space.free_bytes;
     metrics->disk_low = store->limits.low;
     enum room room = store_room(store);
-    metrics->disk_full = room == ROOM_FULL;
+    metrics->disk_full = room == ROOM_FULL || store->limits.full;
     metrics->writes_held = room == ROOM_BACKLOGGED || room == ROOM_NONE;
 }
 

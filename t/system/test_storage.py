@@ -283,7 +283,9 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     keys = keys_of("key", 2000)
     put(node, keys, 1000)
     fault.wait_held()
+    node.freeze()  # or it may give up its reserve early, and that would be taken too
     hog = fill_filesystem(small_filesystem)
+    node.thaw()
     fault.end("hold-write")
     node.wait_stats(disk_full=1)
     with node.connect() as client:
@@ -308,7 +310,8 @@ def test_a_member_whose_disk_has_no_byte_left_outlives_a_join(small_filesystem, 
                os.listdir(sick.data_dir))
     fill_filesystem(small_filesystem)
     third = cluster.join([first])
-    wait_until(lambda: "changes of members wait" in sick.log())
+    sick.wait_log("changes of members wait")
+    sick.wait_stats(disk_full=1)
     hog.unlink()
     wait_settled([first, sick, third])
     assert present(sick, keys, 100) == keys

@@ -83,8 +83,11 @@ class Application:
         for key, value in self.items.items():
             self.expect(value, "get", key)
 
+    def await_connection(self):
+        wait_until(lambda: self.ask("set", "probe", "up") == "ok", f"{self.name} to connect")
+
     def resume(self):
-        wait_until(lambda: self.ask("set", "probe", "back") == "ok", f"{self.name} to reconnect")
+        self.await_connection()
         self.verify()
         self.work(4)
 
@@ -98,6 +101,7 @@ def applications(cluster, port):
                                        cluster.directory / f"application{len(started)}"))
             stack.enter_context(started[-1].process)
             stack.callback(started[-1].process.kill)
+        in_each(started, Application.await_connection)  # spymemcached connects in the background
         in_each(started, lambda application: application.work(10))
         yield started
 

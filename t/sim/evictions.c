@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "core/replica/partition.h"
+#include "core/primary/primary.h"
 #include "health.h"
 #include "machine.h"
 
@@ -27,13 +27,16 @@ struct evictions {
         bool evicts; /* as the other members may still believe */
         uint64_t unheard_us;
     } wishes[WORLD_MACHINES_MAX];
-    bool asked;          /* by all members at once, at some time */
-    uint64_t horizons[]; /* the highest that any node has accepted, for each partition */
+    bool asked; /* by all members at once, at some time */
+    struct floors {
+        uint64_t horizon, born; /* the highest that any node has accepted */
+        bool evicting;          /* a primary has been, since `born` last rose */
+    } floors[];                 /* for each partition */
 };
 
 struct evictions *evictions_new(const struct world *world)
 {
-    size_t size = sizeof(struct evictions) + world->settings.partitions * sizeof(uint64_t);
+    size_t size = sizeof(struct evictions) + world->settings.partitions * sizeof(struct floors);
     return settings_evict(&world->settings) ? must_calloc(1, size) : NULL;
 }
 
@@ -116,6 +119,20 @@ static void watch_quota(struct machine *machine)
     machine->evicted_prefixed = prefix.evictions;
 }
 
+/* "A ring that evicts may drop it before handoff": also by a purge, which moves no horizon. */
+static void watch_floors(struct world *world, const struct partition *partition)
+{
+    struct floors *floors = &world->evictions->floors[partition->index];
+    const struct state_record *state = &partition->replica.accepted;
+    bool purged = floors->evicting && state->born_floor > floors->born;
+    if (world->evictions->asked && (purged || state->horizon > floors->horizon))
+        permit(world, partition->index, MAX(state->horizon, 1), evictable_classes(world));
+    floors->horizon = MAX(floors->horizon, state->horizon);
+    floors->born = MAX(floors->born, state->born_floor);
+    floors->evicting =
+        (floors->evicting && !purged) || (partition->primary && partition->primary->eviction);
+}
+
 void evictions_watch(struct machine *machine)
 {
     struct world *world = machine->world;
@@ -129,14 +146,8 @@ void evictions_watch(struct machine *machine)
         watch_lone_node(machine);
     if (world->settings.quota_kb)
         watch_quota(machine);
-    for (uint32_t partition = 0; partition < world->settings.partitions; partition++) {
-        uint64_t horizon = machine->node->partitions[partition].replica.accepted.horizon;
-        if (horizon <= evictions->horizons[partition])
-            continue;
-        evictions->horizons[partition] = horizon;
-        if (evictions->asked)
-            permit(world, partition, horizon, evictable_classes(world));
-    }
+    for (uint32_t partition = 0; partition < world->settings.partitions; partition++)
+        watch_floors(world, &machine->node->partitions[partition]);
 }
 
 /* "A node that `evict=never` items and hints alone have filled is full, as under guarantee 6." */

@@ -36,8 +36,12 @@ def test_the_log_alone_tells_of_crashes_a_pause_and_a_restart(cluster, ring):
     wait_healthy(*ring, router)
     name = f"node {status(victim)['node']} at {victim.peer_address}"
     own, *others = [Story(node) for node in (*ring, router)]
-    failover = (r"warning: \d+ partitions have no primary; 2 of 3 members are up",
-                r"info: every partition has a primary again, after \d+ ms")
+
+    def failover(story):
+        """A router has no vote, and may hear of the new primaries before it misses the old."""
+        return () if story.node is router else (
+            r"warning: \d+ partitions have no primary; 2 of 3 members are up",
+            r"info: every partition has a primary again, after \d+ ms")
     down = f"warning: problem node-down: .*{victim.peer_address}"
     healthy = r"info: the ring is healthy again, after [\d.]+ s"
 
@@ -45,7 +49,7 @@ def test_the_log_alone_tells_of_crashes_a_pause_and_a_restart(cluster, ring):
         victim.kill()
         for story in others:
             wait_until(lambda: re.search(down, story.node.log()[story.position:]), down)
-            told = story.tells(f"warning: lost the link to {name}", *failover)
+            told = story.tells(f"warning: lost the link to {name}", *failover(story))
             assert story.node is router or "was elected primary of" in told
         fill(router)
         victim.start()
@@ -57,7 +61,7 @@ def test_the_log_alone_tells_of_crashes_a_pause_and_a_restart(cluster, ring):
 
     victim.freeze()
     for story in others:
-        story.tells(f"warning: {name} does not answer", *failover)
+        story.tells(f"warning: {name} does not answer", *failover(story))
     time.sleep(0.5)
     victim.thaw()
     own.tells(r"warning: this node stood still for \d+ ms")

@@ -23,7 +23,8 @@ def waited_most_for(node, phase, command="set"):
 def test_the_disk(cluster):
     node = cluster.new_node()
     faults = Faults(node)
-    with node.start().connect() as client:
+    node.start().wait_stats(settled=1)
+    with node.connect() as client:
         faults.begin("hold-sync", "/journal")
         try:
             client.send(storage_command("slow", "12345"))
@@ -92,7 +93,8 @@ def test_the_budget(cluster):
 def test_the_turn_of_a_process_that_was_paused(cluster):
     node = cluster.new_node()
     faults = Faults(node)
-    with node.start().connect() as client:
+    node.start().wait_stats(settled=1)
+    with node.connect() as client:
         faults.begin("hold-sync", "/journal")
         client.send(storage_command("k", "v"))
         faults.wait_held()

@@ -280,7 +280,7 @@ def test_a_node_that_has_given_up_root_keeps_its_low_port():
             assert f"Uid:\t{pwd.getpwnam('nobody').pw_uid}\t" in Path(
                 f"/proc/{pid}/status").read_text()
             assert ":000B 00000000:0000 0A" in Path(f"/proc/{pid}/net/tcp").read_text()
-            assert "restarted in place" in (place / "log").read_text()
+            wait_until(lambda: "restarted in place" in (place / "log").read_text(), "the log")
             config.write_text("-l 127.0.0.1:12")
             assert "Permission denied" in refusal(run(*restart))
         finally:

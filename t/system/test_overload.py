@@ -395,8 +395,8 @@ def test_many_clients_flush_at_once(setting):
 
 @only(*SHAPES, sizes=(1, 10))
 def test_short_lived_keys_do_not_pile_up(setting):
-    """More clients share the rate. Tombstones stay up to 12 s, so 20 s reach a steady state."""
-    count, rate, seconds, rounds_per_second = setting.clients(3), 30_000, 20, 20
+    """More clients share the rate. Tombstones stay up to 12 s."""
+    count, rate, seconds, rounds_per_second = setting.clients(3), 30_000, 45, 20
     node = setting.start(count, "--partitions", 1024)
     sets, gets = rate // rounds_per_second // count, 2000 // rounds_per_second // count + 1
     command = storage_command("%d:%d", bytes(100), exptime=1)

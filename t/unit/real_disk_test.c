@@ -265,12 +265,17 @@ static void many_times_the_limit_stays_within_it(void **state)
     config.disk_limit_bytes = 16 * MEGABYTE;
     struct rig rig;
     rig_open_real(&rig, config);
-    uint64_t horizon = 0, most = 0;
+    uint64_t horizon = 0, most = 0, largest = 0;
     unsigned number = 0;
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        largest = MAX(largest, sizes[i]);
         for (uint64_t sent = 0; sent < config.disk_limit_bytes; number++) {
             do {
-                rig_evict_oldest(&rig, &horizon, sizes[i] / 2);
+                /* The excess counts rows under the horizon until they are swept. */
+                if (rig_metrics(&rig).partitions_sweeping)
+                    rig_turn(&rig, 100);
+                else
+                    rig_evict_oldest(&rig, &horizon, largest / 2);
                 assert_int_not_equal(store_room(rig.store), ROOM_FULL);
             } while (store_room(rig.store) != ROOM_AMPLE && usleep(100) == 0);
             rig_put(&rig, number, 2 * (uint64_t)number + 2, sizes[i]);
@@ -282,7 +287,7 @@ static void many_times_the_limit_stays_within_it(void **state)
     rig_turn(&rig, 1);
     rig_stop(&rig, SIM_KILL);
     rig_start(&rig);
-    assert_true(number - horizon / 2 > 4000);
+    assert_true(number > horizon / 2 + 4000);
     for (unsigned kept = horizon / 2 + 1; kept < number; kept += 10)
         assert_int_equal(rig_read(&rig, kept), 2 * kept + 2);
     rig_close(&rig);

@@ -402,7 +402,7 @@ static void *work(void *context)
             write_queued(journal);
         else if (can_sync)
             sync_written(journal);
-        else
+        else if (!journal->stopping) /* which may have come while it gathered */
             pthread_cond_wait(&journal->work, &journal->lock);
     }
     pthread_mutex_unlock(&journal->lock);

@@ -37,6 +37,13 @@ static inline const uint8_t *reader_bytes(struct reader *reader, size_t size)
     return bytes;
 }
 
+/* A reader of the next `size` bytes; an empty one if they are not there. */
+static inline struct reader reader_part(struct reader *reader, size_t size)
+{
+    const uint8_t *bytes = reader_bytes(reader, size);
+    return reader_of(bytes, bytes ? size : 0);
+}
+
 static inline uint64_t reader_integer(struct reader *reader, size_t size)
 {
     uint64_t value = 0;

@@ -8,9 +8,7 @@ static void put_part(struct buffer *out, struct reader part)
 
 static struct reader get_part(struct reader *in)
 {
-    size_t size = reader_u32(in);
-    const uint8_t *bytes = reader_bytes(in, size);
-    return reader_of(bytes, bytes ? size : 0);
+    return reader_part(in, reader_u32(in));
 }
 
 void saved_connection_encode(struct buffer *out, const struct saved_connection *saved)

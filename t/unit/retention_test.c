@@ -1,6 +1,8 @@
 /* Quotas, and hints for keys that are never evicted on a ring that evicts meanwhile. */
 #include "base/random.h"
+#include "core/shared/retention.h"
 #include "node_rig.h"
+#include "ring/members.h"
 
 #define LIMIT_BYTES (512u << 10)
 #define PAGE_BYTES 4000
@@ -101,6 +103,82 @@ static void a_policy_that_comes_after_an_eviction_brings_nothing_back(void **unu
     node_rig_close(&rig);
 }
 
+static void reload(struct rig_host *host, size_t rule_count)
+{
+    host->config.rule_count = rule_count;
+    node_reconfigure(node_rig_begin(host));
+    node_end(host->node);
+    node_rig_run(host->rig, 2 * SECOND_US);
+}
+
+static void a_hint_outlasts_evictions_under_changing_policies(void **unused)
+{
+    (void)unused;
+    for (size_t floods = 0; floods <= 2; floods++) {
+        struct node_rig rig;
+        struct rig_host *holder = leave_hints(&rig, (unsigned[]){10, 20}, 2);
+        struct rig_host *primary = node_rig_primary(&rig);
+        set_and_delete(primary, 20);
+        flood(primary);
+        for (size_t i = 0; i < floods; i++) {
+            reload(primary, 2 - i);
+            flood(primary);
+        }
+        holder->config.rule_count = 2;
+        node_rig_start(holder);
+        node_rig_await_settled(&rig);
+        assert_int_equal(node_rig_call(primary, VERB_GET, 10), STATUS_OK);
+        assert_int_equal(node_rig_call(primary, VERB_GET, 20), STATUS_NOT_FOUND);
+        node_rig_close(&rig);
+    }
+}
+
+/* Any key, under any sequence of nested policies, has the floor of its last eviction. */
+static void listed_floors_are_those_of_each_key(void **unused)
+{
+    (void)unused;
+    enum {
+        KEYS = 31
+    }; /* the strings of up to four of two letters, numbered as in a heap */
+    struct policy_rule all[KEYS] = {0}, chosen[KEYS];
+    for (unsigned i = 1; i < KEYS; i++) {
+        all[i] = all[(i - 1) / 2];
+        all[i].prefix[all[i].prefix_size++] = (uint8_t)('a' + i % 2);
+    }
+    struct node_rig rig;
+    node_rig_open(&rig, 1);
+    struct rig_host *host = rig.hosts;
+    host->config.rules = chosen;
+    node_rig_start_all(&rig);
+    struct state_record held = {0};
+    uint64_t seed = 1, floors[KEYS] = {0};
+    for (uint64_t born = 1; born < 500; born++) {
+        host->config.rule_count = 0;
+        for (unsigned i = 1; i < KEYS; i++) {
+            all[i].never_evicted = random_below(&seed, 4);
+            if (!random_below(&seed, 3))
+                chosen[host->config.rule_count++] = all[i];
+        }
+        node_reconfigure(node_rig_begin(host));
+        node_end(host->node);
+        NODE_RIG_AWAIT(&rig, ring_changes_saved(node_ring(host->node)))
+        struct buffer list = {0};
+        struct state_record state = held;
+        retention_list_floors(host->node, &state, &list);
+        state_set_floors(&state, reader_of(list.bytes, list.size));
+        state.born_floor = born;
+        state_hold(&held, &state);
+        buffer_free(&list);
+        for (unsigned i = 1; i < KEYS; i++) {
+            if (!retention_never_evicts(host->node, all[i].prefix, all[i].prefix_size))
+                floors[i] = born;
+            assert_int_equal(state_born_floor(&held, all[i].prefix, all[i].prefix_size), floors[i]);
+        }
+    }
+    state_release(&held);
+    node_rig_close(&rig);
+}
+
 static void tombstones_that_await_hints_do_not_fill_the_store(void **unused)
 {
     (void)unused;
@@ -184,6 +262,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hint_outlasts_eviction_and_still_loses_to_a_later_delete),
         cmocka_unit_test(a_policy_that_comes_after_an_eviction_brings_nothing_back),
+        cmocka_unit_test(a_hint_outlasts_evictions_under_changing_policies),
+        cmocka_unit_test(listed_floors_are_those_of_each_key),
         cmocka_unit_test(tombstones_that_await_hints_do_not_fill_the_store),
         cmocka_unit_test(a_large_eviction_is_chosen_over_several_turns),
         cmocka_unit_test(writes_that_wait_for_a_quota_are_evicted_in_the_order_sent),

@@ -206,6 +206,39 @@ static void states_read_back_whole_and_never_in_part(void **unused)
     }
 }
 
+/* With every optional part, as doc/formats.md has it. */
+static void a_stored_state_of_version_2_is_read_and_written_alike(void **unused)
+{
+    (void)unused;
+    static const char stored[] =
+        "\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0" /* stamp to tombstones */
+        "\x50\0\0\0\0\0\0\0\6\0\0\0\0\0\0\0\7\0\0\0\0\0\0\0\0\0\0\0"       /* to flush_at_s */
+        "\0\3\0\3\0\x11\0\0\0\0\0\0\0\x12\0\0\0\0\0\0\0"                   /* owners */
+        "\2\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x1f\2\0"                         /* to stale */
+        "\1\0\3\x99\0\0\0\0\0\0\0\5\0\0\0\0\0\0\0\x09\0\0\0\0\0"           /* flushes */
+        "\x20\0\0\0\0\0\0\0\x19\0"                                         /* floors */
+        "\1s\x10\0\0\0\0\0\2s:\xff\xff\xff\xff\xff\xff\1t\x30\0\0\0\0\0";
+    struct reader in = reader_of(stored, sizeof stored - 1);
+    struct state_record state;
+    assert_true(state_decode(&in, &state));
+    assert_int_equal(in.left, 0);
+    assert_true(state.syncs && state.sealed);
+    assert_int_equal(state.stale, 2);
+    assert_int_equal(prefix_flush_at(state_flushes(&state), 0).born, 9);
+    assert_int_equal(state_born_floor(&state, (const uint8_t *)"s1", 2), 0x20);
+    assert_int_equal(state_born_floor(&state, (const uint8_t *)"s:1", 3), 0x50);
+    assert_int_equal(state_born_floor(&state, (const uint8_t *)"t", 1), 0x30);
+    assert_int_equal(state_born_floor(&state, (const uint8_t *)"u", 1), 0x50);
+    struct buffer out = {0};
+    state_encode(&out, &state);
+    assert_int_equal(out.size, sizeof stored - 1);
+    assert_memory_equal(out.bytes, stored, out.size);
+    out.bytes[out.size - 8] = 2; /* the last prefix runs into its floor */
+    in = reader_of(out.bytes, out.size);
+    assert_false(state_decode(&in, &state));
+    buffer_free(&out);
+}
+
 /* A ring that is upgraded in the middle of a move must not take its own states for another's. */
 static void states_of_version_1_get_configurations_that_agree(void **unused)
 {
@@ -315,6 +348,7 @@ int main(void)
         cmocka_unit_test(a_majority_is_more_than_half_of_each_set),
         cmocka_unit_test(states_read_back_whole_and_never_in_part),
         cmocka_unit_test(states_of_version_1_get_configurations_that_agree),
+        cmocka_unit_test(a_stored_state_of_version_2_is_read_and_written_alike),
         cmocka_unit_test(impossible_states_are_refused),
         cmocka_unit_test(damaged_bytes_give_a_usable_state_or_none),
         cmocka_unit_test(a_later_epoch_has_higher_stamps),

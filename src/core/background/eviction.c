@@ -41,12 +41,13 @@ struct eviction {
     uint64_t snapshot, snapshot_offset; /* rows stamped after this may not have been seen */
     uint64_t below;                     /* as asked; 0 for a purge */
     uint64_t horizon;
-    uint64_t born_floor, never_floor, never_digest; /* as in the state record */
-    uint64_t awaiting_stamp;         /* of a purge: the first tombstone that awaits hints */
-    uint64_t renewed_stamp;          /* the last that was given out when the renewals ended */
-    size_t renewed;                  /* candidates dealt with */
-    unsigned awaited;                /* slots */
-    uint8_t uses;                    /* that it takes to stay */
+    uint64_t born_floor, never_floor; /* as in the state record */
+    uint64_t digest;                  /* of the policies that it began under */
+    uint64_t awaiting_stamp;          /* of a purge: the first tombstone that awaits hints */
+    uint64_t renewed_stamp;           /* the last that was given out when the renewals ended */
+    size_t renewed;                   /* candidates dealt with */
+    unsigned awaited;                 /* slots */
+    uint8_t uses;                     /* that it takes to stay */
     size_t dead_rows, awaiting_rows; /* among the candidates; the second are dead and await hints */
     unsigned pass;                   /* of the choice */
     size_t step;                     /* in that pass */
@@ -106,14 +107,23 @@ static void note_gone(struct eviction *eviction, uint64_t born, bool never_evict
         eviction->never_floor = MAX(eviction->never_floor, born + 1);
 }
 
-static void raise_born_floors(const struct eviction *eviction, struct state_record *state)
+/*
+ * While hints may be left, keys that are never evicted keep their floors, whatever the policies
+ * were before. False if those take too long a `list`, so that it must wait for the hints.
+ */
+static bool raise_born_floors(const struct eviction *eviction, struct state_record *state,
+                              struct buffer *list)
 {
-    if (state->never_digest != eviction->never_digest) {
-        state->never_digest = eviction->never_digest;
-        state->never_floor = eviction->never_digest ? state->born_floor : 0;
-    }
-    state_raise_born_floor(state, eviction->never_floor);
-    state->born_floor = MAX(state->born_floor, eviction->born_floor);
+    const struct node *node = eviction->primary->node;
+    uint64_t floor = MAX(state->born_floor, eviction->born_floor);
+    if (node->retention->any_never && hints_left_before(eviction, floor))
+        retention_list_floors(node, state, list);
+    if (list->size > PREFIX_FLOORS_MAX_BYTES)
+        return false;
+    state_set_floors(state, reader_of(list->bytes, list->size));
+    state->never_floor = MAX(state->never_floor, eviction->never_floor);
+    state->born_floor = floor;
+    return true;
 }
 
 static void note_candidate(struct eviction *eviction, const struct scanned_row *scanned)
@@ -219,7 +229,7 @@ bool eviction_on_evict(struct node *node, const struct delivery *delivery)
     eviction->below = MIN(evict.below, primary->last_stamp + 1);
     eviction->uses = evict.uses;
     eviction->born_max = UINT64_MAX;
-    eviction->never_digest = node->retention->never_digest;
+    eviction->digest = node->retention->digest;
     eviction->awaited =
         evict.below ? primary->remote & primary_up(primary) & partition->replica.accepted.owners
                     : 0;
@@ -407,7 +417,8 @@ static bool renew(struct eviction *eviction)
 }
 
 /* These two are false while they must wait, and else have put their outcome in `state`. */
-static bool raise_horizon(struct eviction *eviction, struct state_record *state)
+static bool raise_horizon(struct eviction *eviction, struct state_record *state,
+                          struct buffer *floors)
 {
     struct primary *primary = eviction->primary;
     if (!eviction->pass && (eviction->awaited & primary_up(primary)) &&
@@ -428,12 +439,12 @@ static bool raise_horizon(struct eviction *eviction, struct state_record *state)
         primary->partition->replica.committed < eviction->renewed_stamp)
         return false;
     state->horizon = MAX(state->horizon, eviction->horizon);
-    raise_born_floors(eviction, state);
-    return true;
+    return raise_born_floors(eviction, state, floors);
 }
 
 /* As tombstones.h collects them, but only those of keys that are never evicted wait for hints. */
-static bool raise_tombstones(struct eviction *eviction, struct state_record *state)
+static bool raise_tombstones(struct eviction *eviction, struct state_record *state,
+                             struct buffer *floors)
 {
     struct primary *primary = eviction->primary;
     if (state->phase != PHASE_STABLE ||
@@ -441,9 +452,10 @@ static bool raise_tombstones(struct eviction *eviction, struct state_record *sta
         return true;
     if (state->owners & ~primary_durably_up_to_date(primary, eviction->snapshot_offset))
         return primary->node->now.steady_us >= eviction->deadline_us;
+    if (!raise_born_floors(eviction, state, floors))
+        return false;
     state->tombstones =
         MAX(state->tombstones, MIN(eviction->snapshot + 1, eviction->awaiting_stamp));
-    raise_born_floors(eviction, state);
     tombstones_cancel_below(primary, state->tombstones);
     return true;
 }
@@ -455,11 +467,14 @@ void eviction_review(struct primary *primary)
         return;
     partition_review_at(primary->node, primary->partition, primary->node->now.steady_us + 1);
     struct state_record state = primary->partition->replica.accepted;
+    struct buffer floors = {0};
     /* If it chose under other policies, the unchanged state has the owner ask again. */
-    if (eviction->never_digest == primary->node->retention->never_digest &&
-        !(eviction->below ? raise_horizon : raise_tombstones)(eviction, &state))
-        return;
-    eviction_abandon(primary);
-    replicate_state(primary, state, state.horizon != primary->partition->replica.accepted.horizon,
-                    0, (struct primary_reply){0});
+    if (eviction->digest != primary->node->retention->digest ||
+        (eviction->below ? raise_horizon : raise_tombstones)(eviction, &state, &floors)) {
+        eviction_abandon(primary);
+        replicate_state(primary, state,
+                        state.horizon != primary->partition->replica.accepted.horizon, 0,
+                        (struct primary_reply){0});
+    }
+    buffer_free(&floors);
 }

@@ -316,7 +316,7 @@ static void count_votes(struct node *node, struct partition *partition)
                                          campaign->commit_at_us, filled_suffice};
         intents_replace(node, partition,
                         reader_of(campaign->intents.bytes, campaign->intents.size));
-        campaign->state.flushes = NULL; /* `state` takes them over */
+        campaign->state = (struct state_record){0}; /* `state` takes its lists over */
         election_abandon(node, partition);
         *election_of(node, partition) = (struct election){0};
         election_forget_the_gone(node, &state, granted);

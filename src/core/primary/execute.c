@@ -146,8 +146,8 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     unsigned grace = !(proposal->command.options & OPTION_HINT);
     bool if_absent = proposal->command.options & OPTION_COMPARE;
     bool carries = if_absent && migration_running(primary->node);
-    uint64_t floor = retention_born_floor(primary->node, &partition->replica.accepted,
-                                          proposal->key.bytes, proposal->key.size);
+    uint64_t floor =
+        state_born_floor(&partition->replica.accepted, proposal->key.bytes, proposal->key.size);
     if (!decode_offer(primary, proposal, &offered) ||
         (carries          ? !migration_undecided(primary, &proposal->key, current)
          : current->stamp ? if_absent

@@ -1,6 +1,5 @@
 #include "core/primary/migration.h"
 
-#include "core/shared/retention.h"
 #include "ring/ring.h"
 
 #define PERIOD_US (60 * SECOND_US / CARRIED_PERIODS)
@@ -24,8 +23,7 @@ bool migration_running(const struct node *node)
 /* Recovery writes tombstones that only overwrite orphans. They alone are born below this. */
 static uint64_t lowest_birth(const struct primary *primary, const struct store_key *key)
 {
-    uint64_t floor = retention_born_floor(primary->node, &primary->partition->replica.accepted,
-                                          key->bytes, key->size);
+    uint64_t floor = state_born_floor(&primary->partition->replica.accepted, key->bytes, key->size);
     return MAX(floor, 1);
 }
 

@@ -5,7 +5,6 @@
 #include "core/primary/replication.h"
 #include "core/replica/dedup.h"
 #include "core/shared/delivery.h"
-#include "core/shared/retention.h"
 
 static struct dedup_query query_of(const struct proposal *proposal)
 {
@@ -104,8 +103,7 @@ void recovery_reconcile(struct primary *primary, const struct proposal *proposal
     primary->node->counters.repaired_rows += !proposal->reply_to.contact && !primary->eviction;
     /* A fresh stamp would lift it over the flush of its prefix. */
     bool flushed = kept && replica_flushed(primary->node, &proposal->key, &best);
-    uint64_t floor =
-        retention_born_floor(primary->node, state, proposal->key.bytes, proposal->key.size);
+    uint64_t floor = state_born_floor(state, proposal->key.bytes, proposal->key.size);
     uint64_t born = flushed ? best.born : floor ? floor - 1 : 0;
     replicate_rewrite(primary, &proposal->key, kept && !flushed ? &best : NULL, born,
                       (struct primary_reply){0});

@@ -9,7 +9,7 @@ enum {
     STATE_HAS_STALE = 1 << 1,
     STATE_SEALED = 1 << 2,
     STATE_HAS_FLUSHES = 1 << 3,
-    STATE_HAS_NEVER_FLOOR = 1 << 4,
+    STATE_HAS_FLOORS = 1 << 4,
 };
 
 struct state_record state_initial(uint64_t founder)
@@ -22,23 +22,30 @@ static size_t flush_bytes(const struct state_record *state)
     return (size_t)state->flush_count * PREFIX_FLUSH_BYTES;
 }
 
+static const uint8_t *hold_list(const uint8_t *old, const uint8_t *list, size_t size)
+{
+    if (list == old)
+        return old;
+    const uint8_t *copy = size ? memcpy(must_malloc(size), list, size) : NULL;
+    free((uint8_t *)old);
+    return copy;
+}
+
 void state_hold(struct state_record *held, const struct state_record *state)
 {
-    const uint8_t *old = held->flushes;
+    const uint8_t *flushes = hold_list(held->flushes, state->flushes, flush_bytes(state));
+    const uint8_t *floors = hold_list(held->floors, state->floors, state->floors_bytes);
     *held = *state;
-    if (held->flushes == old)
-        return;
-    held->flushes = state->flush_count ? memcpy(must_malloc(flush_bytes(state)), state->flushes,
-                                                flush_bytes(state))
-                                       : NULL;
-    free((uint8_t *)old);
+    held->flushes = flushes;
+    held->floors = floors;
 }
 
 void state_release(struct state_record *held)
 {
     free((uint8_t *)held->flushes);
-    held->flushes = NULL;
-    held->flush_count = 0;
+    free((uint8_t *)held->floors);
+    held->flushes = held->floors = NULL;
+    held->flush_count = held->floors_bytes = 0;
 }
 
 unsigned state_slot(const struct state_record *state, uint64_t id)
@@ -97,16 +104,17 @@ void state_encode(struct buffer *out, const struct state_record *state)
     buffer_put_u8(out, (state->syncs ? STATE_SYNCS : 0) | (state->stale ? STATE_HAS_STALE : 0) |
                            (state->sealed ? STATE_SEALED : 0) |
                            (state->flush_count ? STATE_HAS_FLUSHES : 0) |
-                           (state->never_digest ? STATE_HAS_NEVER_FLOOR : 0));
+                           (state->floors_bytes ? STATE_HAS_FLOORS : 0));
     if (state->stale)
         buffer_put_u16(out, state->stale);
     if (state->flush_count) {
         buffer_put_u16(out, state->flush_count);
         buffer_put(out, state->flushes, flush_bytes(state));
     }
-    if (state->never_digest) {
+    if (state->floors_bytes) {
         buffer_put_u64(out, state->never_floor);
-        buffer_put_u64(out, state->never_digest);
+        buffer_put_u16(out, state->floors_bytes);
+        buffer_put(out, state->floors, state->floors_bytes);
     }
 }
 
@@ -152,11 +160,12 @@ bool state_decode(struct reader *in, struct state_record *state)
     in->failed |= state->configuration > INT64_MAX || state->stale >= 1u << STATE_SLOTS;
     state->flush_count = flags & STATE_HAS_FLUSHES ? reader_u16(in) : 0;
     state->flushes = state->flush_count ? reader_bytes(in, flush_bytes(state)) : NULL;
-    if (flags & STATE_HAS_NEVER_FLOOR) {
+    if (flags & STATE_HAS_FLOORS) {
         state->never_floor = reader_u64(in);
-        state->never_digest = reader_u64(in);
+        state_set_floors(state, reader_part(in, reader_u16(in)));
     }
-    in->failed = in->failed || !prefix_flushes_valid(state_flushes(state));
+    in->failed = in->failed || !prefix_flushes_valid(state_flushes(state)) ||
+                 !prefix_floors_valid(state_floors(state));
     return !in->failed;
 }
 

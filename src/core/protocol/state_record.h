@@ -11,6 +11,9 @@
 #ifndef CORE_PROTOCOL_STATE_RECORD_H
 #define CORE_PROTOCOL_STATE_RECORD_H
 
+#include <sys/param.h>
+
+#include "core/protocol/prefix_floor.h"
 #include "core/protocol/prefix_flush.h"
 #include "model/row.h"
 #include "ring/api/limits.h"
@@ -64,7 +67,7 @@ struct voters {
     uint16_t first, second;
 };
 
-/* A view of its list of flushes, unless it is written only by state_hold. */
+/* A view of its two lists, unless it is written only by state_hold. */
 struct state_record {
     /* The stamp of the last record that changed what a read may answer, or began an epoch. */
     uint64_t changed;
@@ -79,8 +82,7 @@ struct state_record {
     uint16_t flush_count;  /* of `flushes` */
     uint64_t born_ceiling; /* no offer born after this has been applied */
     uint64_t born_floor;   /* an offer born before this may have lost to a row that is gone */
-    /* Takes its place for keys that are never evicted, while their digest is this; 0 is none. */
-    uint64_t never_floor, never_digest;
+    uint64_t never_floor;  /* the same for the keys that `floors` lists, if that has a lower one */
     uint64_t stamp;
     uint64_t ring_version; /* of the placement that `future` follows */
     /*
@@ -90,12 +92,14 @@ struct state_record {
     uint64_t configuration;
     uint64_t shared_born;   /* when the founder ceased to be alone */
     const uint8_t *flushes; /* see prefix_flush.h */
+    const uint8_t *floors;  /* see prefix_floor.h */
+    uint16_t floors_bytes;
     uint64_t ids[STATE_SLOTS];
 };
 
 /* What every partition is before its first record. */
 struct state_record state_initial(uint64_t founder);
-/* Assigns, and gives `held` a list of its own. It is all zeroes or from state_initial at first. */
+/* Assigns, and gives `held` lists of its own. It is all zeroes or from state_initial at first. */
 void state_hold(struct state_record *held, const struct state_record *state);
 void state_release(struct state_record *held);
 unsigned state_slot(const struct state_record *state, uint64_t id);
@@ -109,13 +113,32 @@ bool state_decode(struct reader *in, struct state_record *state);
 bool state_decode_version_1(struct reader *in, uint64_t founder, bool lone,
                             struct state_record *state);
 
+static inline struct reader state_floors(const struct state_record *state)
+{
+    return reader_of(state->floors, state->floors_bytes);
+}
+
+static inline void state_set_floors(struct state_record *state, struct reader list)
+{
+    state->floors_bytes = (uint16_t)list.left;
+    state->floors = list.left ? list.next : NULL;
+}
+
+/* An offer of that key that was born before this may have lost to a row that is gone. */
+static inline uint64_t state_born_floor(const struct state_record *state, const uint8_t *key,
+                                        size_t size)
+{
+    uint64_t listed = prefix_floors_over(state_floors(state), key, size).born;
+    return MIN(state->born_floor, MAX(state->never_floor, listed));
+}
+
 /* For every key. */
 static inline void state_raise_born_floor(struct state_record *state, uint64_t born)
 {
-    if (born > state->born_floor)
-        state->born_floor = born;
-    if (born > state->never_floor && state->never_digest)
-        state->never_floor = born;
+    if (born >= state->born_floor)
+        state_set_floors(state, (struct reader){0});
+    state->born_floor = MAX(state->born_floor, born);
+    state->never_floor = MAX(state->never_floor, born);
 }
 
 static inline unsigned state_listed(const struct state_record *state)

@@ -5,7 +5,6 @@
 #include "core/replica/dedup.h"
 #include "core/replica/hints.h"
 #include "core/replica/intents.h"
-#include "core/shared/retention.h"
 
 bool lookup_may_answer(const struct node *node, const struct store_key *key, uint64_t changed)
 {
@@ -93,8 +92,7 @@ static bool consider_hint(struct node *node, const struct delivery *delivery, st
         return false;
     }
     const struct state_record *state = &delivery->partition->route.known;
-    if (answer == STORE_FOUND &&
-        hint.born >= retention_born_floor(node, state, key.bytes, key.size) &&
+    if (answer == STORE_FOUND && hint.born >= state_born_floor(state, key.bytes, key.size) &&
         hint.born >= partition_flush_over(node, state, key.bytes, key.size).born &&
         hints_supersede(node, row, &hint, &later))
         *row = later;

@@ -13,6 +13,11 @@ enum replica_standing {
     STANDING_ROLLED_BACK,
 };
 
+_Static_assert(2 * sizeof(struct state_record) + (size_t)PREFIX_FLUSHES_MAX * PREFIX_FLUSH_BYTES +
+                       PREFIX_FLOORS_MAX_BYTES <=
+                   STORE_STATE_MAX_BYTES,
+               "the largest state must fit the store");
+
 void replica_save(struct node *node, const struct partition *partition)
 {
     struct buffer out = {0};

@@ -32,9 +32,7 @@ static void put_prefix(struct buffer *list, struct reader prefix)
 
 static struct reader next_prefix(struct reader *list)
 {
-    size_t size = reader_u8(list);
-    const uint8_t *bytes = reader_bytes(list, size);
-    return reader_of(bytes, bytes ? size : 0);
+    return reader_part(list, reader_u8(list));
 }
 
 void retention_open(struct node *node)
@@ -77,6 +75,7 @@ static void forget_members(struct node_retention *retention)
     }
     buffer_free(&retention->members);
     retention->any_never = retention->any_quota = false;
+    retention->digest = 0;
 }
 
 static void retention_free(struct node_retention *retention)
@@ -117,6 +116,7 @@ static void add_member(struct node_retention *retention, struct reader announced
     for (size_t i = 0; (other = member_at(retention, i)); i++)
         if (same_bytes(announced, reader_of(other->announced.bytes, other->announced.size)))
             return;
+    retention->digest += announced.left ? key_hash(0, announced.next, announced.left) : 0;
     struct retention_member member = {0};
     struct buffer prefixes = {0};
     buffer_put(&member.announced, announced.next, announced.left);
@@ -173,25 +173,6 @@ static struct buffer prefixes_to_count(const struct node *node)
     return list;
 }
 
-/* Of the prefixes at which the answer changes, so it is the same however the members put it. */
-static uint64_t digest_never_evicted(const struct node *node)
-{
-    uint64_t digest = 0;
-    const struct retention_member *member;
-    for (size_t i = 0; (member = member_at(node->retention, i)); i++) {
-        const struct announced_rule *rules = BUFFER_ITEMS(&member->rules, struct announced_rule);
-        for (size_t j = 0; j < BUFFER_COUNT(&member->rules, struct announced_rule); j++) {
-            struct reader prefix = rules[j].prefix;
-            bool counts = retention_never_evicts(node, prefix.next, prefix.left) !=
-                          retention_never_evicts(node, prefix.next, prefix.left - 1);
-            for (size_t earlier = 0; counts && earlier < i; earlier++)
-                counts = !rule_named(member_at(node->retention, earlier), prefix);
-            digest += counts ? key_hash(0, prefix.next, prefix.left) : 0;
-        }
-    }
-    return digest;
-}
-
 static void tell_store(struct node *node)
 {
     struct node_retention *retention = node->retention;
@@ -236,7 +217,6 @@ void retention_review(struct node *node)
         rule->quota_bytes = agreed_quota(retention, prefix);
         retention->any_quota |= rule->quota_bytes != 0;
     }
-    retention->never_digest = digest_never_evicted(node);
     tell_store(node);
 }
 
@@ -281,13 +261,35 @@ bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t 
     return false;
 }
 
-uint64_t retention_born_floor(const struct node *node, const struct state_record *state,
-                              const uint8_t *key, size_t size)
+static uint64_t kept_floor(const struct node *node, const struct state_record *state,
+                           const uint8_t *prefix, size_t size)
 {
-    /* Under other policies the key may have been evicted, and must not come back. */
-    bool spared = state->never_digest && state->never_digest == node->retention->never_digest &&
-                  retention_never_evicts(node, key, size);
-    return spared ? state->never_floor : state->born_floor;
+    bool kept = retention_never_evicts(node, prefix, size);
+    return kept ? state_born_floor(state, prefix, size) : PREFIX_FLOOR_NONE;
+}
+
+/* Only a prefix at which the floor changes is listed, and only once. */
+static void list_floor(const struct node *node, const struct state_record *state,
+                       struct reader prefix, struct buffer *list)
+{
+    uint64_t born = kept_floor(node, state, prefix.next, prefix.left);
+    if (born != kept_floor(node, state, prefix.next, prefix.left - 1) &&
+        prefix_floors_over(reader_of(list->bytes, list->size), prefix.next, prefix.left)
+                .prefix.left < prefix.left)
+        prefix_floor_encode(list, (struct prefix_floor){prefix, born});
+}
+
+void retention_list_floors(const struct node *node, const struct state_record *state,
+                           struct buffer *list)
+{
+    for (struct reader old = state_floors(state); old.left;)
+        list_floor(node, state, prefix_floor_decode(&old).prefix, list);
+    const struct retention_member *member;
+    for (size_t i = 0; (member = member_at(node->retention, i)); i++) {
+        const struct announced_rule *rules = BUFFER_ITEMS(&member->rules, struct announced_rule);
+        for (size_t j = 0; j < BUFFER_COUNT(&member->rules, struct announced_rule); j++)
+            list_floor(node, state, rules[j].prefix, list);
+    }
 }
 
 void retention_count_eviction(struct node *node, struct evicted_item item, uint64_t used)

@@ -15,7 +15,7 @@
 struct node_retention {
     struct buffer announced; /* by this node */
     uint64_t ring_version;   /* of what follows */
-    uint64_t never_digest;   /* of which keys are never evicted; 0 if none is */
+    uint64_t digest;         /* of the members' announcements */
     bool any_never, any_quota;
     struct buffer members; /* of struct retention_member, one for each different announcement */
     /* What the store counts: this node's prefixes, then those that only others never evict. */
@@ -37,9 +37,9 @@ void retention_close(struct node *node);
 /* When the store has opened, and whenever the members may have changed. */
 void retention_review(struct node *node);
 bool retention_never_evicts(const struct node *node, const uint8_t *key, size_t size);
-/* An offer of that key that was born before this may have lost to a row that is gone. */
-uint64_t retention_born_floor(const struct node *node, const struct state_record *state,
-                              const uint8_t *key, size_t size);
+/* The list of prefix_floor.h that leaves each key that is never evicted its floor in `state`. */
+void retention_list_floors(const struct node *node, const struct state_record *state,
+                           struct buffer *list);
 /* Counts it, and tells whoever watches. `used` is a birth, as late as its last known use. */
 void retention_count_eviction(struct node *node, struct evicted_item item, uint64_t used);
 

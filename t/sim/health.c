@@ -132,10 +132,9 @@ static const char *uninformed(const struct world *world)
         if (machine->retired)
             continue;
         uint64_t own = ring_version(node_ring(machine->node));
-        /* A router may have heard more from a node that has gone since. */
-        if (machine->router ? own < version : version && own != version)
+        if (version && own != version)
             return blame(machine, "has another view of the members than others have");
-        version = machine->router ? version : own;
+        version = own;
     }
     return NULL;
 }

@@ -92,7 +92,7 @@ struct link {
     int64_t started_us;       /* steady; when the peer started, at the latest */
     uint64_t digest, version; /* of its view */
     bool may_pull;            /* that view differs, and is not older */
-    uint64_t compared;        /* its digest when its updates were last taken in; 0 if never */
+    bool compared;            /* its updates have been taken in */
     struct clock_source clock;
     uint64_t report_sent_us;
     uint32_t faults_sent;

@@ -4,11 +4,12 @@
 
 static bool is_source(const struct gossip *gossip, const struct link *link)
 {
-    if (link->closing || link->hello.router)
+    if (link->closing)
         return false;
+    /* A router too: it may be the last to have heard from a member that is lost. */
     if (local_knows_ring(gossip->local))
         return link->trusted;
-    return founding_may_pull(gossip->founding, link);
+    return !link->hello.router && founding_may_pull(gossip->founding, link);
 }
 
 static void pull(struct gossip *gossip, struct link *link)
@@ -18,13 +19,6 @@ static void pull(struct gossip *gossip, struct link *link)
     link->may_pull = false;
     gossip->pulling = link;
     gossip->pulled_us = local->awake_us;
-}
-
-/* Nobody pulls from a router, so its view may stay ahead of the members' and still lack updates. */
-static bool router_may_lack(const struct ring_local *local, const struct link *link)
-{
-    return local->config->router && link->peer.connected && link->digest != local->view.digest &&
-           link->digest != link->compared;
 }
 
 void gossip_review(struct gossip *gossip)
@@ -37,8 +31,7 @@ void gossip_review(struct gossip *gossip)
     TAILQ_FOREACH (link, &gossip->links->all, in_links) {
         bool newer = link->may_pull && link->digest != local->view.digest &&
                      link->version >= (best ? best->version : local_version(local));
-        if ((newer || (!best && (handshake_awaits_pull(link) || router_may_lack(local, link)))) &&
-            is_source(gossip, link))
+        if ((newer || (!best && handshake_awaits_pull(link))) && is_source(gossip, link))
             best = link;
     }
     if (best)
@@ -80,7 +73,7 @@ bool gossip_on_updates(struct gossip *gossip, struct link *link, struct reader *
         return false;
     bool admitted =
         refusal_admits_updates(gossip->refusals, link, reader_of(unsaved->bytes, unsaved->size));
-    link->compared = admitted ? link->digest : 0;
+    link->compared = admitted;
     if (!admitted) {
         unsaved->size = 0;
         return true;

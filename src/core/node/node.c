@@ -310,6 +310,7 @@ void node_begin(struct node *node, struct instant now)
     if (node->store) {
         store_poll(node->store, timekeeping_instant(node));
         positions_note_progress(node);
+        disk_watch_note_room(node);
         status_update(node, false);
     }
 }

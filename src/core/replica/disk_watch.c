@@ -68,6 +68,12 @@ bool disk_watch_still_slow(const struct node *node)
     return node->now.steady_us - node->disk_watch->slow_at_us < STILL_SLOW_US;
 }
 
+void disk_watch_note_room(struct node *node)
+{
+    if (node->self.stalled && !disk_watch_still_slow(node) && store_room(node->store) == ROOM_NONE)
+        set_stalled(node, false);
+}
+
 bool disk_watch_hung(const struct node *node)
 {
     const struct disk_watch *watch = node->disk_watch;

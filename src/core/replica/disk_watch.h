@@ -13,6 +13,8 @@
 void disk_watch_open(struct node *node);
 void disk_watch_close(struct node *node);
 void disk_watch_tick(struct node *node);
+/* Before the node's room is reviewed. A disk that is quick again is waited for, not left behind. */
+void disk_watch_note_room(struct node *node);
 /* A disk counts as stalled for a while after its last slow wait. This says that it has not ended.
  */
 bool disk_watch_still_slow(const struct node *node);

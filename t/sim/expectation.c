@@ -24,7 +24,10 @@ static const char *wrongly_degraded(const struct machine *machine, struct policy
     return NULL;
 }
 
-/* What the commands ahead of one in its pipeline may take with no fault: four hops and a sync. */
+/*
+ * "These times count from the fault, and add to what a command waits anyway behind others in its
+ * pipeline": four hops and a sync for each.
+ */
 static uint64_t pipeline_us(const struct settings *settings)
 {
     uint64_t hop_us = settings->latency_us + settings->batch_us;

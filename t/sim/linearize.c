@@ -132,6 +132,15 @@ static bool may_start(const struct search *search, const struct possibility *one
     return !(search->open[slot].after & ~one->done);
 }
 
+static bool awaits_own_client(const struct search *search, const struct possibility *one,
+                              uint64_t slot)
+{
+    FOR_EACH_BIT (other, search->open[slot].after & ~one->done)
+        if (search->open[other].operation->client == search->open[slot].operation->client)
+            return true;
+    return false;
+}
+
 /* Whether the operation leaves every state in which it fits as it was. */
 static bool never_writes(const struct operation *operation)
 {
@@ -174,8 +183,9 @@ static void remember(struct search *search, const struct possibility *one, uint6
 }
 
 /*
- * After a rollback the key has "the latest version that any of them kept". That may be the orphan
- * of a command that was run again after a failover, with another token and perhaps another outcome.
+ * After a permitted loss the key "shows an earlier value", or "the latest version that any of them
+ * kept". That may be the orphan of a command that was run again after a failover, with another
+ * token and perhaps another outcome.
  */
 static void remember_orphan(struct search *search, struct possibility one,
                             const struct operation *operation)
@@ -239,7 +249,8 @@ static void extend(struct search *search, const struct possibility from)
     FOR_EACH_BIT (slot, search->open_slots & ~from.done) {
         const struct operation *operation = search->open[slot].operation;
         one = (struct possibility){from.item, from.done | BIT(slot), from.spent, from.allowance};
-        remember_orphan(search, one, operation);
+        if (!awaits_own_client(search, &from, slot))
+            remember_orphan(search, one, operation);
         if (may_start(search, &from, slot) && model_apply(&search->model, operation, &one.item)) {
             remember(search, &one, operation->from_us);
             reach(search, one);

@@ -298,6 +298,44 @@ static void a_router_joins_the_ring_that_has_replaced_its_own(void **unused)
     node_rig_close(&rig);
 }
 
+struct rig_copy {
+    struct sim_disk *disk;
+    struct buffer record;
+};
+
+static struct rig_copy copy_of(const struct rig_host *host)
+{
+    struct rig_copy copy = {.disk = sim_disk_copy(host->disk)};
+    buffer_put(&copy.record, host->record.bytes, host->record.size);
+    return copy;
+}
+
+/* The copy has item 1, and serves while it is cut off. The ring has item 2 as well. */
+static void assert_copy_meets_the_ring(struct rig_host *host, struct rig_copy copy,
+                                       struct rig_host *other, bool writes)
+{
+    node_rig_kill(host);
+    sim_disk_free(host->disk);
+    buffer_free(&host->record);
+    sim_disk_crash(host->disk = copy.disk, SIM_POWER_CUT);
+    host->record = copy.record;
+    host->volatile_record = (struct volatile_record){0};
+    host->deaf = true;
+    node_rig_start(host);
+    assert_int_equal(node_rig_call(host, writes ? VERB_SET : VERB_GET, 1), STATUS_OK);
+    host->deaf = false;
+    if (writes) {
+        NODE_RIG_AWAIT(host->rig, host->fatal[0])
+        assert_non_null(strstr(host->fatal, "two histories"));
+        assert_int_equal(summary_of(host)->items, 1);
+        node_rig_kill(host);
+    } else {
+        NODE_RIG_AWAIT(host->rig, summary_of(host)->items == 2)
+        assert_string_equal(host->fatal, "");
+    }
+    assert_int_equal(node_rig_call(other, VERB_GET, 2), STATUS_OK);
+}
+
 static void an_old_copy_of_the_lone_founder_never_overwrites_the_ring(void **unused)
 {
     (void)unused;
@@ -307,36 +345,67 @@ static void an_old_copy_of_the_lone_founder_never_overwrites_the_ring(void **unu
         struct rig_host *founder = &rig.hosts[0], *other = &rig.hosts[1];
         node_rig_start(founder);
         assert_int_equal(node_rig_call(founder, VERB_SET, 1), STATUS_OK);
-        struct sim_disk *old_disk = sim_disk_copy(founder->disk);
-        struct buffer old_record = {0};
-        buffer_put(&old_record, founder->record.bytes, founder->record.size);
+        struct rig_copy copy = copy_of(founder);
         node_rig_start(&rig.hosts[1]);
         node_rig_start(&rig.hosts[2]);
         node_rig_await_settled(&rig);
         assert_int_equal(node_rig_call(other, VERB_SET, 2), STATUS_OK);
-
-        node_rig_kill(founder);
-        sim_disk_free(founder->disk);
-        buffer_free(&founder->record);
-        sim_disk_crash(founder->disk = old_disk, SIM_POWER_CUT);
-        founder->record = old_record;
-        founder->volatile_record = (struct volatile_record){0};
-        founder->deaf = true;
-        node_rig_start(founder);
-        assert_int_equal(node_rig_call(founder, writes ? VERB_SET : VERB_GET, 1), STATUS_OK);
-        founder->deaf = false;
-        if (writes) {
-            NODE_RIG_AWAIT(&rig, founder->fatal[0])
-            assert_non_null(strstr(founder->fatal, "two histories"));
-            assert_int_equal(summary_of(founder)->items, 1);
-            node_rig_kill(founder);
-        } else {
-            NODE_RIG_AWAIT(&rig, summary_of(founder)->items == 2)
-            assert_string_equal(founder->fatal, "");
-        }
-        assert_int_equal(node_rig_call(other, VERB_GET, 2), STATUS_OK);
+        assert_copy_meets_the_ring(founder, copy, other, writes);
         node_rig_close(&rig);
     }
+}
+
+static bool sets_replicas(struct rig_host *host, unsigned replicas)
+{
+    enum ring_verdict verdict = ring_set_replicas(node_ring(node_rig_begin(host)), replicas, true);
+    node_end(host->node);
+    return verdict == RING_ACCEPTED;
+}
+
+static void an_old_copy_of_the_only_replica_keeps_what_it_acknowledges(void **unused)
+{
+    (void)unused;
+    for (int writes = 0; writes < 2; writes++) {
+        struct node_rig rig;
+        node_rig_open(&rig, 3);
+        node_rig_start_all(&rig);
+        NODE_RIG_AWAIT(&rig, sets_replicas(rig.hosts, 1))
+        node_rig_run(&rig, 2 * SECOND_US);
+        struct rig_host *sole = node_rig_primary(&rig), *other = node_rig_other(sole);
+        assert_true(primary_sole_voter(sole->node->partitions));
+        /* It writes before it has met the others, which that meeting puts right. */
+        node_rig_kill(sole);
+        sole->deaf = true;
+        node_rig_start(sole);
+        assert_int_equal(node_rig_call(sole, VERB_SET, 1), STATUS_OK);
+        sole->deaf = false;
+        node_rig_run(&rig, 3 * SECOND_US);
+        struct rig_copy copy = copy_of(sole);
+        NODE_RIG_AWAIT(&rig, sets_replicas(rig.hosts, 3))
+        NODE_RIG_AWAIT(&rig, summary_of(other)->items)
+        node_rig_await_settled(&rig);
+        assert_int_equal(node_rig_call(other, VERB_SET, 2), STATUS_OK);
+        assert_copy_meets_the_ring(sole, copy, other, writes);
+        node_rig_close(&rig);
+    }
+}
+
+static void a_router_passes_on_a_change_whose_author_is_lost(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 4);
+    struct rig_host *author = rig.hosts, *router = &rig.hosts[3];
+    router->config.ring.router = true;
+    router->config.ring.advertise = NULL;
+    node_rig_start_all(&rig);
+    NODE_RIG_AWAIT(&rig, sets_replicas(author, 5))
+    rig.hosts[1].deaf = rig.hosts[2].deaf = true;
+    NODE_RIG_AWAIT(&rig, ring_replicas(node_ring(router->node)) == 5)
+    node_rig_kill(author);
+    rig.hosts[1].deaf = rig.hosts[2].deaf = false;
+    NODE_RIG_AWAIT(&rig, ring_replicas(node_ring(rig.hosts[1].node)) == 5)
+    node_rig_close(&rig);
 }
 
 static bool writes_off(struct rig_host *host, uint64_t id)
@@ -385,6 +454,8 @@ int main(void)
         cmocka_unit_test(an_eviction_of_many_rows_keeps_those_in_use),
         cmocka_unit_test(a_router_joins_the_ring_that_has_replaced_its_own),
         cmocka_unit_test(an_old_copy_of_the_lone_founder_never_overwrites_the_ring),
+        cmocka_unit_test(an_old_copy_of_the_only_replica_keeps_what_it_acknowledges),
+        cmocka_unit_test(a_router_passes_on_a_change_whose_author_is_lost),
         cmocka_unit_test(a_partition_whose_owners_are_all_written_off_starts_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -78,6 +78,7 @@ static void report(struct node *node)
         });
     node->life->maintenance.sweeping = stored.partitions_sweeping;
     events_log(node, &node->life->events, &metrics);
+    positions_review(node);
     positions_save(node);
     dedup_tidy(node);
     if (!node->scratch.size || node->scratch.capacity > BLOB_MIN_BYTES)

@@ -19,7 +19,7 @@ static void flush_now(struct primary *primary, uint64_t born, struct primary_rep
 void flush_partition(struct primary *primary, uint32_t at_s, struct primary_reply reply)
 {
     if (primary_sole_voter(primary->partition))
-        positions_note_lone_write(primary->node, primary->partition);
+        positions_note_lone_write(primary->node);
     struct state_record state = primary->partition->replica.accepted;
     state.flush_at_s = at_s;
     if (at_s > primary->node->now_s)
@@ -55,7 +55,7 @@ enum status flush_prefixes(struct primary *primary, struct reader names, struct 
     bool fits = !names.failed && prefix_flushes_valid(prefix_flushes_in(&list));
     if (fits) {
         if (primary_sole_voter(primary->partition))
-            positions_note_lone_write(node, primary->partition);
+            positions_note_lone_write(node);
         state_set_flushes(&state, &list);
         replicate_state(primary, state, true, 0, reply);
     }

@@ -170,7 +170,7 @@ void replicate_row(struct primary *primary, const struct store_key *key, const s
     struct request_id id = id_of(reply);
     intents_fulfil(primary->partition, &id);
     if (primary_sole_voter(primary->partition))
-        positions_note_lone_write(primary->node, primary->partition);
+        positions_note_lone_write(primary->node);
     /* With no journal, follower or link that could lose the answer, a write is its commit. */
     if (primary->node->config->memory_only && primary_sole_voter(primary->partition) &&
         !primary->remote && STAILQ_EMPTY(&primary->entries) &&

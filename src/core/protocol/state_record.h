@@ -157,6 +157,11 @@ static inline unsigned voters_all(struct voters voters)
     return voters.first | voters.second;
 }
 
+static inline bool state_sole_voter(const struct state_record *state, uint64_t id)
+{
+    return voters_all(state_voters(state)) == 1u << state_slot(state, id);
+}
+
 static inline bool mask_majority(unsigned set, unsigned mask)
 {
     return !(set & ~mask) || mask_count(set & mask) * 2 > mask_count(set);

@@ -2,6 +2,7 @@
 
 #include "core/replica/node_record.h"
 #include "core/replica/runs.h"
+#include "core/shared/contacts.h"
 #include "ring/ring.h"
 
 /* To a peer that shares no stream with this node. It goes with the next heartbeat. */
@@ -26,6 +27,29 @@ void positions_note_progress(struct node *node)
     record->run = runs_current(&node->record->runs);
     record->written = progress->written;
     record->synced = progress->synced;
+}
+
+static bool greeted_by_all(struct node *node)
+{
+    struct member_report member;
+    for (size_t cursor = 0; ring_next_report(node->ring, &cursor, &member);)
+        if (member.id != node->identity.self && !contacts_find(node, member.id)->runs.greeted)
+            return false;
+    return ring_member_count(node->ring) > 1;
+}
+
+void positions_review(struct node *node)
+{
+    struct runs *runs = &node->record->runs;
+    if (runs->met_all || !greeted_by_all(node))
+        return;
+    for (uint32_t i = 0; i < node->identity.partitions; i++)
+        if (replica_rolled_back(&node->partitions[i]))
+            return;
+    runs->met_all = true;
+    runs->told_since_save |= runs->alone_born != 0;
+    runs->wrote_alone = false;
+    runs->alone_born = 0;
 }
 
 void positions_save(struct node *node)
@@ -83,10 +107,10 @@ bool positions_on_position(struct node *node, const struct delivery *delivery)
     return true;
 }
 
-void positions_note_lone_write(struct node *node, const struct partition *partition)
+void positions_note_lone_write(struct node *node)
 {
     struct runs *runs = &node->record->runs;
-    if (runs->wrote_alone || partition->replica.accepted.configuration)
+    if (runs->wrote_alone || runs->met_all)
         return;
     runs->wrote_alone = true;
     runs->alone_born = node->now_born;

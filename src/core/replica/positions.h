@@ -24,7 +24,9 @@ bool positions_greeted(struct node *node, struct contact *from,
 void positions_announce(struct node *node, struct contact *to);
 bool positions_on_position(struct node *node, const struct delivery *delivery);
 /* A client's write is about to be acknowledged by a partition's only voter. */
-void positions_note_lone_write(struct node *node, const struct partition *partition);
+void positions_note_lone_write(struct node *node);
+/* Once no member has found it out, what it has written alone is of the ring's own history. */
+void positions_review(struct node *node);
 /* That node shows the history of a lone founder, which the ring has left behind. */
 void positions_note_divergence(struct node *node, const struct contact *from);
 

@@ -145,7 +145,7 @@ void replica_drop_stale_rows(struct node *node, struct partition *partition,
     bool was_stale = accepted->stale & (1u << state_slot(accepted, node->identity.self));
     if (replica_rolled_back(partition) &&
         (state->tombstones > accepted->tombstones || was_stale ||
-         (!accepted->configuration && state_obsolete(accepted, state))))
+         (state_sole_voter(accepted, node->identity.self) && state_obsolete(accepted, state))))
         store_clear(node->store, partition->index);
 }
 

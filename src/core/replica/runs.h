@@ -30,6 +30,7 @@ struct runs {
     uint64_t alone_born;        /* when the latest that took writes alone began to */
     uint64_t diverged_until_us; /* it has lately met a node with another history */
     bool wrote_alone, told_since_save;
+    bool met_all; /* every member has greeted this run, and it is no old copy */
 };
 
 /* 0 if it has had none. */

@@ -53,14 +53,14 @@ bool rollback_on_remembered(struct node *node, const struct delivery *delivery)
 
 bool rollback_meet(struct node *node, struct partition *partition, const struct state_record *state)
 {
-    if (!node->store || node->identity.self != node->identity.founder ||
-        partition->replica.accepted.configuration ||
-        !state_obsolete(&partition->replica.accepted, state))
+    if (!node->store || !state_obsolete(&partition->replica.accepted, state) ||
+        !state_sole_voter(&partition->replica.accepted, node->identity.self))
         return true;
     if (node->record->runs.alone_born > state->shared_born) {
         node->host.ring.fatal(
             node->host.ring.context,
-            "two histories: this data directory is a copy from when this node was alone, and has "
+            "two histories: this data directory is a copy from when this node had the only "
+            "replica, and has "
             "taken writes since, while the ring went on without it. Neither has been changed. "
             "ringctl set-aside keeps this one and lets the node return. To read its items, start a "
             "copy of it with a new secret, and run ringctl recover there");

@@ -13,7 +13,7 @@
 void rollback_begin_run(struct node *node);
 bool rollback_on_remembered(struct node *node, const struct delivery *delivery);
 /*
- * Looks at another node's state for signs that this node is an old copy of the founder, which
+ * Looks at another node's state for signs that this node is an old copy of a sole voter, which
  * needs nobody's vote. False if the copy has acknowledged writes of its own, and so must not go on.
  */
 bool rollback_meet(struct node *node, struct partition *partition,

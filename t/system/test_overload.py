@@ -462,9 +462,12 @@ def test_connections_that_turn_from_small_values_to_large(setting):
     def read(_, client):
         assert client.get("absent") is None
         client.send(b"get %s\r\n" % b" ".join(keys * 2))
-        wait_until(lambda: node.stats()["repeated_reads"], "a value to be declined")
         assert client.values() == [(key, VALUE) for key in keys * 2]
-    together(node, 4, read)
+
+    def declined():
+        together(node, 4, read)
+        return node.stats()["repeated_reads"]
+    wait_until(declined, "a value to be declined")
     setting.check()
 
 

@@ -60,10 +60,9 @@ bool rollback_meet(struct node *node, struct partition *partition, const struct 
         node->host.ring.fatal(
             node->host.ring.context,
             "two histories: this data directory is a copy from when this node had the only "
-            "replica, and has "
-            "taken writes since, while the ring went on without it. Neither has been changed. "
-            "ringctl set-aside keeps this one and lets the node return. To read its items, start a "
-            "copy of it with a new secret, and run ringctl recover there");
+            "replica, and has taken writes since, while the ring went on without it. Neither has "
+            "been changed. ringctl set-aside keeps this one and lets the node return. To read its "
+            "items, start a copy of it with a new secret, and run ringctl recover there");
         return false;
     }
     if (!replica_rolled_back(partition))

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "admin/control_job.h"
+#include "admin/control_value.h"
 #include "base/check.h"
 #include "log/log.h"
 #include "net/http.h"
@@ -57,10 +58,34 @@ static void send_frame(struct control_caller *caller, enum control_type type, ui
     buffer_free(&header);
 }
 
+static void on_value_sent(const void *bytes, size_t size, void *value)
+{
+    (void)bytes, (void)size;
+    control_value_free(value);
+}
+
+/* The value keeps its part of the budget until the socket has it, so the caller must not stall. */
+static void send_with_value(struct control_caller *caller, struct control_job *job,
+                            const struct blob *blob)
+{
+    struct buffer start = {0};
+    control_header_encode(&start, job->type, job->tag, job->reply.size + blob->size);
+    buffer_put(&start, job->reply.bytes, job->reply.size);
+    bufferevent_write(caller->socket, start.bytes, start.size);
+    buffer_free(&start);
+    CHECK(evbuffer_add_reference(bufferevent_get_output(caller->socket), blob->bytes, blob->size,
+                                 on_value_sent, job->value) == 0);
+    job->value = NULL;
+    struct timeval stall = {.tv_sec = (time_t)caller->control->daemon->options->stall_timeout_s};
+    bufferevent_set_timeouts(caller->socket, NULL, stall.tv_sec ? &stall : NULL);
+}
+
 static void job_free(struct control_job *job)
 {
+    control_value_free(job->value);
     job->caller->job_count--;
-    job->caller->job_bytes -= job->request.size;
+    blob_release(job->offered);
+    job->caller->job_bytes -= job->request_bytes;
     LIST_REMOVE(job, in_caller);
     event_free(job->ended);
     buffer_free(&job->request);
@@ -98,7 +123,10 @@ static void on_job_ended(evutil_socket_t unused, short what, void *context)
     (void)unused, (void)what;
     struct control_job *job = context;
     struct control_caller *caller = job->caller;
-    if (caller->socket)
+    const struct blob *blob = control_value_blob(job->value);
+    if (caller->socket && blob)
+        send_with_value(caller, job, blob);
+    else if (caller->socket)
         send_frame(caller, job->type, job->tag, job->reply.bytes, job->reply.size);
     job_free(job);
     if (caller->socket)
@@ -119,7 +147,7 @@ static void start_job(struct control_caller *caller, struct control_header heade
     CHECK(job->ended);
     evbuffer_drain(input, CONTROL_HEADER_BYTES);
     evbuffer_remove(input, buffer_reserve(&job->request, header.size), header.size);
-    job->request.size = header.size;
+    job->request.size = job->request_bytes = header.size;
 
     LIST_INSERT_HEAD(&caller->jobs, job, in_caller);
     caller->job_count++;

@@ -4,10 +4,9 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
+#include "admin/control_value.h"
 #include "admin/report.h"
 #include "base/check.h"
-
-#define MALFORMED "the request is malformed"
 
 static void end_job(struct control_job *job)
 {
@@ -92,7 +91,7 @@ static void start_scan(struct control_job *job, struct node *node)
     scan.delta = reader_u64(&in);
     if (in.failed || in.left || scan.flags >= ring_identity(node_ring(node))->partitions ||
         scan.delta >= SCAN_END)
-        control_job_refuse(job, MALFORMED);
+        control_job_refuse(job, CONTROL_MALFORMED);
     else
         node_submit(node, batch_add(batch_new(job, 1), scan, on_scanned));
 }
@@ -124,14 +123,26 @@ static bool decode_offers(struct control_batch *batch, const struct node *node)
     return batch->pending && !in.left;
 }
 
+/* A row that comes alone is made a blob, or it would be copied for as long as it is on its way. */
+static void share_row(struct control_job *job, struct command *offer)
+{
+    offer->blob = job->offered = blob_copy(offer->value, offer->value_size);
+    offer->key = offer->blob->bytes + (offer->key - offer->value);
+    offer->value = offer->blob->bytes;
+    buffer_free(&job->request);
+}
+
 static void start_offer(struct control_job *job, struct node *node)
 {
     struct control_batch *batch = batch_new(job, CONTROL_OFFER_MAX_ROWS);
     if (!job->session->holds_tombstones || !decode_offers(batch, node)) {
-        control_job_refuse(job, MALFORMED);
+        control_job_refuse(job, CONTROL_MALFORMED);
         return;
     }
     size_t count = batch->pending;
+    struct command *first = &batch->entries->submission.request.command;
+    if (count == 1 && first->value_size >= BLOB_MIN_BYTES)
+        share_row(job, first);
     buffer_reserve(&job->reply, count);
     job->reply.size = count;
     for (size_t i = 0; i < count; i++)
@@ -183,12 +194,14 @@ void control_job_start(struct control_job *job)
         start_locate(job, node);
     else if (job->type == CONTROL_SCAN)
         start_scan(job, node);
+    else if (job->type == CONTROL_VALUE)
+        control_value_start(job);
     else if (job->type == CONTROL_OFFER)
         start_offer(job, node);
     else if (job->type == CONTROL_FLUSH)
         start_flush(job, node);
     else
-        control_job_refuse(job, MALFORMED);
+        control_job_refuse(job, CONTROL_MALFORMED);
     turns_end(turns);
 }
 

@@ -129,6 +129,9 @@ void offers_add(struct offers *offers, const struct row *row)
         offers->too_large++;
         return;
     }
+    /* The node makes fewer copies of a row that comes alone. */
+    if (row->value_size >= BATCH_BYTES)
+        end_batch(offers);
     if (!offers->filling)
         offers->filling = start_batch(offers);
     struct row offered = *row;

@@ -32,13 +32,15 @@ enum verb {
      * Live rows of partition `flags` from position `delta` on. The result's value is a run of
      * encoded rows (with empty values under OPTION_NO_VALUE; `cas` is intact and `stamp` holds the
      * value's size); its `number` is where to go on, or SCAN_END. Under OPTION_INTERNAL: the
-     * keys that may have changed since the birth `compare_cas`, deleted ones included.
+     * keys that may have changed since the birth `compare_cas`, deleted ones included. A huge value
+     * is left out: its row comes after SCAN_VALUE_LEFT_OUT, as by row_encode_without_value.
      */
     VERB_SCAN,
     VERB_COUNT,
 };
 
 #define SCAN_END (UINT64_C(1) << 32)
+#define SCAN_VALUE_LEFT_OUT 0 /* a byte that starts no row */
 #define EXPTIME_RELATIVE_MAX_S (30 * 24 * 60 * 60)
 
 enum command_option {
@@ -67,6 +69,7 @@ enum command_option {
      */
     OPTION_INTERNAL = 1 << 16,
     OPTION_KEEP_BODY = OPTION_EMPTY, /* of such a set: the value is a new head for the page */
+    OPTION_ALL_VERSIONS = 1 << 17,   /* of such a get: it answers as vget does, under any policy */
 };
 
 /* A view: it owns neither key nor value. */

@@ -440,7 +440,8 @@ static enum status run(const struct command *command, struct evaluation *evaluat
         return STATUS_WRONG_POLICY;
     switch (command->verb) {
     case VERB_GET:
-        return get(command, evaluation);
+        return command->options & OPTION_ALL_VERSIONS ? get_versions(evaluation)
+                                                      : get(command, evaluation);
     case VERB_VERSIONS_GET:
         return get_versions(evaluation);
     case VERB_APPEND:

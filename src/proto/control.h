@@ -31,6 +31,11 @@ enum control_type {
     CONTROL_LEFT,    /* unasked, last and empty: the node has left the ring and is stopping */
     CONTROL_FLUSH,   /* a prefix -> nothing */
     CONTROL_RESTART, /* nothing -> a JSON object, from the new program, which then hangs up */
+    /*
+     * A row whose value a scan left out -> status:1 [lead_s:8 row]. That is the key's row by now,
+     * under the same stamp and birth. Its expiries are in ring time, which is `lead_s` ahead.
+     */
+    CONTROL_VALUE,
 };
 
 struct control_header {

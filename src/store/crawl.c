@@ -112,6 +112,7 @@ static uint64_t step(struct store *store, struct store_partition *partition, uin
         .values = can_warm(store, partition),
         .done = step_done,
         .context = partition,
+        .value_max_bytes = HUGE_VALUE_BYTES,
     };
     crawl->store = store;
     crawl->reading = true;

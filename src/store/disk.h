@@ -104,7 +104,7 @@ struct load_job {
     uint8_t key[KEY_MAX_BYTES];
     uint8_t key_size;
     uint32_t max_bytes; /* of a value */
-    bool too_large;     /* out: the row is left out for that */
+    bool too_large;     /* out: the row comes without its value for that */
     bool raced;         /* out */
 };
 
@@ -112,8 +112,14 @@ struct scan_job {
     uint64_t from, until;
     uint32_t max_bytes;
     bool values;
-    uint64_t next; /* out */
+    uint64_t next;            /* out */
+    uint32_t value_max_bytes; /* as in struct store_scan */
 };
+
+static inline bool scan_takes_value(const struct scan_job *scan, const struct row *row)
+{
+    return scan->values && (!scan->value_max_bytes || row->value_size <= scan->value_max_bytes);
+}
 
 /* Applies the job's rows, which are in order, and replaces the partition's record. */
 struct drain_job {

@@ -69,7 +69,7 @@ bool store_load_cached(struct store *store, const struct store_key *key)
     const struct row *known = &request.arguments.known.row;
     init_request(&request, key, JOB_LOAD);
     if (!store->cached_load_bytes || !locations_find(store, key, &request.arguments.known) ||
-        known->value_size > CACHED_MAX_BYTES || load_table_find(store, key))
+        known->value_size > CACHED_MAX_BYTES || load_table_find(store, key, false))
         return false;
     if (!store->disk->load_cached(store->disk, &request.job)) {
         store->cached_load_bytes = 0;
@@ -131,10 +131,10 @@ void store_start_held_load(struct store *store)
     start_held(store, TAILQ_FIRST(&store->held_loads));
 }
 
-void store_load_up_to(struct store *store, const struct store_key *key, uint32_t max_bytes,
-                      void (*loaded)(void *context), void *context)
+static void await_load(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                       bool for_header, struct load_waiter waiter)
 {
-    struct store_load *load = load_table_find(store, key);
+    struct store_load *load = load_table_find(store, key, for_header);
     if (load) {
         store->counters.disk_reads_shared++;
         if (load->held && max_bytes > load->max_bytes)
@@ -143,10 +143,35 @@ void store_load_up_to(struct store *store, const struct store_key *key, uint32_t
     } else {
         load = load_table_add(store, key);
         load->max_bytes = max_bytes;
+        load->for_header = for_header;
         submit(store, load, JOB_LOAD);
     }
-    struct load_waiter waiter = {loaded, context, store->now.steady_us};
+    waiter.since_us = store->now.steady_us;
     buffer_put(&load->waiters, &waiter, sizeof waiter);
+}
+
+void store_load_up_to(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                      void (*loaded)(void *context), void *context)
+{
+    await_load(store, key, max_bytes, false, (struct load_waiter){loaded, context, 0});
+}
+
+void store_load_header(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                       void (*loaded)(void *context), void *context)
+{
+    await_load(store, key, max_bytes, true, (struct load_waiter){loaded, context, 0});
+}
+
+enum store_answer store_get_header(const struct store *store, const struct store_key *key,
+                                   struct row *row)
+{
+    enum store_answer answer = store_get(store, key, row, NULL);
+    const struct disk_job *job = store->header_job;
+    if (answer != STORE_ON_DISK || !job || job->partition != key->partition ||
+        job->load->key_size != key->size || !keys_equal(job->load->key, key->bytes, key->size))
+        return answer;
+    *row = job->rows.rows->row;
+    return row_below(row, store->partitions[key->partition].floors) ? STORE_ABSENT : STORE_FOUND;
 }
 
 void store_load(struct store *store, const struct store_key *key, void (*loaded)(void *context),
@@ -168,6 +193,13 @@ static void tell_waiters(struct store *store, struct store_load *load)
     load_free(load);
 }
 
+static void tell_header(struct store *store, struct store_load *load, const struct disk_job *job)
+{
+    store->header_job = job;
+    tell_waiters(store, load);
+    store->header_job = NULL;
+}
+
 void load_finish(struct store *store, struct disk_job *job)
 {
     struct store_load *load = CONTAINER_OF(job, struct load_request, job)->load;
@@ -182,6 +214,8 @@ void load_finish(struct store *store, struct disk_job *job)
         if (job->load->too_large) {
             if (load->max_bytes > job->load->max_bytes)
                 submit(store, load, JOB_LOAD);
+            else if (load->for_header)
+                tell_header(store, load, job);
             else
                 hold(store, load);
             return;

@@ -7,14 +7,27 @@ static size_t bucket_of(const struct store_key *key)
     return key->hash % LOAD_BUCKETS;
 }
 
-struct store_load *load_table_find(const struct store *store, const struct store_key *key)
+static bool is_of(const struct store_load *load, const struct store_key *key)
+{
+    return load->key.hash == key->hash && load->key.partition == key->partition &&
+           load->key.size == key->size && keys_equal(load->key.bytes, key->bytes, key->size);
+}
+
+struct store_load *load_table_find(const struct store *store, const struct store_key *key,
+                                   bool for_header)
 {
     struct store_load *load;
     LIST_FOREACH (load, &store->loads[bucket_of(key)], link)
-        if (load->key.hash == key->hash && load->key.partition == key->partition &&
-            load->key.size == key->size && keys_equal(load->key.bytes, key->bytes, key->size))
+        if (is_of(load, key) && load->for_header == for_header)
             break;
     return load;
+}
+
+void load_table_overtake(struct store *store, const struct store_key *key)
+{
+    struct store_load *load;
+    LIST_FOREACH (load, &store->loads[bucket_of(key)], link)
+        load->overtaken |= is_of(load, key);
 }
 
 struct store_load *load_table_add(struct store *store, const struct store_key *key)

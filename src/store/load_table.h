@@ -12,6 +12,7 @@ struct store_load {
     bool overtaken;     /* the key has been in RAM since the read began, so it may have changed */
     uint32_t max_bytes; /* the most that a waiter allows */
     bool held, started; /* the second once it is no longer held */
+    bool for_header;    /* it is never held, so a key may have one of each kind */
     uint64_t held_us;
     TAILQ_ENTRY(store_load) in_held;
     struct buffer waiters;
@@ -19,7 +20,10 @@ struct store_load {
 };
 
 /* NULL if there is none. */
-struct store_load *load_table_find(const struct store *store, const struct store_key *key);
+struct store_load *load_table_find(const struct store *store, const struct store_key *key,
+                                   bool for_header);
+/* The key has come into RAM. */
+void load_table_overtake(struct store *store, const struct store_key *key);
 /* Copies the key. */
 struct store_load *load_table_add(struct store *store, const struct store_key *key);
 void load_table_remove(struct store *store, struct store_load *load);

@@ -139,9 +139,8 @@ static inline void uncount_row(struct store *store, struct store_partition *part
 static struct index_slot insert(struct store *store, const struct store_key *key,
                                 const struct row *row, uint32_t use)
 {
-    struct store_load *load = store->load_count ? load_table_find(store, key) : NULL;
-    if (load)
-        load->overtaken = true;
+    if (store->load_count)
+        load_table_overtake(store, key);
     if (key->partition == store->config.partitions)
         use |= ITEM_HINT;
     enum arena_queue queue = sketch_has(&store->ghosts, key->hash) ? QUEUE_MAIN : QUEUE_PROBATION;

@@ -13,19 +13,29 @@ struct scan_request {
 };
 
 struct scan_merge {
-    const struct store_scan *scan;
+    struct scan_job scan;
     struct store_stamps floors;
     struct index_walk walk;
     const struct scanned_row *stored, *stored_end;
     struct row_list out;
 };
 
+static struct scan_job arguments_of(const struct store_scan *scan)
+{
+    return (struct scan_job){.from = scan->from,
+                             .until = scan->until,
+                             .max_bytes = scan->max_bytes,
+                             .values = scan->values,
+                             .next = scan->until,
+                             .value_max_bytes = scan->value_max_bytes};
+}
+
 static void submit(struct store *store, const struct store_scan *scan, bool everything)
 {
     struct scan_request *request = must_malloc(sizeof *request);
     *request = (struct scan_request){
         .job = {.kind = JOB_SCAN, .partition = scan->partition, .scan = &request->arguments},
-        .arguments = {scan->from, scan->until, scan->max_bytes, scan->values, scan->until},
+        .arguments = arguments_of(scan),
         .scan = *scan,
         .everything = everything,
         .read = !store->partitions[scan->partition].resident,
@@ -75,13 +85,14 @@ static uint64_t merge_rows(struct scan_merge *merge)
     uint64_t bytes = 0;
     uint32_t position = 0;
     while (merge_next(merge, &next)) {
-        if (bytes && bytes >= merge->scan->max_bytes && hash_position(next.hash) != position)
+        if (bytes && bytes >= merge->scan.max_bytes && hash_position(next.hash) != position)
             return hash_position(next.hash);
         position = hash_position(next.hash);
-        bytes += row_charge(&next.row, merge->scan->values);
+        bytes += row_charge(&next.row, merge->scan.values);
         if (next.traits & TRAIT_GONE || row_below(&next.row, merge->floors))
             continue;
-        row_list_add(&merge->out, next.hash, &next.row, merge->scan->values)->traits = next.traits;
+        bool with_value = scan_takes_value(&merge->scan, &next.row);
+        row_list_add(&merge->out, next.hash, &next.row, with_value)->traits = next.traits;
     }
     return merge->walk.until;
 }
@@ -92,7 +103,7 @@ static void deliver(struct store *store, const struct store_scan *scan, bool eve
 {
     const struct store_partition *partition = &store->partitions[scan->partition];
     struct scan_merge merge = {
-        .scan = scan,
+        .scan = arguments_of(scan),
         .floors = everything ? (struct store_stamps){0} : partition->floors,
         .walk = {&partition->index, &store->space, scan->from, .until = until},
     };

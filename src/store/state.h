@@ -203,6 +203,7 @@ struct store {
     struct disk_job_queue outbox, finished;
     LIST_HEAD(, store_load) loads[LOAD_BUCKETS];
     uint32_t load_count;
+    const struct disk_job *header_job;   /* whose waiters are being told: see store_load_header */
     TAILQ_HEAD(, store_load) held_loads; /* see store_load_up_to */
     uint32_t held_count, started_count;  /* those; and those that were held and are under way */
     uint64_t cached_load_bytes;          /* that this turn may still read at once */

@@ -107,6 +107,15 @@ uint64_t store_held_load_us(const struct store *store);
 /* Of that one. */
 void store_start_held_load(struct store *store);
 /*
+ * As store_load, but a value larger than `max_bytes` stays on disk. While `loaded` runs, and until
+ * it puts, store_get_header does not answer STORE_ON_DISK for the key.
+ */
+void store_load_header(struct store *store, const struct store_key *key, uint32_t max_bytes,
+                       void (*loaded)(void *context), void *context);
+/* As store_get, but the row may have a NULL `value`, and a true `value_size`. */
+enum store_answer store_get_header(const struct store *store, const struct store_key *key,
+                                   struct row *row);
+/*
  * For a key that is STORE_ON_DISK: loads it now, if that takes one short read from the page cache.
  * False if it must be left to store_load.
  */
@@ -150,6 +159,7 @@ struct store_scan {
      */
     void (*done)(void *context, const struct scanned_row *rows, size_t count, uint64_t next);
     void *context;
+    uint32_t value_max_bytes; /* unless 0, larger values are left out, as all are without values */
 };
 
 void store_scan(struct store *store, const struct store_scan *scan);

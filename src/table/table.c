@@ -79,7 +79,13 @@ static void load(struct table *table, struct disk_job *job)
     struct table_range range;
     wanted->too_large =
         wanted->known.pointer.size && wanted->known.row.value_size > wanted->max_bytes;
-    if (wanted->too_large || (wanted->known.pointer.size && table_load_known(table, job)))
+    if (wanted->too_large) {
+        struct row row = wanted->known.row;
+        row.key = wanted->key;
+        row_list_add(&job->rows, wanted->hash, &row, false);
+        return;
+    }
+    if (wanted->known.pointer.size && table_load_known(table, job))
         return;
     table->racing = job->kind == JOB_LOAD;
     range_read(table, job->partition, hash_position(wanted->hash), &range);
@@ -87,10 +93,8 @@ static void load(struct table *table, struct disk_job *job)
     struct row key = {.key = wanted->key, .key_size = wanted->key_size};
     const struct block_row *found = overlay_find(&overlay, wanted->hash, &key);
     wanted->too_large = found && found->scanned.row.value_size > wanted->max_bytes;
-    if (wanted->too_large)
-        found = NULL;
     if (found && !table->raced)
-        take_row(table, job, found, true);
+        take_row(table, job, found, !wanted->too_large);
     if (found && !table->raced)
         report_pointer(job, 0, found);
     wanted->raced = table->raced;
@@ -115,7 +119,7 @@ static bool scan_range(struct table *table, struct disk_job *job, const struct t
             return false;
         }
         if (row->form != FORM_DELETION)
-            take_row(table, job, row, scan->values);
+            take_row(table, job, row, scan_takes_value(scan, &row->scanned.row));
     }
     return true;
 }

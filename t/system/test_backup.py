@@ -42,6 +42,29 @@ def test_restore_into_a_ring_of_another_size(cluster, tmp_path):
     pair[1].wait_stats("", curr_items=len(items) + 1)
 
 
+@pytest.mark.threaded
+@pytest.mark.parametrize("size", [1, 2])
+def test_huge_values_keep_their_flags_expiry_and_versions(cluster, tmp_path, size):
+    """A scan leaves them out, and they are asked for one by one."""
+    node, value = cluster.ring(size, "-I", "6m", "--partitions", 2, *POLICY)[0], b"v" * 4_500_000
+    items = {b"huge%d" % i: value + b"%d" % i for i in range(3)} | {b"small": b"value"}
+    with node.connect() as client:
+        for key, each in items.items():
+            assert client.set(key, each, flags=7, exptime=1000) == b"STORED"
+    assert vset(node, "cart:1", "left") == vset(node, "cart:1", value.decode()) == b"STORED"
+    assert "Backed up 5 items" in succeed(node, "backup", tmp_path / "backup")
+    node.wait_stats("", budget_used_bytes=0)
+
+    target = cluster.lone("-I", "6m", *POLICY)
+    succeed(target, "restore", tmp_path / "backup")
+    assert vget(target, "cart:1")[0] == [b"left", value]
+    with target.connect() as client:
+        assert client.get_many(items) == items
+        for key in items:
+            _, flags, ttl = client.ask(b"mg %s f t" % key).split()
+            assert flags == b"f7" and 0 < int(ttl[1:]) <= 1000
+
+
 def test_one_prefix_is_saved_and_restored_alone(cluster, tmp_path):
     node = cluster.lone("--memory-only", *POLICY)
     old = {b"%s%d" % (prefix, i): b"old" for prefix in (b"a:", b"a:b:", b"ab", b"\xff\x1b")

@@ -8,6 +8,7 @@ import multiprocessing
 import random
 import resource
 import selectors
+import shutil
 import socket
 import threading
 import time
@@ -320,6 +321,98 @@ def test_appends_to_values_of_the_largest_size(setting):
     setting.start(3, item_mb=128)
     together(setting.members, 3, append)
     setting.check(bystander_max_s=PATIENCE_S)
+
+
+class HugeValues:
+    """A ring with more values of the largest size than its members have room for."""
+
+    def __init__(self, setting):
+        self.setting, self.keys = setting, [f"huge{i}" for i in range(8)]
+        self.value = VALUE * (167 if setting.times else 6)
+        setting.start(2, memory_mb=64 if setting.times else 8, item_mb=len(self.value) // MB + 1)
+        setting.bystander.finish()
+
+    def write(self, node):
+        with node.connect() as client:
+            for key in self.keys:
+                assert client.set(key, self.value) == b"STORED"
+
+    def read(self, node):
+        with node.connect() as client:
+            for key in self.keys:
+                assert client.get(key) == self.value
+
+    def while_reading(self, nodes, work):
+        """A client's value takes the first half of "twice -I", so the work has the other."""
+        with ThreadPoolExecutor(len(nodes)) as pool:
+            readers = pool.map(self.read, nodes)
+            work()
+            list(readers)
+
+    def check(self):
+        peaks = [node.resident_bytes(peak=True) for node in self.setting.running()]
+        if self.setting.times:
+            with self.setting.capsys.disabled():
+                print(f"\n    peak MB {[peak // MB for peak in peaks]} of "
+                      f"{self.setting.promised_bytes // MB}")
+        skip_if_sanitized()
+        assert max(peaks) <= self.setting.promised_bytes
+
+
+@only("ring", sizes=(0, 1))
+def test_repair_of_values_of_the_largest_size(setting):
+    huge = HugeValues(setting)
+    first, second, away = setting.members
+    away.stop()
+    huge.write(first)
+    away.start()
+    huge.while_reading([first], lambda: wait_settled(setting.members))
+    assert away.stats()["curr_items"] == first.stats()["curr_items"]
+    huge.check()
+
+
+@only("ring", sizes=(0, 1))
+def test_failover_with_values_of_the_largest_size(setting):
+    """Each new primary either lacks them, or has an elector that does."""
+    huge = HugeValues(setting)
+    first, second, away = setting.members
+    away.stop()
+    huge.write(first)
+    first.kill()
+    items = second.stats()["curr_items"]
+    away.start().wait_stats(ready=1, partitions_leaderless=0)
+    huge.while_reading([second, away], lambda: away.wait_stats("", curr_items=items))
+    huge.check()
+
+
+@only("lone", "ring", sizes=(0, 1))
+def test_backup_and_restore_of_values_of_the_largest_size(setting, tmp_path):
+    def back_up():
+        assert "Backed up 8 items" in node.ringctl("backup", "--prefix", "huge", backup).stdout
+    huge, node, backup = HugeValues(setting), setting.entry, tmp_path / "backup"
+    huge.write(node)
+    huge.while_reading([node], back_up)
+    node.wait_stats("", budget_used_bytes=0)
+    huge.check()
+    assert "Restored 8 items" in node.ringctl("restore", backup).stdout
+    shutil.rmtree(backup)
+    huge.check()
+
+
+@only("ring", sizes=(0, 1))
+def test_cas_of_values_of_the_largest_size(setting):
+    def replace():
+        with setting.entry.connect() as client:
+            for key in huge.keys[:4]:
+                token = int(client.ask(f"mg {key} c").split(b" c")[1])
+                for compared, reply in ((token + 1, b"EX"), (token, b"HD")):
+                    client.send(f"ms {key} {len(huge.value)} C{compared}\r\n")
+                    client.send(huge.value)
+                    assert client.ask("") == reply
+    huge = HugeValues(setting)
+    huge.write(setting.entry)
+    huge.while_reading(setting.members[1:], replace)
+    huge.check()
 
 
 @pytest.mark.threaded

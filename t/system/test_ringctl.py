@@ -14,7 +14,7 @@ from operating import (fill, holds, refusal, refused_start, status, succeed, wai
                        wait_problem)
 
 FRAME = struct.Struct("<IBBH")
-REFUSED, CALL, LOCATE, SCAN, OFFER = range(5)
+REFUSED, CALL, LOCATE, SCAN, OFFER, VALUE = *range(5), 8
 
 
 @pytest.mark.parametrize("args, cause", [
@@ -58,7 +58,8 @@ def test_malformed_frames_are_refused(node):
         for kind, body in [(CALL, b""), (CALL, b"[1"), (CALL, b'{"call": "dance"}'),
                            (CALL, b'{"call": "remove", "node": 1}'), (CALL, b'{"call": "hold"}'),
                            (LOCATE, b""), (SCAN, b"short"), (SCAN, struct.pack("<IQ", 64, 0)),
-                           (OFFER, b""), (OFFER, b"\0"), (OFFER, b"\0\5key"), (99, b"")]:
+                           (OFFER, b""), (OFFER, b"\0"), (OFFER, b"\0\5key"), (VALUE, b"\3key"),
+                           (99, b"")]:
             assert ask(client, kind, body)[0] == REFUSED, (kind, body)
         assert b"different versions" in ask(client, CALL, b"{}", version=2)[1]
         assert client.read_to_end() == b""
@@ -76,6 +77,19 @@ def test_hanging_up_in_mid_request_harms_nothing(shared_ring):
             client.send(scans)
             client.read(FRAME.size)
     wait_healthy(shared_ring[0])
+
+
+@pytest.mark.threaded
+def test_a_caller_that_takes_no_huge_value_gives_the_budget_back(cluster):
+    node = cluster.lone("-I", "6m", "--partitions", 1, "--stall-timeout", 1)
+    with node.connect() as client:
+        assert client.set("huge", bytes(6_000_000)) == b"STORED"
+    with Client(node.data_dir / "control") as client:
+        row = ask(client, SCAN, struct.pack("<IQ", 0, 0))[1][10:]
+        # The share has room for two.
+        client.send((FRAME.pack(len(row), 1, VALUE, 0) + row) * 3)
+        client.read(FRAME.size)
+        assert node.wait_stats("", budget_used_bytes=0, budget_waiters=0)["budget_waits"] >= 3
 
 
 def test_status_of_a_healthy_ring(shared_ring):

@@ -82,7 +82,7 @@ static uint64_t digest_of(struct rig *rig)
     for (uint32_t partition = 0; partition <= rig->config.partitions; partition++) {
         struct census census = {0};
         store_scan(rig->store, &(struct store_scan){partition, 0, POSITIONS, UINT32_MAX, true,
-                                                    count_rows, &census});
+                                                    count_rows, &census, 0});
         rig_await(rig, &census.done);
         const struct store_summary *summary = store_summary(rig->store, partition);
         if (!summary->inexact && !summary->sweeping)

@@ -221,11 +221,15 @@ static void a_disk_no_worse_than_the_others_hands_over_only_when_it_hangs(void *
 static size_t huge_values_at(const struct rig_host *host)
 {
     size_t coming_bytes = 0, served_bytes = 0;
+    bool has_clients = node_rig_metrics(host).requests_in_flight;
     const struct contact *contact;
     LIST_FOREACH (contact, &host->node->contacts, link) {
         const size_t *charged_bytes = contact->peer->transfers->charged_bytes;
-        coming_bytes += charged_bytes[BUDGET_FORWARDED] + charged_bytes[BUDGET_REPLICATED];
-        served_bytes += charged_bytes[BUDGET_SERVED];
+        served_bytes += charged_bytes[BUDGET_SERVED] + charged_bytes[BUDGET_COPIED];
+        const struct transfer *transfer;
+        TAILQ_FOREACH (transfer, &contact->peer->transfers->inbound, in_link)
+            if (transfer->accepted && (transfer->share != TRANSFER_UNCHARGED || !has_clients))
+                coming_bytes += transfer->size;
     }
     struct store_metrics stored;
     store_metrics(host->store, &stored);
@@ -235,7 +239,7 @@ static size_t huge_values_at(const struct rig_host *host)
 static bool all_answered_one_at_a_time(unsigned count)
 {
     for (const struct rig_host *host = rig.hosts; host < router; host++)
-        assert_in_range(huge_values_at(host), 0, 1);
+        assert_in_range(host->node && host->store ? huge_values_at(host) : 0, 0, 1);
     return count_answered(count, STATUS_OK) == count;
 }
 
@@ -267,6 +271,51 @@ static void appends_to_huge_values_take_turns_too(void **state)
         node_rig_prepare(&calls[i], VERB_APPEND, i);
     node_rig_submit(router, calls, HUGE_CALLS / 2);
     NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2))
+}
+
+static uint64_t items_at(const struct rig_host *host)
+{
+    struct store_metrics stored = {0};
+    if (host->store)
+        store_metrics(host->store, &stored);
+    return stored.curr_items;
+}
+
+static struct rig_host *member_that_missed_huge_values(void)
+{
+    node_rig_kill(&rig.hosts[2]);
+    submit_sets(router, HUGE_CALLS / 2, HUGE_BYTES);
+    NODE_RIG_AWAIT(&rig, count_answered(HUGE_CALLS / 2, STATUS_OK) == HUGE_CALLS / 2)
+    node_rig_run(&rig, SECOND_US);
+    return &rig.hosts[2];
+}
+
+static void a_repair_takes_turns_with_writes_of_huge_values(void **state)
+{
+    (void)state;
+    struct rig_host *lagging = member_that_missed_huge_values();
+    node_rig_start(lagging);
+    NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2) && items_at(lagging) > 1)
+    for (unsigned i = HUGE_CALLS / 2; i < HUGE_CALLS; i++)
+        prepare_set(i, HUGE_BYTES);
+    node_rig_submit(router, &calls[HUGE_CALLS / 2], HUGE_CALLS / 2);
+    NODE_RIG_AWAIT(&rig,
+                   all_answered_one_at_a_time(HUGE_CALLS) && items_at(lagging) == HUGE_CALLS + 1)
+}
+
+static void new_primaries_reconcile_one_huge_value_at_a_time(void **state)
+{
+    (void)state;
+    struct rig_host *lagging = member_that_missed_huge_values();
+    node_rig_kill(&rig.hosts[0]);
+    node_rig_start(lagging);
+    for (unsigned i = 0; i < HUGE_CALLS / 4; i++)
+        node_rig_prepare(&calls[i], VERB_GET, i);
+    node_rig_submit(router, calls, HUGE_CALLS / 4);
+    NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2) &&
+                             items_at(lagging) == HUGE_CALLS / 2 + 1)
+    for (unsigned i = 0; i < HUGE_CALLS / 4; i++)
+        assert_int_equal(calls[i].result.value_size, HUGE_BYTES);
 }
 
 static void a_reservation_does_not_outlast_its_coordinator_or_its_primary(void **state)
@@ -306,6 +355,8 @@ int main(void)
         TEST(a_disk_no_worse_than_the_others_hands_over_only_when_it_hangs),
         HUGE_TEST(a_node_takes_one_huge_value_at_a_time_in_whatever_role),
         HUGE_TEST(appends_to_huge_values_take_turns_too),
+        HUGE_TEST(a_repair_takes_turns_with_writes_of_huge_values),
+        HUGE_TEST(new_primaries_reconcile_one_huge_value_at_a_time),
         HUGE_TEST(a_reservation_does_not_outlast_its_coordinator_or_its_primary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

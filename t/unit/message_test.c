@@ -68,9 +68,10 @@ static void send_request_samples(struct peer *to)
                 .durability = 2});
     message_send_result(
         to, &(struct message_result){TAG, 2, OUTCOME_ANSWERED, &(struct result){.cas = 3}});
-    message_send_fetch(to, &(struct message_fetch){KEY, TAG, FETCH_DEGRADED, true, {ID, 2}});
-    message_send_fetch_reply(
-        to, &(struct message_fetch_reply){TAG, FETCH_LOCATE, true, {2, STATUS_EXISTS, true}, ROW});
+    message_send_fetch(to, &(struct message_fetch){KEY, TAG, FETCH_DEGRADED, true, {ID, 2}, true});
+    message_send_fetch_reply(to,
+                             &(struct message_fetch_reply){
+                                 TAG, FETCH_LOCATE, true, {2, STATUS_EXISTS, true}, ROW, false});
     message_send_hint(to, &(struct message_hint){ROW, TAG, 2});
     message_send_hint_reply(to, &(struct message_hint_reply){TAG, STATUS_NO_SPACE, 3});
     message_send_intent_ask(to, &(struct message_intent_ask){INTENT, 2});

@@ -95,8 +95,8 @@ static void a_large_partition_grows_and_goes_in_small_steps(void **state)
     }
     assert_int_equal(count_answers(&rig, 0, 2 * keys, STORE_FOUND), keys);
     size_t scanned = 0;
-    store_scan(rig.store,
-               &(struct store_scan){0, 0, POSITIONS, UINT32_MAX, false, count_in_order, &scanned});
+    store_scan(rig.store, &(struct store_scan){0, 0, POSITIONS, UINT32_MAX, false, count_in_order,
+                                               &scanned, 0});
     rig_turn(&rig, 100);
     assert_int_equal(scanned, keys);
     uint64_t full_bytes = rig_metrics(&rig).ram_bytes;
@@ -379,6 +379,47 @@ static void a_slow_load_does_not_bring_an_old_row_back(void **state)
         assert_int_equal(rig_read(&rig, 0), cleared ? 0 : 100);
         rig_close(&rig);
     }
+}
+
+struct header_question {
+    struct rig *rig;
+    const struct store_key *key;
+    struct row row;
+    bool answered;
+};
+
+static void take_header(void *context)
+{
+    struct header_question *question = context;
+    assert_int_equal(store_get_header(question->rig->store, question->key, &question->row),
+                     STORE_FOUND);
+    question->answered = true;
+}
+
+/* With the value's location known, and after a restart without. A held load is no obstacle. */
+static void a_header_is_loaded_without_a_value_that_is_too_large(void **state)
+{
+    (void)state;
+    struct rig rig;
+    struct rig_key named;
+    rig_open_simulated(&rig, config_of(MEGABYTE / 16, false), 1);
+    const struct store_key *key = rig_key(&rig, &named, 0);
+    rig_put(&rig, 0, 2, 200000);
+    rig_rest(&rig);
+    for (int run = 0; run < 2; run++) {
+        unsigned calls = 0;
+        store_load_up_to(rig.store, key, 1000, count_call, &calls);
+        struct header_question question = {.rig = &rig, .key = key};
+        store_load_header(rig.store, key, 1000, take_header, &question);
+        rig_await(&rig, &question.answered);
+        assert_true(question.row.stamp == 2 && question.row.value_size == 200000);
+        assert_null(question.row.value);
+        assert_int_equal(store_get_header(rig.store, key, &question.row), STORE_ON_DISK);
+        assert_int_equal(calls, 0);
+        rig_stop(&rig, SIM_KILL);
+        rig_start(&rig);
+    }
+    rig_close(&rig);
 }
 
 static void a_sweep_that_a_crash_cut_short_is_done_again(void **state)
@@ -775,6 +816,7 @@ int main(void)
         cmocka_unit_test(a_restart_serves_at_once_and_then_needs_no_disk),
         cmocka_unit_test(loads_of_one_key_share_a_read),
         cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),
+        cmocka_unit_test(a_header_is_loaded_without_a_value_that_is_too_large),
         cmocka_unit_test(a_sweep_that_a_crash_cut_short_is_done_again),
         cmocka_unit_test(a_value_larger_than_ram_is_kept),
         cmocka_unit_test(a_scan_does_not_displace_what_is_in_use),

@@ -6,6 +6,7 @@
 #include "core/primary/lifecycle.h"
 #include "core/primary/operation.h"
 #include "core/shared/continuation.h"
+#include "core/shared/reservation.h"
 
 #define ACTIVE_COMPARISONS_MAX 8 /* each has at most one slice's rows on the wire */
 #define CHECK_EVERY_US (60 * SECOND_US)
@@ -29,6 +30,12 @@ struct listed_row {
     bool tombstone, matched;
 };
 
+/* A row whose copy needs a reservation. */
+struct huge_row {
+    uint32_t value_size;
+    uint8_t key_size, key[KEY_MAX_BYTES];
+};
+
 struct comparison {
     struct continuation continuation;
     TAILQ_ENTRY(comparison) link;
@@ -47,6 +54,9 @@ struct comparison {
     struct store_summary summary; /* of the snapshot */
     struct buffer listing;        /* the follower's, as it came */
     struct buffer listed_rows;    /* of struct listed_row, with keys in `listing` */
+    struct buffer huge_rows;      /* that the last scan left to copy, of struct huge_row */
+    struct flow_waiter waiter;    /* for the reservation of the first */
+    bool loading;                 /* that row */
 };
 
 /* Of one primary. */
@@ -93,6 +103,13 @@ static void release(void *self)
     struct comparison *comparison = self;
     buffer_free(&comparison->listing);
     buffer_free(&comparison->listed_rows);
+    buffer_free(&comparison->huge_rows);
+    flow_cancel(comparison->continuation.node, &comparison->waiter);
+}
+
+static struct reserver reserver_of(const struct comparison *comparison)
+{
+    return reserver_in_background(comparison->continuation.node, comparison->tag);
 }
 
 uint64_t anti_entropy_root(const struct store_summary *summary)
@@ -123,7 +140,8 @@ void anti_entropy_abandon(struct primary *primary, unsigned slot)
     primary->anti_entropy->comparisons[slot] = NULL;
     comparison->primary = NULL;
     leave_queues(comparison);
-    if (comparison->stage != SCANNING)
+    reservation_end(primary->node, reserver_of(comparison));
+    if (comparison->stage != SCANNING && !comparison->loading)
         continuation_free(&comparison->continuation);
 }
 
@@ -335,14 +353,65 @@ static void send_copies(struct comparison *comparison, const struct buffer *rows
 
 bool anti_entropy_on_copies_taken(struct node *node, const struct delivery *delivery)
 {
-    (void)node;
     uint64_t tag;
     if (!message_decode_tag(delivery->in, &tag))
         return false;
     struct comparison *comparison = asked_by(delivery, tag);
-    if (comparison)
+    if (comparison && comparison->copying) {
         comparison->copying = false;
+        reservation_end(node, reserver_of(comparison));
+    }
     return true;
+}
+
+static void send_large(struct comparison *comparison, const struct row *row)
+{
+    struct node_metrics *counters = &comparison->primary->node->counters;
+    send_copy(comparison->primary->node, comparison->contact, *row,
+              transfers(comparison) ? &counters->transfer_bytes : &counters->repair_bytes);
+}
+
+static struct store_key first_huge_key(const struct comparison *comparison)
+{
+    const struct huge_row *huge = BUFFER_ITEMS(&comparison->huge_rows, struct huge_row);
+    return context_hash_key(comparison->continuation.node, huge->key, huge->key_size);
+}
+
+/* The reservation lasts until the follower has taken the copy. */
+static void copy_huge(void *context)
+{
+    struct comparison *comparison = context;
+    struct node *node = comparison->continuation.node;
+    if (!comparison->primary) {
+        continuation_free(&comparison->continuation);
+        return;
+    }
+    struct store_key key = first_huge_key(comparison);
+    struct row row;
+    comparison->loading = replica_get(node, &key, &row, NULL) == STORE_ON_DISK;
+    if (comparison->loading) {
+        store_load(node->store, &key, copy_huge, comparison);
+        return;
+    }
+    if (row.stamp && row.stamp <= comparison->snapshot) {
+        send_large(comparison, &row);
+        send_copies(comparison, &(struct buffer){0});
+    } else {
+        reservation_end(node, reserver_of(comparison));
+    }
+    buffer_consume(&comparison->huge_rows, sizeof(struct huge_row));
+}
+
+static void reserve_for_huge(struct flow_waiter *waiter)
+{
+    struct comparison *comparison = CONTAINER_OF(waiter, struct comparison, waiter);
+    struct node *node = comparison->continuation.node;
+    struct contact *ends[] = {&node->self, comparison->contact};
+    uint32_t size = BUFFER_ITEMS(&comparison->huge_rows, struct huge_row)->value_size;
+    if (reservation_make(node, reserver_of(comparison), size, ends, COUNT_OF(ends)))
+        copy_huge(comparison);
+    else
+        flow_wait(node, waiter, reserve_for_huge);
 }
 
 /* `own` is NULL, or `theirs` 0, where that side has no row. */
@@ -358,14 +427,18 @@ static void repair_key(struct comparison *comparison, const struct store_key *ke
         operation_rewrite(primary, key, comparison->reconciling ? 0 : theirs);
         return;
     }
-    struct node_metrics *counters = &primary->node->counters;
-    counters->repaired_rows += !transfers(comparison);
-    if (flow_is_large(primary->node, own->value_size)) {
-        send_copy(primary->node, comparison->contact, *own,
-                  transfers(comparison) ? &counters->transfer_bytes : &counters->repair_bytes);
-        comparison->large_bytes += own->value_size;
-    } else {
+    primary->node->counters.repaired_rows += !transfers(comparison);
+    if (!flow_is_large(primary->node, own->value_size)) {
         row_encode(copies, own);
+        return;
+    }
+    comparison->large_bytes += own->value_size;
+    if (flow_is_huge(primary->node, own->value_size)) {
+        struct huge_row huge = {.value_size = own->value_size, .key_size = key->size};
+        memcpy(huge.key, key->bytes, key->size);
+        buffer_put(&comparison->huge_rows, &huge, sizeof huge);
+    } else {
+        send_large(comparison, own);
     }
 }
 
@@ -452,9 +525,12 @@ static bool caught_up(struct comparison *comparison)
 
 static void step(struct node *node, struct comparison *comparison)
 {
-    if ((comparison->stage != TO_LIST && comparison->stage != TO_SCAN) || !caught_up(comparison))
+    if ((comparison->stage != TO_LIST && comparison->stage != TO_SCAN) ||
+        comparison->waiter.queue || comparison->loading || !caught_up(comparison))
         return;
-    if (comparison->stage == TO_LIST) {
+    if (comparison->huge_rows.size) {
+        reserve_for_huge(&comparison->waiter);
+    } else if (comparison->stage == TO_LIST) {
         if (find_run(comparison))
             list(comparison);
         else
@@ -465,7 +541,8 @@ static void step(struct node *node, struct comparison *comparison)
                                  node->now.steady_us)) {
         comparison->stage = SCANNING;
         context_scan(node, comparison->primary->partition->index, comparison->position,
-                     comparison->until, !comparison->reconciling, scanned, comparison);
+                     comparison->until, comparison->reconciling ? 0 : flow_huge_bytes(node),
+                     scanned, comparison);
     }
 }
 
@@ -538,8 +615,8 @@ bool anti_entropy_on_read_repair(struct node *node, const struct delivery *deliv
         return true;
     struct row row;
     if (replica_get(node, &delivery->key, &row, NULL) == STORE_FOUND &&
-        row.stamp <= partition->replica.committed && !flow_congested(delivery->from) &&
-        flow_has_room(node, delivery->from, BUDGET_COPIED)) {
+        row.stamp <= partition->replica.committed && !flow_is_huge(node, row.value_size) &&
+        !flow_congested(delivery->from) && flow_has_room(node, delivery->from, BUDGET_COPIED)) {
         send_copy(node, delivery->from, row, &node->counters.repair_bytes);
         node->counters.repaired_rows++;
     }

@@ -188,7 +188,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     eviction->deadline_us =
         primary->node->now.steady_us + (eviction->below ? USED_TIMEOUT_US : SYNC_TIMEOUT_US);
     if (next != SCAN_END) {
-        context_scan(primary->node, primary->partition->index, next, SCAN_END, false, scanned,
+        context_scan(primary->node, primary->partition->index, next, SCAN_END, 0, scanned,
                      eviction);
     } else if (eviction->expired && !eviction->rescanned) {
         eviction->rescanned = true;
@@ -208,7 +208,7 @@ static void begin_scan(struct eviction *eviction)
     eviction->scanning = true;
     if (!eviction->below)
         replication_ask_sync(primary);
-    context_scan(primary->node, primary->partition->index, 0, SCAN_END, false, scanned, eviction);
+    context_scan(primary->node, primary->partition->index, 0, SCAN_END, 0, scanned, eviction);
 }
 
 bool eviction_on_evict(struct node *node, const struct delivery *delivery)

@@ -144,8 +144,8 @@ static void counted(void *context, const struct scanned_row *rows, size_t count,
     if (next == SCAN_END)
         continuation_free(&scan->continuation);
     else
-        context_scan(scan->continuation.node, scan->partition->index, next, SCAN_END, false,
-                     counted, scan);
+        context_scan(scan->continuation.node, scan->partition->index, next, SCAN_END, 0, counted,
+                     scan);
 }
 
 bool eviction_on_used_ask(struct node *node, const struct delivery *delivery)
@@ -158,6 +158,6 @@ bool eviction_on_used_ask(struct node *node, const struct delivery *delivery)
     scan->to = delivery->from;
     scan->tag = message.tag;
     scan->below = message.below;
-    context_scan(node, scan->partition->index, 0, SCAN_END, false, counted, scan);
+    context_scan(node, scan->partition->index, 0, SCAN_END, 0, counted, scan);
     return true;
 }

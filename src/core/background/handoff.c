@@ -147,5 +147,6 @@ void handoff_run(struct node *node)
         memset(handoff->hinted, 0, hinted_bytes(node->identity.partitions));
     }
     handoff->in_flight++;
-    context_scan(node, node->identity.partitions, handoff->cursor, SCAN_END, true, scanned, node);
+    context_scan(node, node->identity.partitions, handoff->cursor, SCAN_END, UINT32_MAX, scanned,
+                 node);
 }

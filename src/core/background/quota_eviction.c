@@ -178,7 +178,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     for (size_t i = 0; primary && i < count; i++)
         note_victim(scan, &rows[i]);
     if (primary && next != SCAN_END) {
-        context_scan(node, scan->partition->index, next, SCAN_END, false, scanned, scan);
+        context_scan(node, scan->partition->index, next, SCAN_END, 0, scanned, scan);
         return;
     }
     if (primary)
@@ -236,7 +236,7 @@ static void start_round(struct node *node, size_t rule, uint64_t excess)
             usage.items >= 2 * PARTITION_SHARE || count == 1 ? UINT64_MAX : ranks[count / 2].oldest;
         excess -= MIN(excess, ranks[i].oldest ? scan->bytes : 0);
         rounds->scans++;
-        context_scan(node, ranks[i].partition, 0, SCAN_END, false, scanned, scan);
+        context_scan(node, ranks[i].partition, 0, SCAN_END, 0, scanned, scan);
     }
     free(ranks);
 }

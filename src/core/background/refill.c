@@ -9,6 +9,7 @@
 #include "core/replica/partition.h"
 #include "core/replica/replica.h"
 #include "core/shared/continuation.h"
+#include "core/shared/reservation.h"
 
 struct refill {
     uint32_t deferred_copies; /* rows that wait for the disk or their value */
@@ -98,8 +99,7 @@ bool refill_on_list(struct node *node, const struct delivery *delivery)
         listing->partition = delivery->partition;
         listing->to = delivery->from;
         listing->tag = list.tag;
-        context_scan(node, delivery->partition->index, list.from, list.until, false, listed,
-                     listing);
+        context_scan(node, delivery->partition->index, list.from, list.until, 0, listed, listing);
     }
     return true;
 }
@@ -119,8 +119,10 @@ static bool take_copy(struct node *node, const struct delivery *delivery, uint32
     FLOW_ATTACH(&row, delivery->transfer);
     if (node->self.room == ROOM_NONE)
         replica_detach(node, partition);
-    else if (replica_get(node, &delivery->key, &own, NULL) == STORE_ON_DISK)
-        delivery_defer(node, delivery, &delivery->key, deferred);
+    else if (row.blob && reservation_stages_copy(node, delivery->from, row.blob))
+        delivery_defer_for_flow(node, delivery, deferred);
+    else if (replica_get_header(node, &delivery->key, &own) == STORE_ON_DISK)
+        delivery_defer_for_header(node, delivery, deferred);
     else if (row.stamp > own.stamp && state_keeps(&partition->replica.accepted, &row))
         store_put(node->store, &delivery->key, &row);
     return true;

@@ -154,7 +154,7 @@ static void prefetch_cold_row(struct node *node, const struct request *request)
     if (progress_of(request)->class != CLASS_BLIND &&
         primary_sole_voter(&node->partitions[key.partition]) &&
         replica_get(node, &key, &row, NULL) == STORE_ON_DISK)
-        store_load(node->store, &key, loaded, NULL);
+        store_load_up_to(node->store, &key, flow_huge_bytes(node), loaded, NULL);
 }
 
 void pipelining_submit(struct node *node, struct request *request)

@@ -2,6 +2,7 @@
 
 #include "core/primary/replication.h"
 #include "core/shared/continuation.h"
+#include "core/shared/flow.h"
 #include "core/shared/timekeeping.h"
 
 struct dump {
@@ -25,6 +26,7 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
     struct node *node = dump->continuation.node;
     struct buffer *out = &dump->rows;
     struct primary *primary = primary_of(dump->partition, dump->epoch);
+    size_t left_out_bytes = 0;
     for (size_t i = 0; primary && i < count; i++) {
         struct row row = rows[i].row;
         struct store_key key = scanned_key(&rows[i], dump->partition->index);
@@ -46,10 +48,17 @@ static void scanned(void *context, const struct scanned_row *rows, size_t count,
             row.stamp = row.value_size;
             row.value_size = 0;
         }
-        timekeeping_export(node, row, out);
+        if (flow_is_huge(node, row.value_size)) {
+            row.born = timekeeping_export_born(node, row.born);
+            buffer_put_u8(out, SCAN_VALUE_LEFT_OUT);
+            row_encode_without_value(out, &row);
+            left_out_bytes += row.value_size;
+        } else {
+            timekeeping_export(node, row, out);
+        }
     }
     if (count)
-        context_refund(node, count, out->size);
+        context_refund(node, count, out->size + left_out_bytes);
     struct result result = {.value = out->bytes, .value_size = (uint32_t)out->size, .number = next};
     if (primary)
         replicate_wait(primary, primary_sole_voter(dump->partition),
@@ -73,7 +82,7 @@ bool dump_start(struct primary *primary, const struct proposal *proposal)
     dump->epoch = primary->epoch;
     dump->values = !(proposal->command.options & OPTION_NO_VALUE);
     dump->since = proposal->command.options & OPTION_INTERNAL ? proposal->command.compare_cas : 0;
-    context_scan(node, index, MIN(proposal->command.delta, SCAN_END - 1), SCAN_END, dump->values,
-                 scanned, dump);
+    context_scan(node, index, MIN(proposal->command.delta, SCAN_END - 1), SCAN_END,
+                 dump->values ? flow_huge_bytes(node) : 0, scanned, dump);
     return true;
 }

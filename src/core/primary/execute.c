@@ -332,8 +332,42 @@ static bool keeps_value(const struct command *command)
 static bool has_room(struct primary *primary, const struct proposal *proposal,
                      const struct recovery *recovery)
 {
-    uint32_t size = proposal->command.value_size + recovery->kept_bytes;
+    uint32_t size =
+        MAX(proposal->command.value_size + recovery->kept_bytes, recovery->rewritten_bytes);
     return !flow_is_large(primary->node, size) || stream_reserve(primary, proposal, size);
+}
+
+/*
+ * Reconciles the key, unless it must wait. A huge value that is to be written again is read, or
+ * fetched, only once the owners have reserved room for it.
+ */
+static enum execute_step reconcile(struct primary *primary, const struct proposal *proposal,
+                                   struct recovery *recovery, const struct row *own)
+{
+    bool rewrite = !proposal->reply_to.contact;
+    const struct row *moved = recovery_row_to_rewrite(primary, proposal, recovery, own);
+    /* The write that has the reservation may be waiting for the eviction. */
+    if (moved && !(rewrite && primary->eviction))
+        recovery->rewritten_bytes = MAX(recovery->rewritten_bytes, moved->value_size);
+    if (!has_room(primary, proposal, recovery) ||
+        !may_move_row(primary, proposal, moved ? moved : own))
+        return STEP_FLOW;
+    if (moved == own && own->value_size && !own->value)
+        return STEP_LOAD;
+    if (moved && moved != own && !recovery->best->value) {
+        recovery_want_value(recovery);
+        return STEP_FETCH;
+    }
+    recovery_reconcile(primary, proposal, recovery, own);
+    return STEP_DONE;
+}
+
+/* Then the room that is reserved for its value has none for the old one, nor does it need that. */
+static bool replaces_by_huge(const struct node *node, const struct command *command)
+{
+    return command->verb >= VERB_SET && command->verb <= VERB_REPLACE &&
+           flow_is_huge(node, command->value_size) && !command->siblings &&
+           !(command->options & OPTION_INTERNAL);
 }
 
 enum execute_step execute(struct primary *primary, const struct proposal *proposal,
@@ -369,8 +403,13 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
         return run_command(primary, proposal, class, &row, &use);
 
     if (replica_load_cached(primary->node, replica_get, &proposal->key, &row, NULL) ==
-        STORE_ON_DISK)
-        return STEP_LOAD;
+        STORE_ON_DISK) {
+        if (!rewrite && !primary->unreconciled &&
+            !replaces_by_huge(primary->node, &proposal->command))
+            return STEP_LOAD;
+        if (replica_get_header(primary->node, &proposal->key, &row) == STORE_ON_DISK)
+            return STEP_LOAD_HEADER;
+    }
     if (needs_electors || (recovery_needed(primary, &row) && !recovery->fetched))
         return STEP_FETCH;
     /*
@@ -386,17 +425,18 @@ enum execute_step execute(struct primary *primary, const struct proposal *propos
     }
     if (!rewrite && row_alive(&row) && keeps_value(&proposal->command))
         recovery->kept_bytes = row.value_size;
-    if (!has_room(primary, proposal, recovery) || !may_move_row(primary, proposal, &row))
-        return STEP_FLOW;
-    recovery_reconcile(primary, proposal, recovery, &row);
-    if (rewrite)
-        return STEP_DONE;
+    enum execute_step step = reconcile(primary, proposal, recovery, &row);
+    if (rewrite || step != STEP_DONE)
+        return step;
     if (earlier.stamp)
         return answer_again(primary, proposal, earlier);
 
     use.bump = class == CLASS_READ && !(proposal->command.options & OPTION_NO_BUMP);
     use.bump |= proposal->command.verb == VERB_GET && (proposal->command.options & OPTION_TOUCH);
-    if (replica_get(primary->node, &proposal->key, &row, &use) == STORE_ON_DISK)
+    if (replica_get(primary->node, &proposal->key, &row, &use) == STORE_ON_DISK &&
+        (!replaces_by_huge(primary->node, &proposal->command) ||
+         replica_get_header(primary->node, &proposal->key, &row) == STORE_ON_DISK ||
+         row.marks & ROW_INTERNAL))
         return STEP_LOAD;
     if (replica_flushed(primary->node, &proposal->key, &row))
         row = tombstone_of(&proposal->key, row.stamp, row.born);

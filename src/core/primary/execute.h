@@ -10,11 +10,12 @@
 
 enum execute_step {
     STEP_DONE,
-    STEP_LOAD,  /* its row is on disk */
-    STEP_FETCH, /* the electors must be asked */
-    STEP_FLOW,  /* it waits for what a check of shared/flow.h has just found lacking */
-    STEP_QUOTA, /* its prefix must evict first */
-    STEP_LATER, /* it waits for room, a time slice or an intent */
+    STEP_LOAD,        /* its row is on disk */
+    STEP_LOAD_HEADER, /* likewise, but a huge value is not needed yet */
+    STEP_FETCH,       /* the electors must be asked */
+    STEP_FLOW,        /* it waits for what a check of shared/flow.h has just found lacking */
+    STEP_QUOTA,       /* its prefix must evict first */
+    STEP_LATER,       /* it waits for room, a time slice or an intent */
 };
 
 /* Answers with an error. */

@@ -197,6 +197,10 @@ static void wait_for(struct primary_operation *operation, enum execute_step step
         store_load_up_to(primary->node->store, &operation->proposal.key,
                          stream_load_max_bytes(primary->node, &operation->proposal), loaded,
                          operation);
+    } else if (step == STEP_LOAD_HEADER) {
+        operation->loading = true;
+        store_load_header(primary->node->store, &operation->proposal.key,
+                          flow_huge_bytes(primary->node), loaded, operation);
     } else if (step == STEP_FETCH && recovery_electors_answer(primary)) {
         fetch(primary->node->operations, operation);
     }
@@ -298,7 +302,8 @@ static bool start(struct primary *primary, const struct proposal *proposal, uint
     struct primary_operation *later = queues ? first_on_key(primary, proposal->key.hash) : NULL;
     enum execute_step step = execute(primary, proposal, &recovery);
     if (step == STEP_DONE) {
-        if (flow_is_large(primary->node, proposal->command.value_size + recovery.kept_bytes))
+        if (flow_is_large(primary->node, proposal->command.value_size + recovery.kept_bytes +
+                                             recovery.rewritten_bytes))
             stream_end_command(primary->node, proposal);
         resume(later);
         return true;
@@ -377,7 +382,8 @@ bool operation_on_release(struct node *node, const struct delivery *delivery)
 
 void operation_rewrite(struct primary *primary, const struct store_key *key, uint64_t rewrite_below)
 {
-    start(primary, &(struct proposal){.key = *key}, rewrite_below);
+    start(primary, &(struct proposal){.key = *key, .reply_to.tag = ++primary->node->serial},
+          rewrite_below);
 }
 
 void operations_retry_quotas(struct node *node)

@@ -19,7 +19,7 @@ struct primary_reply {
     const struct result *result;
 };
 
-/* A rewrite, which no client asked for, has only its key. */
+/* A rewrite, which no client asked for, has only its key, and a tag to reserve by. */
 struct proposal {
     struct command command;
     struct store_key key;

@@ -115,7 +115,7 @@ enum quota_verdict quota_check(struct primary *primary, const struct store_key *
     }
 
     struct row old;
-    if (replica_get(node, key, &old, NULL) == STORE_ON_DISK)
+    if (replica_get_header(node, key, &old) == STORE_ON_DISK)
         return QUOTA_NEEDS_ROW;
     uint64_t more = bytes - MIN(bytes, row_alive(&old) ? row_item_bytes(&old) : 0);
     if (crowded || !more)

@@ -10,8 +10,9 @@
 #include "core/primary/proposal.h"
 
 struct fetched_row {
-    struct row row; /* without its key */
-    struct blob *value;
+    struct row row;     /* without its key */
+    struct blob *value; /* NULL if it is huge, and was left out */
+    uint64_t elector;
 };
 
 /* What the electors have said so far. */
@@ -23,6 +24,8 @@ struct recovery {
     struct dedup_answer seen;
     uint32_t
         kept_bytes; /* of a value that the command keeps, so that it is not read to learn that */
+    uint32_t rewritten_bytes; /* likewise of one that must be written again first */
+    uint64_t huge_from;       /* the elector that is asked for its value, however large; or 0 */
 };
 
 /* Whether the electors may have a later row than this one of the primary's own. */
@@ -42,6 +45,15 @@ void recovery_ask(const struct primary *primary, const struct proposal *proposal
 void recovery_release(struct recovery *recovery);
 void recovery_note(const struct primary *primary, struct recovery *recovery,
                    const struct contact *from, const struct message_fetch_reply *reply);
+/*
+ * The row that recovery_reconcile would write again: `own`, or that of `recovery->best`. NULL if it
+ * would write nothing, or only a new tombstone.
+ */
+const struct row *recovery_row_to_rewrite(const struct primary *primary,
+                                          const struct proposal *proposal,
+                                          const struct recovery *recovery, const struct row *own);
+/* Forgets the electors' rows, so that they are asked again, and the best one's for its value. */
+void recovery_want_value(struct recovery *recovery);
 /* Writes the electors' best row again if they differ, or if it is below `rewrite_below`. */
 void recovery_reconcile(struct primary *primary, const struct proposal *proposal,
                         const struct recovery *recovery, const struct row *own);

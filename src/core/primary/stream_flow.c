@@ -3,29 +3,30 @@
 #include "core/protocol/stream_messages.h"
 #include "core/shared/reservation.h"
 
-static struct reserver reserver_of(const struct proposal *proposal)
+static struct reserver reserver_of(const struct node *node, const struct proposal *proposal)
 {
-    return (struct reserver){proposal->reply_to.contact, proposal->reply_to.tag};
+    const struct reply_to *from = &proposal->reply_to;
+    return from->contact ? (struct reserver){.coordinator = from->contact, .tag = from->tag}
+                         : reserver_in_background(node, from->tag);
 }
 
 bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size)
 {
     /* One that has lost its reservation must not wait for another while it holds a share. */
-    if (size <= flow_huge_bytes(primary->node) ||
-        (proposal->transfer && proposal->transfer->accepted))
+    if (!flow_is_huge(primary->node, size) || (proposal->transfer && proposal->transfer->accepted))
         return true;
     struct contact *owners[COUNT_OF(primary->followers)];
     size_t count = 0;
     FOR_EACH_BIT (slot, primary->remote | 1u << primary->self)
         owners[count++] = primary->followers[slot].contact;
-    return reservation_make(primary->node, reserver_of(proposal), proposal->command.value_size,
-                            owners, count);
+    return reservation_make(primary->node, reserver_of(primary->node, proposal),
+                            proposal->command.value_size, owners, count);
 }
 
-/* The write that has the reservation may be waiting for a rewrite. */
+/* A rewrite loads a huge value only with the reservation, or for an eviction, which cannot wait. */
 uint32_t stream_load_max_bytes(const struct node *node, const struct proposal *proposal)
 {
-    return !proposal->reply_to.contact || reservation_is_for(node, reserver_of(proposal))
+    return !proposal->reply_to.contact || reservation_is_for(node, reserver_of(node, proposal))
                ? UINT32_MAX
                : flow_huge_bytes(node);
 }
@@ -88,7 +89,7 @@ bool stream_may_write(struct primary *primary, const struct proposal *proposal,
     unsigned slots = primary->remote & ~primary_spared(primary, row, proposal->policy.write_quorum);
     unsigned based = slots & stream_slots_with_base(primary, delta);
     bool stages = !delta && row->blob && row->blob == proposal->command.blob &&
-                  reservation_is_for(node, reserver_of(proposal));
+                  reservation_is_for(node, reserver_of(node, proposal));
     if (stages)
         reservation_take_value(node, &node->self, row->blob);
     if ((based &&
@@ -131,7 +132,7 @@ void stream_send_delta(const struct node *node, struct contact *to, const struct
 void stream_end_command(struct node *node, const struct proposal *proposal)
 {
     const struct command *command = &proposal->command;
-    reservation_end(node, reserver_of(proposal));
+    reservation_end(node, reserver_of(node, proposal));
     if (!command->blob || !flow_is_large(node, command->value_size))
         return;
     struct contact *contact;

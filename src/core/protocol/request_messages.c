@@ -5,6 +5,7 @@
 enum {
     FETCH_REPLY_OWNER = 1 << 0,
     FETCH_REPLY_UNSURE = 1 << 1,
+    FETCH_REPLY_LEFT_OUT = 1 << 2,
 };
 
 void message_send_read(struct peer *to, const struct message_read *read)
@@ -120,6 +121,7 @@ void message_send_fetch(struct peer *to, const struct message_fetch *fetch)
     message_put_key(&to->out, fetch->key);
     buffer_put_u64(&to->out, fetch->tag);
     buffer_put_u8(&to->out, fetch->purpose);
+    buffer_put_u8(&to->out, fetch->with_huge);
     if (fetch->has_query) {
         buffer_put_u64(&to->out, fetch->query.id.origin);
         buffer_put_u64(&to->out, fetch->query.id.tag);
@@ -133,6 +135,7 @@ bool message_decode_fetch(struct reader *in, struct message_fetch *fetch)
     *fetch = (struct message_fetch){.key = message_decode_key(in)};
     fetch->tag = reader_u64(in);
     fetch->purpose = reader_u8(in);
+    fetch->with_huge = reader_u8(in);
     fetch->has_query = in->left;
     if (fetch->has_query) {
         fetch->query.id.origin = reader_u64(in);
@@ -148,11 +151,12 @@ void message_send_fetch_reply(struct peer *to, const struct message_fetch_reply 
     buffer_put_u64(&to->out, reply->tag);
     buffer_put_u8(&to->out, reply->purpose);
     buffer_put_u8(&to->out, (reply->owner ? FETCH_REPLY_OWNER : 0) |
-                                (reply->seen.unsure ? FETCH_REPLY_UNSURE : 0));
+                                (reply->seen.unsure ? FETCH_REPLY_UNSURE : 0) |
+                                (reply->left_out ? FETCH_REPLY_LEFT_OUT : 0));
     buffer_put_u64(&to->out, reply->seen.stamp);
     buffer_put_u8(&to->out, reply->seen.status);
     if (reply->row.stamp)
-        row_encode(&to->out, &reply->row);
+        (reply->left_out ? row_encode_without_value : row_encode)(&to->out, &reply->row);
     peer_end(to, start);
 }
 
@@ -165,9 +169,11 @@ bool message_decode_fetch_reply(struct reader *in, struct message_fetch_reply *r
     reply->seen.unsure = flags & FETCH_REPLY_UNSURE;
     reply->seen.stamp = reader_u64(in);
     reply->seen.status = reader_u8(in);
+    reply->left_out = flags & FETCH_REPLY_LEFT_OUT;
     if (in->left)
-        row_decode(in, &reply->row);
-    return !in->failed && reply->purpose <= FETCH_LOCATE && reply->seen.status < STATUS_COUNT;
+        (reply->left_out ? row_decode_without_value : row_decode)(in, &reply->row);
+    return !in->failed && reply->purpose <= FETCH_LOCATE && reply->seen.status < STATUS_COUNT &&
+           !(reply->left_out && reply->purpose == FETCH_DEGRADED);
 }
 
 void message_send_hint(struct peer *to, const struct message_hint *hint)

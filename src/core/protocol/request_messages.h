@@ -76,13 +76,16 @@ enum fetch_purpose {
     FETCH_LOCATE,
 };
 
-/* key tag purpose:1 [origin:8 tag since:8]: asks for a row, outside the quorum read. */
+/*
+ * key tag purpose:1 with_huge:1 [origin:8 tag since:8]: asks for a row, outside the quorum read.
+ */
 struct message_fetch {
     struct message_key key;
     uint64_t tag;
     uint8_t purpose;
     bool has_query;
     struct dedup_query query;
+    bool with_huge; /* otherwise a huge value is left out; never of FETCH_DEGRADED */
 };
 
 /* tag purpose:1 flags:1 seen_stamp:8 seen_status:1 [row] */
@@ -92,6 +95,7 @@ struct message_fetch_reply {
     bool owner; /* it has lost nothing of this partition, so its "none" means something */
     struct dedup_answer seen;
     struct row row; /* stamp 0 if there is none */
+    bool left_out;  /* of the row's value there is only the size */
 };
 
 /* row tag durability:1 */

@@ -113,15 +113,22 @@ bool lookup_on_fetch(struct node *node, const struct delivery *delivery)
                                             partition->replica.voter && replica_filled(partition)};
     if (fetch.has_query)
         reply.seen = dedup_ask(node, partition, &fetch.query);
-    enum store_answer answer = fetch.purpose == FETCH_RECONCILE
-                                   ? replica_get(node, &delivery->key, &reply.row, NULL)
-                                   : replica_read(node, &delivery->key, &reply.row, NULL);
-    if (answer == STORE_ON_DISK) {
+    bool with_huge = fetch.with_huge || fetch.purpose == FETCH_DEGRADED;
+    if (with_huge && replica_get(node, &delivery->key, &reply.row, NULL) == STORE_ON_DISK) {
         delivery_defer(node, delivery, &delivery->key, NULL);
-    } else if (fetch.purpose != FETCH_DEGRADED || consider_hint(node, delivery, &reply.row)) {
-        if (reply.row.stamp)
-            flow_offer_row(node, delivery->from, &reply.row, BUDGET_SERVED);
-        message_send_fetch_reply(delivery->from->peer, &reply);
+        return true;
     }
+    if (!with_huge && replica_get_header(node, &delivery->key, &reply.row) == STORE_ON_DISK) {
+        delivery_defer_for_header(node, delivery, NULL);
+        return true;
+    }
+    if (fetch.purpose != FETCH_RECONCILE && replica_flushed(node, &delivery->key, &reply.row))
+        reply.row.stamp = 0;
+    if (fetch.purpose == FETCH_DEGRADED && !consider_hint(node, delivery, &reply.row))
+        return true;
+    reply.left_out = reply.row.stamp && !with_huge && flow_is_huge(node, reply.row.value_size);
+    if (reply.row.stamp && !reply.left_out)
+        flow_offer_row(node, delivery->from, &reply.row, BUDGET_SERVED);
+    message_send_fetch_reply(delivery->from->peer, &reply);
     return true;
 }

@@ -64,17 +64,29 @@ static inline void partition_prefetch_key(const struct node *node, uint32_t inde
         store_prefetch_bucket(node->store, index, hash);
 }
 
-/* store_get, less the rows that the accepted state has killed. An absent row has stamp 0. */
-static inline enum store_answer replica_get(const struct node *node, const struct store_key *key,
-                                            struct row *row, struct store_use *use)
+/* The store's answer, less a row that the accepted state has killed. An absent row has stamp 0. */
+static inline enum store_answer replica_filter(const struct node *node, const struct store_key *key,
+                                               struct row *row, enum store_answer answer)
 {
-    enum store_answer answer = store_get(node->store, key, row, use);
     if (answer == STORE_FOUND &&
         !state_keeps(&node->partitions[key->partition].replica.accepted, row))
         answer = STORE_ABSENT;
     if (answer != STORE_FOUND)
         row->stamp = 0;
     return answer;
+}
+
+static inline enum store_answer replica_get(const struct node *node, const struct store_key *key,
+                                            struct row *row, struct store_use *use)
+{
+    return replica_filter(node, key, row, store_get(node->store, key, row, use));
+}
+
+/* The same by store_get_header. */
+static inline enum store_answer replica_get_header(const struct node *node,
+                                                   const struct store_key *key, struct row *row)
+{
+    return replica_filter(node, key, row, store_get_header(node->store, key, row));
 }
 
 static inline struct prefix_flush partition_flush_over(const struct node *node,

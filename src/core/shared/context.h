@@ -128,13 +128,14 @@ static inline struct store_key context_hash_key(const struct node *node, const u
 
 typedef void scan_done(void *context, const struct scanned_row *rows, size_t count, uint64_t next);
 
-/* Scans what one reservation with admission control covers. */
+/* Scans what one reservation with admission control covers, with the values up to that size. */
 static inline void context_scan(struct node *node, uint32_t partition, uint64_t from,
-                                uint64_t until, bool values, scan_done *done, void *context)
+                                uint64_t until, uint32_t value_max_bytes, scan_done *done,
+                                void *context)
 {
     store_scan(node->store,
                &(struct store_scan){partition, from, until, admission_step_bytes(node->admission),
-                                    values, done, context});
+                                    value_max_bytes != 0, done, context, value_max_bytes});
 }
 
 /* Gives back what a scan of `count` rows, of which `bytes` were passed on, left of its step. */

@@ -65,6 +65,12 @@ void delivery_defer_read(struct node *node, const struct delivery *delivery)
                      keep(node, delivery, NULL));
 }
 
+void delivery_defer_for_header(struct node *node, const struct delivery *delivery, uint32_t *count)
+{
+    store_load_header(node->store, &delivery->key, flow_huge_bytes(node), deliver_again,
+                      keep(node, delivery, count));
+}
+
 static void resume(struct flow_waiter *waiter)
 {
     deliver_again(CONTAINER_OF(waiter, struct deferred_delivery, waiter));

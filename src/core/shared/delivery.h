@@ -28,6 +28,8 @@ void delivery_defer(struct node *node, const struct delivery *delivery, const st
                     uint32_t *count);
 /* The same for a client's read, which waits its turn for a huge value: see reservation.h. */
 void delivery_defer_read(struct node *node, const struct delivery *delivery);
+/* As delivery_defer, for a message that needs no huge value: see replica_get_header. */
+void delivery_defer_for_header(struct node *node, const struct delivery *delivery, uint32_t *count);
 /* The same, once what a check of flow.h has just found lacking is there. */
 void delivery_defer_for_flow(struct node *node, const struct delivery *delivery, uint32_t *count);
 

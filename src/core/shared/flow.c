@@ -101,8 +101,8 @@ bool flow_serves_huge(const struct node *node)
     const struct transfer *transfer;
     LIST_FOREACH (contact, &node->contacts, link)
         TAILQ_FOREACH (transfer, &contact->peer->transfers->outbound, in_link)
-            if (contact_up(contact) && transfer->share == BUDGET_SERVED &&
-                transfer->size > flow_huge_bytes(node))
+            if (contact_up(contact) && flow_is_huge(node, transfer->size) &&
+                (transfer->share == BUDGET_SERVED || transfer->holds_messages))
                 return true;
     return false;
 }

@@ -78,7 +78,7 @@ void flow_tick(struct node *node);
 bool flow_due(const struct node *node);
 /* Whether a value is still to be sent to a peer that answers. */
 bool flow_sending(const struct node *node);
-/* Whether a huge one is, to a reader. */
+/* Whether a huge one is, to a reader or as a push. */
 bool flow_serves_huge(const struct node *node);
 
 static inline bool flow_is_large(const struct node *node, size_t value_size)
@@ -93,6 +93,11 @@ static inline uint32_t flow_huge_bytes(const struct node *node)
     size_t share_bytes = config->budget->shares[BUDGET_REPLICATED].limit;
     return share_bytes > config->large_value_bytes ? (uint32_t)share_bytes
                                                    : config->large_value_bytes;
+}
+
+static inline bool flow_is_huge(const struct node *node, size_t value_size)
+{
+    return value_size > flow_huge_bytes(node);
 }
 
 static inline bool flow_congested(const struct contact *contact)

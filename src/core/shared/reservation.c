@@ -56,7 +56,7 @@ bool reservation_is_for(const struct node *node, struct reserver write)
 {
     const struct reserver *current = &node->reservations->write;
     return write.coordinator && current->coordinator == write.coordinator &&
-           current->tag == write.tag;
+           current->tag == write.tag && current->background == write.background;
 }
 
 void reservation_end(struct node *node, struct reserver write)
@@ -188,6 +188,16 @@ void reservation_take_value(struct node *node, const struct contact *from, struc
     reservations->has_value = true;
 }
 
+bool reservation_stages_copy(struct node *node, const struct contact *from, struct blob *value)
+{
+    const struct reservations *reservations = node->reservations;
+    if (from != reservations->holder || value->size != from->reservation.size)
+        return false;
+    if (!reservations->has_value)
+        reservation_take_value(node, from, value);
+    return !(store_staged(node->store) || flow_not_yet(node));
+}
+
 static struct contact *first_asker(const struct node *node)
 {
     if (!node->reservations->askers)
@@ -209,7 +219,7 @@ static void review_holder(struct node *node)
         answer(holder, RESERVE_STAGED);
         forget(node, holder);
     } else if (reservations->has_value && !reservations->staged && store_staged(node->store)) {
-        reservations->staged = true;
+        reservations->staged = node->flow->changed = true;
         answer(holder, RESERVE_STAGED);
     }
 }

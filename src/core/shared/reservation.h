@@ -10,6 +10,8 @@
  *     |<------------------------ STAGED ---|
  *     |-- WRITE, END --------------------->|
  *
+ * A rewrite reserves likewise, and then pushes its value. A repair's copy reserves at its two ends.
+ *
  * No deadlock: a primary reserves for one write at a time, at the owners by rising id, and before
  * that write takes any share. Safety does not rest on any of this, so either side goes on without
  * a peer that is down. It writes its own state, and each contact's `reservation`.
@@ -23,7 +25,14 @@
 struct reserver {
     const struct contact *coordinator;
     uint64_t tag;
+    bool background;
 };
+
+/* Of a rewrite or a copy, whose tag is one of `node->serial`. */
+static inline struct reserver reserver_in_background(const struct node *node, uint64_t tag)
+{
+    return (struct reserver){&node->self, tag, true};
+}
 
 void reservations_open(struct node *node);
 void reservations_close(struct node *node);
@@ -50,5 +59,8 @@ void reservation_end(struct node *node, struct reserver write);
 
 /* A value has come ahead of its row. If it is the one that has the room, it is staged. */
 void reservation_take_value(struct node *node, const struct contact *from, struct blob *value);
+/* The same for a copy, each time that it is delivered. True, with a need set, until it is staged.
+ */
+bool reservation_stages_copy(struct node *node, const struct contact *from, struct blob *value);
 
 #endif

@@ -23,11 +23,16 @@ uint64_t timekeeping_born_at(const struct node *node, uint32_t at_s)
     return node->now_born - (now_us - MIN(at_s * SECOND_US, now_us)) / BORN_TICK_US;
 }
 
+uint64_t timekeeping_export_born(const struct node *node, uint64_t born)
+{
+    if (born < BORN_ERA)
+        return born;
+    uint64_t now = ring_unix_time_us(node->ring, node->now) / BORN_TICK_US;
+    return now - MIN(node->now_born - MIN(born, node->now_born), now);
+}
+
 void timekeeping_export(const struct node *node, struct row row, struct buffer *out)
 {
-    if (row.born >= BORN_ERA) {
-        uint64_t now = ring_unix_time_us(node->ring, node->now) / BORN_TICK_US;
-        row.born = now - MIN(node->now_born - MIN(row.born, node->now_born), now);
-    }
+    row.born = timekeeping_export_born(node, row.born);
     versions_encode_shifted(out, &row, -node->lead_s);
 }

@@ -12,5 +12,7 @@ struct instant timekeeping_instant(const struct node *node);
 uint64_t timekeeping_born_at(const struct node *node, uint32_t at_s);
 /* Encodes a row for clients and backups: its birth and expiry become Unix times. */
 void timekeeping_export(const struct node *node, struct row row, struct buffer *out);
+/* The birth that it gives a row. */
+uint64_t timekeeping_export_born(const struct node *node, uint64_t born);
 
 #endif

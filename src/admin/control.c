@@ -29,6 +29,7 @@
 struct control_caller {
     LIST_ENTRY(control_caller) in_control;
     LIST_HEAD(, control_job) jobs;
+    struct control_job *arriving; /* one of those, which has not started */
     struct control *control;
     struct bufferevent *socket; /* NULL once it has hung up */
     struct control_session session;
@@ -112,6 +113,9 @@ static void hang_up(struct control_caller *caller)
     if (caller->socket)
         bufferevent_free(caller->socket);
     caller->socket = NULL;
+    if (caller->arriving)
+        job_free(caller->arriving);
+    caller->arriving = NULL;
     if (caller->job_count == 0) {
         control_session_end(&caller->session);
         caller_free(caller);
@@ -135,10 +139,10 @@ static void on_job_ended(evutil_socket_t unused, short what, void *context)
         hang_up(caller);
 }
 
-static void start_job(struct control_caller *caller, struct control_header header,
-                      struct evbuffer *input)
+static void begin_request(struct control_caller *caller, struct control_header header,
+                          struct evbuffer *input)
 {
-    struct control_job *job = must_calloc(1, sizeof *job);
+    struct control_job *job = caller->arriving = must_calloc(1, sizeof *job);
     job->caller = caller;
     job->session = &caller->session;
     job->type = header.type;
@@ -146,13 +150,34 @@ static void start_job(struct control_caller *caller, struct control_header heade
     job->ended = event_new(caller->control->daemon->base, -1, 0, on_job_ended, job);
     CHECK(job->ended);
     evbuffer_drain(input, CONTROL_HEADER_BYTES);
-    evbuffer_remove(input, buffer_reserve(&job->request, header.size), header.size);
-    job->request.size = job->request_bytes = header.size;
+    job->request_bytes = header.size;
+    if (job->type == CONTROL_OFFER && header.size)
+        job->offered = blob_new(header.size - 1);
+    size_t size = job->offered ? 1 : header.size;
+    buffer_reserve(&job->request, size);
+    job->request.size = size;
 
     LIST_INSERT_HEAD(&caller->jobs, job, in_caller);
     caller->job_count++;
     caller->job_bytes += header.size;
+}
+
+/* Takes the body as it comes, so that a huge one is not held twice. False until it is whole. */
+static bool continue_request(struct control_caller *caller, struct evbuffer *input)
+{
+    struct control_job *job = caller->arriving;
+    while (job->arrived_bytes < job->request_bytes) {
+        size_t at = job->arrived_bytes, size = job->request.size;
+        int got = at < size ? evbuffer_remove(input, job->request.bytes + at, size - at)
+                            : evbuffer_remove(input, job->offered->bytes + at - size,
+                                              job->request_bytes - at);
+        if (got <= 0)
+            return false;
+        job->arrived_bytes += (uint32_t)got;
+    }
+    caller->arriving = NULL;
     control_job_start(job);
+    return true;
 }
 
 int control_job_descriptor(const struct control_job *job)
@@ -177,19 +202,18 @@ static void serve(struct control_caller *caller)
 {
     struct evbuffer *input = bufferevent_get_input(caller->socket);
     uint8_t bytes[CONTROL_HEADER_BYTES];
-    while (has_room(caller) && evbuffer_copyout(input, bytes, sizeof bytes) == sizeof bytes) {
+    while ((!caller->arriving || continue_request(caller, input)) && has_room(caller) &&
+           evbuffer_copyout(input, bytes, sizeof bytes) == sizeof bytes) {
         struct control_header header = control_header_decode(bytes);
         if (header.version != CONTROL_VERSION)
             refuse_caller(caller, "this ringctl and the node speak different versions of the "
                                   "control protocol; use the ringctl that came with the node");
         else if (header.size > CONTROL_BODY_MAX_BYTES)
             refuse_caller(caller, "the request is too large");
-        else if (evbuffer_get_length(input) >= sizeof bytes + header.size)
-            start_job(caller, header, input);
         else
-            break;
+            begin_request(caller, header, input);
     }
-    if (has_room(caller))
+    if (caller->arriving || has_room(caller))
         bufferevent_enable(caller->socket, EV_READ);
     else
         bufferevent_disable(caller->socket, EV_READ);

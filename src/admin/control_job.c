@@ -108,8 +108,10 @@ static void on_offered(struct submission *submission, const struct result *resul
 
 static bool decode_offers(struct control_batch *batch, const struct node *node)
 {
-    struct reader in = reader_of(batch->job->request.bytes, batch->job->request.size);
-    struct command offer = {.verb = VERB_OFFER, .options = reader_u8(&in) ? OPTION_COMPARE : 0};
+    const struct control_job *job = batch->job;
+    struct reader in = reader_of(job->offered->bytes, job->offered->size);
+    struct command offer = {.verb = VERB_OFFER,
+                            .options = *job->request.bytes ? OPTION_COMPARE : 0};
     while (in.left && batch->pending < CONTROL_OFFER_MAX_ROWS) {
         struct row row;
         offer.value = in.next;
@@ -123,26 +125,17 @@ static bool decode_offers(struct control_batch *batch, const struct node *node)
     return batch->pending && !in.left;
 }
 
-/* A row that comes alone is made a blob, or it would be copied for as long as it is on its way. */
-static void share_row(struct control_job *job, struct command *offer)
-{
-    offer->blob = job->offered = blob_copy(offer->value, offer->value_size);
-    offer->key = offer->blob->bytes + (offer->key - offer->value);
-    offer->value = offer->blob->bytes;
-    buffer_free(&job->request);
-}
-
 static void start_offer(struct control_job *job, struct node *node)
 {
     struct control_batch *batch = batch_new(job, CONTROL_OFFER_MAX_ROWS);
-    if (!job->session->holds_tombstones || !decode_offers(batch, node)) {
+    if (!job->session->holds_tombstones || !job->offered || !decode_offers(batch, node)) {
         control_job_refuse(job, CONTROL_MALFORMED);
         return;
     }
     size_t count = batch->pending;
-    struct command *first = &batch->entries->submission.request.command;
-    if (count == 1 && first->value_size >= BLOB_MIN_BYTES)
-        share_row(job, first);
+    /* A row that comes alone need not be copied on its way to the primary. */
+    if (count == 1 && job->offered->size >= BLOB_MIN_BYTES)
+        batch->entries->submission.request.command.blob = job->offered;
     buffer_reserve(&job->reply, count);
     job->reply.size = count;
     for (size_t i = 0; i < count; i++)

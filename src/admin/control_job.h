@@ -19,14 +19,14 @@ struct control_job {
     struct buffer request, reply; /* bodies */
     enum control_type type;       /* of the request, and then of the reply */
     void *work;                   /* freed with the job */
-    struct blob *offered;         /* of CONTROL_OFFER: a large row, which `request` then lacks */
+    struct blob *offered;         /* of CONTROL_OFFER: the rows, which `request` lacks */
     struct control_value *value;  /* of CONTROL_VALUE: its bytes follow `reply` */
     struct event *ended;
 
     /* The connection's. */
     LIST_ENTRY(control_job) in_caller;
     struct control_caller *caller;
-    uint32_t request_bytes;
+    uint32_t request_bytes, arrived_bytes;
     uint16_t tag;
 };
 

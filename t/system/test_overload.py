@@ -327,7 +327,7 @@ class HugeValues:
     """A ring with more values of the largest size than its members have room for."""
 
     def __init__(self, setting):
-        self.setting, self.keys = setting, [f"huge{i}" for i in range(8)]
+        self.setting, self.keys = setting, [f"huge{i // 3}:{i}" for i in range(8)]
         self.value = VALUE * (167 if setting.times else 6)
         setting.start(2, memory_mb=64 if setting.times else 8, item_mb=len(self.value) // MB + 1)
         setting.bystander.finish()
@@ -394,7 +394,7 @@ def test_backup_and_restore_of_values_of_the_largest_size(setting, tmp_path):
     huge.while_reading([node], back_up)
     node.wait_stats("", budget_used_bytes=0)
     huge.check()
-    assert "Restored 8 items" in node.ringctl("restore", backup).stdout
+    assert "Restored 3 items" in node.ringctl("restore", "--prefix", "huge0", backup).stdout
     shutil.rmtree(backup)
     huge.check()
 

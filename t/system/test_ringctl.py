@@ -74,7 +74,7 @@ def test_hanging_up_in_mid_request_harms_nothing(shared_ring):
     scans = b"".join(FRAME.pack(12, 1, SCAN, i) + struct.pack("<IQ", i, 0) for i in range(64))
     for _ in range(10):
         with Client(shared_ring[0].data_dir / "control") as client:
-            client.send(scans)
+            client.send(scans + FRAME.pack(100, 1, OFFER, 0) + b"short")
             client.read(FRAME.size)
     wait_healthy(shared_ring[0])
 

@@ -134,6 +134,12 @@ static bool decode_offer(const struct primary *primary, const struct proposal *p
     return true;
 }
 
+/* Of a row from replica_get_header. */
+static bool lacks_value(const struct row *row)
+{
+    return row->stamp && row->value_size && !row->value;
+}
+
 static enum execute_step run_offer(struct primary *primary, const struct proposal *proposal,
                                    const struct row *current)
 {
@@ -148,7 +154,10 @@ static enum execute_step run_offer(struct primary *primary, const struct proposa
     bool carries = if_absent && migration_running(primary->node);
     uint64_t floor =
         state_born_floor(&partition->replica.accepted, proposal->key.bytes, proposal->key.size);
-    if (!decode_offer(primary, proposal, &offered) ||
+    bool decoded = decode_offer(primary, proposal, &offered);
+    if (decoded && offered.marks & ROW_SIBLINGS && lacks_value(current))
+        return STEP_LOAD;
+    if (!decoded ||
         (carries          ? !migration_undecided(primary, &proposal->key, current)
          : current->stamp ? if_absent
                           : offered.born + grace < floor) ||
@@ -352,7 +361,7 @@ static enum execute_step reconcile(struct primary *primary, const struct proposa
     if (!has_room(primary, proposal, recovery) ||
         !may_move_row(primary, proposal, moved ? moved : own))
         return STEP_FLOW;
-    if (moved == own && own->value_size && !own->value)
+    if (moved == own && lacks_value(own))
         return STEP_LOAD;
     if (moved && moved != own && !recovery->best->value) {
         recovery_want_value(recovery);
@@ -365,8 +374,9 @@ static enum execute_step reconcile(struct primary *primary, const struct proposa
 /* Then the room that is reserved for its value has none for the old one, nor does it need that. */
 static bool replaces_by_huge(const struct node *node, const struct command *command)
 {
-    return command->verb >= VERB_SET && command->verb <= VERB_REPLACE &&
-           flow_is_huge(node, command->value_size) && !command->siblings &&
+    bool replaces = command->verb == VERB_SET || command->verb == VERB_ADD ||
+                    command->verb == VERB_REPLACE || command->verb == VERB_OFFER;
+    return replaces && flow_is_huge(node, command->value_size) && !command->siblings &&
            !(command->options & OPTION_INTERNAL);
 }
 

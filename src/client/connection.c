@@ -18,6 +18,11 @@
  */
 #define HEADER_READ_BYTES 4096
 #define READS_PER_VISIT 3
+/*
+ * Of a value. The kernel would go on for as long as the client does, and each page of a new value
+ * is a fault: in a virtual machine, 2 MB can take 20 ms.
+ */
+#define VALUE_BYTES_PER_VISIT (256u << 10)
 /* The most input that a closing connection throws away. */
 #define UNREAD_MAX_BYTES (16u << 20)
 /*
@@ -190,7 +195,8 @@ static ssize_t read_and_parse(struct connection *connection, bool *more)
         size = connection->sends_large || connection->output.lean ? HEADER_READ_BYTES
                                                                   : sizeof worker->input - kept;
     }
-    ssize_t got = stream_read(&connection->stream, room, size);
+    ssize_t got = stream_read(&connection->stream, room,
+                              into_value ? MIN(size, VALUE_BYTES_PER_VISIT) : size);
     if (got <= 0)
         return got;
 

@@ -5,6 +5,8 @@
 /* A full output holds at most this many blobs, and bytes around each. */
 #define PARTS_MAX (2 * (OUTPUT_FULL_BYTES / BLOB_MIN_BYTES) + 3)
 #define SPARE_CAPACITY_BYTES (64u << 10)
+/* The kernel would go on with a huge value for as long as the client keeps up. */
+#define PART_MAX_BYTES (4u << 20)
 
 static const struct proto_splice *splice_at(const struct output *output, size_t index)
 {
@@ -54,8 +56,12 @@ ssize_t output_send(struct output *output, struct stream *stream, struct spare_b
     struct iovec parts[PARTS_MAX];
     size_t count = 0;
     struct output cursor = *output;
-    while (count < PARTS_MAX && (parts[count] = next_part(&cursor)).iov_len)
+    for (bool cut = false;
+         !cut && count < PARTS_MAX && (parts[count] = next_part(&cursor)).iov_len;) {
+        cut = parts[count].iov_len > PART_MAX_BYTES;
+        parts[count].iov_len = MIN(parts[count].iov_len, PART_MAX_BYTES);
         skip(&cursor, parts[count++].iov_len);
+    }
 
     ssize_t sent = stream_write(stream, parts, count);
     if (sent < 0)

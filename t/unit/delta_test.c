@@ -90,6 +90,24 @@ static void a_follower_whose_disk_hangs_stops_waiting_and_catches_up(void **unus
     node_rig_close(&rig);
 }
 
+static void a_disk_that_answers_again_is_read_although_it_counts_as_stalled(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    struct rig_host *follower = start_with_a_cold_base(&rig), *primary = node_rig_primary(&rig);
+    sim_disk_set_delays(follower->disk, (struct sim_disk_delays){.read_us = 50 * MILLISECOND_US});
+    sim_disk_set_hung(follower->disk, true);
+    assert_int_equal(node_rig_call(primary, VERB_SET, 100000), STATUS_OK);
+    NODE_RIG_AWAIT(&rig, node_rig_metrics(follower).disk_stalled)
+    sim_disk_set_hung(follower->disk, false);
+    node_rig_run(&rig, 200 * MILLISECOND_US);
+    assert_int_equal(node_rig_call(primary, VERB_APPEND, 0), STATUS_OK);
+    await_size(follower, VALUE_BYTES + ADDED_BYTES);
+    assert_true(node_rig_metrics(follower).disk_stalled);
+    assert_int_equal(node_rig_metrics(follower).deltas_taken, 1);
+    node_rig_close(&rig);
+}
+
 static void a_follower_that_falls_far_behind_in_waiting_catches_up(void **unused)
 {
     (void)unused;
@@ -138,6 +156,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_needed_follower_acknowledges_only_once_it_has_read_the_base),
         cmocka_unit_test(a_follower_whose_disk_hangs_stops_waiting_and_catches_up),
+        cmocka_unit_test(a_disk_that_answers_again_is_read_although_it_counts_as_stalled),
         cmocka_unit_test(a_follower_that_falls_far_behind_in_waiting_catches_up),
         cmocka_unit_test(a_follower_with_another_base_takes_the_whole_row_instead),
     };

@@ -82,7 +82,7 @@ bool disk_watch_hung(const struct node *node)
            watch->loads.waited_us > watch->loads.allowed_us + HUNG_US;
 }
 
-void disk_watch_tick(struct node *node)
+static void watch_waits(struct node *node)
 {
     struct disk_watch *watch = node->disk_watch;
     const struct store_progress *progress = store_progress(node->store);
@@ -124,4 +124,11 @@ void disk_watch_tick(struct node *node)
     watch->busy = progress->synced < watch->synced;
     watch->waited_us = 0;
     watch->allowed_us = (progress->appended - progress->synced) / BYTES_PER_US;
+}
+
+void disk_watch_tick(struct node *node)
+{
+    watch_waits(node);
+    status_set_stuck(node,
+                     node->self.stalled && node->disk_watch->slow_at_us == node->now.steady_us);
 }

@@ -77,7 +77,7 @@ static enum room room_now(const struct node *node)
         return ROOM_AMPLE;
     /* The writes in flight can overfill the buffers. Only a sick disk is left behind for that. */
     if ((store_excess_bytes(node->store) && !store_evicts_in_vain(node->store)) ||
-        (room == ROOM_NONE && !node->self.stalled))
+        (room == ROOM_NONE && !node->disk_stuck))
         return ROOM_EVICTING;
     return room;
 }
@@ -112,6 +112,11 @@ void status_set_slow(struct node *node, bool slow)
         return;
     node->self.slow = slow;
     tell_all(node);
+}
+
+void status_set_stuck(struct node *node, bool stuck)
+{
+    node->disk_stuck = stuck;
 }
 
 void status_set_stalled(struct node *node, bool stalled)

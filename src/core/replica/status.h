@@ -16,6 +16,7 @@ void status_update(struct node *node, bool force);
 /* With one replica a hint has one holder, and may still be there when the ring has more. */
 void status_review_replicas(struct node *node);
 void status_set_slow(struct node *node, bool slow);
+void status_set_stuck(struct node *node, bool stuck);
 void status_set_stalled(struct node *node, bool stalled);
 void status_set_stopping(struct node *node);
 bool status_on_status(struct node *node, const struct delivery *delivery);

@@ -50,6 +50,7 @@ struct node {
     struct peer loopback;
 
     /* Written by replica/status.c and replica/route.c. */
+    bool disk_stuck; /* it has stalled, and has kept the node waiting for long just now */
     bool wants_leases;
     bool reads_differ;  /* some rule has siblings, or differs from the default about leases */
     bool shows_orphans; /* some node's reads may show a write that did not commit */

@@ -147,7 +147,7 @@ static void loaded(void *context)
 
 bool pause_until_loaded(struct node *node, const struct delivery *delivery)
 {
-    if (node->self.stalled || overfull(&delivery->from->paused))
+    if (node->disk_stuck || overfull(&delivery->from->paused))
         return false;
     struct pause_load *load = continuation_new(node, sizeof *load, NULL);
     load->from = delivery->from;
@@ -158,7 +158,7 @@ bool pause_until_loaded(struct node *node, const struct delivery *delivery)
 
 void pause_tick(struct node *node)
 {
-    if (!node->self.stalled)
+    if (!node->disk_stuck)
         return;
     struct contact *contact;
     LIST_FOREACH (contact, &node->contacts, link)

@@ -12,7 +12,7 @@
 bool pause_receive(struct node *node, struct contact *from, struct message *messages, size_t count);
 /*
  * For the handler of a DELTA: has the message delivered again once its key is in RAM, and none
- * after it before. False if it cannot wait, because the disk has stalled or too much waits already.
+ * after it before. False if it cannot wait, because the disk is stuck or too much waits already.
  */
 bool pause_until_loaded(struct node *node, const struct delivery *delivery);
 void pause_tick(struct node *node);

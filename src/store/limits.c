@@ -208,10 +208,15 @@ static enum room review_capacity(struct store *store)
     limits->awaits_drain |= nears_limit;
     if (!nears_limit && !above(store, thresholds_of(store).wait)) {
         limits->over_limit_since_us = 0;
+        limits->in_excess = false;
         return ROOM_AMPLE;
     }
     /* An eviction that frees rows will get there, however slowly, since the writers wait. */
     bool gains = store->counters.swept_rows != limits->swept_rows && limits->room != ROOM_FULL;
+    /* So will one that was late, and has put enough rows under the floors only now. */
+    bool in_excess = store_excess_bytes(store);
+    gains |= limits->in_excess && !in_excess;
+    limits->in_excess = in_excess;
     if (!limits->over_limit_since_us || gains)
         limits->over_limit_since_us = store->now.steady_us;
     bool stuck = nothing_to_evict(store) && above(store, thresholds_of(store).wait);

@@ -154,6 +154,7 @@ struct store_limits {
     bool thrifty;           /* as in a drain_job */
     bool must_shrink;       /* the table's files should shrink */
     uint64_t swept_rows;    /* the counter, at the last review */
+    bool in_excess;         /* by store_excess_bytes, likewise */
     bool low, full;         /* of the filesystem */
     uint64_t
         over_limit_since_us; /* since when writers have waited for an eviction; 0 if they do not */

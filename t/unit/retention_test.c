@@ -40,21 +40,35 @@ static struct rig_host *leave_hints(struct node_rig *rig, const unsigned *number
     return holder;
 }
 
+static struct blob *new_page(size_t size)
+{
+    struct blob *page = blob_new(size);
+    for (size_t i = 0; i < size; i++)
+        page->bytes[i] = (uint8_t)random_mix(i); /* so that it does not compress */
+    return page;
+}
+
+static void submit_page(struct rig_host *host, struct rig_call *call, unsigned number,
+                        struct blob *page)
+{
+    struct command *command = node_rig_prepare(call, VERB_SET, number);
+    command->value = page->bytes;
+    command->value_size = (uint32_t)page->size;
+    command->blob = page->size >= BLOB_MIN_BYTES ? page : NULL;
+    node_rig_submit(host, call, 1);
+}
+
 static void flood(struct rig_host *host)
 {
-    uint8_t page[PAGE_BYTES];
-    for (size_t i = 0; i < sizeof page; i++)
-        page[i] = (uint8_t)random_mix(i); /* so that it does not compress */
+    struct blob *page = new_page(PAGE_BYTES);
     for (unsigned i = 0; i < 4 * LIMIT_BYTES / PAGE_BYTES; i++) {
         struct rig_call call;
-        struct command *command = node_rig_prepare(&call, VERB_SET, FIRST_PAGE + i);
-        command->value = page;
-        command->value_size = sizeof page;
-        node_rig_submit(host, &call, 1);
+        submit_page(host, &call, FIRST_PAGE + i, page);
         NODE_RIG_AWAIT(host->rig, call.answered)
         assert_int_equal(call.result.status, STATUS_OK);
     }
     assert_int_equal(node_rig_call(host, VERB_GET, FIRST_PAGE), STATUS_NOT_FOUND);
+    blob_release(page);
 }
 
 static void set_and_delete(struct rig_host *host, unsigned number)
@@ -192,6 +206,66 @@ static void tombstones_that_await_hints_do_not_fill_the_store(void **unused)
     node_rig_close(&rig);
 }
 
+/* Two are stopped far above the limit that they will start with. They differ in a page. */
+static void stop_over_the_limit(struct node_rig *rig, struct blob *page)
+{
+    node_rig_open(rig, 2);
+    rig->hosts[0].config.ring.evicts = rig->hosts[1].config.ring.evicts = true;
+    node_rig_start_all(rig);
+    struct rig_host *primary = node_rig_primary(rig);
+    struct rig_call call;
+    for (unsigned i = 0; i < LIMIT_BYTES / page->size; i++) {
+        submit_page(primary, &call, i, page);
+        NODE_RIG_AWAIT(rig, call.answered)
+    }
+    node_rig_other(primary)->deaf = true;
+    submit_page(primary, &call, 0, page);
+    node_rig_run(rig, 50 * MILLISECOND_US);
+    node_rig_kill(primary);
+    for (struct rig_host *host = rig->hosts; host < rig->hosts + rig->count; host++) {
+        node_rig_kill(host);
+        host->deaf = false;
+        host->store_config.disk_limit_bytes = LIMIT_BYTES;
+    }
+}
+
+static void writers_wait_for_an_eviction_that_comes_late(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    struct blob *page = new_page(PAGE_BYTES);
+    stop_over_the_limit(&rig, page);
+    blob_release(page);
+    node_rig_start(&rig.hosts[0]);
+    node_rig_run(&rig, 7 * SECOND_US);
+    sim_disk_set_delays(rig.hosts[0].disk,
+                        (struct sim_disk_delays){.read_us = 30 * MILLISECOND_US});
+    node_rig_start(&rig.hosts[1]);
+    NODE_RIG_AWAIT(&rig, rig.hosts[0].node->partitions[0].route.primary)
+    assert_int_equal(node_rig_call(&rig.hosts[0], VERB_SET, FIRST_PAGE), STATUS_OK);
+    node_rig_close(&rig);
+}
+
+/* The write waits for the eviction, and that for the rewrite of a value as huge. */
+static void a_huge_write_does_not_hold_up_the_eviction_that_it_waits_for(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    struct blob *page = new_page((size_t)10 * PAGE_BYTES);
+    stop_over_the_limit(&rig, page);
+    for (struct rig_host *host = rig.hosts; host < rig.hosts + rig.count; host++) {
+        host->config.large_value_bytes = BLOB_MIN_BYTES;
+        host->budget.shares[BUDGET_REPLICATED].limit = 1;
+        node_rig_start(host);
+    }
+    struct rig_call call;
+    submit_page(rig.hosts, &call, FIRST_PAGE, page);
+    NODE_RIG_AWAIT(&rig, call.answered)
+    assert_int_equal(call.result.status, STATUS_OK);
+    node_rig_close(&rig);
+    blob_release(page);
+}
+
 /* After a restart all rows are equally old, so all are candidates. */
 static void a_large_eviction_is_chosen_over_several_turns(void **unused)
 {
@@ -265,6 +339,8 @@ int main(void)
         cmocka_unit_test(a_hint_outlasts_evictions_under_changing_policies),
         cmocka_unit_test(listed_floors_are_those_of_each_key),
         cmocka_unit_test(tombstones_that_await_hints_do_not_fill_the_store),
+        cmocka_unit_test(writers_wait_for_an_eviction_that_comes_late),
+        cmocka_unit_test(a_huge_write_does_not_hold_up_the_eviction_that_it_waits_for),
         cmocka_unit_test(a_large_eviction_is_chosen_over_several_turns),
         cmocka_unit_test(writes_that_wait_for_a_quota_are_evicted_in_the_order_sent),
     };

@@ -338,9 +338,17 @@ static bool keeps_value(const struct command *command)
            (command->verb == VERB_GET && command->options & OPTION_TOUCH);
 }
 
+/* The write that has the reservation may be waiting for an eviction, and that for the rewrite. */
+static bool holds_eviction_up(const struct primary *primary, const struct proposal *proposal)
+{
+    return !proposal->reply_to.contact && (primary->eviction || primary_owner_evicting(primary));
+}
+
 static bool has_room(struct primary *primary, const struct proposal *proposal,
                      const struct recovery *recovery)
 {
+    if (holds_eviction_up(primary, proposal))
+        return true;
     uint32_t size =
         MAX(proposal->command.value_size + recovery->kept_bytes, recovery->rewritten_bytes);
     return !flow_is_large(primary->node, size) || stream_reserve(primary, proposal, size);
@@ -353,10 +361,8 @@ static bool has_room(struct primary *primary, const struct proposal *proposal,
 static enum execute_step reconcile(struct primary *primary, const struct proposal *proposal,
                                    struct recovery *recovery, const struct row *own)
 {
-    bool rewrite = !proposal->reply_to.contact;
     const struct row *moved = recovery_row_to_rewrite(primary, proposal, recovery, own);
-    /* The write that has the reservation may be waiting for the eviction. */
-    if (moved && !(rewrite && primary->eviction))
+    if (moved)
         recovery->rewritten_bytes = MAX(recovery->rewritten_bytes, moved->value_size);
     if (!has_room(primary, proposal, recovery) ||
         !may_move_row(primary, proposal, moved ? moved : own))

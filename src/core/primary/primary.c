@@ -114,6 +114,14 @@ static bool suffice(const struct primary *primary, unsigned slots, unsigned writ
                quorum_size(write_quorum, mask_count(state->owners));
 }
 
+bool primary_owner_evicting(const struct primary *primary)
+{
+    FOR_EACH_BIT (slot, primary_up(primary))
+        if (primary->followers[slot].contact->room == ROOM_EVICTING)
+            return true;
+    return false;
+}
+
 bool primary_should_yield(const struct primary *primary)
 {
     if (!contact_unfit(&primary->node->self))

@@ -179,6 +179,8 @@ void primary_clear_missed(struct primary *primary);
 unsigned primary_durably_up_to_date(const struct primary *primary, uint64_t offset);
 /* The slots of primary_up whose disks have not stalled. */
 unsigned primary_working(const struct primary *primary);
+/* Whether writers may be waiting for an eviction on this node or a follower. */
+bool primary_owner_evicting(const struct primary *primary);
 /* Whether this node is unfit to lead, and a majority is fit without it. */
 bool primary_should_yield(const struct primary *primary);
 /*

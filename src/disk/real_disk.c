@@ -1,7 +1,6 @@
 /*
  * Threads: the journal's two; the writers, which do the ordered jobs and so make all changes to the
- * table; the readers, which do loads; one that stages; and one that measures the space, however
- * long the others take.
+ * table; the readers, which do loads; one that stages; and one that measures the space.
  *
  * A job's changes must be in a checkpoint whole or not at all, so every checkpoint is part of a job
  * that runs alone.
@@ -12,9 +11,10 @@
 #include <sys/param.h>
 
 #include "base/check.h"
-#include "base/clock.h"
+#include "disk/job_queues.h"
 #include "disk/journal.h"
 #include "disk/segments.h"
+#include "disk/space_watch.h"
 #include "disk/wt.h"
 #include "table/table.h"
 
@@ -30,29 +30,16 @@
 #define JOURNAL_FILE_MAX_BYTES (16 * MEGABYTE)
 #define SEGMENT_MIN_BYTES MEGABYTE
 #define RANGE_MAX_BYTES MEGABYTE
-/* Readers wait while they have read so much of large values that the store has not yet taken. */
-#define LOADED_MAX_BYTES (4 * MEGABYTE)
 /* A drain waits until its rows and this much more would fit. */
 #define DRAIN_MARGIN_BYTES (2 * MEGABYTE)
-/* A drain job that has so many more behind it is not worth a turn of its own. */
-#define DRAINS_IN_HAND 3
-/*
- * Loads from the page cache take less time than waking a thread does. So a reader works through so
- * many before it tells the node, and calls another reader only if more wait, or if it must wait.
- */
-#define LOAD_BATCH 16
 #define REWRITE_MIN_BYTES (32 * MEGABYTE)
-#define MEASURE_BUSY_US (50 * MILLISECOND_US)
-#define MEASURE_IDLE_US (250 * MILLISECOND_US)
 
 struct disk_worker {
     struct log_files files;
     struct real_disk *disk;
     struct table table;
-    struct disk_job *job;    /* that it is doing; under the disk's lock */
-    uint64_t free_bytes;     /* when that began */
-    uint64_t reserved_bytes; /* by the load that it is doing */
-    unsigned untold;         /* jobs that it has finished without waking the node */
+    struct job_taker taker;
+    uint64_t free_bytes; /* when its job began */
     pthread_t thread;
 };
 
@@ -63,8 +50,11 @@ struct real_disk {
     struct volume volume;
     struct segments *segments;
     struct wt_connection *wt;
-    struct journal *journal; /* NULL until recovery, and then the threads run */
-    struct disk_worker writers[WRITERS_MAX], stager, readers[READERS];
+    struct journal *journal;   /* NULL until recovery, and then the threads run */
+    struct space_watch *space; /* likewise */
+    struct job_queues *queues;
+    struct disk_worker writers[WRITERS_MAX], readers[READERS];
+    pthread_t stager;
     struct disk_worker at_once; /* no thread: it reads for the store's */
     unsigned writer_count, reader_count;
     bool is_new; /* the table has no header yet */
@@ -74,66 +64,11 @@ struct real_disk {
     atomic_bool checkpoint_due; /* an early one is queued */
     pthread_mutex_t ledger_lock;
     struct ledger ledger;
-    pthread_t watcher;
-    pthread_mutex_t measuring; /* so that measurements are published in order */
-    _Atomic uint64_t table_bytes, reusable_bytes, log_bytes;
-    struct log_space log_space; /* under `lock` */
-
-    atomic_bool news;     /* in what follows */
-    pthread_mutex_t lock; /* over what follows */
-    pthread_cond_t ordered_work, load_work, stage_work, loads_taken, closed;
-    struct disk_job_queue ordered, loads, stagings, finished;
-    _Atomic size_t load_count;             /* in `loads`; it may be read without the lock */
-    uint64_t loaded_bytes, finished_bytes; /* reserved by all loads, and by those in `finished` */
-    struct disk_space space;
 };
 
 static struct real_disk *of(struct disk *interface)
 {
     return CONTAINER_OF(interface, struct real_disk, interface);
-}
-
-static void measure(struct real_disk *disk)
-{
-    pthread_mutex_lock(&disk->measuring);
-    struct disk_space space = {.position = journal_written(disk->journal)};
-    pthread_mutex_lock(&disk->lock);
-    space.log = disk->log_space;
-    pthread_mutex_unlock(&disk->lock);
-    space.log.bytes = disk->log_bytes;
-    volume_measure(&disk->volume, &space);
-    disk->table_bytes = space.table_bytes;
-    uint64_t reusable_bytes = disk->reusable_bytes;
-    space.reusable_bytes = MIN(reusable_bytes, space.table_bytes);
-    pthread_mutex_lock(&disk->lock);
-    disk->space = space;
-    atomic_store(&disk->news, true);
-    pthread_mutex_unlock(&disk->lock);
-    pthread_mutex_unlock(&disk->measuring);
-}
-
-/* False once the disk is closing. */
-static bool pause_watching(struct real_disk *disk, uint64_t duration_us)
-{
-    uint64_t until_us = clock_us(CLOCK_MONOTONIC) + duration_us;
-    struct timespec until = {(time_t)(until_us / SECOND_US), (long)(until_us % SECOND_US * 1000)};
-    pthread_mutex_lock(&disk->lock);
-    if (!atomic_load(&disk->volume.closing))
-        pthread_cond_timedwait(&disk->closed, &disk->lock, &until);
-    pthread_mutex_unlock(&disk->lock);
-    return !atomic_load(&disk->volume.closing);
-}
-
-static void *watch_space(void *context)
-{
-    struct real_disk *disk = context;
-    uint64_t position = 0;
-    for (bool busy = false; pause_watching(disk, busy ? MEASURE_BUSY_US : MEASURE_IDLE_US);) {
-        busy = position != journal_written(disk->journal);
-        position = journal_written(disk->journal);
-        measure(disk);
-    }
-    return NULL;
 }
 
 /* Better here than in WiredTiger, where changed pages that cannot be written hold up reads. */
@@ -148,13 +83,8 @@ static bool await_space(struct disk_worker *writer, uint64_t bytes)
 static void publish_space(struct disk_worker *writer)
 {
     struct real_disk *disk = writer->disk;
-    struct log_space log = ledger_measure(&disk->ledger);
-    disk->log_bytes = log.bytes;
-    pthread_mutex_lock(&disk->lock);
-    disk->log_space = log;
-    pthread_mutex_unlock(&disk->lock);
-    disk->reusable_bytes = wt_reusable_bytes(writer->table.engine);
-    measure(disk);
+    space_watch_publish(disk->space, ledger_measure(&disk->ledger),
+                        wt_reusable_bytes(writer->table.engine));
 }
 
 static void remove_segment(void *segments, uint64_t number)
@@ -179,9 +109,8 @@ static bool rewrote_too_much(struct disk_worker *writer)
     struct real_disk *disk = writer->disk;
     pthread_mutex_lock(&disk->ledger_lock);
     uint64_t appended_bytes = disk->ledger.appended_bytes;
-    disk->log_bytes = disk->ledger.bytes;
+    uint64_t share_bytes = space_watch_set_log_bytes(disk->space, disk->ledger.bytes) / 8;
     pthread_mutex_unlock(&disk->ledger_lock);
-    uint64_t share_bytes = (disk->table_bytes + disk->log_bytes) / 8;
     uint64_t bytes = MIN(MAX(share_bytes, REWRITE_MIN_BYTES), writer->free_bytes / 4);
     if (disk->config.disk_limit_bytes)
         bytes = MIN(bytes, disk_slack_bytes(disk->config.disk_limit_bytes) / 6);
@@ -200,9 +129,7 @@ static void queue_early_checkpoint(struct real_disk *disk)
         return;
     struct disk_job *job = must_calloc(1, sizeof *job);
     job->kind = JOB_CHECKPOINT;
-    pthread_mutex_lock(&disk->lock);
-    STAILQ_INSERT_HEAD(&disk->ordered, job, link);
-    pthread_mutex_unlock(&disk->lock);
+    job_queues_submit_first(disk->queues, job);
 }
 
 static void run_checkpoint(struct disk_worker *writer, const struct checkpoint_job *job)
@@ -250,120 +177,28 @@ static bool run_ordered(struct disk_worker *writer, struct disk_job *job)
     return true;
 }
 
-static void tell_node(struct disk_worker *worker)
-{
-    if (worker->untold)
-        volume_wake(&worker->disk->volume);
-    worker->untold = 0;
-}
-
-/* With the lock. */
-static bool conflicts_with_running(const struct real_disk *disk, const struct disk_job *job)
-{
-    for (unsigned i = 0; i < disk->writer_count; i++)
-        if (disk->writers[i].job && jobs_conflict(disk->writers[i].job, job))
-            return true;
-    return false;
-}
-
-/*
- * The first job that may start, or NULL. With the lock. One that is passed over waits for a job of
- * its partition, and so does every later one that it conflicts with.
- */
-static struct disk_job *next_job(const struct real_disk *disk, const struct disk_job_queue *queue)
-{
-    struct disk_job *job = STAILQ_FIRST(queue);
-    while (job && queue == &disk->ordered && conflicts_with_running(disk, job))
-        job = job_runs_alone(job) ? NULL : STAILQ_NEXT(job, link);
-    return job;
-}
-
-/* NULL once the disk is closing. */
-static struct disk_job *take_job(struct disk_worker *worker, struct disk_job_queue *queue,
-                                 pthread_cond_t *work)
-{
-    struct real_disk *disk = worker->disk;
-    pthread_mutex_lock(&disk->lock);
-    if (worker->untold && !next_job(disk, queue)) {
-        pthread_mutex_unlock(&disk->lock);
-        tell_node(worker);
-        pthread_mutex_lock(&disk->lock);
-    }
-    while (!next_job(disk, queue) && !atomic_load(&disk->volume.closing))
-        pthread_cond_wait(work, &disk->lock);
-    struct disk_job *job = atomic_load(&disk->volume.closing) ? NULL : next_job(disk, queue);
-    if (job)
-        STAILQ_REMOVE(queue, job, disk_job, link);
-    worker->job = job;
-    disk->load_count -= job && job->kind == JOB_LOAD;
-    bool more = queue == &disk->loads ? disk->load_count > 2 * LOAD_BATCH : !!next_job(disk, queue);
-    pthread_mutex_unlock(&disk->lock);
-    if (more)
-        pthread_cond_signal(work);
-    if (job)
-        job->waited_us = instant_steady_us() - job->waited_us;
-    return job;
-}
-
-static bool drains_follow(const struct real_disk *disk)
-{
-    const struct disk_job *job = STAILQ_FIRST(&disk->ordered);
-    for (int i = 0; i < DRAINS_IN_HAND; i++, job = STAILQ_NEXT(job, link))
-        if (!job || job->kind != JOB_DRAIN)
-            return false;
-    return true;
-}
-
-static void finish(struct disk_worker *worker, struct disk_job *job)
-{
-    struct real_disk *disk = worker->disk;
-    pthread_mutex_lock(&disk->lock);
-    disk->finished_bytes += worker->reserved_bytes;
-    worker->reserved_bytes = 0;
-    bool can_wait = job->kind == JOB_LOAD ? disk->load_count && worker->untold < LOAD_BATCH
-                                          : job->kind == JOB_DRAIN && drains_follow(disk);
-    worker->job = NULL;
-    if (is_early_checkpoint(job))
-        job_free(job);
-    else
-        STAILQ_INSERT_TAIL(&disk->finished, job, link);
-    atomic_store(&disk->news, true);
-    pthread_mutex_unlock(&disk->lock);
-    worker->untold++;
-    if (!can_wait)
-        tell_node(worker);
-}
-
 static void *write_table(void *context)
 {
     struct disk_worker *writer = context;
-    struct real_disk *disk = writer->disk;
-    struct disk_job *job;
-    while ((job = take_job(writer, &disk->ordered, &disk->ordered_work)) &&
-           run_ordered(writer, job))
-        finish(writer, job);
+    for (struct disk_job *job; (job = job_take(&writer->taker)) && run_ordered(writer, job);)
+        job_finish(&writer->taker, job, !is_early_checkpoint(job));
     return NULL;
 }
 
-static void before_waiting(void *context)
+static void before_waiting(void *taker)
 {
-    struct disk_worker *reader = context;
-    struct real_disk *disk = reader->disk;
-    tell_node(reader);
-    if (disk->load_count)
-        pthread_cond_signal(&disk->load_work);
+    job_pause(taker);
 }
 
 static void *read_table(void *context)
 {
     struct disk_worker *reader = context;
-    struct real_disk *disk = reader->disk;
-    volume_become_reader(before_waiting, reader);
-    for (struct disk_job *job; (job = take_job(reader, &disk->loads, &disk->load_work));) {
+    volume_become_reader(before_waiting, &reader->taker);
+    for (struct disk_job *job; (job = job_take(&reader->taker));) {
         wt_snapshot_begin(reader->table.engine);
         table_run(&reader->table, job);
         wt_snapshot_end(reader->table.engine);
-        finish(reader, job);
+        job_finish(&reader->taker, job, true);
     }
     return NULL;
 }
@@ -371,10 +206,10 @@ static void *read_table(void *context)
 static void *stage_values(void *context)
 {
     struct real_disk *disk = context;
-    for (struct disk_job *job;
-         (job = take_job(&disk->stager, &disk->stagings, &disk->stage_work));) {
+    struct job_taker taker = {disk->queues, .lane = LANE_STAGINGS};
+    for (struct disk_job *job; (job = job_take(&taker));) {
         journal_stage(disk->journal, job);
-        finish(&disk->stager, job);
+        job_finish(&taker, job, true);
     }
     return NULL;
 }
@@ -411,19 +246,7 @@ static uint64_t find_journal_file(struct log_files *files, uint64_t position)
 
 static void reserve_for_load(struct log_files *files, size_t bytes)
 {
-    struct disk_worker *reader = worker_of(files);
-    struct real_disk *disk = reader->disk;
-    pthread_mutex_lock(&disk->lock);
-    if (disk->loaded_bytes >= LOADED_MAX_BYTES) {
-        pthread_mutex_unlock(&disk->lock);
-        before_waiting(reader);
-        pthread_mutex_lock(&disk->lock);
-    }
-    while (disk->loaded_bytes >= LOADED_MAX_BYTES && !atomic_load(&disk->volume.closing))
-        pthread_cond_wait(&disk->loads_taken, &disk->lock);
-    disk->loaded_bytes += bytes;
-    reader->reserved_bytes += bytes;
-    pthread_mutex_unlock(&disk->lock);
+    job_reserve(&worker_of(files)->taker, bytes);
 }
 
 static void lock_ledger(struct log_files *files, bool take)
@@ -443,11 +266,12 @@ static uint64_t journal_file_bytes(const struct real_disk *disk)
     return limit ? MIN(bytes, disk_slack_bytes(limit) / 48) : bytes;
 }
 
-static void init_worker(struct real_disk *disk, struct disk_worker *worker)
+static void init_worker(struct real_disk *disk, struct disk_worker *worker, enum job_lane lane)
 {
     worker->files = (struct log_files){read_segment,     write_segment, find_journal_file,
                                        reserve_for_load, lock_ledger,   segment_damaged};
     worker->disk = disk;
+    worker->taker = (struct job_taker){disk->queues, .lane = lane};
     worker->table = (struct table){
         .engine = wt_engine(disk->wt),
         .partitions = disk->config.partitions,
@@ -490,18 +314,18 @@ static uint64_t recover(struct disk *interface, const struct store_config *confi
     CHECK(!disk->journal && config->partitions == disk->config.partitions);
     uint64_t position = disk->header.position;
     recover_files(disk, recovery);
+    disk->space = space_watch_new(&disk->volume, disk->journal);
     publish_space(disk->writers);
-    disk->watcher = volume_start_thread(&disk->volume, "space", watch_space, disk);
-    disk->stager.disk = disk;
-    disk->stager.thread = volume_start_thread(&disk->volume, "stager", stage_values, disk);
+    space_watch_start(disk->space);
+    disk->stager = volume_start_thread(&disk->volume, "stager", stage_values, disk);
     for (unsigned i = 1; i < disk->writer_count; i++)
-        init_worker(disk, &disk->writers[i]);
+        init_worker(disk, &disk->writers[i], LANE_ORDERED);
     for (unsigned i = 0; i < disk->writer_count; i++)
         disk->writers[i].thread =
             volume_start_thread(&disk->volume, "table", write_table, &disk->writers[i]);
     for (unsigned i = 0; i < disk->reader_count; i++) {
         struct disk_worker *reader = &disk->readers[i];
-        init_worker(disk, reader);
+        init_worker(disk, reader, LANE_LOADS);
         reader->thread = volume_start_thread(&disk->volume, "reader", read_table, reader);
     }
     return position;
@@ -524,29 +348,7 @@ static void append(struct disk *interface, struct journal_batch *batch, bool syn
 
 static void submit(struct disk *interface, struct disk_job_queue *jobs)
 {
-    struct real_disk *disk = of(interface);
-    uint64_t now_us = instant_steady_us();
-    bool loads = false, ordered = false;
-    pthread_mutex_lock(&disk->lock);
-    for (struct disk_job *job = STAILQ_FIRST(jobs), *next; job; job = next) {
-        next = STAILQ_NEXT(job, link);
-        job->waited_us = now_us;
-        if (job->kind == JOB_STAGE) {
-            STAILQ_INSERT_TAIL(&disk->stagings, job, link);
-            pthread_cond_signal(&disk->stage_work);
-            continue;
-        }
-        struct disk_job_queue *queue = job->kind == JOB_LOAD ? &disk->loads : &disk->ordered;
-        STAILQ_INSERT_TAIL(queue, job, link);
-        disk->load_count += job->kind == JOB_LOAD;
-        *(job->kind == JOB_LOAD ? &loads : &ordered) = true;
-    }
-    pthread_mutex_unlock(&disk->lock);
-    STAILQ_INIT(jobs);
-    if (loads)
-        pthread_cond_signal(&disk->load_work);
-    if (ordered)
-        pthread_cond_signal(&disk->ordered_work);
+    job_queues_submit(of(interface)->queues, jobs);
 }
 
 static void poll(struct disk *interface, struct disk_status *status,
@@ -557,17 +359,9 @@ static void poll(struct disk *interface, struct disk_status *status,
         atomic_store(&disk->volume.woken, false);
     journal_poll(disk->journal, status, syncs);
     status->table_calls = atomic_load(&disk->volume.table_calls);
-    if (!atomic_load(&disk->news))
-        return;
-    pthread_mutex_lock(&disk->lock);
-    atomic_store(&disk->news, false);
-    STAILQ_CONCAT(finished, &disk->finished);
-    status->space = disk->space;
-    if (disk->loaded_bytes >= LOADED_MAX_BYTES)
-        pthread_cond_broadcast(&disk->loads_taken);
-    disk->loaded_bytes -= disk->finished_bytes;
-    disk->finished_bytes = 0;
-    pthread_mutex_unlock(&disk->lock);
+    /* In this order, so that the space is no older than any of the jobs. */
+    job_queues_collect(disk->queues, finished);
+    space_watch_poll(disk->space, &status->space);
 }
 
 static void notice(struct disk *interface, const char *line)
@@ -621,22 +415,8 @@ static struct real_disk *new_disk(const struct store_config *config)
         .interface = {cache_bytes, 0, recover, load_now, load_cached, append, submit, poll, notice},
         .config = *config,
         .reader_count = config->memory_only ? 0 : READERS,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
         .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
-        .measuring = PTHREAD_MUTEX_INITIALIZER,
-        .ordered_work = PTHREAD_COND_INITIALIZER,
-        .load_work = PTHREAD_COND_INITIALIZER,
-        .stage_work = PTHREAD_COND_INITIALIZER,
-        .loads_taken = PTHREAD_COND_INITIALIZER,
-        .ordered = STAILQ_HEAD_INITIALIZER(disk->ordered),
-        .loads = STAILQ_HEAD_INITIALIZER(disk->loads),
-        .stagings = STAILQ_HEAD_INITIALIZER(disk->stagings),
-        .finished = STAILQ_HEAD_INITIALIZER(disk->finished),
     };
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&disk->closed, &steady);
     return disk;
 }
 
@@ -661,6 +441,7 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
         return NULL;
     }
     disk->dir = dir;
+    disk->queues = job_queues_new(&disk->volume);
     disk->writer_count = writers;
     disk->at_once = (struct disk_worker){
         .files = {.read = read_cached_segment, .damaged = segment_damaged},
@@ -673,7 +454,7 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
     disk->ledger.segment_max_bytes =
         file_bytes < JOURNAL_FILE_MAX_BYTES ? file_bytes : 4 * file_bytes;
     disk->wt = wt_open(&disk->volume, disk->interface.cache_bytes);
-    init_worker(disk, disk->writers);
+    init_worker(disk, disk->writers, LANE_ORDERED);
     if (check_header(disk, error))
         return &disk->interface;
     real_disk_close(&disk->interface);
@@ -682,22 +463,16 @@ struct disk *real_disk_open(const struct data_dir *dir, const struct store_confi
 
 static void stop_threads(struct real_disk *disk)
 {
-    pthread_mutex_lock(&disk->lock);
     atomic_store(&disk->volume.closing, true);
-    pthread_cond_broadcast(&disk->ordered_work);
-    pthread_cond_broadcast(&disk->load_work);
-    pthread_cond_broadcast(&disk->loads_taken);
-    pthread_cond_broadcast(&disk->stage_work);
-    pthread_cond_broadcast(&disk->closed);
-    pthread_mutex_unlock(&disk->lock);
-    pthread_join(disk->watcher, NULL);
-    pthread_join(disk->stager.thread, NULL);
+    job_queues_stop(disk->queues);
+    pthread_join(disk->stager, NULL);
     for (unsigned i = 0; i < disk->writer_count; i++)
         pthread_join(disk->writers[i].thread, NULL);
     for (unsigned i = 0; i < disk->reader_count; i++) {
         pthread_join(disk->readers[i].thread, NULL);
         table_free(&disk->readers[i].table);
     }
+    space_watch_close(disk->space);
 }
 
 void real_disk_close(struct disk *interface)
@@ -713,16 +488,10 @@ void real_disk_close(struct disk *interface)
     journal_close(disk->journal);
     segments_close(disk->segments);
     wt_close(disk->wt);
-    for (unsigned i = 0; i < disk->writer_count; i++) {
-        if (disk->writers[i].job)
-            job_free(disk->writers[i].job);
+    for (unsigned i = 0; i < disk->writer_count; i++)
         table_free(&disk->writers[i].table);
-    }
     table_free(&disk->at_once.table);
     ledger_free(&disk->ledger);
-    job_free_all(&disk->ordered);
-    job_free_all(&disk->loads);
-    job_free_all(&disk->stagings);
-    job_free_all(&disk->finished);
+    job_queues_free(disk->queues);
     free(disk);
 }

@@ -298,7 +298,12 @@ static void under_a_limit_values_of_1_kb_fill_it_and_are_seldom_rewritten(void *
     }
     struct store_metrics metrics = rig_metrics(&rig);
     uint64_t room = config.disk_limit_bytes - disk_slack_bytes(config.disk_limit_bytes);
-    assert_in_range(metrics.bytes, room / 100 * 85, room);
+    assert_in_range(metrics.bytes, 0, room);
+    /* Those bytes include rows under the horizon, until they are swept. */
+    unsigned first_kept = horizon / 2;
+    assert_in_range(first_kept, 1, keys - room / 100 * 85 / size);
+    for (unsigned number = first_kept; number < keys; number++)
+        assert_int_equal(rig_read(&rig, number), 2 * number + 2);
     assert_in_range(metrics.disk_log_written_bytes, 0, 3 * (uint64_t)keys * size);
     rig_close(&rig);
 }

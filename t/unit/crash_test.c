@@ -41,6 +41,7 @@ struct run {
     struct moment moments[MOMENTS_MAX];
     unsigned moment_count, synced_count;
     size_t first_point, started_point;
+    bool follows_kill; /* the first call of the record is that of a run that was killed */
     uint64_t stamp;
 };
 
@@ -273,6 +274,8 @@ static unsigned check_power_cuts(struct run *run, size_t point)
         uint64_t kept = random_below(&random, 3) ? random_below(&random, UINT64_MAX) : 0;
         check_state(run, (struct crash_state){point, kept, random_below(&random, 2) * random});
     }
+    if (run->follows_kill && unsynced && ++count)
+        check_state(run, (struct crash_state){point, .kept = ~UINT64_C(1)});
     return count;
 }
 
@@ -351,7 +354,7 @@ static void do_nothing(struct run *run)
 static void a_power_cut_may_follow_a_kill(void **state)
 {
     (void)state;
-    static struct run run;
+    static struct run run = {.follows_kill = true};
     struct rig *rig = &run.rig;
     rig_open_real(rig, config_of(7));
     put_many(&run, 0, 10, 1, 60);
@@ -363,7 +366,6 @@ static void a_power_cut_may_follow_a_kill(void **state)
     assert_true(rename(aside.text, first.text) == 0 && unlink(next.text) == 0);
     recorder_start(rig->path);
     close(open(next.text, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR));
-    cuts_per_sync = MAX(cuts_per_sync, 4);
     check_run(&run, do_nothing);
 }
 

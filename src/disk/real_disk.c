@@ -18,6 +18,8 @@
 #include "disk/wt.h"
 #include "table/table.h"
 
+/* Stands in for the table's own header until the first checkpoint. */
+#define FIRST_HEADER_RECORD TABLE_DIRECTORY "/header"
 #define READERS 8
 /* A writer's buffers are worth it from so much of -m. */
 #define WRITER_MEMORY_BYTES (64 * MEGABYTE)
@@ -95,6 +97,9 @@ static void remove_segment(void *segments, uint64_t number)
 static void checkpoint(struct disk_worker *writer)
 {
     struct real_disk *disk = writer->disk;
+    if (disk->is_new)
+        table_write_header(&writer->table, &disk->header);
+    disk->is_new = false;
     table_prepare_checkpoint(&writer->table);
     journal_sync(disk->journal);
     segments_sync(disk->segments);
@@ -301,10 +306,6 @@ static void recover_files(struct real_disk *disk, const struct disk_recovery *re
     struct storage_error error;
     if (!data_dir_upgrade(disk->dir, &error))
         volume_fail(&disk->volume, &error);
-    if (disk->is_new) {
-        table_write_header(table, &disk->header);
-        checkpoint(disk->writers);
-    }
 }
 
 static uint64_t recover(struct disk *interface, const struct store_config *config,
@@ -358,6 +359,9 @@ static void poll(struct disk *interface, struct disk_status *status,
     if (atomic_load(&disk->volume.woken))
         atomic_store(&disk->volume.woken, false);
     journal_poll(disk->journal, status, syncs);
+    /* However long that takes, the disk does not hang. */
+    if (wt_is_calibrating(disk->wt))
+        volume_count_call(&disk->volume);
     status->table_calls = atomic_load(&disk->volume.table_calls);
     /* In this order, so that the space is no older than any of the jobs. */
     job_queues_collect(disk->queues, finished);
@@ -370,15 +374,38 @@ static void notice(struct disk *interface, const char *line)
     host->notice(host->context, line);
 }
 
+static bool save_first_header(struct real_disk *disk, struct buffer *record,
+                              struct storage_error *error)
+{
+    const struct store_config *config = &disk->config;
+    table_header_encode(record, &(struct table_header){0, config->hash_seed, config->partitions,
+                                                       config->memory_only});
+    while (!data_dir_save(disk->dir, FIRST_HEADER_RECORD, record->bytes, record->size, error))
+        if (!error->no_space || !volume_await_space(&disk->volume))
+            return false;
+    volume_sync_names(&disk->volume, TABLE_DIRECTORY);
+    return true;
+}
+
+static bool read_first_header(struct real_disk *disk, struct storage_error *error)
+{
+    struct buffer record = {0};
+    bool sound = data_dir_read(disk->dir, FIRST_HEADER_RECORD, &record, error) &&
+                 (record.size || save_first_header(disk, &record, error));
+    struct reader in = reader_of(record.bytes, record.size);
+    table_header_decode(&in, &disk->header);
+    buffer_free(&record);
+    return sound;
+}
+
 static bool check_header(struct real_disk *disk, struct storage_error *error)
 {
     const struct store_config *config = &disk->config;
     const char *path = disk->volume.data_dir;
     struct table_header *header = &disk->header;
     disk->is_new = !table_read_header(&disk->writers->table, header);
-    if (disk->is_new)
-        *header =
-            (struct table_header){0, config->hash_seed, config->partitions, config->memory_only};
+    if (disk->is_new && !read_first_header(disk, error))
+        return false;
     if (header->hash_seed != config->hash_seed || header->partitions != config->partitions)
         return storage_damaged(error, path, path_join(path, TABLE_DIRECTORY).text,
                                "it is of another ring than this node's record");

@@ -36,8 +36,9 @@ struct wt_engine {
     struct table_engine interface;
     struct wt_engine *next;
     struct wt_connection *wt;
-    WT_SESSION *session;
+    WT_SESSION *session; /* NULL until it is first used after the database has been made */
     WT_CURSOR *cursors[TABLE_FILES];
+    bool sees_nothing; /* in a snapshot from before that */
 };
 
 struct wt_connection {
@@ -45,6 +46,8 @@ struct wt_connection {
     struct volume *volume;
     struct wt_files files;
     struct path home;
+    pthread_mutex_t connecting;
+    atomic_bool connected; /* and so `connection` and `statistics` are set */
     WT_CONNECTION *connection;
     struct wt_engine *engines;
     uint64_t cache_bytes;
@@ -120,8 +123,43 @@ static struct wt_engine *of(struct table_engine *engine)
     return CONTAINER_OF(engine, struct wt_engine, interface);
 }
 
+/* Makes the database too, unless it exists. */
+static void connect_once(struct wt_connection *wt)
+{
+    pthread_mutex_lock(&wt->connecting);
+    if (!wt->connected) {
+        char config[sizeof CONNECTION_CONFIG + 20];
+        snprintf(config, sizeof config, CONNECTION_CONFIG, wt->cache_bytes);
+        wt_files_prepare(&wt->files, wt->volume);
+        must(wt, wiredtiger_open(wt->home.text, &wt->handler, config, &wt->connection));
+        WT_SESSION *session;
+        must(wt, wt->connection->open_session(wt->connection, NULL, NULL, &session));
+        for (enum table_file file = 0; file < TABLE_FILES; file++)
+            must(wt, session->create(session, uris[file], FILE_CONFIG));
+        must(wt, session->open_cursor(session, "statistics:", NULL, NULL, &wt->statistics));
+        wt->connected = true;
+    }
+    pthread_mutex_unlock(&wt->connecting);
+}
+
+static WT_SESSION *session_of(struct table_engine *interface)
+{
+    struct wt_engine *engine = of(interface);
+    struct wt_connection *wt = engine->wt;
+    if (engine->session)
+        return engine->session;
+    connect_once(wt);
+    must(wt, wt->connection->open_session(wt->connection, NULL, "isolation=snapshot",
+                                          &engine->session));
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        must(wt, engine->session->open_cursor(engine->session, uris[file], NULL, NULL,
+                                              &engine->cursors[file]));
+    return engine->session;
+}
+
 static WT_CURSOR *aim(struct table_engine *engine, enum table_file file, const struct buffer *key)
 {
+    session_of(engine);
     WT_CURSOR *cursor = of(engine)->cursors[file];
     cursor->set_key(cursor, &(WT_ITEM){.data = key->bytes, .size = key->size});
     return cursor;
@@ -137,6 +175,8 @@ static bool seek(struct table_engine *engine, enum table_file file, struct buffe
                  struct buffer *value)
 {
     struct wt_connection *wt = of(engine)->wt;
+    if (!wt->connected || of(engine)->sees_nothing)
+        return false;
     WT_CURSOR *cursor = aim(engine, file, key);
     int order = 0, code = cursor->search_near(cursor, &order);
     if (!code && order < 0)
@@ -240,14 +280,19 @@ bool wt_check_version(const char *data_dir, struct storage_error *error)
                           home.text, major, minor, own_major, own_minor);
 }
 
+static bool database_exists(const struct wt_connection *wt)
+{
+    for (enum table_file file = 0; file < TABLE_FILES; file++)
+        if (file_exists(wt->home.text, file_name(file)) || errno != ENOENT)
+            return true;
+    return false;
+}
+
 /* WiredTiger cannot open what a crash leaves of its first start, which has no file of ours yet. */
 static void remove_unfinished_database(struct wt_connection *wt)
 {
     static const char *const own[] = {"WiredTiger.turtle", "WiredTiger.turtle.set", "WiredTiger.wt",
                                       "WiredTigerLAS.wt", "WiredTiger"};
-    for (enum table_file file = 0; file < TABLE_FILES; file++)
-        if (file_exists(wt->home.text, file_name(file)) || errno != ENOENT)
-            return;
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         struct path path = path_join(wt->home.text, own[i]);
         if (unlink(path.text) != 0 && errno != ENOENT)
@@ -263,26 +308,28 @@ struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes)
         .volume = volume,
         .cache_bytes = cache_bytes,
         .home = path_join(volume->data_dir, TABLE_DIRECTORY),
+        .connecting = PTHREAD_MUTEX_INITIALIZER,
     };
-    remove_unfinished_database(wt);
+    bool exists = database_exists(wt);
+    if (!exists)
+        remove_unfinished_database(wt);
     /* The last run may have ended because it could not sync the name of its checkpoint. */
     if (!directory_make(wt->home.text) || !directory_sync(wt->home.text))
         volume_cannot(volume, "make", wt->home.text);
-    char config[sizeof CONNECTION_CONFIG + 20];
-    snprintf(config, sizeof config, CONNECTION_CONFIG, cache_bytes);
-    wt_files_prepare(&wt->files, volume);
-    must(wt, wiredtiger_open(wt->home.text, &wt->handler, config, &wt->connection));
-    WT_SESSION *session;
-    must(wt, wt->connection->open_session(wt->connection, NULL, NULL, &session));
-    for (enum table_file file = 0; file < TABLE_FILES; file++)
-        must(wt, session->create(session, uris[file], FILE_CONFIG));
-    must(wt, session->open_cursor(session, "statistics:", NULL, NULL, &wt->statistics));
+    if (exists)
+        connect_once(wt);
     return wt;
+}
+
+bool wt_is_calibrating(const struct wt_connection *wt)
+{
+    return wt->files.awaits_install;
 }
 
 void wt_close(struct wt_connection *wt)
 {
-    must(wt, wt->connection->close(wt->connection, NULL));
+    if (wt->connected)
+        must(wt, wt->connection->close(wt->connection, NULL));
     while (wt->engines) {
         struct wt_engine *engine = wt->engines;
         wt->engines = engine->next;
@@ -297,36 +344,36 @@ struct table_engine *wt_engine(struct wt_connection *wt)
     *engine =
         (struct wt_engine){{seek, put, remove_record, damaged}, .next = wt->engines, .wt = wt};
     wt->engines = engine;
-    must(wt, wt->connection->open_session(wt->connection, NULL, "isolation=snapshot",
-                                          &engine->session));
-    for (enum table_file file = 0; file < TABLE_FILES; file++)
-        must(wt, engine->session->open_cursor(engine->session, uris[file], NULL, NULL,
-                                              &engine->cursors[file]));
     return &engine->interface;
 }
 
 void wt_snapshot_begin(struct table_engine *engine)
 {
-    WT_SESSION *session = of(engine)->session;
+    if ((of(engine)->sees_nothing = !of(engine)->wt->connected))
+        return;
+    WT_SESSION *session = session_of(engine);
     must(of(engine)->wt, session->begin_transaction(session, NULL));
 }
 
 void wt_snapshot_end(struct table_engine *engine)
 {
     WT_SESSION *session = of(engine)->session;
-    must(of(engine)->wt, session->rollback_transaction(session, NULL));
+    if (!of(engine)->sees_nothing)
+        must(of(engine)->wt, session->rollback_transaction(session, NULL));
+    of(engine)->sees_nothing = false;
 }
 
 void wt_checkpoint(struct table_engine *engine)
 {
-    struct wt_engine *writer = of(engine);
-    must(writer->wt, writer->session->checkpoint(writer->session, NULL));
-    writer->wt->files.written_bytes = writer->wt->put_bytes = 0;
+    WT_SESSION *session = session_of(engine);
+    struct wt_connection *wt = of(engine)->wt;
+    must(wt, session->checkpoint(session, NULL));
+    wt->files.written_bytes = wt->put_bytes = 0;
 }
 
 bool wt_compact(struct table_engine *engine)
 {
-    WT_SESSION *session = of(engine)->session;
+    WT_SESSION *session = session_of(engine);
     struct wt_connection *wt = of(engine)->wt;
     WT_CONNECTION *connection = wt->connection;
     must(wt, connection->reconfigure(connection, "verbose=[read]"));
@@ -347,8 +394,9 @@ static uint64_t reusable_bytes(struct wt_engine *engine, enum table_file file)
 {
     char uri[64];
     snprintf(uri, sizeof uri, "statistics:%s", uris[file]);
+    WT_SESSION *session = session_of(&engine->interface);
     WT_CURSOR *cursor;
-    must(engine->wt, engine->session->open_cursor(engine->session, uri, NULL, NULL, &cursor));
+    must(engine->wt, session->open_cursor(session, uri, NULL, NULL, &cursor));
     uint64_t bytes = statistic(engine->wt, cursor, WT_STAT_DSRC_BLOCK_REUSE_BYTES);
     must(engine->wt, cursor->close(cursor));
     return bytes;
@@ -357,7 +405,7 @@ static uint64_t reusable_bytes(struct wt_engine *engine, enum table_file file)
 uint64_t wt_reusable_bytes(struct table_engine *engine)
 {
     uint64_t bytes = 0;
-    for (enum table_file file = 0; file < TABLE_FILES; file++)
+    for (enum table_file file = 0; of(engine)->wt->connected && file < TABLE_FILES; file++)
         bytes += reusable_bytes(of(engine), file);
     return bytes;
 }

@@ -12,7 +12,13 @@ struct wt_connection;
 
 /* False if a newer WiredTiger wrote the table, which this one could take for damage, or harm. */
 bool wt_check_version(const char *data_dir, struct storage_error *error);
+/*
+ * WiredTiger's first start in a process takes up to a second of CPU, to calibrate a clock. So a
+ * database that does not exist yet is made by its first change, and until then reads as empty.
+ */
 struct wt_connection *wt_open(struct volume *volume, uint64_t cache_bytes);
+/* Whether a thread is at that now, and so makes no calls on files. For any thread. */
+bool wt_is_calibrating(const struct wt_connection *wt);
 /* Checkpoints, and closes the engines too. */
 void wt_close(struct wt_connection *wt);
 

@@ -195,10 +195,12 @@ void wt_files_prepare(struct wt_files *files, struct volume *volume)
         .fs_directory_list = list_names,
         .fs_directory_list_free = free_names,
     };
+    files->awaits_install = true;
     prepared = files;
 }
 
 __attribute__((used)) int wt_files_install(WT_CONNECTION *connection, WT_CONFIG_ARG *config)
 {
+    prepared->awaits_install = false;
     return connection->set_file_system(connection, &prepared->interface, NULL);
 }

@@ -17,6 +17,7 @@ struct wt_files {
     WT_FILE_SYSTEM interface;
     struct volume *volume;
     _Atomic uint64_t written_bytes;
+    atomic_bool awaits_install; /* from wt_files_prepare until WiredTiger first needs a file */
 };
 
 /* The next wiredtiger_open on this thread uses `files`, which must outlive its connection. */

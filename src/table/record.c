@@ -105,27 +105,36 @@ void partition_write(struct table *table, uint32_t partition, const struct parti
     write_numbered(table, partition);
 }
 
+void table_header_encode(struct buffer *out, const struct table_header *header)
+{
+    buffer_put_u64(out, header->position);
+    buffer_put_u64(out, header->hash_seed);
+    buffer_put_u32(out, header->partitions);
+    buffer_put_u8(out, header->memory_only);
+}
+
+void table_header_decode(struct reader *in, struct table_header *header)
+{
+    header->position = reader_u64(in);
+    header->hash_seed = reader_u64(in);
+    header->partitions = reader_u32(in);
+    header->memory_only = reader_u8(in);
+}
+
 bool table_read_header(struct table *table, struct table_header *header)
 {
     struct reader in;
     if (!read_numbered(table, HEADER_PARTITION, &in))
         return false;
-    header->position = reader_u64(&in);
-    header->hash_seed = reader_u64(&in);
-    header->partitions = reader_u32(&in);
-    header->memory_only = reader_u8(&in);
+    table_header_decode(&in, header);
     check_read(table, &in);
     return true;
 }
 
 void table_write_header(struct table *table, const struct table_header *header)
 {
-    struct buffer *out = &table->record;
-    out->size = 0;
-    buffer_put_u64(out, header->position);
-    buffer_put_u64(out, header->hash_seed);
-    buffer_put_u32(out, header->partitions);
-    buffer_put_u8(out, header->memory_only);
+    table->record.size = 0;
+    table_header_encode(&table->record, header);
     write_numbered(table, HEADER_PARTITION);
 }
 

@@ -21,6 +21,8 @@ struct table_header {
     bool memory_only;
 };
 
+void table_header_encode(struct buffer *out, const struct table_header *header);
+void table_header_decode(struct reader *in, struct table_header *header);
 /* False for a new table. */
 bool table_read_header(struct table *table, struct table_header *header);
 void table_write_header(struct table *table, const struct table_header *header);

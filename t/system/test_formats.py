@@ -39,6 +39,13 @@ def test_a_journal_with_a_staged_value_opens(cluster):
         assert client.get_many(["huge", "after"]) == {b"huge": TEXT * 800, b"after": b"small"}
 
 
+def test_a_directory_that_was_never_drained_opens(cluster):
+    """A lone node was killed once it had stored these, so `table` has nothing but `header`."""
+    node = cluster.new_node("--partitions", 4)
+    shutil.unpack_archive(FIXTURES / "data-format-2-undrained.tar.gz", node.data_dir)
+    assert present(node.start(), keys_of("journal", 10), 50) == keys_of("journal", 10)
+
+
 def assert_whole(node):
     assert present(node, keys_of("base", 1000), 20) == keys_of("base", 1000)[10:]
     small = keys_of("run", 100) + keys_of("hint", 20) + keys_of("journal-hint", 20)

@@ -5,7 +5,7 @@
  *
  * An argument is the number of power cuts to try before each sync; where that covers all choices of
  * lost calls, all are tried. With one, kill -9 is tried at every call, and not only during the
- * start.
+ * start and the making of the table.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -161,6 +161,7 @@ static void fill_and_change(struct run *run)
         end_batch(run, part == 1);
     }
     drain(run, true);
+    run->started_point = recorder_point();
     put_many(run, 0, SMALL_KEYS, 20, 70); /* sparse enough for runs */
     end_batch(run, true);
     for (unsigned number = SMALL_KEYS; number < SMALL_KEYS + LARGE_KEYS; number += 4) {

@@ -186,16 +186,37 @@ static void missing_files_are_refused(void **state)
 static void another_shape_or_mode_is_refused(void **state)
 {
     (void)state;
+    for (int drained = 0; drained < 2; drained++) {
+        struct rig rig;
+        open_with_keys(&rig, drained);
+        rig.config.memory_only = true;
+        assert_refused(&rig, rig.path, "without --memory-only");
+        rig.config = usual;
+        rig.config.hash_seed++;
+        assert_refused(&rig, rig.path, "another ring");
+        rig.config = usual;
+        rig_start(&rig);
+        assert_int_equal(count_keys(&rig, 2), KEYS);
+        rig_close(&rig);
+    }
+}
+
+static void wiredtiger_is_first_opened_by_a_drain(void **state)
+{
+    (void)state;
     struct rig rig;
-    open_with_keys(&rig, false);
-    rig.config.memory_only = true;
-    assert_refused(&rig, rig.path, "without --memory-only");
-    rig.config = usual;
-    rig.config.hash_seed++;
-    assert_refused(&rig, rig.path, "another ring");
-    rig.config = usual;
+    rig_open_real(&rig, usual);
+    rig_put(&rig, 1, 2, 100);
+    rig_turn(&rig, 1);
+    rig_stop(&rig, SIM_KILL);
     rig_start(&rig);
-    assert_int_equal(count_keys(&rig, 2), KEYS);
+    assert_int_equal(rig_read(&rig, 1), 2);
+    assert_false(file_exists(rig.path, "table/WiredTiger"));
+    rig_drain(&rig);
+    assert_true(file_exists(rig.path, "table/WiredTiger"));
+    rig_stop(&rig, SIM_KILL);
+    rig_start(&rig);
+    assert_int_equal(rig_read(&rig, 1), 2);
     rig_close(&rig);
 }
 
@@ -461,6 +482,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(a_damaged_table_is_refused),
         cmocka_unit_test(missing_files_are_refused),
         cmocka_unit_test(another_shape_or_mode_is_refused),
+        cmocka_unit_test(wiredtiger_is_first_opened_by_a_drain),
         cmocka_unit_test(the_directory_is_locked_versioned_and_private),
         cmocka_unit_test(a_record_is_read_back_or_found_damaged),
         cmocka_unit_test(many_times_the_limit_stays_within_it),

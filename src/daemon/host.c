@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <systemd/sd-id128.h>
+#include <unistd.h>
 
 #include "base/check.h"
 #include "daemon/discard.h"
@@ -111,10 +113,29 @@ static void on_save(void *context, const uint8_t *bytes, size_t size)
 
 /* ---- The store ---- */
 
+/*
+ * event_active wakes the loop while it holds the loop's lock. On a shared core the loop then runs
+ * at once, only to wait for that lock, which costs two more switches between the threads.
+ */
 static void on_disk_wake(void *context)
 {
     struct host *host = context;
-    event_active(host->turn, 0, 0);
+    eventfd_write(event_get_fd(host->disk_wake), 1);
+}
+
+static void on_woken(evutil_socket_t descriptor, short what, void *context)
+{
+    eventfd_read(descriptor, &(eventfd_t){0});
+    on_turn(descriptor, what, context);
+}
+
+static void watch_disk_wakes(struct host *host)
+{
+    int descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (descriptor < 0)
+        log_fatal("cannot make an event loop: out of descriptors or memory");
+    host->disk_wake = event_new(host->loop->base, descriptor, EV_READ | EV_PERSIST, on_woken, host);
+    CHECK(host->disk_wake && event_add(host->disk_wake, NULL) == 0);
 }
 
 static void on_disk_notice(void *context, const char *line)
@@ -315,6 +336,7 @@ bool host_open(struct host *host, struct daemon *daemon, struct loop *loop, stru
     host->tell_saved.run = tell_saved;
     host->save = loop_event(loop, start_saving, host);
     host->turn = daemon->turns->again = loop_event(loop, on_turn, host);
+    watch_disk_wakes(host);
     host->transport = transport_open(loop, daemon->turns, tls, peers);
     if (daemon->options->data_dir && !open_data_dir(host, daemon->options->data_dir))
         return false;
@@ -352,6 +374,9 @@ void host_close(struct host *host)
     deferred_cancel(&host->tell_saved);
     event_free(host->save);
     event_free(host->turn);
+    int descriptor = event_get_fd(host->disk_wake);
+    event_free(host->disk_wake);
+    close(descriptor);
     buffer_free(&host->settings);
     buffer_free(&host->saved);
     buffer_free(&host->predecessor);

@@ -18,7 +18,8 @@ struct host {
     struct disk *disk;
     struct prefaulter *prefaulter;
     struct transport *transport;
-    struct event *turn; /* asks the main loop for one */
+    struct event *turn;      /* asks the main loop for one */
+    struct event *disk_wake; /* the same, by an eventfd */
 
     /* The ring's record on its way to disk. */
     struct buffer record;

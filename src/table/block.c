@@ -12,6 +12,7 @@
 /* Together these give one false positive in a hundred. */
 #define FILTER_BITS_PER_ROW 10
 #define FILTER_PROBES 6
+#define RANGE_RUN_BLOCKS 64 /* of a run's blocks, so many come to `range_bytes` */
 
 void block_free(struct table_block *block)
 {
@@ -163,10 +164,18 @@ static void put_block(struct table *table, const struct table_block *block, enum
     table->engine->put(table->engine, file_of(table, block), &table->key, &table->record);
 }
 
+/* A run is written and removed whole, so its blocks can be larger, and the engine's records few. */
+static size_t wanted_bytes(const struct table *table, const struct table_block *block)
+{
+    return block->run == BASE ? BLOCK_BYTES
+                              : MAX(table->range_bytes / RANGE_RUN_BLOCKS, BLOCK_BYTES);
+}
+
 static void put_blocks(struct table *table, const struct table_block *block, enum log_stream stream,
                        struct reader rest)
 {
-    size_t part_bytes = rest.left / MAX((rest.left + BLOCK_BYTES / 2) / BLOCK_BYTES, 1);
+    size_t wanted = wanted_bytes(table, block);
+    size_t part_bytes = rest.left / MAX((rest.left + wanted / 2) / wanted, 1);
     struct reader rows = rest;
     struct block_row next;
     uint32_t position = 0;

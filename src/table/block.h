@@ -1,7 +1,8 @@
 /*
- * Blocks: about 4 KB of neighbouring rows, of the base or of a run. A block's key ends with the
- * last position that it covers, so the block of any position is the first record at or after it.
- * A run's blocks have Bloom filters in their records. Calls may overwrite `key` and `record`.
+ * Blocks: neighbouring rows, about 4 KB of the base or up to 16 KB of a run. A block's key ends
+ * with the last position that it covers, so the block of any position is the first record at or
+ * after it. A run's blocks have Bloom filters in their records. Calls may overwrite `key` and
+ * `record`.
  */
 #ifndef TABLE_BLOCK_H
 #define TABLE_BLOCK_H

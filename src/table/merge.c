@@ -24,6 +24,8 @@
 #define FAN_IN_MAX 10
 #define RUNS_SHARE_MIN 0.42
 #define RUNS_SHARE_MAX 0.62
+#define RANGE_GROWTH_MIN 4 /* times `range_bytes`, at which a range is split */
+#define RANGE_GROWTH_MAX 8
 /* Garbage may be one part in so many of the rows. */
 #define GARBAGE_SHARE 3
 #define THRIFTY_GARBAGE_SHARE 12
@@ -74,27 +76,6 @@ static double stagger(const struct table *table, const struct table_range *range
            (table->partitions + 1);
 }
 
-static bool belongs_in_base(const struct table *table, const struct table_range *range,
-                            const struct partition_record *record,
-                            const struct merge_changes *changes)
-{
-    uint64_t runs_bytes = table->changes.size;
-    uint64_t live_bytes = share_of(block_bytes_of(record), range->first, range->last);
-    if (!range->run_count) {
-        uint64_t spanned = share_of(block_bytes_of(record), changes->first, changes->last);
-        return live_bytes <= DIRECT_RANGE_BYTES ||
-               MIN(changes->count * BLOCK_BYTES, spanned + BLOCK_BYTES) <=
-                   DIRECT_COST_MAX * runs_bytes + changes->logged_bytes / LOGGED_SHARE;
-    }
-    for (unsigned i = 0; i < range->run_count; i++)
-        runs_bytes += range->runs[i].bytes;
-    uint64_t charge = share_of(summary_charge(&record->summary), range->first, range->last);
-    double share = RUNS_SHARE_MIN + (RUNS_SHARE_MAX - RUNS_SHARE_MIN) * stagger(table, range);
-    return range->run_count == RUNS_MAX || (double)runs_bytes > share * (double)live_bytes ||
-           range->garbage_bytes > live_bytes / GARBAGE_SHARE ||
-           (changes->thrifty && range->garbage_bytes > charge / THRIFTY_GARBAGE_SHARE);
-}
-
 /* Returns the first of the runs that the new one takes in, and sets its tier. */
 static unsigned choose_runs(const struct table *table, const struct table_range *range,
                             uint8_t *tier)
@@ -115,6 +96,34 @@ static unsigned choose_runs(const struct table *table, const struct table_range 
             return first;
         first -= peers;
     }
+}
+
+/* `first_run` is that of choose_runs. */
+static bool belongs_in_base(const struct table *table, const struct table_range *range,
+                            const struct partition_record *record,
+                            const struct merge_changes *changes, unsigned first_run)
+{
+    uint64_t runs_bytes = table->changes.size;
+    uint64_t live_bytes = share_of(block_bytes_of(record), range->first, range->last);
+    if (!range->run_count) {
+        uint64_t spanned = share_of(block_bytes_of(record), changes->first, changes->last);
+        return live_bytes <= DIRECT_RANGE_BYTES ||
+               MIN(changes->count * BLOCK_BYTES, spanned + BLOCK_BYTES) <=
+                   DIRECT_COST_MAX * runs_bytes + changes->logged_bytes / LOGGED_SHARE;
+    }
+    for (unsigned i = 0; i < range->run_count; i++)
+        runs_bytes += range->runs[i].bytes;
+    uint64_t charge = share_of(summary_charge(&record->summary), range->first, range->last);
+    double share = RUNS_SHARE_MIN + (RUNS_SHARE_MAX - RUNS_SHARE_MIN) * stagger(table, range);
+    double growth =
+        RANGE_GROWTH_MIN + (RANGE_GROWTH_MAX - RANGE_GROWTH_MIN) * stagger(table, range);
+    /* A limit has no room to write a range twice once that has grown. */
+    bool is_due =
+        !first_run || changes->evicts || (double)live_bytes > growth * (double)table->range_bytes;
+    return range->run_count == RUNS_MAX ||
+           (is_due && (double)runs_bytes > share * (double)live_bytes) ||
+           range->garbage_bytes > live_bytes / GARBAGE_SHARE ||
+           (changes->thrifty && range->garbage_bytes > charge / THRIFTY_GARBAGE_SHARE);
 }
 
 static void keep(struct table *table, const struct block_row *row)
@@ -192,9 +201,10 @@ void merge_apply(struct table *table, struct table_range *range,
         return;
     range->garbage_bytes = (uint32_t)MIN(range->garbage_bytes + changes->garbage_bytes, UINT32_MAX);
     struct table_range before = *range;
-    bool to_base = belongs_in_base(table, range, record, changes);
-    uint8_t tier = 0;
-    unsigned first = to_base ? 0 : choose_runs(table, range, &tier);
+    uint8_t tier;
+    unsigned first = choose_runs(table, range, &tier);
+    bool to_base = belongs_in_base(table, range, record, changes, first);
+    first = to_base ? 0 : first;
     struct table_overlay overlay = overlay_of_changes(
         table, range, reader_of(table->changes.bytes, table->changes.size), first);
     overlay_start(&overlay, range->first);

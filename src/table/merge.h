@@ -2,8 +2,9 @@
  * Where changes go: into a new run, into a merge of runs, or into the base.
  *
  * Changes that are dense go straight into the base. Others become a run, and runs of one tier are
- * merged into one of the next when there are about eight. All runs go into the base once they hold
- * about half of the range, or much of it is garbage. So a row is written a few times in all.
+ * merged into one of the next when there are about eight. The base is like the oldest tier: a merge
+ * of all runs takes it in if they outweigh it. So a row is written once more for each eightfold
+ * growth. All runs go into the base too if much of the range is garbage, or it must be split.
  */
 #ifndef TABLE_MERGE_H
 #define TABLE_MERGE_H
@@ -16,7 +17,7 @@ struct merge_changes {
     uint32_t first, last;   /* positions */
     uint64_t garbage_bytes; /* as in a range */
     uint64_t logged_bytes;
-    bool thrifty; /* as in a drain_job */
+    bool evicts, thrifty; /* as in a drain_job */
 };
 
 /* For a row that has been added to `table->changes`. `old` is the one that it replaces, or NULL. */

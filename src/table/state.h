@@ -69,7 +69,7 @@ struct table {
     struct table_engine *engine;
     uint32_t partitions;
     struct data_log log;
-    uint64_t range_bytes; /* about the rows of a new range, and so the most that one merge writes */
+    uint64_t range_bytes; /* about the rows of a new range; one merge writes a few times that */
 
     bool racing; /* the job runs beside the writers, so a pointer may lead nowhere */
     bool raced;  /* and one did */

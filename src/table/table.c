@@ -197,7 +197,7 @@ static size_t drain_range(struct table *table, struct disk_job *job, size_t next
     merge_range_at(table, job->partition, &job->drain->record, hash_position(rows[next].hash),
                    &range);
     struct table_overlay overlay = overlay_of(table, &range);
-    struct merge_changes changes = {.thrifty = job->drain->thrifty};
+    struct merge_changes changes = {.evicts = job->drain->evicts, .thrifty = job->drain->thrifty};
     for (; next < job->rows.count && hash_position(rows[next].hash) <= range.last; next++)
         add_change(table, job, &overlay, &rows[next], &changes);
     merge_apply(table, &range, &job->drain->record, &changes);

@@ -218,7 +218,7 @@ static void a_row_is_written_a_few_times_however_many_there_are(void **state)
     fill(&rig, 0, keys, 120);
     rig_rest(&rig);
     struct store_metrics metrics = rig_metrics(&rig);
-    assert_in_range(metrics.disk_log_written_bytes, metrics.bytes, 6 * metrics.bytes);
+    assert_in_range(metrics.disk_log_written_bytes, metrics.bytes, metrics.bytes * 14 / 3);
     for (int rests = 0; rig_metrics(&rig).disk_log_bytes > metrics.bytes * 7 / 4; rests++) {
         assert_true(rests < 100);
         rig_rest(&rig);

@@ -167,8 +167,7 @@ static void run_alone(struct disk_worker *writer, struct disk_job *job)
 /* False if it could not be done before the disk closed. */
 static bool run_ordered(struct disk_worker *writer, struct disk_job *job)
 {
-    bool reads = job->kind == JOB_SCAN || job->kind == JOB_RELOAD;
-    if (!reads && !await_space(writer, job->rows.bytes + DRAIN_MARGIN_BYTES))
+    if (!job_only_reads(job) && !await_space(writer, job->rows.bytes + DRAIN_MARGIN_BYTES))
         return false;
     if (job_runs_alone(job))
         run_alone(writer, job);

@@ -2,6 +2,9 @@
  * A crawl is one pass, in steps, over all rows of a partition. It does whatever is owed there:
  * frees the rows under the floors, builds a filter of the right size, and after a start brings rows
  * into RAM while there is room. If all of them turn out to be in RAM, the partition is resident.
+ *
+ * A partition that merely grows is owed only a filter, and for that the table's hashes are enough:
+ * a row that the table lacks is in RAM, and enters the new filter when it leaves.
  */
 #include "store/crawl.h"
 #include "store/crawl_queue.h"
@@ -11,18 +14,36 @@
 
 #define STEP_BYTES (256u << 10)
 #define FLIGHT_MAX_BYTES (8 * STEP_BYTES)
+/* To list the hashes of so many bytes of rows takes about as long as to scan one. */
+#define HASHES_SPEED 4
+
+struct hashes_request {
+    struct disk_job job;
+    struct scan_job arguments;
+};
 
 static void begin(struct store *store, struct store_partition *partition)
 {
     struct store_crawl *crawl = &partition->crawl;
     crawl->begun = crawl->all_in_ram = true;
     crawl->counts = prefixes_uncounted(partition);
+    crawl->filter_only = !partition->resident && !partition->summary.sweeping &&
+                         !partition->warming && !crawl->purges && !crawl->counts;
     crawl->from = 0;
+    if (!partition->resident)
+        crawl_start_filter(store, partition, &crawl->filter);
+    if (crawl->filter_only)
+        return;
     partition->recent = NO_STAMPS;
     partition->first_value.stamp = UINT64_MAX;
     partition->recent_expires_s = UINT32_MAX;
-    if (!partition->resident)
-        crawl_start_filter(store, partition, &crawl->filter);
+}
+
+static void use_new_filter(struct store *store, struct store_partition *partition)
+{
+    filter_free(&partition->filter, &store->filter_bytes);
+    partition->filter = partition->crawl.filter;
+    partition->crawl.filter = (struct filter){0};
 }
 
 static void end(struct store *store, struct store_partition *partition)
@@ -36,11 +57,8 @@ static void end(struct store *store, struct store_partition *partition)
         partition->first_value.born = UINT64_MAX;
     partition->resident = crawl->all_in_ram;
     /* A pass that began while the partition was resident has built no filter. */
-    if (crawl->filter.blocks) {
-        filter_free(&partition->filter, &store->filter_bytes);
-        partition->filter = crawl->filter;
-        crawl->filter = (struct filter){0};
-    }
+    if (crawl->filter.blocks)
+        use_new_filter(store, partition);
     if (partition->resident)
         filter_free(&partition->filter, &store->filter_bytes);
 }
@@ -92,6 +110,33 @@ static void step_done(void *context, const struct scanned_row *rows, size_t coun
     crawl_review(store, partition);
 }
 
+void crawl_finish_hashes(struct store *store, const struct disk_job *job)
+{
+    struct store_partition *partition = &store->partitions[job->partition];
+    struct store_crawl *crawl = &partition->crawl;
+    crawl->reading = false;
+    store->crawl_flight_bytes -= crawl->step_bytes;
+    for (size_t i = 0; i < BUFFER_COUNT(&job->hashes, uint64_t); i++)
+        filter_add(&crawl->filter, BUFFER_ITEMS(&job->hashes, uint64_t)[i]);
+    crawl->from = job->scan->next;
+    /* Unless the partition was cleared meanwhile. */
+    if (crawl->begun && crawl->from == POSITIONS) {
+        crawl->begun = false;
+        use_new_filter(store, partition);
+    }
+    crawl_review(store, partition);
+}
+
+static void ask_for_hashes(struct store *store, const struct store_scan *scan)
+{
+    struct hashes_request *request = must_malloc(sizeof *request);
+    *request = (struct hashes_request){
+        {.kind = JOB_HASHES, .partition = scan->partition, .scan = &request->arguments},
+        {.from = scan->from, .until = scan->until, .max_bytes = HASHES_SPEED * scan->max_bytes},
+    };
+    STAILQ_INSERT_TAIL(&store->outbox, &request->job, link);
+}
+
 /* Returns roughly the bytes that it goes through. */
 static uint64_t step(struct store *store, struct store_partition *partition, uint64_t bytes)
 {
@@ -122,7 +167,9 @@ static uint64_t step(struct store *store, struct store_partition *partition, uin
             MIN(charge, summary_rows(&partition->summary) * (ROW_OVERHEAD_BYTES + KEY_MAX_BYTES));
     crawl->step_bytes = MIN(charge + 1024, bytes);
     store->crawl_flight_bytes += crawl->step_bytes;
-    if (partition->resident)
+    if (crawl->filter_only)
+        ask_for_hashes(store, &scan);
+    else if (partition->resident)
         scan_everything_now(store, &scan);
     else
         scan_everything(store, &scan);

@@ -40,6 +40,7 @@ void job_empty(struct disk_job *job)
 {
     row_list_free(&job->rows);
     buffer_free(&job->logged);
+    buffer_free(&job->hashes);
 }
 
 void job_free(struct disk_job *job)

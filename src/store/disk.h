@@ -80,6 +80,7 @@ enum disk_job_kind {
     JOB_LOAD,   /* runs beside the others, so a row that they are changing may come out `raced` */
     JOB_RELOAD, /* the same in its turn */
     JOB_SCAN,
+    JOB_HASHES, /* a scan to the end that gives only the hashes of the rows */
     JOB_DRAIN,
     JOB_CHECKPOINT,
     JOB_CLEAN,   /* a step of giving the log's dead space back to the filesystem */
@@ -177,6 +178,7 @@ struct disk_job {
     uint32_t partition;
     struct row_list rows; /* into a drain; out of a load or a scan */
     struct buffer logged; /* out of a drain or a load: a logged_value for each value in the log */
+    struct buffer hashes; /* out of JOB_HASHES, whose `max_bytes` counts the rows as stored */
     uint64_t waited_us;   /* out: for a thread */
     union {
         struct load_job *load;
@@ -195,6 +197,12 @@ STAILQ_HEAD(disk_job_queue, disk_job);
 static inline bool job_runs_alone(const struct disk_job *job)
 {
     return job->kind == JOB_CHECKPOINT || job->kind == JOB_CLEAN || job->kind == JOB_COMPACT;
+}
+
+static inline bool job_only_reads(const struct disk_job *job)
+{
+    return job->kind == JOB_LOAD || job->kind == JOB_RELOAD || job->kind == JOB_SCAN ||
+           job->kind == JOB_HASHES;
 }
 
 static inline bool jobs_conflict(const struct disk_job *left, const struct disk_job *right)

@@ -128,6 +128,8 @@ static void finish(struct store *store, struct disk_job *job)
         load_finish(store, job);
     else if (job->kind == JOB_SCAN)
         scan_finish(store, job);
+    else if (job->kind == JOB_HASHES)
+        crawl_finish_hashes(store, job);
     else if (job->kind == JOB_CLEAN || job->kind == JOB_COMPACT)
         reclaim_finish(store, job);
     else if (job->kind == JOB_STAGE)

@@ -34,9 +34,10 @@
 struct store_crawl {
     TAILQ_ENTRY(store_partition) link;
     bool queued, reading, begun;
-    bool purges;     /* it is to free tombstones and expired rows too */
-    bool counts;     /* it is to count items by prefix too */
-    bool all_in_ram; /* every row seen so far is */
+    bool purges;      /* it is to free tombstones and expired rows too */
+    bool counts;      /* it is to count items by prefix too */
+    bool all_in_ram;  /* every row seen so far is */
+    bool filter_only; /* nothing else was owed when it began */
     uint64_t from;
     uint64_t step_bytes;
     struct store *store; /* for the step in flight */

@@ -136,6 +136,29 @@ static void scan(struct table *table, struct disk_job *job)
     }
 }
 
+static void list_hashes(struct table *table, struct disk_job *job)
+{
+    struct scan_job *scan = job->scan;
+    struct table_range range;
+    uint64_t bytes = 0;
+    uint32_t position = 0;
+    for (scan->next = scan->from; scan->next < POSITIONS; scan->next = range.last + UINT64_C(1)) {
+        range_read(table, job->partition, (uint32_t)scan->next, &range);
+        struct table_overlay overlay = overlay_of(table, &range);
+        overlay_start(&overlay, (uint32_t)scan->next);
+        for (const struct block_row *row; (row = overlay_next(&overlay));) {
+            if (bytes > scan->max_bytes && block_row_position(row) != position) {
+                scan->next = block_row_position(row);
+                return;
+            }
+            position = block_row_position(row);
+            bytes += row->encoded.left;
+            if (row->form != FORM_DELETION)
+                buffer_put(&job->hashes, &row->scanned.hash, sizeof row->scanned.hash);
+        }
+    }
+}
+
 /* ---- Writing ---- */
 
 static void count_row(struct partition_record *record, const struct block_row *row, uint64_t sign)
@@ -258,6 +281,8 @@ void table_run(struct table *table, struct disk_job *job)
         clean_step(table, job->clean);
     else if (job->kind == JOB_SCAN)
         scan(table, job);
+    else if (job->kind == JOB_HASHES)
+        list_hashes(table, job);
     else
         load(table, job);
     data_log_flush(&table->log);

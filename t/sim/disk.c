@@ -376,8 +376,7 @@ static bool is_for_table(const struct disk_job *job)
 /* The work is done at the start or at the end of its time, whichever the seed says. */
 static void start_task(struct sim_disk *disk, struct task *task)
 {
-    enum disk_job_kind kind = task->job->kind;
-    bool reads = kind == JOB_LOAD || kind == JOB_RELOAD || kind == JOB_SCAN;
+    bool reads = job_only_reads(task->job);
     task->due_us = after(disk, reads ? disk->delays.read_us : disk->delays.drain_us);
     if (checkpoints(task->job)) {
         disk->sync_wanted = MAX(disk->sync_wanted, task->appended);

@@ -24,7 +24,7 @@ struct drain_request {
     struct disk_job job;
     struct drain_job arguments;
     uint32_t clears; /* the partition's, when the job was submitted */
-    uint64_t until, bytes;
+    uint64_t bytes;
     bool has_traits;
     uint8_t state[];
 };
@@ -42,6 +42,21 @@ static bool has_changes(const struct store *store)
 bool drain_is_complete(const struct store *store)
 {
     return store->drain.stage == DRAIN_IDLE && !has_changes(store);
+}
+
+bool drain_has_position(const struct store_partition *partition, uint32_t position)
+{
+    const uint32_t *positions = BUFFER_ITEMS(&partition->draining, uint32_t);
+    for (size_t low = 0, high = BUFFER_COUNT(&partition->draining, uint32_t); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (positions[middle] == position)
+            return true;
+        if (positions[middle] < position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return false;
 }
 
 static bool is_due(const struct store *store)
@@ -77,6 +92,7 @@ static void take_item(struct store *store, struct store_partition *partition,
     taken->replaced_bytes = 0;
     taken->copy = copy;
     request->has_traits |= traits;
+    buffer_put(&partition->draining, &(uint32_t){hash_position(entry->hash)}, sizeof(uint32_t));
     item_set_use(entry->item, use & ~(uint32_t)(ITEM_BLIND | ITEM_NEW));
     if (row.value_size > INLINE_VALUE_MAX_BYTES)
         item_set_copy(entry->item, COPY_IN_TABLE);
@@ -126,7 +142,7 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     request->job = (struct disk_job){
         .kind = JOB_DRAIN, .partition = drain->partition, .drain = &request->arguments};
     request->clears = partition->clears;
-    request->until = take_items(store, partition, request);
+    uint64_t until = take_items(store, partition, request);
     take_record(partition, request);
     request->arguments.journal_stays =
         drain->journal_stays || request->job.rows.bytes > HUGE_VALUE_BYTES;
@@ -134,10 +150,8 @@ static uint64_t submit_job(struct store *store, struct store_partition *partitio
     request->arguments.thrifty = store->limits.thrifty;
     request->arguments.position = drain->position;
     request->bytes = sizeof *request + partition->state.size + request->job.rows.bytes;
-    if (!partition->draining_until)
-        partition->draining_from = drain->from;
-    uint64_t passed = (request->until - drain->from) * partition->index.count / POSITIONS;
-    drain->from = partition->draining_until = request->until;
+    uint64_t passed = (until - drain->from) * partition->index.count / POSITIONS;
+    drain->from = until;
     drain->flight_bytes += request->bytes;
     drain->rows += request->job.rows.count;
     STAILQ_INSERT_TAIL(&store->outbox, &request->job, link);
@@ -221,9 +235,11 @@ static void finish_job(struct store *store, const struct drain_request *request)
     store->drain.flight_bytes -= request->bytes;
     store->counters.drained_rows += request->job.rows.count;
     partition->table_charge = summary_charge(&request->arguments.record.summary);
-    partition->draining_from = request->until;
-    if (partition->draining_from == partition->draining_until)
-        partition->draining_from = partition->draining_until = 0;
+    size_t done_bytes = request->job.rows.count * sizeof(uint32_t);
+    if (done_bytes < partition->draining.size)
+        buffer_consume(&partition->draining, done_bytes);
+    else
+        buffer_free(&partition->draining);
     if (request->clears != partition->clears)
         return;
     locations_learn(store, &request->job);

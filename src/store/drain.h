@@ -8,5 +8,7 @@
 bool drain_run(struct store *store);
 void drain_finish(struct store *store, struct disk_job *job);
 bool drain_is_complete(const struct store *store);
+/* Whether a job in flight has a row there, which the table may therefore still lack. */
+bool drain_has_position(const struct store_partition *partition, uint32_t position);
 
 #endif

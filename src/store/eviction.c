@@ -8,6 +8,7 @@
 #include "store/ages.h"
 #include "store/crawl.h"
 #include "store/crawl_queue.h"
+#include "store/drain.h"
 #include "store/prefixes.h"
 #include "store/rows.h"
 
@@ -110,9 +111,8 @@ static bool pinned(const struct store *store, const struct eviction_candidate *c
 {
     if (store->config.memory_only)
         return use & ITEM_HINT;
-    uint32_t position = hash_position(candidate->hash);
-    return slot_dirty(slot) || (position >= candidate->partition->draining_from &&
-                                position < candidate->partition->draining_until);
+    return slot_dirty(slot) ||
+           drain_has_position(candidate->partition, hash_position(candidate->hash));
 }
 
 static void evict(struct store *store, const struct eviction_candidate *candidate,

@@ -100,6 +100,7 @@ void store_close(struct store *store)
         crawl_reset(store, partition);
         index_free(&partition->index, &store->space);
         buffer_free(&partition->state);
+        buffer_free(&partition->draining);
     }
     while (rows_free_cleared(store))
         continue;

@@ -65,10 +65,11 @@ struct store_partition {
     bool clear_pending; /* the table has rows from before a store_clear */
     uint32_t clears;
     struct filter filter;
-    uint64_t draining_from, draining_until; /* the positions in drain jobs in flight */
-    struct store_stamps oldest;             /* no row is older */
-    uint64_t purged;                        /* the ages' `ended` at its last purge */
-    uint32_t expires_s;                     /* no row expires earlier, unless it is `warming` */
+    struct buffer
+        draining; /* the uint32_t positions of the rows in drain jobs in flight, in order */
+    struct store_stamps oldest; /* no row is older */
+    uint64_t purged;            /* the ages' `ended` at its last purge */
+    uint32_t expires_s;         /* no row expires earlier, unless it is `warming` */
     struct store_summary summary;
     uint32_t blind[STORE_LEAVES], blind_count;
     uint64_t table_charge;     /* the summary_charge of its rows in the table */

@@ -427,6 +427,29 @@ static void a_header_is_loaded_without_a_value_that_is_too_large(void **state)
     rig_close(&rig);
 }
 
+/* As when it waits for space. It has a few rows of every partition. */
+static void reads_do_not_grow_ram_while_a_drain_is_stuck(void **state)
+{
+    (void)state;
+    const unsigned keys = 20000, changed = 100;
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(MEGABYTE, false), 1);
+    fill(&rig, 0, keys, 120);
+    rig_rest(&rig);
+    sim_disk_set_delays(rig.sim, (struct sim_disk_delays){.drain_us = UINT32_MAX});
+    for (unsigned number = 0; number < changed; number++)
+        rig_put(&rig, number, 3, 120);
+    while (rig_metrics(&rig).dirty_bytes)
+        rig_turn(&rig, SECOND_US);
+    for (unsigned number = keys; number--;)
+        assert_int_equal(rig_read(&rig, number), number < changed ? 3 : 2 * number + 2);
+    store_flush(rig.store);
+    struct store_metrics metrics = rig_metrics(&rig);
+    assert_int_equal(metrics.dirty_items, changed);
+    assert_true(metrics.ram_bytes <= metrics.ram_limit_bytes);
+    rig_close(&rig);
+}
+
 static void a_sweep_that_a_crash_cut_short_is_done_again(void **state)
 {
     (void)state;
@@ -822,6 +845,10 @@ int main(void)
         cmocka_unit_test(loads_of_one_key_share_a_read),
         cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),
         cmocka_unit_test(a_header_is_loaded_without_a_value_that_is_too_large),
+    rig_close(&rig);
+}
+
+        cmocka_unit_test(reads_do_not_grow_ram_while_a_drain_is_stuck),
         cmocka_unit_test(a_sweep_that_a_crash_cut_short_is_done_again),
         cmocka_unit_test(a_value_larger_than_ram_is_kept),
         cmocka_unit_test(a_scan_does_not_displace_what_is_in_use),

@@ -278,7 +278,8 @@ def test_a_disk_filled_by_another_program_still_takes_reads_and_deletes(small_fi
     """It fills just as a drain is about to write."""
     node = node_on(cluster, small_filesystem)
     fault = Faults(node)
-    node.start()
+    put(node.start(), ["first"], 10)
+    drained(node)  # which makes the table's files
     fault.begin("hold-write", "rows.wt")
     keys = keys_of("key", 2000)
     put(node, keys, 1000)

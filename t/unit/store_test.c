@@ -845,9 +845,6 @@ int main(void)
         cmocka_unit_test(loads_of_one_key_share_a_read),
         cmocka_unit_test(a_slow_load_does_not_bring_an_old_row_back),
         cmocka_unit_test(a_header_is_loaded_without_a_value_that_is_too_large),
-    rig_close(&rig);
-}
-
         cmocka_unit_test(reads_do_not_grow_ram_while_a_drain_is_stuck),
         cmocka_unit_test(a_sweep_that_a_crash_cut_short_is_done_again),
         cmocka_unit_test(a_value_larger_than_ram_is_kept),

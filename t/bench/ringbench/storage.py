@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -10,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from .capacity import MEGABYTE, SMALL, SMALL_MB, ten_times_memory
 from .lab import SERVER_CORE, Failure, Lab, pinned, wait_for
@@ -160,24 +162,34 @@ def get_cost(service: Service, data: Data, seed: int) -> tuple[float, int]:
     return (spent_ns + service.cpu_ns()) / 1000 / report["operations"], report["misses"]
 
 
-def large_costs(setter: Service, getter: Service, data: Data) -> list[tuple[float, int]]:
-    """Of sets, and of gets with the page cache and without."""
-    costs = [set_cost(setter, data)]
-    with getter:
-        fill_in_parts(getter, data)
-        costs.append(get_cost(getter, data, 1))
-        drop_page_cache(getter)
-        return [*costs, get_cost(getter, data, 2)]
+def get_costs(services: list[Service], data: Data, cached: bool) -> list[tuple[float, int]]:
+    """They take turns. Of each, the median round's CPU, and the misses of all rounds."""
+    rounds: list[list[tuple[float, int]]] = [[] for _ in services]
+    for number in range(services[0].lab.rounds):
+        for service, costs in zip(services, rounds):
+            if not cached:
+                drop_page_cache(service)
+            costs.append(get_cost(service, data, 2 * number + 1 + cached))
+    return [(median(cpu_us for cpu_us, _ in costs), sum(misses for _, misses in costs))
+            for costs in rounds]
+
+
+def large_costs(lab: Lab, data: Data) -> list[list[tuple[float, int]]]:
+    """Of sets, and of gets with the page cache and without: extstore's, then ringcached's."""
+    sets = [set_cost(Memcached(lab, *EXTSTORE), data), set_cost(Node(lab, *SMALL, *BUFFERED), data)]
+    with (Memcached(lab, *EXTSTORE, "-o", "ext_item_age=1") as peer,
+          Node(lab, *SMALL, *BUFFERED) as node):
+        fill_in_parts(peer, data)
+        fill_in_parts(node, data)
+        return [sets, get_costs([peer, node], data, True), get_costs([peer, node], data, False)]
 
 
 def large(lab: Lab, value_size: int) -> Outcome:
     data = ten_times_memory(value_size)
     findings = []
-    for (what, target), (peer_us, peer_misses), (our_us, misses) in zip(
+    for (what, target), ((peer_us, peer_misses), (our_us, misses)) in zip(
             [("sets, `buffered`", 1), ("cold gets", 1.2), ("cold gets, page cache dropped", 1.2)],
-            large_costs(Memcached(lab, *EXTSTORE),
-                        Memcached(lab, *EXTSTORE, "-o", "ext_item_age=1"), data),
-            large_costs(Node(lab, *SMALL, *BUFFERED), Node(lab, *SMALL, *BUFFERED), data)):
+            large_costs(lab, data)):
         findings.append(Finding(
             f"Values of {value_size:,} bytes, ten times `-m {SMALL_MB}`: {what}",
             f"{peer_us / our_us:.2f}x: {our_us:.1f} µs of CPU and {misses} keys lost; "
@@ -236,7 +248,15 @@ def shrinking(lab: Lab) -> Outcome:
 def empty_start(lab: Lab) -> Outcome:
     with Node(lab) as node:
         seconds = node.cpu_ns() / 1e9
-    return found("CPU to start an empty node", f"{seconds:.2f} s", "0.1 s", seconds <= 0.1)
+        process = node.fronts[0]
+        process.stop(signal.SIGTERM)
+        process.start()
+        process.await_port()
+        node.await_settled()
+        again_s = node.cpu_ns() / 1e9
+    return found("CPU to start an empty node",
+                 f"{seconds:.2f} s; {again_s:.2f} s to start it again after a clean stop, which "
+                 "makes the table", "0.1 s", seconds <= 0.1)
 
 
 STORAGE = [

@@ -62,14 +62,15 @@ void delta_apply(const struct delta *delta, const struct row *base, struct buffe
 }
 
 struct blob *delta_apply_shared(const struct delta *delta, const struct row *base,
-                                struct buffer *scratch, struct row *row)
+                                struct buffer *scratch, struct blob *spare, struct row *row)
 {
     size_t size = base->value_size + delta_added_bytes(delta);
     if (size < BLOB_MIN_BYTES || size == base->value_size) {
         delta_apply(delta, base, scratch, row);
         return NULL;
     }
-    row->blob = blob_new(size);
+    bool fits = spare && spare->size == size && spare->references == 1;
+    row->blob = fits ? blob_retain(spare) : blob_new(size);
     concatenate(delta, base, row->blob->bytes, row);
     return row->blob;
 }

@@ -38,8 +38,11 @@ bool delta_fits(const struct delta *delta, const struct row *base, const struct 
  */
 void delta_apply(const struct delta *delta, const struct row *base, struct buffer *scratch,
                  struct row *row);
-/* The same, but a large new value is made as a blob. Returns that, for the caller to release. */
+/*
+ * The same, but a large new value is made as a blob. Returns that, for the caller to release. It is
+ * `spare`, which may be NULL, if that has the right size and only one reference.
+ */
 struct blob *delta_apply_shared(const struct delta *delta, const struct row *base,
-                                struct buffer *scratch, struct row *row);
+                                struct buffer *scratch, struct blob *spare, struct row *row);
 
 #endif

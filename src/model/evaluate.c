@@ -353,8 +353,8 @@ static enum status concatenate(const struct command *command, struct evaluation 
     else
         evaluation->delta.suffix_size = command->value_size;
     if (evaluation->made)
-        *evaluation->made =
-            delta_apply_shared(&evaluation->delta, current, evaluation->scratch, row);
+        *evaluation->made = delta_apply_shared(&evaluation->delta, current, evaluation->scratch,
+                                               evaluation->spare, row);
     else
         delta_apply(&evaluation->delta, current, evaluation->scratch, row);
     return stored(evaluation);

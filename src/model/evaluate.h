@@ -25,6 +25,7 @@ struct evaluation {
     uint32_t value_max_bytes; /* for append; the entry node bounds what clients send */
     struct buffer *scratch;   /* overwritten by computed values; NULL on the read path */
     struct blob **made; /* unless NULL, may get such a value instead, for the caller to release */
+    struct blob *spare; /* with `made`: as for delta_apply_shared */
     /* Out. Views into the command, `current` or `scratch`. */
     bool writes;
     struct row row; /* complete, if `writes`; the value's birth and token carry over on a touch */

@@ -89,7 +89,7 @@ static void apply_delta(struct store *store, const struct journal_record *record
     if (!delta_fits(&record->delta, &base, &row))
         return;
     struct buffer scratch = {0};
-    struct blob *made = delta_apply_shared(&record->delta, &base, &scratch, &row);
+    struct blob *made = delta_apply_shared(&record->delta, &base, &scratch, NULL, &row);
     rows_put_delta(store, &record->key, &row, &record->delta);
     blob_release(made);
     buffer_free(&scratch);

@@ -65,8 +65,7 @@ struct store_partition {
     bool clear_pending; /* the table has rows from before a store_clear */
     uint32_t clears;
     struct filter filter;
-    struct buffer
-        draining; /* the uint32_t positions of the rows in drain jobs in flight, in order */
+    struct buffer draining; /* uint32_t positions of the rows in drain jobs in flight, in order */
     struct store_stamps oldest; /* no row is older */
     uint64_t purged;            /* the ages' `ended` at its last purge */
     uint32_t expires_s;         /* no row expires earlier, unless it is `warming` */

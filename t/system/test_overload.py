@@ -311,7 +311,7 @@ def test_values_of_the_largest_size(setting):
 
 @only("lone", "ring", sizes=(1,))
 def test_appends_to_values_of_the_largest_size(setting):
-    """Each copies its value within a turn, so the bystander may have to wait for longer."""
+    """A follower reads the old value from disk while the writes behind it wait."""
     def append(i, client):
         assert client.set(i, bytes(133_000_000)) == b"STORED"
         stored.wait(PATIENCE_S)
@@ -640,15 +640,16 @@ def test_a_disk_that_cannot_keep_up_fails_only_requests_that_time_out(cluster):
 
 @pytest.mark.overload
 def test_a_ring_of_slow_disks_makes_writers_wait(cluster, capsys):
+    """The load is more than they take: some writes time out, and no other error occurs."""
     nodes, disks = faulty_ring(cluster, 3, "-m", 32)
     router = cluster.router(nodes)
     before, times = count_troubles(cluster.nodes), {b"STORED": [], b"SERVER_ERROR overloaded": []}
     for disk in disks:
         disk.slow(0.1)
-    until = time.monotonic() + 15
+    began = time.monotonic()
 
     def write(i, client):
-        while (sent := time.monotonic()) < until:
+        while (sent := time.monotonic()) < began + (15 if all(times.values()) else 120):
             reply = client.set(f"{i}:{sent}", VALUE[:100_000 if i % 2 else 500_000])
             times[reply].append(time.monotonic() - sent)
     together(router, 40, write)
@@ -657,7 +658,7 @@ def test_a_ring_of_slow_disks_makes_writers_wait(cluster, capsys):
     with capsys.disabled():
         for reply, each in times.items():
             print(f"\n    {len(each)} {reply.decode()}", each and percentiles(sorted(each)), end="")
-    assert times[b"STORED"] and min(times[b"SERVER_ERROR overloaded"], default=8) >= 8
+    assert times[b"STORED"] and min(times[b"SERVER_ERROR overloaded"]) >= 8
     assert {**count_troubles(cluster.nodes), "overload_errors": 0} == before
     skip_if_sanitized()
     assert max(node.resident_bytes(peak=True) for node in nodes) <= (32 + 64) * MB

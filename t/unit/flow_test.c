@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "core/shared/flow.h"
+#include "core/shared/reservation.h"
 #include "node_rig.h"
 #include "ring/ring.h"
 
@@ -273,6 +274,26 @@ static void appends_to_huge_values_take_turns_too(void **state)
     NODE_RIG_AWAIT(&rig, all_answered_one_at_a_time(HUGE_CALLS / 2))
 }
 
+static void an_append_to_a_huge_value_copies_into_memory_that_was_cleared_before(void **state)
+{
+    (void)state;
+    submit_sets(router, 1, HUGE_BYTES);
+    NODE_RIG_AWAIT(&rig, calls[0].answered)
+    node_rig_run(&rig, SECOND_US);
+    const struct command *append = node_rig_prepare(&calls[0], VERB_APPEND, 0);
+    node_rig_submit(router, calls, 1);
+    const struct node *node = rig.hosts[0].node;
+    const struct blob *spare;
+    NODE_RIG_AWAIT(&rig, (spare = reservation_spare(node)))
+    struct store_key key = context_hash_key(node, append->key, append->key_size);
+    struct row row;
+    NODE_RIG_AWAIT(&rig, store_get(node->store, &key, &row, NULL) == STORE_FOUND &&
+                             row.value_size > HUGE_BYTES)
+    assert_ptr_equal(row.blob, spare);
+    assert_memory_equal(row.value, values[0]->bytes, HUGE_BYTES);
+    NODE_RIG_AWAIT(&rig, calls[0].answered && !reservation_spare(node))
+}
+
 static uint64_t items_at(const struct rig_host *host)
 {
     struct store_metrics stored = {0};
@@ -355,6 +376,7 @@ int main(void)
         TEST(a_disk_no_worse_than_the_others_hands_over_only_when_it_hangs),
         HUGE_TEST(a_node_takes_one_huge_value_at_a_time_in_whatever_role),
         HUGE_TEST(appends_to_huge_values_take_turns_too),
+        HUGE_TEST(an_append_to_a_huge_value_copies_into_memory_that_was_cleared_before),
         HUGE_TEST(a_repair_takes_turns_with_writes_of_huge_values),
         HUGE_TEST(new_primaries_reconcile_one_huge_value_at_a_time),
         HUGE_TEST(a_reservation_does_not_outlast_its_coordinator_or_its_primary),

@@ -92,7 +92,7 @@ static void send_stream_samples(struct peer *to)
                        &intent, 1);
     message_send_refused(to, PARTITION, STAMP, &id);
     message_send_skipped(to, PARTITION, &id);
-    message_send_reservation(to, &(struct message_reservation){RESERVE_ASK, 2, 3});
+    message_send_reservation(to, &(struct message_reservation){RESERVE_ASK, 2, 3, 4});
     message_send_value_ahead(to, TAG);
     message_send_local_value(to);
     message_send_committed(to, PARTITION, STAMP);

@@ -408,7 +408,7 @@ static void reserve_for_huge(struct flow_waiter *waiter)
     struct node *node = comparison->continuation.node;
     struct contact *ends[] = {&node->self, comparison->contact};
     uint32_t size = BUFFER_ITEMS(&comparison->huge_rows, struct huge_row)->value_size;
-    if (reservation_make(node, reserver_of(comparison), size, ends, COUNT_OF(ends)))
+    if (reservation_make(node, reserver_of(comparison), size, 0, ends, COUNT_OF(ends)))
         copy_huge(comparison);
     else
         flow_wait(node, waiter, reserve_for_huge);

@@ -12,6 +12,7 @@
 #include "core/replica/intents.h"
 #include "core/replica/route.h"
 #include "core/shared/flow.h"
+#include "core/shared/reservation.h"
 #include "model/versions.h"
 
 /* Lets one state record cover a run of offers, without trusting the clock further. */
@@ -247,6 +248,7 @@ static enum execute_step run_command(struct primary *primary, const struct propo
     evaluation.value_max_bytes = node->config->value_max_bytes;
     evaluation.scratch = &node->scratch;
     evaluation.made = &made;
+    evaluation.spare = current->value_size >= BLOB_MIN_BYTES ? reservation_spare(node) : NULL;
     evaluation.result = &result;
     node->scratch.size = 0;
     evaluate(&proposal->command, &evaluation);
@@ -332,10 +334,14 @@ static bool may_move_row(struct primary *primary, const struct proposal *proposa
            flow_may_serve(primary->node, proposal->reply_to.contact, &proposal->key);
 }
 
+static bool extends_value(const struct command *command)
+{
+    return command->verb == VERB_APPEND || command->verb == VERB_PREPEND;
+}
+
 static bool keeps_value(const struct command *command)
 {
-    return command->verb == VERB_APPEND || command->verb == VERB_PREPEND ||
-           (command->verb == VERB_GET && command->options & OPTION_TOUCH);
+    return extends_value(command) || (command->verb == VERB_GET && command->options & OPTION_TOUCH);
 }
 
 /* The write that has the reservation may be waiting for an eviction, and that for the rewrite. */
@@ -349,9 +355,13 @@ static bool has_room(struct primary *primary, const struct proposal *proposal,
 {
     if (holds_eviction_up(primary, proposal))
         return true;
-    uint32_t size =
-        MAX(proposal->command.value_size + recovery->kept_bytes, recovery->rewritten_bytes);
-    return !flow_is_large(primary->node, size) || stream_reserve(primary, proposal, size);
+    uint32_t made_bytes = proposal->command.value_size + recovery->kept_bytes;
+    uint32_t size = MAX(made_bytes, recovery->rewritten_bytes);
+    if (!flow_is_large(primary->node, size))
+        return true;
+    bool copies = extends_value(&proposal->command) && recovery->kept_bytes &&
+                  made_bytes <= primary->node->config->value_max_bytes;
+    return stream_reserve(primary, proposal, size, copies ? made_bytes : 0);
 }
 
 /*

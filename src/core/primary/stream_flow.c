@@ -10,7 +10,8 @@ static struct reserver reserver_of(const struct node *node, const struct proposa
                          : reserver_in_background(node, from->tag);
 }
 
-bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size)
+bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size,
+                    uint32_t spare_size)
 {
     /* One that has lost its reservation must not wait for another while it holds a share. */
     if (!flow_is_huge(primary->node, size) || (proposal->transfer && proposal->transfer->accepted))
@@ -20,7 +21,7 @@ bool stream_reserve(struct primary *primary, const struct proposal *proposal, ui
     FOR_EACH_BIT (slot, primary->remote | 1u << primary->self)
         owners[count++] = primary->followers[slot].contact;
     return reservation_make(primary->node, reserver_of(primary->node, proposal),
-                            proposal->command.value_size, owners, count);
+                            proposal->command.value_size, spare_size, owners, count);
 }
 
 /* A rewrite loads a huge value only with the reservation, or for an eviction, which cannot wait. */

@@ -5,8 +5,12 @@
 #include "core/primary/primary.h"
 #include "core/primary/proposal.h"
 
-/* Whether a command that makes a value of that size may start: a huge one needs a reservation. */
-bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size);
+/*
+ * Whether a command that makes a value of that size may start: a huge one needs a reservation.
+ * `spare_size` is as for reservation_make.
+ */
+bool stream_reserve(struct primary *primary, const struct proposal *proposal, uint32_t size,
+                    uint32_t spare_size);
 /* The most that a load for the proposal may read before it has to wait its turn. */
 uint32_t stream_load_max_bytes(const struct node *node, const struct proposal *proposal);
 /*

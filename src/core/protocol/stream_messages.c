@@ -8,6 +8,7 @@ void message_send_reservation(struct peer *to, const struct message_reservation 
     buffer_put_u8(&to->out, message->step);
     buffer_put_u64(&to->out, message->serial);
     buffer_put_u32(&to->out, message->size);
+    buffer_put_u32(&to->out, message->spare_size);
     peer_end(to, start);
 }
 
@@ -16,7 +17,8 @@ bool message_decode_reservation(struct reader *in, struct message_reservation *m
     message->step = reader_u8(in);
     message->serial = reader_u64(in);
     message->size = reader_u32(in);
-    return !in->failed && message->step <= RESERVE_END;
+    message->spare_size = reader_u32(in);
+    return !in->failed && message->step <= RESERVE_END && message->spare_size <= VALUE_MAX_BYTES;
 }
 
 void message_send_value_ahead(struct peer *to, uint64_t tag)

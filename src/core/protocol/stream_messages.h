@@ -56,11 +56,11 @@ enum reserve_step {
     RESERVE_END,
 };
 
-/* step:1 serial:8 size:4; see shared/reservation.h. Only an ASK has a size. */
+/* step:1 serial:8 size:4 spare_size:4; see shared/reservation.h. Only an ASK has sizes. */
 struct message_reservation {
     uint8_t step;
     uint64_t serial;
-    uint32_t size;
+    uint32_t size, spare_size;
 };
 
 void message_send_reservation(struct peer *to, const struct message_reservation *message);

@@ -4,6 +4,7 @@
 #include "core/replica/intents.h"
 #include "core/replica/node_record.h"
 #include "core/shared/pause.h"
+#include "core/shared/reservation.h"
 #include "ring/ring.h"
 
 /* Stored:  version:1 promised:4 standing:1 state. Version 1 has a shorter state. */
@@ -259,7 +260,8 @@ bool replica_on_delta(struct node *node, const struct delivery *delivery)
         replica_detach(node, delivery->partition);
         return true;
     }
-    struct blob *made = delta_apply_shared(delta, &base, &node->scratch, row);
+    struct blob *made =
+        delta_apply_shared(delta, &base, &node->scratch, reservation_spare(node), row);
     store_put_delta(node->store, &delivery->key, row, delta);
     blob_release(made);
     note_write(node, delivery->partition, &message.id, row->stamp);

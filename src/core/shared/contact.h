@@ -53,7 +53,7 @@ struct contact_flow {
 struct contact_reservation {
     uint8_t state; /* of this node's, at it; the rest is of its own, here */
     bool asking;
-    uint32_t size;
+    uint32_t size, spare_size;
     uint64_t serial, asked_us;
 };
 

@@ -1,9 +1,12 @@
 #include "core/shared/reservation.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/check.h"
 #include "core/protocol/stream_messages.h"
+
+#define CLEAR_STEP_BYTES (128u << 10)
 
 enum reservation_state {
     RESERVATION_NONE,
@@ -21,7 +24,9 @@ struct reservations {
 
     /* As an owner. */
     struct contact *holder;
-    bool has_value, staged; /* the holder's */
+    bool has_value, staged;   /* the holder's */
+    struct blob *spare;       /* likewise */
+    uint32_t uncleared_bytes; /* of that */
     unsigned askers;
 };
 
@@ -32,6 +37,7 @@ void reservations_open(struct node *node)
 
 void reservations_close(struct node *node)
 {
+    blob_release(node->reservations->spare);
     free(node->reservations);
 }
 
@@ -86,7 +92,7 @@ static struct contact *next_owner(const struct contact *last, struct contact *co
     return next;
 }
 
-bool reservation_make(struct node *node, struct reserver write, uint32_t size,
+bool reservation_make(struct node *node, struct reserver write, uint32_t size, uint32_t spare_size,
                       struct contact *const *owners, size_t count)
 {
     struct reservations *reservations = node->reservations;
@@ -108,8 +114,8 @@ bool reservation_make(struct node *node, struct reserver write, uint32_t size,
         return true;
     reservations->last_asked = next;
     next->reservation.state = RESERVATION_ASKED;
-    message_send_reservation(
-        next->peer, &(struct message_reservation){RESERVE_ASK, reservations->serial, size});
+    message_send_reservation(next->peer, &(struct message_reservation){
+                                             RESERVE_ASK, reservations->serial, size, spare_size});
     return flow_not_yet(node);
 }
 
@@ -152,6 +158,9 @@ static void forget(struct node *node, struct contact *asker)
         return;
     reservations->holder = NULL;
     reservations->has_value = reservations->staged = false;
+    blob_release(reservations->spare);
+    reservations->spare = NULL;
+    reservations->uncleared_bytes = 0;
     store_stage(node->store, NULL);
 }
 
@@ -175,8 +184,14 @@ bool reservation_on_message(struct node *node, const struct delivery *delivery)
     set_asking(node, from, message.step == RESERVE_ASK);
     from->reservation.serial = message.serial;
     from->reservation.size = message.size;
+    from->reservation.spare_size = message.spare_size;
     from->reservation.asked_us = node->now.steady_us;
     return true;
+}
+
+struct blob *reservation_spare(const struct node *node)
+{
+    return node->reservations->uncleared_bytes ? NULL : node->reservations->spare;
 }
 
 void reservation_take_value(struct node *node, const struct contact *from, struct blob *value)
@@ -211,6 +226,16 @@ static struct contact *first_asker(const struct node *node)
     return first;
 }
 
+static void grant_when_cleared(struct reservations *reservations)
+{
+    uint32_t size = MIN(reservations->uncleared_bytes, CLEAR_STEP_BYTES);
+    reservations->uncleared_bytes -= size;
+    if (size)
+        memset(reservations->spare->bytes + reservations->uncleared_bytes, 0, size);
+    if (!reservations->uncleared_bytes)
+        answer(reservations->holder, RESERVE_GRANT);
+}
+
 static void review_holder(struct node *node)
 {
     struct reservations *reservations = node->reservations;
@@ -218,17 +243,24 @@ static void review_holder(struct node *node)
     if (!contact_up(holder)) {
         answer(holder, RESERVE_STAGED);
         forget(node, holder);
+    } else if (reservations->uncleared_bytes) {
+        grant_when_cleared(reservations);
     } else if (reservations->has_value && !reservations->staged && store_staged(node->store)) {
         reservations->staged = node->flow->changed = true;
         answer(holder, RESERVE_STAGED);
     }
 }
 
-bool reservations_due(const struct node *node)
+static bool room_is_due(const struct node *node)
 {
     return node->store && !node->reservations->holder &&
            (store_held_load_us(node->store) != UINT64_MAX || first_asker(node)) &&
            !store_holds_huge(node->store, flow_huge_bytes(node)) && !flow_serves_huge(node);
+}
+
+bool reservations_due(const struct node *node)
+{
+    return node->reservations->uncleared_bytes || room_is_due(node);
 }
 
 void reservations_run(struct node *node)
@@ -238,13 +270,16 @@ void reservations_run(struct node *node)
         reservation_end(node, reservations->write);
     if (reservations->holder)
         review_holder(node);
-    if (!reservations_due(node))
+    if (!room_is_due(node))
         return;
     struct contact *asker = first_asker(node);
     if (asker && asker->reservation.asked_us < store_held_load_us(node->store)) {
         set_asking(node, asker, false);
         reservations->holder = asker;
-        answer(asker, RESERVE_GRANT);
+        reservations->uncleared_bytes = asker->reservation.spare_size;
+        if (reservations->uncleared_bytes)
+            reservations->spare = blob_new(reservations->uncleared_bytes);
+        grant_when_cleared(reservations);
     } else {
         store_start_held_load(node->store);
     }

@@ -40,13 +40,16 @@ void reservation_disconnect(struct node *node, struct contact *contact);
 bool reservation_on_message(struct node *node, const struct delivery *delivery);
 /* Hands the node's room on. Before flow_run, which could fill the gap between two served values. */
 void reservations_run(struct node *node);
-/* Whether the room is free, and somebody waits for it. */
+/* Whether the room is free and somebody waits for it, or a spare is being cleared. */
 bool reservations_due(const struct node *node);
 
 /* ---- The primary's. Where the first two are false, a need is set as in flow.h. ---- */
 
-/* Whether the owners have reserved room for the write. `size` is of the value that it carries. */
-bool reservation_make(struct node *node, struct reserver write, uint32_t size,
+/*
+ * Whether the owners have reserved room for the write. `size` is of the value that it carries, and
+ * `spare_size`, unless 0, of the one that each owner will make of that and the old one.
+ */
+bool reservation_make(struct node *node, struct reserver write, uint32_t size, uint32_t spare_size,
                       struct contact *const *owners, size_t count);
 /* Whether the owner has staged the value, or is not waited for. */
 bool reservation_staged(struct node *node, const struct contact *owner);
@@ -57,6 +60,11 @@ void reservation_end(struct node *node, struct reserver write);
 
 /* ---- An owner's ---- */
 
+/*
+ * A blob for that value, or NULL. It was cleared over many turns before the GRANT, as faulting its
+ * pages in can take ten times as long as the copy, and long enough for peers to take over.
+ */
+struct blob *reservation_spare(const struct node *node);
 /* A value has come ahead of its row. If it is the one that has the room, it is staged. */
 void reservation_take_value(struct node *node, const struct contact *from, struct blob *value);
 /* The same for a copy, each time that it is delivered. True, with a need set, until it is staged.

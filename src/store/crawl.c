@@ -7,6 +7,7 @@
  * a row that the table lacks is in RAM, and enters the new filter when it leaves.
  */
 #include "store/crawl.h"
+#include "store/ages.h"
 #include "store/crawl_queue.h"
 #include "store/prefixes.h"
 #include "store/rows.h"
@@ -29,7 +30,7 @@ static void begin(struct store *store, struct store_partition *partition)
     crawl->counts = prefixes_uncounted(partition);
     crawl->filter_only = !partition->resident && !partition->summary.sweeping &&
                          !partition->warming && !crawl->purges && !crawl->counts;
-    crawl->from = 0;
+    crawl->from = crawl->below = 0;
     if (!partition->resident)
         crawl_start_filter(store, partition, &crawl->filter);
     if (crawl->filter_only)
@@ -49,6 +50,9 @@ static void use_new_filter(struct store *store, struct store_partition *partitio
 static void end(struct store *store, struct store_partition *partition)
 {
     struct store_crawl *crawl = &partition->crawl;
+    /* The rows put since the start may all be older than some on disk, as a repair's can be. */
+    if (partition->warming && (partition->below == UINT64_MAX || partition->below < crawl->below))
+        ages_restart(store, partition_number(store, partition), crawl->below);
     crawl->begun = crawl->purges = partition->warming = false;
     partition->expires_s = partition->recent_expires_s;
     partition->record_dirty |= partition->summary.sweeping;
@@ -79,6 +83,7 @@ static void look_at(struct store *store, struct store_partition *partition,
         return;
     }
     note_recent(store, partition, &scanned->row);
+    partition->crawl.below = MAX(partition->crawl.below, scanned->row.stamp + 1);
     if (partition->crawl.counts)
         prefixes_count(store, partition, &scanned->row, ADDED);
     filter_add(&partition->crawl.filter, scanned->hash);

@@ -39,6 +39,7 @@ struct store_crawl {
     bool all_in_ram;  /* every row seen so far is */
     bool filter_only; /* nothing else was owed when it began */
     uint64_t from;
+    uint64_t below; /* the stamps seen so far are */
     uint64_t step_bytes;
     struct store *store; /* for the step in flight */
     struct filter filter;
@@ -53,7 +54,7 @@ struct store_partition {
     uint32_t recent_expires_s; /* as `expires_s`, of the same rows as `recent` */
     struct store_stamps
         recent;     /* as `oldest`, of the rows put or seen since the last crawl began */
-    uint64_t below; /* all stamps are below this; UINT64_MAX from a restore until a put */
+    uint64_t below; /* unless it is warming, all stamps are below this; UINT64_MAX if unknown */
 
     struct {
         uint64_t stamp, born;

@@ -759,6 +759,31 @@ static void the_oldest_rows_are_named_first_however_many_overwrites_came_since(v
     rig_close(&rig);
 }
 
+static void an_old_row_after_a_restart_does_not_hide_the_others_from_eviction(void **state)
+{
+    (void)state;
+    for (int warm = 0; warm < 2; warm++) {
+        struct store_config config = config_of(MEGABYTE, false);
+        config.partitions = 1;
+        config.disk_limit_bytes = 16 * MEGABYTE;
+        struct rig rig;
+        rig_open_simulated(&rig, config, 1);
+        rig_put(&rig, 1, 100, 10);
+        rig_drain(&rig);
+        rig_stop(&rig, SIM_KILL);
+        rig_start(&rig);
+        if (warm)
+            rig_rest(&rig);
+        rig_put(&rig, 2, 50, 10);
+        rig_rest(&rig);
+        struct store_eviction advice = {0};
+        store_advise_evictions(rig.store,
+                               &(struct store_evictor){&advice, false, any_partition, take_one});
+        assert_int_equal(advice.below, 101);
+        rig_close(&rig);
+    }
+}
+
 static void a_full_disk_refuses_and_resumes(void **state)
 {
     (void)state;
@@ -856,6 +881,7 @@ int main(void)
         cmocka_unit_test(writers_wait_for_as_long_as_eviction_frees_rows),
         cmocka_unit_test(a_store_told_to_evict_nothing_is_full_at_its_limit),
         cmocka_unit_test(the_oldest_rows_are_named_first_however_many_overwrites_came_since),
+        cmocka_unit_test(an_old_row_after_a_restart_does_not_hide_the_others_from_eviction),
         cmocka_unit_test(a_full_disk_refuses_and_resumes),
         cmocka_unit_test(the_journal_is_synced_within_the_flush_interval),
         cmocka_unit_test(a_hot_key_is_drained_once),

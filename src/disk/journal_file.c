@@ -113,7 +113,7 @@ static bool read_frame(struct journal_replay *replay, FILE *file, uint64_t file_
 }
 
 /*
- * A sync that fails leaves its pages in the cache, size_field clean, and the next one succeeds
+ * A sync that fails leaves its pages in the cache, marked clean, and the next one succeeds
  * without them. So a frame that is not known to be synced is written again.
  */
 static bool rewrite_frame(struct journal_replay *replay, FILE *file)

@@ -242,7 +242,10 @@ static void writers_wait_for_an_eviction_that_comes_late(void **unused)
                         (struct sim_disk_delays){.read_us = 30 * MILLISECOND_US});
     node_rig_start(&rig.hosts[1]);
     NODE_RIG_AWAIT(&rig, rig.hosts[0].node->partitions[0].route.primary)
+    uint64_t elected_us = rig.now_us;
     assert_int_equal(node_rig_call(&rig.hosts[0], VERB_SET, FIRST_PAGE), STATUS_OK);
+    /* The first ask came before the partition was reconciled, and did not have to time out. */
+    assert_in_range(rig.now_us - elected_us, 0, 3 * SECOND_US / 2);
     node_rig_close(&rig);
 }
 

@@ -9,14 +9,18 @@
 
 #define ASKS_MAX 128
 #define ASK_TIMEOUT_US (2 * SECOND_US)
+/* A primary ignores an ask until it has reconciled the partition, and while it works on one. */
+#define ASK_AGAIN_US (100 * MILLISECOND_US)
 #define ASK_PURGES (UINT64_C(1) << 32) /* beside the partition, in `open` */
 
 struct eviction_asks {
     struct fifo open; /* partition, and the bytes that it should free */
     struct eviction_ask {
+        struct message_evict message;
         uint64_t asked_us; /* 0 for none */
-        uint64_t records;  /* the route's count of them by then */
-    } last[];              /* for each partition */
+        uint64_t sent_us;
+        uint64_t records; /* the route's count of them by then */
+    } last[];             /* for each partition */
 };
 
 struct eviction_shortage {
@@ -51,18 +55,26 @@ static bool can_ask(void *context, uint32_t index)
     return !unanswered(node, index) && contact_up(node->partitions[index].route.primary);
 }
 
+static void send_ask(const struct node *node, uint32_t index)
+{
+    struct eviction_ask *last = &node->eviction_asks->last[index];
+    message_send_evict(node->partitions[index].route.primary->peer, index, &last->message);
+    last->sent_us = node->now.steady_us;
+}
+
 static bool ask(void *context, const struct store_eviction *eviction)
 {
     struct eviction_shortage *shortage = context;
     struct node *node = shortage->node;
     struct eviction_asks *asks = node->eviction_asks;
     const struct partition *partition = &node->partitions[eviction->partition];
-    struct message_evict evict = {partition->route.known.horizon,
-                                  MIN(eviction->below, partition->replica.committed + 1),
-                                  eviction->uses};
-    message_send_evict(partition->route.primary->peer, partition->index, &evict);
-    asks->last[partition->index] =
-        (struct eviction_ask){node->now.steady_us, partition->route.records};
+    asks->last[partition->index] = (struct eviction_ask){
+        .message = {partition->route.known.horizon,
+                    MIN(eviction->below, partition->replica.committed + 1), eviction->uses},
+        .asked_us = node->now.steady_us,
+        .records = partition->route.records,
+    };
+    send_ask(node, partition->index);
     fifo_push(&asks->open, partition->index | (eviction->below ? 0 : ASK_PURGES), eviction->bytes);
     shortage->excess -= MIN(shortage->excess, eviction->bytes);
     return shortage->excess && asks->open.count < ASKS_MAX;
@@ -73,6 +85,7 @@ void eviction_ask_run(struct node *node)
     struct eviction_asks *asks = node->eviction_asks;
     struct eviction_shortage shortage = {node, store_excess_bytes(node->store)};
     struct store_evictor evictor = {&shortage, false, can_ask, ask};
+    bool shortage_lasts = shortage.excess;
     for (size_t left = asks->open.count; left; left--) {
         struct fifo_entry asked = fifo_pop(&asks->open);
         uint32_t index = (uint32_t)asked.key;
@@ -81,6 +94,9 @@ void eviction_ask_run(struct node *node)
             asks->last[index].asked_us = 0;
             continue;
         }
+        if (shortage_lasts && node->now.steady_us - asks->last[index].sent_us >= ASK_AGAIN_US &&
+            contact_up(node->partitions[index].route.primary))
+            send_ask(node, index);
         fifo_push(&asks->open, asked.key, asked.value);
         shortage.excess -= MIN(shortage.excess, asked.value);
         evictor.purging |= (asked.key & ASK_PURGES) != 0;

@@ -27,6 +27,8 @@ static const char *unsettled(const struct machine *machine, unsigned members)
     ring_metrics(node_ring(machine->node), &links);
     if (links.peer_links_relayed)
         return blame(machine, "has a relayed link, and will lose what is in flight when it ends");
+    if (network_half_open(&machine->host))
+        return blame(machine, "has a link that a power cut has ended, and has yet to notice");
     struct node_metrics metrics;
     node_metrics(machine->node, &metrics);
     if (metrics.members == members && metrics.members_up == members && metrics.ready &&

@@ -312,6 +312,15 @@ unsigned network_connections(const struct network_host *host)
     return count;
 }
 
+bool network_half_open(const struct network_host *host)
+{
+    const struct socket *socket;
+    LIST_FOREACH (socket, &host->sockets, in_host)
+        if (socket->other->gone && socket->other->host->listening && !socket->closing)
+            return true;
+    return false;
+}
+
 void network_block(struct network_host *from, struct network_host *to)
 {
     world_trace(to->world, TRACE_EVENTS, "%s > %s cut", from->name, to->name);

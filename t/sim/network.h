@@ -45,6 +45,8 @@ void network_abandon(struct network_host *host);
 void network_vanish(struct network_host *host);
 /* The connections of which both ends are in use. */
 unsigned network_connections(const struct network_host *host);
+/* Whether it has a connection that the other host, which runs again, has lost without a word. */
+bool network_half_open(const struct network_host *host);
 
 /* Cuts one direction, and mends it. Cuts may overlap. What was held back follows the last mend. */
 void network_block(struct network_host *from, struct network_host *to);

@@ -1,5 +1,7 @@
 #include "operators.h"
 
+#include <stdlib.h>
+
 #include "damage.h"
 #include "evictions.h"
 #include "faults.h"
@@ -11,14 +13,48 @@
 #define RELINK_US (2 * SECOND_US)
 #define POLLS_MAX 1000
 
+static bool stays(const struct machine *machine)
+{
+    return machine_is_member(machine) && !machine->leaving && machine->id;
+}
+
 static unsigned count_staying(const struct world *world)
 {
     unsigned count = 0;
-    for (unsigned i = 0; i < world->machine_count; i++) {
-        const struct machine *machine = world->machines[i];
-        count += machine_is_member(machine) && !machine->leaving && machine->id;
-    }
+    for (unsigned i = 0; i < world->machine_count; i++)
+        count += stays(world->machines[i]);
     return count;
+}
+
+/* Whether a running node has the other's address, as a seed or a member. */
+static bool knows(const struct machine *machine, const struct machine *other)
+{
+    bool known = false;
+    for (size_t i = 0; i < machine->config.ring.seed_count; i++)
+        known |= machine->seeds[i] == other->address;
+    size_t count;
+    struct ring_member *members = ring_members(node_ring(machine->node), false, &count);
+    for (size_t i = 0; i < count; i++)
+        known |= members[i].id == other->id;
+    free(members);
+    return known;
+}
+
+/* No member dials a router, or a node that has yet to join, so each must know one that stays. */
+static bool would_strand(const struct machine *victim)
+{
+    const struct world *world = victim->world;
+    for (unsigned i = 0; i < world->machine_count; i++) {
+        const struct machine *outsider = world->machines[i];
+        bool stranded = outsider->node && !outsider->retired && (outsider->router || !outsider->id);
+        for (unsigned j = 0; stranded && j < world->machine_count; j++) {
+            const struct machine *other = world->machines[j];
+            stranded = other == victim || !stays(other) || !knows(outsider, other);
+        }
+        if (stranded)
+            return true;
+    }
+    return false;
 }
 
 /* ---- Members ---- */
@@ -82,7 +118,7 @@ bool fault_lose_disk(struct machine *victim, uint64_t span_us)
     damage_note(victim, DAMAGE_WIPE);
     struct machine *heir = faults_victim(world);
     if (heir != victim && !heir->lost_id && !heir->leaving &&
-        count_staying(world) > world->settings.replicas) {
+        count_staying(world) > world->settings.replicas && !would_strand(victim)) {
         victim->retired = true;
         heir->operator_command = remove_lost_node;
         heir->lost_id = victim->id;
@@ -116,7 +152,7 @@ bool fault_leave(struct machine *victim, uint64_t span_us)
     struct world *world = victim->world;
     unsigned staying = count_staying(world);
     unsigned needed = world->settings.faults[FAULT_lose_disk] ? world->settings.replicas : 1;
-    if (staying <= needed || victim->lost_id || victim->leaving || !victim->id)
+    if (staying <= needed || victim->lost_id || !stays(victim) || would_strand(victim))
         return false;
     damage_note_members(world, staying - 1);
     victim->leaving = true;
@@ -139,8 +175,7 @@ static bool remove_unreachable(struct machine *machine, struct ring *ring)
         return true;
     for (unsigned i = 0; i < world->machine_count; i++) {
         struct machine *other = world->machines[i];
-        if (!machine->host.cuts_from[i] || !machine_is_member(other) || !other->id ||
-            other->leaving || other->lost_id ||
+        if (!machine->host.cuts_from[i] || !stays(other) || other->lost_id || would_strand(other) ||
             ring_remove(ring, other->id, false) != RING_ACCEPTED)
             continue;
         world_trace(world, TRACE_EVENTS, "%s removes %s", machine->name, other->name);

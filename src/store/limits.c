@@ -279,7 +279,10 @@ static bool leaves_a_quarter(uint64_t bytes, uint64_t limit)
     return bytes <= limit - limit / 4;
 }
 
-/* That quarter is for small values. However many those are, one large value at a time goes on. */
+/*
+ * That quarter is for small values. They also wait behind all that is in the journal's queue, so
+ * large ones get little of it. However many the small ones are, one large value at a time goes on.
+ */
 bool store_takes_large(const struct store *store)
 {
     const struct store_limits *limits = &store->limits;
@@ -287,8 +290,7 @@ bool store_takes_large(const struct store *store)
     uint64_t checkpointed = store->drain.checkpointed;
     if (store->config.memory_only || store->large_end <= checkpointed)
         return true;
-    return (store->large_end <= written ||
-            leaves_a_quarter(appended - written, limits->queue_bytes)) &&
+    return (store->large_end <= written || appended - written <= limits->queue_bytes / 4) &&
            leaves_a_quarter(store->dirty_bytes, limits->dirty_bytes) &&
            leaves_a_quarter(appended - checkpointed, limits->journal_bytes);
 }

@@ -177,7 +177,9 @@ static void a_new_primary_fetches_few_large_rows_at_a_time(void **state)
     submit_sets(primary, 60, LARGE_BYTES / 4);
     NODE_RIG_AWAIT(&rig, count_answered(60, STATUS_OK) == 60)
     node_rig_kill(primary);
+    node_rig_kill(third); /* so that the other has its whole head start in the election */
     node_rig_start(lagging);
+    node_rig_start(third);
     third->budget.peak = 0;
     NODE_RIG_AWAIT(&rig, lagging->store && store_summary(lagging->store, 0)->items == 61)
     assert_ptr_equal(node_rig_primary(&rig), lagging);

@@ -7,7 +7,7 @@
 #include "base/instant.h"
 #include "ring/wire/messages.h"
 
-#define QUEUE_DELAY_US (20 * MILLISECOND_US)
+#define QUEUE_DELAY_US (5 * MILLISECOND_US) /* a small write meets it on each of four hops */
 
 static void send_step(struct peer *peer, enum transfer_step step, uint32_t id, uint32_t size)
 {

@@ -10,7 +10,7 @@
  * So messages keep their order in every case, and only a push delays any.
  *
  * The receiver confirms each chunk, and the sender has no more unconfirmed than the link carries in
- * two round trips and 20 ms. That is all that another frame can find before it, in any buffer.
+ * two round trips and 5 ms. That is all that another frame can find before it, in any buffer.
  */
 #ifndef RING_TRANSFER_TRANSFER_H
 #define RING_TRANSFER_TRANSFER_H

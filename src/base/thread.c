@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <linux/sched.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define PROMPT_SLICE_NS 300000
+/* A third of an ordinary thread's share: enough to keep up on a host that others keep busy. */
+#define BACKGROUND_NICENESS 5
 
 /* The kernel's sched_attr, whose own header clashes with the C library's. */
 struct thread_schedule {
@@ -25,6 +28,12 @@ bool thread_start_behind(pthread_t *thread, const char *name, void *(*run)(void 
     pthread_setname_np(*thread, name);
     pthread_setschedparam(*thread, SCHED_BATCH, &(struct sched_param){0});
     return true;
+}
+
+void thread_lower_priority(void)
+{
+    /* On Linux, each thread has a niceness of its own. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
 }
 
 void thread_wake_promptly(void)

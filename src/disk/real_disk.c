@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #include "base/check.h"
+#include "base/thread.h"
 #include "disk/job_queues.h"
 #include "disk/journal.h"
 #include "disk/segments.h"
@@ -184,6 +185,8 @@ static bool run_ordered(struct disk_worker *writer, struct disk_job *job)
 static void *write_table(void *context)
 {
     struct disk_worker *writer = context;
+    /* Clients wait for the event loops at once, and for the table only when a buffer is full. */
+    thread_lower_priority();
     for (struct disk_job *job; (job = job_take(&writer->taker)) && run_ordered(writer, job);)
         job_finish(&writer->taker, job, !is_early_checkpoint(job));
     return NULL;

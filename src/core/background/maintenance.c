@@ -6,8 +6,8 @@
 /* A journaled byte pays for going through this many. */
 #define BYTES_PER_BYTE 4
 #define PAID_STEP_BYTES ADMISSION_BUSY_STEP_BYTES
-/* Floors rise seconds after the writes that lead to it, so that much may be saved up. */
-#define SAVED_MAX_BYTES (32u << 20)
+/* Floors rise everywhere at once. With more saved up, their sweeps would come as one burst. */
+#define SAVED_MAX_BYTES (1u << 20)
 
 static bool pay_step(struct maintenance *maintenance, uint64_t appended)
 {

@@ -2,6 +2,7 @@
  * A drain goes through the partitions in order, hands their dirty items to the table in sorted
  * jobs, and ends with a checkpoint, after which the journal up to its start is not needed. It
  * runs as seldom as the limits allow, since it writes a key once however often that changed.
+ * Beside clients' writes it is paced, as a burst of it would take the processors from them.
  */
 #include "store/drain.h"
 #include "store/limits.h"
@@ -19,6 +20,10 @@
 #define IDLE_US (200 * MILLISECOND_US)
 #define REST_US (500 * MILLISECOND_US)
 #define AGE_MAX_US (60 * SECOND_US)
+/* A drain is spread over one part in so many of the rest before it, within these bounds. */
+#define SPREAD_SHARE 3
+#define SPREAD_MIN_US (200 * MILLISECOND_US)
+#define SPREAD_MAX_US (2 * SECOND_US)
 
 struct drain_request {
     struct disk_job job;
@@ -59,13 +64,20 @@ bool drain_has_position(const struct store_partition *partition, uint32_t positi
     return false;
 }
 
+/* Whether the changes are past so many eighths of any limit at which writers wait. */
+static bool changes_exceed(const struct store *store, unsigned eighths)
+{
+    uint64_t journal_bytes = store->progress.appended - store->drain.checkpointed;
+    return store->dirty_bytes * 8 > store->limits.dirty_bytes * eighths ||
+           journal_bytes * 8 > store->limits.journal_bytes * eighths ||
+           replay_keys(store) * 8 > (uint64_t)REPLAY_KEYS_MAX * eighths;
+}
+
 static bool is_due(const struct store *store)
 {
     const struct store_drain *drain = &store->drain;
     uint64_t rested_us = store->now.steady_us - drain->ended_us;
-    uint64_t journal_bytes = store->progress.appended - drain->checkpointed;
-    if (store->dirty_bytes > store->limits.dirty_bytes / 2 ||
-        journal_bytes > store->limits.journal_bytes / 2 || replay_keys(store) > REPLAY_KEYS_MAX / 2)
+    if (changes_exceed(store, 4))
         return true;
     if (store->stopping || rested_us > AGE_MAX_US)
         return has_changes(store) || drain->holds_spare_journal;
@@ -170,16 +182,29 @@ static void submit_checkpoint(struct store *store)
     STAILQ_INSERT_TAIL(&store->outbox, &checkpoint->job, link);
 }
 
+static bool is_ahead_of_pace(const struct store *store)
+{
+    const struct store_drain *drain = &store->drain;
+    uint64_t spread_us = MIN((drain->began_us - drain->ended_us) / SPREAD_SHARE, SPREAD_MAX_US);
+    if (spread_us < SPREAD_MIN_US || store->stopping || store->limits.short_of_space ||
+        idle_us(store) > IDLE_US || changes_exceed(store, 5))
+        return false;
+    return (store->now.steady_us - drain->began_us) * store->config.partitions <
+           spread_us * drain->partition;
+}
+
 static bool can_submit(const struct store *store)
 {
     return store->drain.stage == DRAIN_ROWS &&
-           store->drain.flight_bytes < MIN(FLIGHT_MAX_BYTES, store->limits.dirty_bytes / 2);
+           store->drain.flight_bytes < MIN(FLIGHT_MAX_BYTES, store->limits.dirty_bytes / 2) &&
+           !is_ahead_of_pace(store);
 }
 
 static void begin(struct store *store)
 {
     struct store_drain *drain = &store->drain;
     drain->stage = DRAIN_ROWS;
+    drain->began_us = store->now.steady_us;
     drain->position = store->progress.appended;
     drain->dirtied = store->dirtied;
     drain->partition = 0;

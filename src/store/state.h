@@ -119,7 +119,7 @@ struct store_drain {
     uint64_t position;                      /* of the journal when it began */
     uint64_t checkpointed;                  /* that of the last one to end */
     uint64_t dirtied, dirtied_checkpointed; /* the store's `dirtied` at those two moments */
-    uint64_t ended_us;
+    uint64_t began_us, ended_us;
     uint64_t flight_bytes;
     uint64_t rows;            /* taken and not yet checkpointed */
     bool holds_spare_journal; /* the journal keeps space for reuse */

@@ -145,7 +145,7 @@ class Setting:
             client.set_many(dict.fromkeys(keys, VALUE))
         return keys
 
-    def check(self, bystander_max_s=BYSTANDER_MAX_S, **figures):
+    def check(self, **figures):
         """Once the clients have left."""
         seconds, latencies = time.monotonic() - self.started, self.bystander.finish()
         for node in self.running():
@@ -165,7 +165,7 @@ class Setting:
         skip_if_sanitized()
         assert max(peaks) <= self.promised_bytes
         if self.times:
-            assert max(times[-1] for times in latencies.values()) < bystander_max_s
+            assert max(times[-1] for times in latencies.values()) < BYSTANDER_MAX_S
 
 
 @pytest.fixture(autouse=True)
@@ -320,7 +320,7 @@ def test_appends_to_values_of_the_largest_size(setting):
     stored = threading.Barrier(3)
     setting.start(3, item_mb=128)
     together(setting.members, 3, append)
-    setting.check(bystander_max_s=PATIENCE_S)
+    setting.check()
 
 
 class HugeValues:

@@ -142,9 +142,12 @@ static void drain(struct run *run, bool busy)
     struct rig *rig = &run->rig;
     if (busy) {
         uint64_t checkpoints = rig_metrics(rig).checkpoints;
-        rig_turn(rig, 61 * SECOND_US);
-        put_many(run, 0, 1, 1, 10);
-        end_batch(run, false);
+        /* The first write finds the drain due, and the second finds it behind its pace. */
+        for (unsigned i = 0; i < 2; i++) {
+            rig_turn(rig, (i ? 2 : 61) * SECOND_US);
+            put_many(run, 0, 1, 1, 10);
+            end_batch(run, false);
+        }
         while (rig_metrics(rig).checkpoints == checkpoints)
             rig_turn(rig, 0);
     } else {

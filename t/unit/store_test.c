@@ -831,6 +831,36 @@ static void a_hot_key_is_drained_once(void **state)
     rig_close(&rig);
 }
 
+/* Writes a key every millisecond until a drain is under way, and then every `step_us`. */
+static uint64_t drain_duration_us(uint64_t step_us)
+{
+    struct rig rig;
+    rig_open_simulated(&rig, config_of(4 * MEGABYTE, false), 1);
+    uint64_t began_us = 0;
+    for (unsigned number = 0; !rig_metrics(&rig).checkpoints; number++) {
+        if (!began_us && rig_metrics(&rig).drained_rows)
+            began_us = rig.now.steady_us;
+        assert_int_equal(store_room(rig.store), ROOM_AMPLE);
+        rig_put(&rig, number, 2, 100);
+        rig_turn(&rig, began_us ? step_us : MILLISECOND_US);
+    }
+    uint64_t duration_us = rig.now.steady_us - began_us;
+    rig_close(&rig);
+    return duration_us;
+}
+
+static void a_drain_is_spread_out_while_writes_go_on(void **state)
+{
+    (void)state;
+    assert_in_range(drain_duration_us(MILLISECOND_US), SECOND_US, 3 * SECOND_US);
+}
+
+static void a_drain_speeds_up_before_writers_must_wait(void **state)
+{
+    (void)state;
+    assert_in_range(drain_duration_us(30), 1, SECOND_US);
+}
+
 static void uses_are_reported(void **state)
 {
     (void)state;
@@ -885,6 +915,8 @@ int main(void)
         cmocka_unit_test(a_full_disk_refuses_and_resumes),
         cmocka_unit_test(the_journal_is_synced_within_the_flush_interval),
         cmocka_unit_test(a_hot_key_is_drained_once),
+        cmocka_unit_test(a_drain_is_spread_out_while_writes_go_on),
+        cmocka_unit_test(a_drain_speeds_up_before_writers_must_wait),
         cmocka_unit_test(uses_are_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -221,12 +221,23 @@ def limit_share(lab: Lab) -> Outcome:
     return Outcome(findings=findings)
 
 
+def disk_bytes_at_rest(node: Node) -> int:
+    """Once cleaning has ended. It starts 2 s after the last write."""
+    def rests() -> bool:
+        before_ns = node.cpu_ns()
+        time.sleep(3)
+        return node.cpu_ns() - before_ns < 60_000_000
+
+    wait_for(rests, "the cleaning")
+    return node.total("disk_bytes")
+
+
 def shrinking(lab: Lab) -> Outcome:
     data = Data(2_400_000, value_size=1000)
     kept = replace(data, keys=data.keys // 3)
     with Node(lab, "-m", "256", *BUFFERED) as node:
         fill(node, data)
-        full = node.total("disk_bytes")
+        full = disk_bytes_at_rest(node)
         with Generator(node, Load("set", kept, rate=2000)) as generator:
             generator.begin()
             apply(node, replace(sweep("delete", replace(data, keys=data.keys - kept.keys)),
@@ -236,9 +247,7 @@ def shrinking(lab: Lab) -> Outcome:
             seconds = time.monotonic() - began
             checked(generator.stop())
         loaded = node.total("disk_bytes")
-        time.sleep(3)
-        node.drain()
-        idle = node.total("disk_bytes")
+        idle = disk_bytes_at_rest(node)
         apply(node, sweep("get", kept))
     return found(f"Two thirds of {megabytes(full)} deleted, beside 2,000 sets a second",
                  f"{megabytes(loaded)} after {seconds:.0f} s; {megabytes(idle)} once idle",

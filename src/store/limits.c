@@ -66,12 +66,25 @@ uint64_t store_capacity_bytes(const struct store *store)
     return capacity_bytes(store);
 }
 
-/* How much of that the rows take, those under the floors included. */
+static double cost_of(const struct store *store)
+{
+    return store->config.memory_only ? 1 : store->limits.cost ? store->limits.cost : COST_UNKNOWN;
+}
+
+/* What the items that are never evicted leave, so that both together stay below `wait`. */
+uint64_t store_hint_limit_bytes(const struct store *store)
+{
+    uint64_t capacity = store_capacity_bytes(store);
+    double share = (1 - UNEVICTABLE_SHARE) * thresholds_of(store).evict;
+    return capacity ? (uint64_t)(share * (double)capacity / cost_of(store)) : UINT64_MAX;
+}
+
+/* How much of the capacity the rows take, those under the floors included. */
 static double usage_bytes(const struct store *store)
 {
     if (store->config.memory_only)
         return (double)(arena_live_bytes(&store->space.arena) + ram_overhead_bytes(store));
-    return (double)store->charge * (store->limits.cost ? store->limits.cost : COST_UNKNOWN);
+    return (double)store->charge * cost_of(store);
 }
 
 static bool above(const struct store *store, double threshold)

@@ -278,6 +278,8 @@ bool store_holds_huge(const struct store *store, uint64_t bytes);
 uint64_t store_excess_bytes(const struct store *store);
 /* The bytes that rows must be evicted to stay within; 0 if none are, or not by horizons. */
 uint64_t store_capacity_bytes(const struct store *store);
+/* Hints are never evicted, and a store that was full of them could not take their delivery. */
+uint64_t store_hint_limit_bytes(const struct store *store);
 
 enum store_evicts {
     STORE_EVICTS_BY_HORIZONS, /* at first */

@@ -14,10 +14,9 @@ static const struct policy_rule rules[] = {
     {.prefix = "key2", .prefix_size = 4, .policy.write_quorum = 1, .never_evicted = true},
 };
 
-/* Starts four, has the one that owns nothing take sets of those keys as hints, and kills it. */
-static struct rig_host *leave_hints(struct node_rig *rig, const unsigned *numbers, size_t count)
+static void open_evicting(struct node_rig *rig, unsigned count)
 {
-    node_rig_open(rig, 4);
+    node_rig_open(rig, count);
     for (struct rig_host *host = rig->hosts; host < rig->hosts + rig->count; host++) {
         host->config.policy.write_quorum = 1;
         host->config.rules = rules;
@@ -26,6 +25,12 @@ static struct rig_host *leave_hints(struct node_rig *rig, const unsigned *number
         host->store_config.disk_limit_bytes = LIMIT_BYTES;
     }
     node_rig_start_all(rig);
+}
+
+/* Starts four, has the one that owns nothing take sets of those keys as hints, and kills it. */
+static struct rig_host *leave_hints(struct node_rig *rig, const unsigned *numbers, size_t count)
+{
+    open_evicting(rig, 4);
     struct rig_host *holder = rig->hosts;
     while (node_rig_metrics(holder).partitions_owned)
         holder++;
@@ -114,6 +119,48 @@ static void a_policy_that_comes_after_an_eviction_brings_nothing_back(void **unu
     node_rig_start(holder);
     node_rig_await_settled(&rig);
     assert_int_equal(node_rig_call(primary, VERB_GET, 20), STATUS_NOT_FOUND);
+    node_rig_close(&rig);
+}
+
+/* Sets pages from that number on, and returns the first that is refused. */
+static unsigned fill_up(struct rig_host *host, unsigned number, struct blob *page)
+{
+    for (struct rig_call call;; number++) {
+        submit_page(host, &call, number, page);
+        NODE_RIG_AWAIT(host->rig, call.answered)
+        if (call.result.status == STATUS_NO_SPACE)
+            return number;
+        assert_int_equal(call.result.status, STATUS_OK);
+    }
+}
+
+static void an_owner_that_has_all_the_hints_it_takes_can_deliver_them(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    open_evicting(&rig, 2);
+    struct blob *page = new_page(PAGE_BYTES);
+    struct rig_host *holder = node_rig_primary(&rig), *other = node_rig_other(holder);
+    /* Just short of where writes of such keys are refused. */
+    unsigned first_hint = 1000;
+    for (struct rig_call call; !store_crowded(holder->store); first_hint++) {
+        submit_page(holder, &call, first_hint, page);
+        NODE_RIG_AWAIT(&rig, call.answered)
+    }
+    for (unsigned i = 0; i < 2; i++)
+        assert_int_equal(node_rig_call(holder, VERB_DELETE, --first_hint), STATUS_OK);
+    node_rig_run(&rig, SECOND_US);
+    node_rig_kill(other);
+    node_rig_run(&rig, 2 * SECOND_US);
+    unsigned refused = fill_up(holder, first_hint, page);
+    assert_true(refused > first_hint);
+    assert_int_equal(node_rig_metrics(holder).degraded_writes, refused - first_hint);
+
+    node_rig_start(other);
+    node_rig_await_settled(&rig);
+    for (unsigned number = 1000; number < refused; number++)
+        assert_int_equal(node_rig_call(other, VERB_GET, number), STATUS_OK);
+    blob_release(page);
     node_rig_close(&rig);
 }
 
@@ -339,6 +386,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hint_outlasts_eviction_and_still_loses_to_a_later_delete),
         cmocka_unit_test(a_policy_that_comes_after_an_eviction_brings_nothing_back),
+        cmocka_unit_test(an_owner_that_has_all_the_hints_it_takes_can_deliver_them),
         cmocka_unit_test(a_hint_outlasts_evictions_under_changing_policies),
         cmocka_unit_test(listed_floors_are_those_of_each_key),
         cmocka_unit_test(tombstones_that_await_hints_do_not_fill_the_store),

@@ -126,13 +126,6 @@ bool hints_supersede(struct node *node, const struct row *current, const struct 
     return !current->stamp || offered->born > current->born;
 }
 
-/* Hints are never evicted, and a store that was full of them could not take their delivery. */
-static uint64_t limit_bytes(const struct node *node)
-{
-    uint64_t capacity = store_capacity_bytes(node->store);
-    return MIN(node->config->hint_limit_bytes, capacity ? capacity / 4 : UINT64_MAX);
-}
-
 static bool has_room(struct node *node, const struct row *row)
 {
     const struct store_summary *summary = store_summary(node->store, node->identity.partitions);
@@ -140,7 +133,7 @@ static bool has_room(struct node *node, const struct row *row)
            (node->self.room != ROOM_FULL || (row->marks & ROW_TOMBSTONE)) &&
            summary->bytes + hints_count(node) * HINT_OVERHEAD_BYTES + row->key_size +
                    row->value_size <=
-               limit_bytes(node);
+               MIN(node->config->hint_limit_bytes, store_hint_limit_bytes(node->store));
 }
 
 static enum status keep(struct node *node, const struct store_key *key, const struct row *current,

@@ -305,11 +305,12 @@ def test_a_member_whose_disk_has_no_byte_left_outlives_a_join(small_filesystem, 
     wait_settled([first, sick])
     keys = keys_of("key", 100)
     put(first, keys, 100)
+    # Nothing may be left that the node could free: neither a journal nor its reserve.
+    drained(sick)
+    sick.freeze()
+    (sick.data_dir / "reserve").unlink()
     hog = fill_filesystem(small_filesystem)
-    # The node gives up its reserve, and that is taken too.
-    wait_until(lambda: fill_filesystem(small_filesystem) and "reserve" not in
-               os.listdir(sick.data_dir))
-    fill_filesystem(small_filesystem)
+    sick.thaw()
     third = cluster.join([first])
     sick.wait_log("changes of members wait")
     sick.wait_stats(disk_full=1)

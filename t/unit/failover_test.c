@@ -17,7 +17,6 @@ static void a_pipelined_delete_of_an_absent_key_outlives_its_primary(void **unus
         node_rig_prepare(&calls[0], VERB_DELETE, 1);
         node_rig_prepare(&calls[1], VERB_SET, 2);
         node_rig_prepare(&calls[2], VERB_DELETE, 3);
-        calls[1].request.client = calls[2].request.client = calls[0].request.client;
         node_rig_submit(host, calls, COUNT_OF(calls));
         node_rig_run(&rig, deaf_ms * MILLISECOND_US);
         host->deaf = true;
@@ -96,12 +95,50 @@ static void a_command_in_flight_does_not_run_again_after_its_owners_are_written_
     node_rig_close(&rig);
 }
 
+static void set_disks_hung(struct node_rig *rig, bool hung)
+{
+    for (struct rig_host *host = rig->hosts; host < rig->hosts + rig->count; host++)
+        sim_disk_set_hung(host->disk, hung);
+}
+
+static void a_stopping_node_gives_a_request_no_more_time_for_those_before_it(void **unused)
+{
+    (void)unused;
+    struct node_rig rig;
+    node_rig_open(&rig, 3);
+    rig.hosts[2].config.ring.router = true;
+    rig.hosts[2].config.ring.advertise = NULL;
+    node_rig_start_all(&rig);
+    struct rig_host *router = &rig.hosts[2];
+    assert_int_equal(node_rig_call(router, VERB_SET, 1), STATUS_OK);
+    set_disks_hung(&rig, true);
+    struct rig_call calls[2];
+    node_rig_prepare(&calls[0], VERB_DELETE, 1);
+    node_rig_prepare(&calls[1], VERB_SET, 1);
+    node_rig_submit(router, calls, COUNT_OF(calls));
+    node_stop(node_rig_begin(router));
+    node_end(router->node);
+    uint64_t stopped_us = rig.now_us;
+
+    node_rig_run(&rig, 5 * SECOND_US);
+    set_disks_hung(&rig, false);
+    NODE_RIG_AWAIT(&rig, calls[0].answered)
+    assert_int_equal(calls[0].result.status, STATUS_OK);
+    set_disks_hung(&rig, true);
+    NODE_RIG_AWAIT(&rig, node_stopped(router->node))
+    assert_int_equal(calls[1].result.status, STATUS_IN_DOUBT);
+    assert_in_range(rig.now_us - stopped_us, 0, 11 * SECOND_US);
+    set_disks_hung(&rig, false);
+    node_rig_close(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pipelined_delete_of_an_absent_key_outlives_its_primary),
         cmocka_unit_test(a_disk_that_keeps_filling_up_is_not_handed_the_partition_each_time),
         cmocka_unit_test(a_command_in_flight_does_not_run_again_after_its_owners_are_written_off),
+        cmocka_unit_test(a_stopping_node_gives_a_request_no_more_time_for_those_before_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

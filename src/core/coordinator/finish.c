@@ -50,7 +50,8 @@ static struct request *duplicate_of(const struct request *request, const struct 
 static void conclude(struct node *node, struct request *request, const struct result *result)
 {
     const struct request_progress *progress = progress_of(request);
-    if (progress->next && result->status < STATUS_NO_SPACE)
+    /* A stopping node renews no timeout. */
+    if (progress->next && result->status < STATUS_NO_SPACE && !node->self.stopping)
         progress_of(progress->next)->progressed_us = node->now.steady_us;
     requests_remove(node, request);
     if (progress->queue)

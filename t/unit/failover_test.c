@@ -17,6 +17,7 @@ static void a_pipelined_delete_of_an_absent_key_outlives_its_primary(void **unus
         node_rig_prepare(&calls[0], VERB_DELETE, 1);
         node_rig_prepare(&calls[1], VERB_SET, 2);
         node_rig_prepare(&calls[2], VERB_DELETE, 3);
+        calls[1].request.client = calls[2].request.client = calls[0].request.client;
         node_rig_submit(host, calls, COUNT_OF(calls));
         node_rig_run(&rig, deaf_ms * MILLISECOND_US);
         host->deaf = true;
